@@ -1,0 +1,1 @@
+"""View models, SVG charts and templates."""

@@ -1,0 +1,1 @@
+"""History migrations and queries."""

@@ -1,0 +1,1 @@
+"""The metric catalog: its model and its YAML."""

@@ -1,0 +1,1 @@
+"""Stored results, and the changes derived from them."""

@@ -1,0 +1,171 @@
+"""What is known about one metric at one split. The field names are part of the public contract."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from aavalid.stats.limits import Failure, Limits, Verdict
+from aavalid.stats.summaries import Classic, Histograms, Sensitivity
+
+Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "steady"]
+Cause = Literal["outliers", "skew", "rare_event", "mixed_population", "dependent_rows", "constant", "unknown"]
+Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """The shape of the values that the test sees. Every result has it, so that nights can be compared."""
+
+    mean: float
+    largest_value: float
+    skewness: float
+    zero_share: float
+    nonzero_ids: int
+    top_values: tuple[float, ...]
+    """The values of the IDs that hold the most variance, most first."""
+    top_variance_shares: tuple[float, ...]
+    distinct_p_values: int | None = None
+    explained_variance: dict[str, float] = field(default_factory=dict)
+    """The share of the variance that each declared segment or covariate explains."""
+    extreme_ids: int | None = None
+    """For `outliers`: the metric was simulated as sound without this many IDs."""
+    design_effect: float | None = None
+    """For `dependent_rows`: the true variance over the one that the naive test assumes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remedy:
+    """A change of settings that came out valid, and did so again on fresh splits."""
+
+    description: str
+    """An instruction in lower case, such as 'cap at p99'."""
+    settings: dict[str, Any]
+    """Keyword arguments for `validate`, to lay over the metric's own."""
+    yaml: str
+    """The same settings as lines for the catalog."""
+    false_positive_rate: float
+    lower_rate: float
+    higher_rate: float
+    ks_distance: float
+    simulations: int
+    removed_share: float | None = None
+    """The share of the metric's total that a cap removes."""
+    detectable_lift: float | None = None
+    detectable_lift_change: float | None = None
+    """Relative to the metric as it is: -0.4 means that the detectable lift is 40% smaller."""
+    changes_question: bool = False
+    extrapolated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizePoint:
+    size: int
+    verdict: Verdict
+    simulations: int
+    false_positive_rate: float | None
+    lower_rate: float | None
+    higher_rate: float | None
+    extrapolated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SafeRange:
+    """Sizes count IDs over all arms."""
+
+    curve: tuple[SizePoint, ...]
+    valid_from: int | None
+    """The smallest size on the curve from which every larger one is valid."""
+    most_uneven_split: str | None
+    rule_of_thumb_size: int
+    """The size that gives the smaller arm 355 x skewness² IDs."""
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How one property of the data differs from the last valid night."""
+
+    name: Literal["ids", "zero_share", "largest_value", "skewness"]
+    before: float
+    now: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What doesn't apply is None."""
+
+    __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
+
+    metric: str
+    """For a segment's level, the metric's name and the level: 'revenue[country=UK]'."""
+    split: str
+    as_of: date | None = None
+    verdict: Verdict
+    failure: Failure | None = None
+    reason: str | None = None
+    segment: str | None = None
+    """Such as 'country=UK'."""
+
+    change: Change | None = None
+    redefined: bool | None = None
+    broken_since: date | None = None
+    suspect: bool | None = None
+    moved: tuple[Movement, ...] | None = None
+
+    ids: int | None = None
+    simulations: int | None = None
+    undefined_splits: int | None = None
+    false_positive_rate: float | None = None
+    rate_interval: tuple[float, float] | None = None
+    """The 99% Wilson interval of the false-positive rate."""
+    lower_rate: float | None = None
+    higher_rate: float | None = None
+    ks_distance: float | None = None
+    extrapolated: bool = False
+    """The planned size is above the data's, so the result is optimistic."""
+    classic: Classic | None = None
+    sensitivity: Sensitivity | None = None
+
+    cause: Cause | None = None
+    evidence: Evidence | None = None
+    remedies: tuple[Remedy, ...] | None = None
+    safe_range: SafeRange | None = None
+
+    alpha: float = 0.05
+    limits: Limits = field(default_factory=Limits)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The metric's settings that differ from the defaults."""
+    histograms: Histograms | None = field(default=None, repr=False)
+    p_values: Draws = field(default=None, repr=False, compare=False)
+    differences: Draws = field(default=None, repr=False, compare=False)
+    """Treatment minus control, for the same splits as `p_values`."""
+
+    @property
+    def catalog_metric(self) -> str:
+        """The name in the catalog, which a metric's segments share."""
+        return self.metric.removesuffix(f"[{self.segment}]") if self.segment else self.metric
+
+    @property
+    def is_broken(self) -> bool:
+        return self.verdict in ("invalid", "untestable")
+
+    def dated(self, as_of: date) -> Self:
+        return replace(self, as_of=as_of)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, without the two arrays."""
+        fields: dict[str, Any] = _adapter().dump_python(self, mode="json")
+        return fields
+
+    @staticmethod
+    def from_dict(fields: dict[str, Any]) -> "Result":
+        return _adapter().validate_python(fields)
+
+
+@cache
+def _adapter() -> TypeAdapter[Result]:
+    return TypeAdapter(Result)

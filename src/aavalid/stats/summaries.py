@@ -1,0 +1,41 @@
+"""Small frozen summaries of a simulation, which outlive its draws."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ClassicTest:
+    p_value: float | None
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Classic:
+    """The usual three significance tests on 200 splits. They are shown, and never decide."""
+
+    zero: ClassicTest
+    normality: ClassicTest
+    uniformity: ClassicTest
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """All that the three plots need."""
+
+    p_value_counts: tuple[int, ...]
+    """100 equal bins from 0 to 1."""
+    difference_counts: tuple[int, ...]
+    """Equal bins over `difference_range`."""
+    difference_range: tuple[float, float]
+    difference_mean: float
+    difference_sd: float
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    detectable_lift: float | None
+    """The relative lift found with 80% power, by injection; None if no lift up to +1,000% is."""
+    formula_lift: float | None
+    """The same by the normal formula."""
+    coverage: float | None
+    """How often the 1 - alpha interval holds the injected effect."""

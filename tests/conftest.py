@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder with online_retail.parquet, cookie_cats.csv and reference.csv."""
+    if "AAVALID_TEST_DATA" not in os.environ:
+        pytest.skip("set AAVALID_TEST_DATA to the folder that holds the public data sets")
+    return Path(os.environ["AAVALID_TEST_DATA"]).resolve()
