@@ -1,12 +1,37 @@
 """What a catalog holds once it is loaded."""
 
-from datetime import date
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, create_model
 
+from aavalid.errors import SettingsError
 from aavalid.settings import MetricSettings, Names
+from aavalid.suggestions import suggestion
+
+
+def _check_cron(text: str) -> str:
+    try:
+        if len(text.split()) == 5 and CronSim(text, datetime.now(UTC)):
+            return text
+    except CronSimError:
+        pass
+    raise ValueError('not a cron of five fields; write "0 3 * * *" for 03:00 UTC each night')
+
+
+def _check_blocks(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[\w-]+/[\w-]+", name) for name in names):
+        raise ValueError("name each block as type-slug/name, such as slack-webhook/metrics; URLs go under `urls`")
+    return names
+
+
+def _listed_urls(urls: object) -> object:
+    """A variable with an empty default, as in ${SLACK_URL:-}, makes a channel optional."""
+    return [url for url in (urls if isinstance(urls, list | tuple) else [urls]) if url]
 
 
 class Section(BaseModel):
@@ -44,7 +69,7 @@ class Source(Section):
 
 
 class Acknowledgement(Section):
-    reason: str
+    reason: str = Field(description="Why the finding can wait; the report shows it.")
     until: date = Field(description="The last date on which the current episode is quiet.")
 
 
@@ -60,9 +85,21 @@ class Metric(MetricSettings):
     )
 
 
+_optional_keys: dict[str, Any] = {
+    name: (field.rebuild_annotation(), Field(None, description=field.description))
+    for name, field in Metric.model_fields.items()
+    if name != "renamed_from"
+}
+Defaults = create_model("Defaults", __base__=Section, __doc__="Keys laid under every metric.", **_optional_keys)
+
+
 class Alerts(Section):
-    urls: tuple[SecretStr, ...] = Field((), description="Apprise URLs, such as ${SLACK_URL}.")
-    blocks: Names = Field((), description="Prefect notification blocks, as type-slug/name.")
+    urls: Annotated[tuple[SecretStr, ...], BeforeValidator(_listed_urls, json_schema_input_type=list[str] | str)] = (
+        Field((), description="Apprise URLs, such as ${SLACK_URL}.")
+    )
+    blocks: Annotated[Names, AfterValidator(_check_blocks)] = Field(
+        (), description="Prefect notification blocks, as type-slug/name."
+    )
 
 
 class Runner(Section):
@@ -79,8 +116,20 @@ class Catalog(Section):
     report_dir: Path = Field(Path("site"), description="Where the report is written.")
     report_url: str | None = Field(None, description="Where readers open the report, for links in alerts.")
     stale_after_days: int = Field(2, ge=1, description="A verdict older than this is shown as stale.")
-    schedule: str = Field("0 3 * * *", description="The nightly run's cron, in UTC, for `aavalid serve`.")
+    schedule: Annotated[str, AfterValidator(_check_cron)] = Field(
+        "0 3 * * *", description="The nightly run's cron, in UTC, for `aavalid serve`."
+    )
     runner: Runner | None = Field(None, description="Runs the metrics on a Dask cluster, not on threads.")
     alerts: Alerts = Field(Alerts(), description="Where news is sent.")
     sources: dict[str, Source]
     metrics: dict[str, Metric]
+
+
+def select_metrics(catalog: Catalog, names: Iterable[str] | None) -> list[str]:
+    """The named metrics, each once; all of them if none is named."""
+    chosen = list(dict.fromkeys(names or catalog.metrics))
+    if unknown := [name for name in chosen if name not in catalog.metrics]:
+        raise SettingsError(
+            "\n".join(f"the catalog has no metric {name!r}; {suggestion(name, catalog.metrics)}" for name in unknown)
+        )
+    return chosen

@@ -1,0 +1,116 @@
+"""What the commands print. Results go to standard output; notes and progress go to standard error."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from aavalid import wording
+from aavalid.results import Result, severity
+from aavalid.results_json import results_json
+
+# Names come from users, so nothing in them is read as markup.
+stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+_COLOURS = {"valid": "green", "borderline": "yellow", "invalid": "bold red", "untestable": "red", "error": "magenta"}
+_UNBOUNDED_WIDTH = 10_000
+
+
+def show(results: Sequence[Result], as_json: bool) -> None:
+    if as_json:
+        write(results_json(results) + "\n")
+    elif results:
+        write(_rendered(results))
+
+
+def write(text: str) -> None:
+    """A reader that stops early, such as `head`, must not change the exit code."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def note(text: str) -> None:
+    stderr.print(printable(text))
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a name in a file can't drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextmanager
+def progress(description: str, total: int | None) -> Iterator[Callable[[], None]]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=stderr, transient=True, redirect_stdout=False, disable=not stderr.is_terminal
+    ) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda: bar.advance(task)
+
+
+def _rendered(results: Sequence[Result]) -> str:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _UNBOUNDED_WIDTH  # a log or a pipe keeps each row and sentence on one line
+    last = max((result.as_of for result in results if result.as_of), default=None)
+    findings = [result for result in results if result.as_of == last and (result.verdict != "valid" or result.suspect)]
+    with console.capture() as capture:
+        console.print(_table(results))
+        for result in sorted(findings, key=severity):
+            for part in _advice(result):
+                console.print(part)
+    return "".join(line.rstrip() + "\n" for line in capture.get().splitlines())
+
+
+def _table(results: Sequence[Result]) -> Table:
+    rows = [_cells(result) for result in results]
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        is_text = heading in ("as of", "metric", "split", "verdict", "change")
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for result, row in zip(results, rows, strict=True):
+        styles = {"verdict": _COLOURS[result.verdict]}
+        table.add_row(*(Text(printable(row[heading]), styles.get(heading, "")) for heading in headings))
+    return table
+
+
+def _cells(result: Result) -> dict[str, str]:
+    flags = [result.change, result.redefined and "redefined", result.suspect and "suspect"]
+    rates = {
+        "false\npositives": result.false_positive_rate,
+        "as\nlosses": result.lower_rate,
+        "as\nwins": result.higher_rate,
+        "detects\nlift of": result.sensitivity.detectable_lift if result.sensitivity else None,
+    }
+    return {
+        "as of": str(result.as_of or ""),
+        "metric": result.metric,
+        "split": result.split,
+        "verdict": result.verdict,
+        "change": ", ".join(flag for flag in flags if flag),
+        "IDs": "" if result.ids is None else f"{result.ids:,}",
+    } | {heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()}
+
+
+def _advice(result: Result) -> Iterator[RenderableType]:
+    yield Text(printable(f"\n{result.metric} at {result.split}: {result.verdict}"), _COLOURS[result.verdict])
+    yield _indented(wording.sentence(result), 2)
+    for number, remedy in enumerate(result.remedies or (), start=1):
+        yield _indented(f"Remedy {number}: {remedy.description} ({wording.remedy_cost(remedy)})", 2)
+        yield _indented(remedy.yaml.rstrip(), 4, "cyan")
+
+
+def _indented(text: str, columns: int, style: str = "") -> Padding:
+    return Padding(Text(printable(text), style), (0, 0, 0, columns), expand=False)

@@ -1,0 +1,3 @@
+from aavalid.cli.app import main
+
+main()

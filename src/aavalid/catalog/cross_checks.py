@@ -1,0 +1,66 @@
+"""Faults that lie between keys or sections, each of which is sound alone."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from aavalid.catalog.faults import Fault
+from aavalid.catalog.model import Catalog, Metric, Source
+from aavalid.warehouse.sql_text import binds
+
+
+def source_faults(source: Source) -> Iterator[Fault]:
+    parts = {("query",): source, ("population", "query"): source.population, ("freshness", "query"): source.freshness}
+    bound = {key: binds(part.query) for key, part in parts.items() if part}
+    if source.window_days is None and any("start" in names for names in bound.values()):
+        yield Fault(("window_days",), "is missing, and the SQL binds :start; add the window's length, such as 28")
+    if source.population and source.grain != "event":
+        yield Fault(("population",), "needs event rows, to count each ID from its entry; add `grain: event`")
+    if source.population and source.event_time is None:
+        yield Fault(("event_time",), "is missing; with a population, name the events' time column")
+    if source.id in source.pre_experiment:
+        yield Fault(("pre_experiment",), f"{source.id} is the ID, which can't be adjusted for; leave it out")
+
+
+def metric_faults(metric: Metric, source: Source) -> Iterator[Fault]:
+    if source.grain == "event" and not metric.reads_events:
+        yield Fault((), f"source {metric.source} has event rows; add `aggregate:` (such as sum) or `per: event`")
+    if source.grain == "id" and metric.reads_events:
+        yield Fault(
+            ("aggregate" if metric.aggregate else "per",),
+            f"needs event rows, and source {metric.source} has a row per ID; remove it, or add `grain: event` there",
+        )
+    for key in ("column", "numerator", "denominator"):
+        if getattr(metric, key) == source.id and metric.aggregate != "count":
+            yield Fault((key,), f"{source.id} is the source's ID; name a measured column")
+    for key in ("covariates", "segments"):
+        if source.id in getattr(metric, key):
+            yield Fault((key,), f"{source.id} is the source's ID, which has a level for every row; leave it out")
+
+
+def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[Fault]:
+    """History is kept by name, so no two metrics may lay claim to the same one."""
+    for other_name, other in metrics.items():
+        if name.endswith("]") and any(name.startswith(f"{other_name}[{column}=") for column in other.segments):
+            yield Fault((), f"this is how a segment of {other_name} is named; rename the metric")
+        for earlier in metric.renamed_from:
+            if earlier == other_name:
+                yield Fault(("renamed_from",), f"{earlier} is still a metric in the catalog; remove one of the two")
+            elif other_name != name and earlier in other.renamed_from:
+                yield Fault(("renamed_from",), f"{other_name} claims the history of {earlier} too; keep it on one")
+
+
+def path_faults(catalog: Catalog, database: Path | None, inputs: list[Path]) -> Iterator[Fault]:
+    """A run writes the history and replaces the report's folder, so neither may be where something else lives."""
+    kept = [*inputs, database] if database else inputs
+    if catalog.history in kept:
+        what = "the warehouse" if catalog.history == database else "part of the catalog"
+        yield Fault(("history",), f"this file is {what}; name one of its own, such as history.duckdb")
+    elif catalog.history.is_dir():
+        yield Fault(("history",), "is a folder; name a file, such as history.duckdb")
+    if held := [path for path in [*kept, catalog.history] if path.is_relative_to(catalog.report_dir)]:
+        yield Fault(
+            ("report_dir",),
+            f"holds {held[0].name}, but each run replaces this folder; name one of its own, such as site",
+        )
+    elif catalog.report_dir.is_file():
+        yield Fault(("report_dir",), "is a file; name a folder, such as site")

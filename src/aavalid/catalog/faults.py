@@ -1,0 +1,101 @@
+"""Turns what pydantic refuses into faults that name the key and suggest a way out."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from aavalid.errors import SettingsError
+from aavalid.settings import MetricSettings
+from aavalid.suggestions import closest, suggestion
+
+Key = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+# Without these, a second look at a section would report conflicts that the user never wrote.
+_INTERLOCKING = {
+    *("column", "numerator", "denominator", "aggregate", "per", "cap", "lower_cap", "test"),
+    *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    key: Key
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.key))}: {self.problem}" if self.key else self.problem
+
+
+def metric_settings(**keys: Any) -> MetricSettings:
+    """Settings from `validate`'s arguments or `check`'s options."""
+    settings, faults = validated(MetricSettings, keys)
+    if settings is None or faults:
+        raise SettingsError("\n".join(map(str, faults)))
+    return settings
+
+
+def validated(model: type[Model], keys: Mapping[str, Any], hidden: bool = False) -> tuple[Model | None, list[Fault]]:
+    """A section and its faults. Where the faulty keys can be left out, the rest is checked and returned without them.
+
+    With `hidden`, no fault repeats a value.
+    """
+    try:
+        return model.model_validate(keys), []
+    except ValidationError as error:
+        errors = error.errors()
+    meant = {_meant(model, error) for error in errors if error["type"] != "missing"}
+    faults = [
+        Fault(error["loc"], _problem(model, error, hidden))
+        for error in errors
+        if not (error["type"] == "missing" and error["loc"] in meant)
+    ]
+    rest = {key: value for key, value in keys.items() if all(error["loc"][:1] != (key,) for error in errors)}
+    if len(rest) == len(keys) or any(key and key[0] in _INTERLOCKING for key in meant):
+        return None, faults
+    section, further = validated(model, rest, hidden)
+    return section, faults + [fault for fault in further if not fault.key]
+
+
+def unknown_key(name: str, known: Iterable[str]) -> str:
+    return f"unknown key; {suggestion(name, known)}"
+
+
+def _is_unknown(error: ErrorDetails) -> bool:
+    return error["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+
+
+def _meant(model: type, error: ErrorDetails) -> Key:
+    """The key that an error is about, with a misspelling put right."""
+    key = error["loc"]
+    close = closest(str(key[-1]), _keys_under(model, key[:-1])) if _is_unknown(error) else None
+    return (*key[:-1], close) if close else key
+
+
+def _keys_under(model: type, key: Key) -> list[str]:
+    for name in key:
+        annotation = get_type_hints(model)[str(name)]
+        model = (get_args(annotation) or [annotation])[0]
+    names = [*model.model_fields] if issubclass(model, BaseModel) else [*get_type_hints(model)]
+    return [*names, "sql"] if "query" in names else [name for name in names if name != "path"]
+
+
+def _problem(model: type, error: ErrorDetails, hidden: bool) -> str:
+    key, value, kind = error["loc"], error["input"], error["type"]
+    if _is_unknown(error):
+        return unknown_key(str(key[-1]), _keys_under(model, key[:-1]))
+    if kind == "missing":
+        return (
+            "is missing; give the SQL as `sql: FILE` or `query: TEXT`" if key[-1] == "query" else "is missing; add it"
+        )
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    if value is None:
+        return "has no value; give one, or leave the key out"
+    if kind in ("model_type", "dataclass_type"):
+        return f"should hold keys, out of {', '.join(_keys_under(model, key))}"
+    wanted = error["msg"].removeprefix("Input ").replace("valid tuple", "list").partition(", unable to")[0]
+    return wanted if hidden or isinstance(value, dict) else f"{wanted}, not {value!r}"

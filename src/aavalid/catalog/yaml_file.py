@@ -1,0 +1,109 @@
+"""One YAML file as plain values, with the line of every key."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from aavalid.catalog.faults import Fault, Key
+
+MAX_VALUES = 200_000
+MAX_DEPTH = 20
+
+
+class _RunawayError(Exception):
+    """Aliases can make a few lines stand for endless values."""
+
+
+@dataclass
+class YamlFile:
+    """Scalars stay text until a key's type is known, so YAML can't turn 50:50, 007 or `no` into something else."""
+
+    path: Path
+    keys: dict[str, Any] = field(default_factory=dict)
+    is_readable: bool = False
+    faults: list[tuple[int, Fault]] = field(default_factory=list)
+    _lines: dict[Key, int] = field(default_factory=dict)
+    _values_read: int = 0
+
+    def line(self, key: Key) -> int:
+        """A key's line, or for one that is not written, the line of the section that lacks it."""
+        return self._lines.get(key) or (self.line(key[:-1]) if key else 1)
+
+    def refuse(self, key: Key, problem: str, line: int | None = None) -> None:
+        entry = (line or self.line(key), Fault(key, problem))
+        if entry not in self.faults:
+            self.faults.append(entry)
+
+    def section(self, name: str) -> dict[str, Any]:
+        section = self.keys.get(name) or {}
+        if isinstance(section, dict):
+            return section
+        self.refuse((name,), "should hold indented `name: value` lines, not a list or a single value")
+        return {}
+
+    def read(self) -> None:
+        try:
+            content = self.path.read_bytes()
+            root = YAML(typ="safe", pure=True).compose(content)
+            if isinstance(root, MappingNode):
+                self.keys, self.is_readable = self._value(root, ()), True
+            else:
+                self.refuse((), "the file should hold keys, such as `sources:` and `metrics:`")
+        except OSError as error:
+            self.refuse((), f"can't be read: {error.strerror}")
+        except MarkedYAMLError as error:
+            # The error's own text quotes the line, which may hold a password.
+            line = error.problem_mark.line + 1
+            self.refuse((), f"not valid YAML: {error.problem}; {_syntax_hint(content, line)}", line)
+        except YAMLError:
+            self.refuse((), "not UTF-8 text; save it as UTF-8")
+        except (_RunawayError, RecursionError):
+            self.refuse((), f"holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels; does an alias refer to itself?")
+
+    def _value(self, node: Node, key: Key) -> Any:
+        self._values_read += 1
+        if self._values_read > MAX_VALUES or len(key) > MAX_DEPTH:
+            raise _RunawayError
+        if isinstance(node, MappingNode):
+            return self._mapping(node, key)
+        if isinstance(node, SequenceNode):
+            self._lines |= {(*key, position): item.start_mark.line + 1 for position, item in enumerate(node.value)}
+            return [self._value(item, (*key, position)) for position, item in enumerate(node.value)]
+        if str(node.tag).endswith(":null"):
+            return None
+        is_power_of_ten = str(node.tag).endswith(":float") and re.fullmatch(r"[\d.]+[eE]\+?\d+", node.value)
+        return float(node.value) if is_power_of_ten else node.value
+
+    def _mapping(self, node: MappingNode, key: Key) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            name, line = name_node.value, name_node.start_mark.line + 1
+            if not isinstance(name_node, ScalarNode):
+                self.refuse(key, "a name should be plain text; put it in quotes", line)
+            elif name == "<<":
+                for other in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
+                    if isinstance(keys := self._value(other, (*key, name)), dict):
+                        merged = keys | merged
+                    else:
+                        self.refuse(key, "<< should name an anchor that holds keys, as in `<<: *name`", line)
+            elif name in own:
+                self.refuse((*key, name), f"repeats line {self.line((*key, name))}; rename or remove one", line)
+            else:
+                self._lines[(*key, name)] = line
+                own[name] = self._value(value_node, (*key, name))
+        return merged | own
+
+
+def _syntax_hint(content: bytes, line: int) -> str:
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if b"\t" in text:
+        return "indent with spaces, not tabs"
+    if b"${" in text:
+        return 'inside [...] or {...}, put a variable in quotes: "${NAME}"'
+    return "check the indentation, brackets and quotes here and on the line before"

@@ -1,0 +1,13 @@
+"""Results as the JSON that `--json` prints and the report keeps beside its index."""
+
+from collections.abc import Iterable
+
+from pydantic_core import to_json
+
+from aavalid.results import Result
+from aavalid.wording import sentence
+
+
+def results_json(results: Iterable[Result]) -> str:
+    entries = [result.to_dict() | {"summary": sentence(result)} for result in results]
+    return to_json({"results": entries}, inf_nan_mode="null").decode()
