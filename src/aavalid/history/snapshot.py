@@ -1,6 +1,6 @@
 """History as it stood on one date: everything that the report and the alerts read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
@@ -18,6 +18,7 @@ class Definition:
     window_days: int | None
     fingerprint: str
     """Equal for equal SQL (comments and spacing aside) and equal settings (seed and simulations aside)."""
+    population_sql: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,6 @@ class Series:
 class Snapshot:
     as_of: date
     series: tuple[Series, ...]
+    """In the catalog's order, without the metrics, splits and segment levels that have left."""
+    retired: dict[str, date] = field(default_factory=dict)
+    """Metrics that have left the catalog, with the date on which each was last checked."""

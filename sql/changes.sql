@@ -1,0 +1,62 @@
+-- The change rules. Nothing derived is stored, so the order in which dates arrive can't matter.
+CREATE OR REPLACE VIEW changes AS
+WITH sized AS (
+    -- Suspect nights count towards the median, so a lasting drop is accepted by its fifth night.
+    SELECT *, median(ids) OVER (
+        PARTITION BY metric, segment, split, fingerprint, verdict = 'error'
+        ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+    ) AS usual_ids
+    FROM summaries
+),
+
+measured AS (
+    -- A segment of a few dozen IDs can halve by chance.
+    SELECT *, coalesce(ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= 100), false) AS short
+    FROM sized
+),
+
+screened AS (
+    -- If the whole metric is short of IDs, none of its segments can be trusted.
+    SELECT
+        *,
+        verdict <> 'error' AND (short OR (metric, split, as_of) IN (
+            SELECT metric, split, as_of FROM measured WHERE short AND segment = '' AND verdict <> 'error'
+        )) AS suspect,
+        verdict <> 'error' AND NOT suspect AS judged,
+        judged AND verdict IN ('invalid', 'untestable') AS breaks
+    FROM measured
+),
+
+remembered AS (
+    SELECT
+        *,
+        last_value(CASE WHEN judged THEN fingerprint END IGNORE NULLS) OVER earlier AS last_fingerprint,
+        last_value(CASE WHEN judged AND verdict = 'valid' THEN as_of END IGNORE NULLS) OVER earlier AS last_valid,
+        last_value(CASE WHEN judged AND verdict = 'valid' THEN result_id END IGNORE NULLS) OVER earlier AS last_valid_id,
+        last_value(CASE WHEN breaks THEN true WHEN judged AND verdict = 'valid' THEN false END IGNORE NULLS)
+            OVER earlier IS TRUE AS was_broken
+    FROM screened
+    WINDOW earlier AS (
+        PARTITION BY metric, segment, split ORDER BY as_of ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
+)
+
+SELECT
+    * EXCLUDE (short, breaks, last_fingerprint, was_broken),
+    CASE WHEN judged THEN 2 WHEN suspect THEN 1 ELSE 0 END AS standing,
+    CASE
+        WHEN NOT judged THEN NULL
+        WHEN last_fingerprint IS NULL THEN 'new'
+        WHEN was_broken AND verdict = 'valid' THEN 'recovered'
+        WHEN was_broken THEN 'still_broken'
+        WHEN breaks THEN 'regressed'
+        WHEN verdict = 'borderline' THEN 'drifting'
+        ELSE 'steady'
+    END AS change,
+    CASE WHEN judged THEN coalesce(fingerprint <> last_fingerprint, false) END AS redefined,
+    CASE WHEN judged AND verdict <> 'valid' AND (breaks OR was_broken) THEN
+        last_value(CASE WHEN breaks AND NOT was_broken THEN as_of END IGNORE NULLS) OVER (
+            PARTITION BY metric, segment, split ORDER BY as_of ROWS UNBOUNDED PRECEDING
+        )
+    END AS broken_since
+FROM remembered;

@@ -1,0 +1,4 @@
+SELECT metric, as_of, list(split)
+FROM changes
+WHERE segment = '' AND judged AND as_of IN (SELECT unnest(getvariable('dates')))
+GROUP BY ALL;

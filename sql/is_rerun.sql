@@ -1,0 +1,1 @@
+SELECT 1 FROM summaries SEMI JOIN incoming USING (metric, split, as_of) LIMIT 1;

@@ -1,0 +1,1 @@
+"""Numbered changes to the history's tables. A released one is never edited."""

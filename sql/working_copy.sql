@@ -1,0 +1,6 @@
+-- A reader lays renames, trials and waiting results over this copy, with the statements that a writer uses.
+USE memory;
+CREATE TABLE summaries AS FROM history.summaries;
+CREATE TABLE definitions AS FROM history.definitions;
+CREATE TABLE acknowledgements AS FROM history.acknowledgements;
+CREATE TABLE announcements AS FROM history.announcements;

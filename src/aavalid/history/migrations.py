@@ -1,0 +1,29 @@
+"""The format's version, and the steps from one version to the next."""
+
+from importlib.resources import files
+
+from duckdb import DuckDBPyConnection
+
+STEPS = [
+    step.read_text(encoding="utf-8")
+    for step in sorted(files("aavalid.sql.migrations").iterdir(), key=lambda step: step.name)
+    if step.name.endswith(".sql")
+]
+
+
+def format_version(db: DuckDBPyConnection) -> int | None:
+    """0 for an empty database, and None for somebody else's."""
+    tables = {name for _, _, name, *_ in db.execute("SHOW ALL TABLES").fetchall()}
+    if "aavalid_format" not in tables:
+        return None if tables else 0
+    [(version,)] = db.execute("SELECT max(version) FROM aavalid_format").fetchall()
+    return int(version)
+
+
+def migrate(db: DuckDBPyConnection) -> None:
+    """A step that fails leaves its transaction open, and closing the connection undoes it."""
+    for done in range(format_version(db) or 0, len(STEPS)):
+        db.begin()
+        db.execute(STEPS[done])
+        db.execute("UPDATE aavalid_format SET version = ?", [done + 1])
+        db.commit()

@@ -1,0 +1,121 @@
+"""The history, as the flows use it."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aavalid.catalog.model import Catalog
+from aavalid.history.batches import spool, spooled, to_batch
+from aavalid.history.file import HistoryFile, HistoryHeldError
+from aavalid.history.ledger import Ledger
+from aavalid.history.pruning import Pruned, prune
+from aavalid.history.queries import run
+from aavalid.history.reading import nights, to_results
+from aavalid.history.series import split_labels, take_snapshot
+from aavalid.history.snapshot import Snapshot
+from aavalid.results import Result
+
+
+@dataclass(frozen=True)
+class Stored:
+    results: list[Result]
+    """As given, with their changes filled in, unless the file was held so that it couldn't even be read."""
+    spooled: Path | None = None
+    """Where the results wait for the next run, if the file was held."""
+
+
+class History:
+    """Each call opens the file, waiting for it if need be, and closes it again."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.file = HistoryFile(catalog.history, catalog.history_wait_seconds)
+        self._spool = self.file.beside("waiting")
+
+    def verify(self) -> None:
+        """Refuses a file that isn't ours, or is too new, before any work is spent on it."""
+        with suppress(HistoryHeldError), HistoryFile(self.file.path, wait_seconds=0).reading():
+            pass
+
+    def store(self, results: Sequence[Result]) -> Stored:
+        """Stores any results that were waiting, then these, in one transaction."""
+        batch = to_batch(self._catalog, results)
+        try:
+            with self.writing() as ledger:
+                return Stored(_add(ledger, batch, results))
+        except HistoryHeldError:
+            derived = list(results)
+            with suppress(HistoryHeldError):
+                derived = self.preview(results)
+            with self.file.explaining("keep results beside"):
+                return Stored(derived, spool(self._spool, batch))
+
+    def preview(self, results: Sequence[Result]) -> list[Result]:
+        """What `store` would return, with nothing stored."""
+        with self._reading() as ledger:
+            return _add(ledger, to_batch(self._catalog, results), results)
+
+    def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[Result]:
+        """In order of date, with no draws. Segments come with their metric."""
+        if not dates:
+            return []
+        with self._reading() as ledger:
+            table = nights(ledger, metric_names, min(dates), max(dates))
+            rows = table.filter(pc.field("as_of").isin(list(dates))).sort_by("as_of").to_pylist()
+            return list(to_results(ledger, rows).values())
+
+    def checked(self, dates: Collection[date]) -> set[tuple[str, date]]:
+        """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
+        with self._reading() as ledger:
+            found = run(ledger.db, "checked", dates=list(dates)).fetchall()
+        wanted = {name: set(split_labels(self._catalog, name)) for name in self._catalog.metrics}
+        return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
+
+    def snapshot(self, as_of: date | None = None) -> Snapshot:
+        """History up to a date; by default, up to the newest one stored."""
+        with self._reading() as ledger:
+            return take_snapshot(ledger, as_of)
+
+    def prune(self, before: date) -> Pruned:
+        """Drops the draws of earlier dates, and keeps every summary."""
+        return prune(self.file, before)
+
+    @contextmanager
+    def writing(self) -> Iterator[Ledger]:
+        """One transaction, which starts with the results that were waiting."""
+        with self.file.writing() as db:
+            ledger, waiting = Ledger(db, self._catalog, saves=True), spooled(self._spool)
+            for path in waiting:
+                ledger.add_spooled(path)
+            yield ledger
+            db.commit()
+            for path in waiting:
+                path.unlink()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Ledger]:
+        with self.file.reading() as db:
+            ledger = Ledger(db, self._catalog, saves=False)
+            for path in spooled(self._spool):
+                ledger.add_spooled(path)
+            yield ledger
+
+
+def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[Result]:
+    if not results:
+        return []
+    result_ids = ledger.add(batch)
+    dates = batch["as_of"].to_pylist()
+    table = nights(ledger, batch["metric"].unique().to_pylist(), min(dates), max(dates))
+    derived = to_results(ledger, table.filter(pc.field("result_id") >= result_ids.start).to_pylist())
+    return [
+        replace(derived[result_id], p_values=result.p_values, differences=result.differences)
+        if result_id in derived
+        else replace(result, suspect=result.verdict != "error")  # It gave way to a better result for its date.
+        for result_id, result in zip(result_ids, results, strict=True)
+    ]
