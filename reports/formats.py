@@ -1,0 +1,39 @@
+"""Dates and numbers as the report prints them."""
+
+from collections.abc import Mapping
+from datetime import date
+from io import StringIO
+
+from ruamel.yaml import YAML
+
+
+def day(value: date) -> str:
+    return f"{value.day} {value:%b %Y}"
+
+
+def number(value: float) -> str:
+    """Three significant digits, or every whole one where that is still short."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+
+
+def compact(value: float) -> str:
+    """For an axis: 25k, 1.5M."""
+    for unit, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if unit <= abs(value) < 1000 * unit:
+            return f"{value / unit:.4g}{letter}"
+    return f"{value + 0.0:.4g}"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def yaml(settings: Mapping[str, object]) -> str:
+    writer, text = YAML(typ="safe"), StringIO()
+    writer.default_flow_style = False
+    writer.dump(dict(settings), text)
+    return text.getvalue().strip()

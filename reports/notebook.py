@@ -1,0 +1,14 @@
+"""HTML for a notebook's output cell. It has no script or ID, and its styles reach only its own element."""
+
+from collections.abc import Iterable
+
+from aavalid.reports.templating import render
+from aavalid.results import Result
+
+
+def result_html(result: Result) -> str:
+    return results_html([result])
+
+
+def results_html(results: Iterable[Result]) -> str:
+    return render("notebook.html", results=list(results))

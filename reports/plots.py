@@ -1,0 +1,90 @@
+"""The three plots of one night's A/A tests."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.reports import formats
+from aavalid.reports.charts import Axis, Chart, Plane, round_step, share_axis
+from aavalid.results import Result
+from aavalid.stats.summaries import Histograms
+from aavalid.wording import percent
+
+_BARS = 20
+_P_AXIS = Axis(0, 1)
+_P_TICKS = _P_AXIS.ticks([0, 0.25, 0.5, 0.75, 1], "{:g}".format)
+
+
+def three_plots(result: Result, beside: Result | None = None) -> list[Chart]:
+    """Empty for a result with no simulation. Two results shown together share the p-value histogram's scale."""
+    if not (histograms := result.histograms):
+        return []
+    return [
+        p_value_histogram(histograms, result.alpha, beside and beside.histograms),
+        _ecdf(histograms),
+        _differences(histograms),
+    ]
+
+
+def p_value_histogram(histograms: Histograms, alpha: float, beside: Histograms | None = None) -> Chart:
+    shares, even = _p_value_shares(histograms), 1 / _BARS
+    y, y_ticks = share_axis(max(1.5 * even, shares.max(), _p_value_shares(beside or histograms).max()))
+    plane, edges, tallest = Plane(_P_AXIS, y), np.linspace(0, 1, _BARS + 1), int(shares.argmax())
+    return Chart(
+        "p-values",
+        f"Histogram of p-values. Each bar should hold {even:.0%}; the tallest, from {edges[tallest]:.2f} "
+        f"to {edges[tallest + 1]:.2f}, holds {percent(shares[tallest])}.",
+        _P_TICKS,
+        y_ticks,
+        {
+            "significant": plane.box(xs=(0, alpha)),
+            "bars": plane.bars(edges, shares),
+            "ideal": plane.line([0, 1], [even, even]),
+        },
+    )
+
+
+def _p_value_shares(histograms: Histograms) -> NDArray[np.float64]:
+    counts = np.reshape(histograms.p_value_counts, (_BARS, -1)).sum(axis=1)
+    shares: NDArray[np.float64] = counts / counts.sum()
+    return shares
+
+
+def _ecdf(histograms: Histograms) -> Chart:
+    below = np.cumsum([0, *histograms.p_value_counts]) / sum(histograms.p_value_counts)
+    edges = np.linspace(0, 1, len(below))
+    y, y_ticks = share_axis(1)
+    plane, furthest = Plane(_P_AXIS, y), int(np.abs(below - edges).argmax())
+    return Chart(
+        "Cumulative p-values",
+        "The share of p-values below each level, which should follow the diagonal. It is furthest off at "
+        f"{edges[furthest]:.2f}, with {percent(below[furthest])}.",
+        _P_TICKS,
+        y_ticks,
+        {"line": plane.line(edges, below), "ideal": plane.line([0, 1], [0, 1])},
+    )
+
+
+def _differences(histograms: Histograms) -> Chart:
+    low, high = histograms.difference_range
+    mean, sd = histograms.difference_mean, histograms.difference_sd
+    if high <= low:  # every split gave the same difference
+        low, high = low - 1, high + 1
+    shares = np.divide(histograms.difference_counts, max(sum(histograms.difference_counts), 1))
+    edges = np.linspace(low, high, len(shares) + 1)
+    # Humps can lie well inside their normal curve, so leave room for its tails.
+    x = Axis(min(low, mean - 3 * sd), max(high, mean + 3 * sd))
+    curve = np.linspace(x.start, x.end, 61) if sd else np.empty(0)
+    normal = np.exp(-(((curve - mean) / sd) ** 2) / 2) * (edges[1] - edges[0]) / (sd * math.sqrt(math.tau))
+    y, y_ticks = share_axis(max(shares.max(), normal.max(initial=0.01)))
+    plane, step = Plane(x, y), round_step(x.end - x.start, 4)
+    ticks = [step * count for count in range(math.ceil(x.start / step), math.floor(x.end / step) + 1)]
+    return Chart(
+        "Differences",
+        "Histogram of treatment minus control, which should follow the normal curve. "
+        f"Its mean is {formats.number(mean)} and its standard deviation {formats.number(sd)}.",
+        x.ticks(ticks, formats.compact),
+        y_ticks,
+        {"bars": plane.bars(edges, shares), "ideal": plane.line(curve, normal)},
+    )

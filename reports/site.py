@@ -1,0 +1,47 @@
+"""The nightly report: an index, a page per metric, and results.json."""
+
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from aavalid.catalog.model import Catalog
+from aavalid.history.snapshot import Snapshot
+from aavalid.history.store import History
+from aavalid.page_names import page_path
+from aavalid.reports.checks import all_checks
+from aavalid.reports.metric_page import metric_pages
+from aavalid.reports.overview import overview
+from aavalid.reports.publish import INDEX, RESULTS, holding, publish
+from aavalid.reports.templating import render
+from aavalid.results_json import results_json
+
+
+def render_history(catalog: Catalog, history: History, as_of: date | None = None, out_dir: Path | None = None) -> Path:
+    """Reads the history only once it has the folder, so that of two overlapping runs the later never shows less."""
+    with holding(out_dir or catalog.report_dir):
+        return render_site(catalog, history.snapshot(as_of), out_dir)
+
+
+def render_site(catalog: Catalog, snapshot: Snapshot, out_dir: Path | None = None) -> Path:
+    folder = out_dir or catalog.report_dir
+    publish(folder, _files(catalog, snapshot))
+    return folder / INDEX
+
+
+def _files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    def page(address: str, template: str, **view: object) -> tuple[str, str]:
+        return address, render(template, address=address, as_of=snapshot.as_of, strips=index.strips, **view)
+
+    checks = all_checks(catalog, snapshot)
+    index = overview(checks)
+    yield page(INDEX, "index.html", view=index, retired=snapshot.retired, stale_after_days=catalog.stale_after_days)
+    yield RESULTS, results_json(series.latest for series in snapshot.series)
+
+    # Old alerts still link to these addresses. They come first, so that a name in use again takes its page back.
+    for name, last_checked in snapshot.retired.items():
+        yield page(page_path(name), "gone.html", name=name, last_checked=last_checked, successor=None)
+    for name, metric in catalog.metrics.items():
+        for earlier in metric.renamed_from:
+            yield page(page_path(earlier), "gone.html", name=earlier, successor=name)
+    for view in metric_pages(catalog, checks, snapshot.as_of):
+        yield page(view.lead.page, "metric.html", view=view)

@@ -1,0 +1,50 @@
+"""A row of ticks for a series' recent verdicts. Every strip covers the same nights, so gaps show and columns line up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.history.snapshot import Timeline
+from aavalid.reports.charts import runs
+
+NIGHTS = 30
+
+
+@dataclass(frozen=True)
+class Strip:
+    description: str
+    paths: dict[str, str]
+    """By state. A night is one unit wide; the style sheet gives each state its height and cuts runs into ticks."""
+
+
+@dataclass(frozen=True)
+class Strips:
+    nights: NDArray[np.datetime64]
+
+    @classmethod
+    def of(cls, timelines: Iterable[Timeline]) -> Self:
+        recent = [timeline.as_of[-NIGHTS:] for timeline in timelines]
+        return cls(np.unique(np.concatenate([np.empty(0, "datetime64[D]"), *recent]))[-NIGHTS:])
+
+    @property
+    def first(self) -> date:
+        return as_date(self.nights[0])
+
+    def strip(self, timeline: Timeline) -> Strip:
+        shown = timeline.as_of >= self.nights[0]
+        states = np.full(len(self.nights), "unchecked", dtype=object)
+        verdicts = np.where(timeline.suspect[shown], "suspect", timeline.verdict[shown])
+        states[np.searchsorted(self.nights, timeline.as_of[shown])] = verdicts
+        paths: dict[str, str] = defaultdict(str)
+        for run in runs(states):
+            paths[states[run.start]] += f"M{run.start} 0H{run.stop}"
+        return Strip(", ".join(f"{count} {state}" for state, count in Counter(states).items()), dict(paths))
+
+
+def as_date(night: np.datetime64) -> date:
+    return date.fromisoformat(np.datetime_as_string(night, unit="D"))
