@@ -1,0 +1,171 @@
+"""The commands that work on a catalog and its history.
+
+Each checks its arguments before it starts Prefect, so that a slip is reported at once.
+"""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+
+import typer
+
+from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, JsonOption, date_option
+from aavalid.errors import SettingsError
+
+if TYPE_CHECKING:
+    from aavalid.outcome import Outcome
+
+MetricsOption = Annotated[
+    list[str] | None, typer.Option("--metric", metavar="NAME", help="Check only this metric. Can be repeated.")
+]
+
+
+def run(
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+    as_of: AsOfOption = None,
+    metrics: MetricsOption = None,
+    no_store: Annotated[bool, typer.Option("--no-store", help="A trial: store, render and send nothing.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the catalog's metrics, store the results, render the report and send the news."""
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.catalog.model import select_metrics
+    from aavalid.flows.dates import refuse_future
+
+    catalog = load_catalog(catalog_path)
+    select_metrics(catalog, metrics or [])
+    if as_of:
+        refuse_future(as_of)
+    outcome = _run_flow(
+        "nightly.validate_metrics", catalog=str(catalog.path), metrics=metrics, as_of=as_of, store=not no_store
+    )
+    _finish(outcome, as_json)
+
+
+def backfill(
+    first: Annotated[date, date_option("--from", "The first as-of date.")],
+    last: Annotated[date, date_option("--to", "The last as-of date, included.")],
+    every: Annotated[Literal["day", "week", "month"], typer.Option(help="The step between dates.")] = "day",
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+    metrics: MetricsOption = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Check again what history already has.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check past dates, filling the gaps in history. Sends no alerts."""
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.catalog.model import select_metrics
+    from aavalid.flows.dates import backfill_dates
+
+    catalog = load_catalog(catalog_path)
+    names = select_metrics(catalog, metrics or [])
+    dates = backfill_dates(catalog, names, first, last, every)
+    span = {"first": first, "last": last, "every": every}
+    outcome = _run_flow(
+        "backfill.backfill_metrics", catalog=str(catalog.path), metrics=metrics, replace=replace, **span
+    )
+    if as_json and not outcome.problems:
+        from aavalid.history.store import History
+        from aavalid.outcome import laid_over
+
+        outcome.results = laid_over(History(catalog).results(dates, names), outcome.unchecked)
+    _finish(outcome, as_json)
+
+
+def report(
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+    as_of: Annotated[date | None, date_option("--as-of", "Show history as it stood on this date.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write: by default report_dir, or with --as-of report_dir/DATE."),
+    ] = None,
+) -> None:
+    """Render the report again from history, and print its path."""
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.cli.output import write
+    from aavalid.history.store import History
+    from aavalid.reports.site import render_history
+
+    catalog = load_catalog(catalog_path)
+    if not catalog.history.exists():
+        raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
+    if out is None:
+        out = catalog.report_dir / as_of.isoformat() if as_of else catalog.report_dir
+    write(f"{render_history(catalog, History(catalog), as_of, out.resolve())}\n")
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the demo is built.")] = Path("demo"),
+) -> None:
+    """Build a small generated shop, check its past nights, and print the report's path."""
+    from aavalid.cli.output import note, show, write
+    from aavalid.demo.shop import build_demo
+
+    shop = build_demo(folder)
+    note(f"Checking a generated shop from {shop.first} to {shop.last}.")
+    span = {"first": shop.first, "last": shop.last, "every": shop.every}
+    outcome = _run_flow("backfill.backfill_metrics", catalog=str(shop.catalog_path), **span)
+    if outcome.exit_code == 2:
+        _finish(outcome, as_json=False)
+    show([result for result in outcome.results if result.as_of == shop.last], as_json=False)
+    write(f"\nOpen the report:\n{outcome.report}\n")
+
+
+def serve(
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="With no Prefect server configured, start one on this local port.")
+    ] = 4200,
+    name: Annotated[
+        str | None, typer.Option(help="Goes before the deployments' names, to serve several catalogs on one server.")
+    ] = None,
+) -> None:
+    """Run the catalog's nightly schedule, and take on-demand runs, until stopped."""
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.cli.output import note
+    from aavalid.flows.runtime import prefect_server
+
+    catalog = load_catalog(catalog_path)
+    with prefect_server(port, schedules=True) as connect:
+        from aavalid.flows.serving import serve_catalog
+
+        if own_url := connect():
+            note(f"Started a Prefect server. To reach it from another shell: export PREFECT_API_URL={own_url}")
+        note(f"The nightly run's schedule is {catalog.schedule}, in UTC.")
+        serve_catalog(catalog, prefix=f"{name}-" if name else "")
+
+
+def prune(
+    before: Annotated[date, date_option("--before", "Drop the draws of the dates before this one.")],
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+) -> None:
+    """Drop old nights' draws from history, and give the space back. Every summary is kept."""
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.cli.output import write
+    from aavalid.history.store import History
+
+    pruned = History(load_catalog(catalog_path)).prune(before)
+    sizes = f"{pruned.bytes_before / 1e6:,.1f} MB to {pruned.bytes_after / 1e6:,.1f} MB"
+    write(f"Dropped {pruned.draws:,} draws from before {before}. The history went from {sizes}.\n")
+
+
+def _run_flow(flow: str, **parameters: Any) -> "Outcome":
+    from aavalid.flows.runtime import run_flow
+
+    return run_flow(f"aavalid.flows.{flow}", _progress_bar, parameters)
+
+
+def _progress_bar(description: str, total: int) -> Any:
+    from aavalid.cli.output import progress
+
+    return progress(description, total)
+
+
+def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
+    from aavalid.cli.output import note, show
+
+    show(outcome.results, as_json)
+    for problem in outcome.problems:
+        note(f"Error: {problem}")
+    if outcome.report:
+        note(f"Report: {outcome.report}")
+    raise typer.Exit(outcome.exit_code)

@@ -1,0 +1,75 @@
+"""The flow behind `aavalid backfill`."""
+
+from dataclasses import replace as with_fields
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from prefect import State, flow
+
+from aavalid.catalog.loading import load_catalog
+from aavalid.catalog.model import Catalog, select_metrics
+from aavalid.errors import AavalidError
+from aavalid.flows.checking import check_metrics
+from aavalid.flows.dates import Every, backfill_dates
+from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
+from aavalid.flows.progress import progress_bar
+from aavalid.flows.workers import workers_for
+from aavalid.history.store import History
+from aavalid.outcome import Outcome, is_unchecked, laid_over, starts_episode
+from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.render import render_report
+from aavalid.tasks.store import store_results
+
+
+@flow(name="aavalid-backfill", persist_result=False)
+def backfill_metrics(
+    first: date,
+    last: date,
+    every: Every = "day",
+    catalog: str = "aavalid.yaml",
+    metrics: list[str] | None = None,
+    replace: bool = False,
+) -> State[Any]:
+    """Checks past dates, oldest first. Its results are the last date's, and the news of the dates before.
+
+    Args:
+        first: The first as-of date.
+        last: The last as-of date, included.
+        every: The step between dates.
+        catalog: The catalog's path.
+        metrics: The metrics to check; all by default.
+        replace: Check again what history already has.
+    """
+    outcome = Outcome()
+    with problems_noted(outcome):
+        loaded = load_catalog(Path(catalog))
+        names = select_metrics(loaded, metrics or [])
+        dates = backfill_dates(loaded, names, first, last, every)
+        history = History(loaded)
+        history.verify()
+
+        done = set() if replace else history.checked(dates)
+        gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
+        _fill(outcome, loaded, history, gaps)
+
+        last_results = history.results(dates[-1:], names)
+        outcome.results = laid_over(last_results, outcome.results)
+        outcome.findings = findings_in([result for result in outcome.results if result.as_of == dates[-1]], loaded)
+        outcome.report = render_report(Parcel(loaded), history)
+    return final_state(outcome)
+
+
+def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date, list[str]]) -> None:
+    """Each date is stored before the next starts, so a backfill that is cut short resumes where it stopped."""
+    total = sum(map(len, gaps.values()))
+    with workers_for(catalog) as workers, progress_bar.get()("Backfilling", total) as advance:
+        for day, names in gaps.items():
+            stored = store_results(history, day, Parcel(check_metrics(catalog, names, day, workers, advance))).take()
+            outcome.results += [
+                with_fields(result, p_values=None, differences=None)
+                for result in stored.results
+                if starts_episode(result) or result.change == "recovered" or is_unchecked(result)
+            ]
+            if stored.spooled:
+                raise AavalidError(f"{held_history(stored)} The backfill stopped after {day}; run it again.")

@@ -1,0 +1,70 @@
+"""Checks metrics as of one date. Whatever fails becomes `error` results, and the rest carry on."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from prefect.futures import PrefectFuture, as_completed
+
+from aavalid.analysis import failed
+from aavalid.catalog.model import Catalog
+from aavalid.flows.ending import describe
+from aavalid.flows.progress import Advance
+from aavalid.flows.workers import Workers
+from aavalid.results import Result
+from aavalid.tasks.extract import extract_source
+from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.simulate import simulate_metric
+
+
+def check_metrics(catalog: Catalog, names: list[str], as_of: date, workers: Workers, advance: Advance) -> list[Result]:
+    by_source = defaultdict(list)
+    for name in names:
+        by_source[catalog.metrics[name].source].append(name)
+    night = _Night(catalog, as_of, workers, advance)
+    for source, its_metrics in by_source.items():
+        night.submit_source(source, its_metrics)
+    night.wait_until(running=0)
+    return [result.dated(as_of) for name in names for result in night.results[name]]
+
+
+class _Night:
+    """Few tasks are queued at a time, so the next source is read while the last one ends, and no sooner."""
+
+    def __init__(self, catalog: Catalog, as_of: date, workers: Workers, advance: Advance) -> None:
+        self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
+        self.running: dict[PrefectFuture[Parcel[list[Result]]], str] = {}
+        self.results: dict[str, list[Result]] = {}
+
+    def submit_source(self, source: str, names: list[str]) -> None:
+        with self._errors_for(names):
+            data = extract_source(Parcel(self.catalog), source, names, self.as_of).take()
+            for name in names:
+                self.wait_until(running=2 * self.workers.threads - 1)
+                with self._errors_for([name]):
+                    metric = self.catalog.metrics[name]
+                    work = Parcel((metric, data.narrowed(metric)))
+                    arguments = dict(name=name, as_of=self.as_of, work=work, catalog_folder=self.catalog.path.parent)
+                    self.running[self.workers.runner.submit(simulate_metric, arguments)] = name
+
+    def wait_until(self, running: int) -> None:
+        while len(self.running) > running:
+            future = next(as_completed(list(self.running)))
+            name = self.running.pop(future)
+            with self._errors_for([name]):
+                self._record(name, future.result().take())
+
+    def _record(self, name: str, results: list[Result]) -> None:
+        self.results[name] = results
+        self.advance()
+
+    @contextmanager
+    def _errors_for(self, names: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as fault:  # a team's own test may call sys.exit
+            traceback.clear_frames(fault.__traceback__)  # Prefect keeps the error, whose frames hold the data
+            for name in names:
+                self._record(name, failed(name, self.catalog.metrics[name], describe(fault)))

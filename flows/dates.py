@@ -1,0 +1,51 @@
+"""Which dates a run may check."""
+
+from calendar import monthrange
+from datetime import UTC, date, datetime, timedelta
+from itertools import count, takewhile
+from typing import Literal
+
+from aavalid.catalog.model import Catalog
+from aavalid.errors import SettingsError
+from aavalid.warehouse.sql_text import binds
+
+Every = Literal["day", "week", "month"]
+MAX_DATES = 3660
+
+
+def refuse_future(as_of: date) -> None:
+    """Its window is not over, and it would stand in history as the latest night."""
+    today_furthest_east = (datetime.now(UTC) + timedelta(hours=14)).date()
+    if as_of > today_furthest_east:
+        raise SettingsError(f"{as_of} is in the future, so its data is not complete; give today or an earlier date")
+
+
+def backfill_dates(catalog: Catalog, metrics: list[str], first: date, last: date, every: Every) -> list[date]:
+    if first > last:
+        raise SettingsError(f"The first date, {first}, is after the last, {last}")
+    refuse_future(last)
+    _refuse_undated_sources(catalog, metrics)
+    dates = list(takewhile(lambda day: day <= last, (_step(first, every, steps) for steps in count())))
+    if len(dates) > MAX_DATES:
+        raise SettingsError(f"That is {len(dates):,} dates, and a backfill takes {MAX_DATES:,}; shorten the range")
+    return dates
+
+
+def _step(first: date, every: Every, steps: int) -> date:
+    if every != "month":
+        return first + timedelta(days=steps * (7 if every == "week" else 1))
+    year, month = divmod(12 * first.year + first.month - 1 + steps, 12)
+    return date(year, month + 1, min(first.day, monthrange(year, month + 1)[1]))
+
+
+def _refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
+    undated = []
+    for name in sorted({catalog.metrics[metric].source for metric in metrics}):
+        source = catalog.sources[name]
+        if "end" not in binds(source.query) | (binds(source.population.query) if source.population else set()):
+            undated.append(name)
+    if undated:
+        raise SettingsError(
+            f"A backfill needs SQL that binds :end, or every past date would get today's data. It is not bound in: "
+            f"{', '.join(undated)}. Add a condition such as `created_at < :end`, or name other metrics with --metric."
+        )

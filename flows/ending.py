@@ -1,0 +1,66 @@
+"""How a flow run ends: what failed, what was found, and the Prefect state that says so."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import State, get_run_logger
+from prefect.states import Completed, Failed
+
+from aavalid.catalog.model import Catalog
+from aavalid.errors import AavalidError
+from aavalid.history.episodes import is_acknowledged
+from aavalid.history.store import Stored
+from aavalid.outcome import Outcome, RunError, starts_episode
+from aavalid.results import Result
+from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.summarise import headline, leave_summary
+from aavalid.wording import sentence
+
+
+def describe(fault: BaseException) -> str:
+    return str(fault) if isinstance(fault, AavalidError) else f"Crashed with {type(fault).__name__}: {fault}"
+
+
+@contextmanager
+def problems_noted(outcome: Outcome) -> Iterator[None]:
+    """A step that fails doesn't take with it what the run has found so far."""
+    try:
+        yield
+    except Exception as fault:
+        if not isinstance(fault, AavalidError):
+            get_run_logger().critical("A step crashed.", exc_info=True)
+        outcome.problems.append(describe(fault))
+
+
+def held_history(stored: Stored) -> str:
+    return (
+        f"Another program holds the history open. The results are kept in {stored.spooled}; the next run stores them."
+    )
+
+
+def findings_in(results: list[Result], catalog: Catalog) -> list[Result]:
+    return [
+        result
+        for result in results
+        if starts_episode(result)
+        and result.as_of
+        and not is_acknowledged(catalog.metrics[result.catalog_metric], result, result.as_of)
+    ]
+
+
+def final_state(outcome: Outcome) -> State[Any]:
+    logger = get_run_logger()
+    for result in outcome.findings + outcome.unchecked:
+        logger.warning("%s at %s, as of %s: %s", result.metric, result.split, result.as_of, sentence(result))
+    for problem in outcome.problems:
+        logger.error("%s", problem)
+    with problems_noted(outcome):
+        leave_summary(Parcel(outcome))
+
+    message = " ".join([f"{headline(outcome)}.", *outcome.problems])
+    if outcome.exit_code == 2:
+        return Failed(message=message, data=RunError(message, outcome))
+    changes = {finding.change for finding in outcome.findings}
+    name = "Regressed" if "regressed" in changes else "NewAndBroken" if changes else "Completed"
+    return Completed(name=name, message=message, data=outcome)

@@ -1,0 +1,68 @@
+"""The flow behind the nightly and on-demand deployments, and `aavalid run`."""
+
+from datetime import UTC, date
+from pathlib import Path
+from typing import Any
+
+from prefect import State, flow
+from prefect.runtime import flow_run
+
+from aavalid.catalog.loading import load_catalog
+from aavalid.catalog.model import select_metrics
+from aavalid.flows.checking import check_metrics
+from aavalid.flows.dates import refuse_future
+from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
+from aavalid.flows.progress import progress_bar
+from aavalid.flows.workers import workers_for
+from aavalid.history.store import History
+from aavalid.outcome import Outcome
+from aavalid.tasks.notify import notify_owners
+from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.render import render_report
+from aavalid.tasks.store import store_results
+
+
+@flow(name="aavalid", persist_result=False)
+def validate_metrics(
+    catalog: str = "aavalid.yaml", metrics: list[str] | None = None, as_of: date | None = None, store: bool = True
+) -> State[Any]:
+    """Runs A/A tests on a catalog's metrics, stores the results, renders the report and sends the news.
+
+    Args:
+        catalog: The catalog's path.
+        metrics: The metrics to check; all by default.
+        as_of: The day on which windows end; by default the run's scheduled date in UTC.
+        store: Switch off for a trial, which stores, renders and sends nothing.
+    """
+    outcome = Outcome()
+    with problems_noted(outcome):
+        day = as_of or flow_run.scheduled_start_time.astimezone(UTC).date()
+        _run(outcome, Path(catalog), metrics or [], day, store)
+    return final_state(outcome)
+
+
+def _run(outcome: Outcome, catalog_path: Path, metrics: list[str], as_of: date, store: bool) -> None:
+    refuse_future(as_of)
+    catalog = load_catalog(catalog_path)
+    names = select_metrics(catalog, metrics)
+    history = History(catalog)
+    history.verify()
+
+    with workers_for(catalog) as workers, progress_bar.get()(f"Checking {as_of}", len(names)) as advance:
+        outcome.results = check_metrics(catalog, names, as_of, workers, advance)
+
+    if not store:
+        outcome.results = history.preview(outcome.results)
+        outcome.findings = findings_in(outcome.results, catalog)
+        return
+
+    stored = store_results(history, as_of, Parcel(outcome.results)).take()
+    outcome.results = list(stored.results)
+    outcome.findings = findings_in(outcome.results, catalog)
+    if stored.spooled:
+        outcome.problems.append(held_history(stored))
+
+    with problems_noted(outcome):
+        outcome.report = render_report(Parcel(catalog), history)
+
+    outcome.problems += notify_owners(Parcel((catalog, outcome.findings)), history)

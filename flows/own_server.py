@@ -1,0 +1,51 @@
+"""The Prefect server that a command starts for itself where none is configured.
+
+It prints the API's address once it is ready, or an empty line if there is a configured server to use. It stops when its
+standard input closes, which happens however the command ends, `kill -9` included.
+"""
+
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+import uvicorn
+from filelock import FileLock
+from prefect.settings import get_current_settings
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        settings = get_current_settings()
+        with FileLock(settings.home / "aavalid-start.lock"):  # two first runs must not both create the database
+            await super().startup(sockets)
+        if self.started:
+            port = self.servers[0].sockets[0].getsockname()[1]
+            threading.Thread(target=self._stop_with_parent, daemon=True).start()
+            _tell_parent(f"http://127.0.0.1:{port}{settings.server.api.base_path or '/api'}")
+
+    def _stop_with_parent(self) -> None:
+        sys.stdin.read()
+        self.should_exit = True
+
+
+def _tell_parent(line: str) -> None:
+    with suppress(BrokenPipeError):
+        print(line, flush=True)
+
+
+def main(port: int, schedules: bool) -> None:
+    if get_current_settings().api.url:
+        _tell_parent("")
+        return
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=not schedules, final=True)
+    config = uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error", timeout_graceful_shutdown=5)
+    _Server(config).run()
+
+
+if __name__ == "__main__":
+    main(port=int(sys.argv[1]), schedules="--schedules" in sys.argv)
+    os._exit(0)  # everything is closed, and unloading Prefect's modules would keep the command waiting

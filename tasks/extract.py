@@ -1,0 +1,23 @@
+"""One query per source."""
+
+from datetime import date
+
+from prefect import task
+
+from aavalid.catalog.model import Catalog
+from aavalid.data.source_data import SourceData
+from aavalid.errors import AavalidError, DataError
+from aavalid.tasks.parcel import Parcel
+from aavalid.warehouse import extract
+
+
+@task(name="extract", task_run_name="extract {source} as of {as_of}", persist_result=False)
+def extract_source(catalog: Parcel[Catalog], source: str, metrics: list[str], as_of: date) -> Parcel[SourceData]:
+    # Prefect logs an error with all its causes, and a driver's own text may hold a password or an ID.
+    try:
+        return Parcel(extract.extract(catalog.take(), source, metrics, as_of))
+    except AavalidError as fault:
+        reason = str(fault)
+    except Exception as fault:
+        reason = f"Reading source {source} crashed with {type(fault).__name__}."
+    raise DataError(reason)

@@ -1,0 +1,52 @@
+"""News for people, as alerts, and for automations, as Prefect events."""
+
+from functools import partial
+from typing import cast
+
+from prefect import task
+from prefect.blocks.abstract import NotificationBlock
+from prefect.blocks.core import Block
+from prefect.events import emit_event
+
+from aavalid.alerts.dispatch import send_news
+from aavalid.alerts.message import Message
+from aavalid.catalog.model import Catalog
+from aavalid.errors import AavalidError
+from aavalid.history.store import History
+from aavalid.results import Result
+from aavalid.tasks.parcel import Parcel
+from aavalid.wording import sentence
+
+
+@task(name="notify", task_run_name="notify", persist_result=False)
+def notify_owners(parcel: Parcel[tuple[Catalog, list[Result]]], history: History) -> list[str]:
+    """Gives the deliveries that failed."""
+    catalog, findings = parcel.take()
+    for finding in findings:
+        _emit(catalog, finding)
+    channels = {block: partial(_send_through, block) for block in catalog.alerts.blocks}
+    return list(send_news(catalog, history, channels).failures)
+
+
+def _emit(catalog: Catalog, finding: Result) -> None:
+    emit_event(
+        "aavalid.metric.regressed" if finding.change == "regressed" else "aavalid.metric.new-and-broken",
+        resource={
+            "prefect.resource.id": f"aavalid.metric.{finding.metric}",
+            "prefect.resource.name": finding.metric,
+            "aavalid.split": finding.split,
+            "aavalid.owner": catalog.metrics[finding.catalog_metric].owner or "",
+        },
+        payload=finding.to_dict() | {"summary": sentence(finding), "histograms": None},
+    )
+
+
+def _send_through(block_name: str, message: Message) -> None:
+    try:
+        block = cast(NotificationBlock, Block.load(block_name))
+    except ValueError:
+        raise AavalidError("the Prefect server has no such block; name one as type-slug/name") from None
+    if not isinstance(block, NotificationBlock):
+        raise AavalidError("it is not a notification block")
+    with block.raise_on_failure():
+        block.notify(body=message.body, subject=message.title)

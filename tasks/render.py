@@ -1,0 +1,15 @@
+"""The report."""
+
+from pathlib import Path
+
+from prefect import task
+
+from aavalid.catalog.model import Catalog
+from aavalid.history.store import History
+from aavalid.reports.site import render_history
+from aavalid.tasks.parcel import Parcel
+
+
+@task(name="render", task_run_name="render", persist_result=False)
+def render_report(catalog: Parcel[Catalog], history: History) -> Path:
+    return render_history(catalog.take(), history)
