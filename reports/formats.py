@@ -11,11 +11,6 @@ def day(value: date) -> str:
     return f"{value.day} {value:%b %Y}"
 
 
-def number(value: float) -> str:
-    """Three significant digits, or every whole one where that is still short."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
-
-
 def compact(value: float) -> str:
     """For an axis: 25k, 1.5M."""
     for unit, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):

@@ -9,7 +9,7 @@ from aavalid.reports import formats
 from aavalid.reports.charts import Axis, Chart, Plane, round_step, share_axis
 from aavalid.results import Result
 from aavalid.stats.summaries import Histograms
-from aavalid.wording import percent
+from aavalid.wording import number, percent
 
 _BARS = 20
 _P_AXIS = Axis(0, 1)
@@ -21,7 +21,7 @@ def three_plots(result: Result, beside: Result | None = None) -> list[Chart]:
     if not (histograms := result.histograms):
         return []
     return [
-        p_value_histogram(histograms, result.alpha, beside and beside.histograms),
+        p_value_histogram(histograms, result.alpha, beside.histograms if beside else None),
         _ecdf(histograms),
         _differences(histograms),
     ]
@@ -69,9 +69,7 @@ def _ecdf(histograms: Histograms) -> Chart:
 def _differences(histograms: Histograms) -> Chart:
     low, high = histograms.difference_range
     mean, sd = histograms.difference_mean, histograms.difference_sd
-    if high <= low:  # every split gave the same difference
-        low, high = low - 1, high + 1
-    shares = np.divide(histograms.difference_counts, max(sum(histograms.difference_counts), 1))
+    shares = np.divide(histograms.difference_counts, sum(histograms.difference_counts))
     edges = np.linspace(low, high, len(shares) + 1)
     # Humps can lie well inside their normal curve, so leave room for its tails.
     x = Axis(min(low, mean - 3 * sd), max(high, mean + 3 * sd))
@@ -83,7 +81,7 @@ def _differences(histograms: Histograms) -> Chart:
     return Chart(
         "Differences",
         "Histogram of treatment minus control, which should follow the normal curve. "
-        f"Its mean is {formats.number(mean)} and its standard deviation {formats.number(sd)}.",
+        f"Its mean is {number(mean)} and its standard deviation {number(sd)}.",
         x.ticks(ticks, formats.compact),
         y_ticks,
         {"bars": plane.bars(edges, shares), "ideal": plane.line(curve, normal)},

@@ -55,7 +55,8 @@ def _write_draft(folder: Path, draft: Path, files: Iterable[tuple[str, str]]) ->
     (draft / PAGES_FOLDER).mkdir(parents=True)
     addresses = set()
     for address, text in files:
-        if (folder / address).exists() and not _is_ours(folder, address):
+        # An empty file is what a power cut can leave of a page, and there is nothing in it to lose.
+        if (folder / address).exists() and (folder / address).stat().st_size and not _is_ours(folder, address):
             raise ReportError(
                 f"{folder / address} is not part of an aavalid report, so it was not replaced; "
                 "move it, or give the report another folder"
@@ -71,8 +72,6 @@ def _is_ours(folder: Path, address: str) -> bool:
         return False
     with (folder / address).open("rb") as file:
         opening = file.read(400)
-    if not opening:  # what a power cut can leave of a new file; there is nothing to lose
-        return True
     if address == RESULTS:
         return re.match(rb'\{\s*"results":\s*\[\s*(\]|\{\s*"metric":)', opening) is not None
     return f'<meta name="aavalid-page" content="{address}">'.encode() in opening

@@ -1,4 +1,4 @@
-"""A row of ticks for a series' recent verdicts. Every strip covers the same nights, so gaps show and columns line up."""
+"""A row of ticks for recent verdicts. Every strip covers the same nights, so gaps show and columns line up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

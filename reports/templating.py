@@ -27,7 +27,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "day": formats.day,
-        "number": formats.number,
+        "number": wording.number,
         "p_value": formats.p_value,
         "counted": formats.counted,
         "yaml": formats.yaml,
