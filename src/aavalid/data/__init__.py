@@ -1,0 +1,1 @@
+"""Arrow tables to MetricData, by way of the data rules."""

@@ -1,0 +1,1 @@
+"""From a SQL query to a source's data."""

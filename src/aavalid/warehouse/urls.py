@@ -1,0 +1,44 @@
+"""A warehouse's URL, and the secrets in it."""
+
+import re
+from urllib.parse import quote, quote_plus
+
+from pydantic import SecretStr
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlglot import Dialect
+
+from aavalid.errors import DataError
+
+_ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
+_DIALECTS = {"postgresql": "postgres", "clickhousedb": "clickhouse", "mariadb": "mysql", "awsathena": "athena"}
+_SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
+
+
+def parse_url(secret: SecretStr | str) -> URL:
+    try:
+        url = make_url(secret if isinstance(secret, str) else secret.get_secret_value())
+    except (ArgumentError, ValueError):
+        url = None  # raised below, as this error quotes the URL
+    # After a stray @, the rest of a password would be taken for the host, and be shown in errors.
+    if url is None or "@" in (url.host or "") or (url.password and "@" in (url.database or "")):
+        raise DataError(
+            "the warehouse URL can't be read; write it as dialect://user:password@host:port/database, "
+            "with any @ in the password as %40"
+        )
+    return url.set(drivername=_ALIASES.get(url.drivername, url.drivername))
+
+
+def dialect_of(url: URL) -> str:
+    """sqlglot's name for the warehouse's SQL. The empty name is its generic dialect."""
+    name = _DIALECTS.get(url.get_backend_name(), url.get_backend_name())
+    return name if Dialect.get(name) else ""
+
+
+def without_secrets(text: str, url: URL) -> str:
+    secrets = [value for key, values in url.normalized_query.items() if _SECRET_KEY.search(key) for value in values]
+    secrets.append(url.password or "")
+    forms = {form for s in secrets if s for form in (s, quote(s, safe=""), quote(s, safe=" +"), quote_plus(s))}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, "***")
+    return text
