@@ -19,9 +19,9 @@ screened AS (
     -- If the whole metric is short of IDs, none of its segments can be trusted.
     SELECT
         *,
-        verdict <> 'error' AND (short OR (metric, split, as_of) IN (
-            SELECT metric, split, as_of FROM measured WHERE short AND segment = '' AND verdict <> 'error'
-        )) AS suspect,
+        verdict <> 'error' AND (
+            short OR bool_or(short AND segment = '') OVER (PARTITION BY metric, split, as_of)
+        ) AS suspect,
         verdict <> 'error' AND NOT suspect AS judged,
         judged AND verdict IN ('invalid', 'untestable') AS breaks
     FROM measured

@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from aavalid.catalog.model import Catalog
 from aavalid.history.definitions import definition_of, digest
@@ -26,7 +28,7 @@ _SCHEMA = pa.schema(
         "ids": pa.int64(),
         **dict.fromkeys(["min_ids_ratio", "false_positive_rate", "rate_low", "rate_high"], pa.float64()),
         **dict.fromkeys(["lower_rate", "higher_rate"], pa.float64()),
-        **dict.fromkeys(["p_values", "differences"], pa.large_list(pa.float64())),
+        **dict.fromkeys(["p_values", "differences"], pa.large_list(pa.float32())),
     }
 )
 
@@ -81,9 +83,16 @@ def _columns(result: Result) -> dict[str, object]:
     low, high = result.rate_interval or (None, None)
     copied = ("split", "as_of", "verdict", "ids", "false_positive_rate", "lower_rate", "higher_rate")
     return {
-        **{name: getattr(result, name) for name in (*copied, "p_values", "differences")},
+        **{name: getattr(result, name) for name in copied},
+        "p_values": _single_precision(result.p_values),
+        "differences": _single_precision(result.differences),
         "segment": result.segment or "",
         "rate_low": low,
         "rate_high": high,
         "fields": json.dumps(result.to_dict(), separators=(",", ":")),
     }
+
+
+def _single_precision(draws: NDArray[np.float64] | None) -> NDArray[np.float32] | None:
+    with np.errstate(over="ignore"):
+        return None if draws is None else draws.astype(np.float32)

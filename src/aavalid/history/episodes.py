@@ -8,4 +8,6 @@ from aavalid.results import Result
 
 def is_acknowledged(metric: Metric, result: Result, day: date) -> bool:
     """Whether the result's episode is quiet on that day. One that began after the acknowledgement never is."""
-    return metric.acknowledged is not None and result.acknowledged_until is not None and day <= result.acknowledged_until
+    return (
+        metric.acknowledged is not None and result.acknowledged_until is not None and day <= result.acknowledged_until
+    )

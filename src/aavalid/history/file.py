@@ -1,5 +1,7 @@
 """Opens the history file: briefly, in turn with other runs, and only if it is ours."""
 
+import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +16,10 @@ from aavalid.errors import AavalidError
 from aavalid.history import migrations
 from aavalid.history.queries import quoted, run
 
+if sys.platform != "win32":
+    import resource
+
+_SPARE_BYTES = 4_000_000
 # DuckDB's lock belongs to the process, and the first thread to close the file would drop it for all.
 _THREAD_LOCK = threading.Lock()
 _CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
@@ -22,7 +28,7 @@ _HELD_SIGNS = ("Could not set lock", "already open in", "file handle conflict")
 
 
 class HistoryError(AavalidError):
-    """The history can't be read or written. What it held is as it was."""
+    """The history can't be read or written."""
 
 
 class HistoryHeldError(HistoryError):
@@ -51,8 +57,11 @@ class HistoryFile:
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[DuckDBPyConnection]:
+    def writing(self, expected_bytes: int = 0) -> Iterator[DuckDBPyConnection]:
         """The file at the current format, in a transaction that the caller commits."""
+        with self.explaining("write"):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            _require_room(self.path, expected_bytes)
         with self.explaining("write"), self._opened(writes=True) as db:
             db.begin()
             run(db, "changes")
@@ -80,11 +89,13 @@ class HistoryFile:
     def explaining(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, duckdb.OperationalError, duckdb.FatalException) as fault:
-            raise HistoryError(
-                f"Can't {verb} the history {self.path}: {_first_line(fault)}. What it held is unchanged. "
-                "Check that the disk has room and that this user may write to the file and its folder."
-            ) from fault
+        except (OSError, duckdb.Error) as fault:
+            advice = (
+                "Restore it from a backup, or move it away and backfill."
+                if "Corrupt database" in str(fault)
+                else "Check that the disk has room and that this user may write to the file and its folder."
+            )
+            raise HistoryError(f"Can't {verb} the history {self.path}: {_first_line(fault)}. {advice}") from fault
 
     @contextmanager
     def _opened(self, *, writes: bool) -> Iterator[DuckDBPyConnection]:
@@ -125,7 +136,6 @@ class HistoryFile:
 
     def _take_turn(self, locks: ExitStack) -> None:
         """DuckDB's own lock can't guard a file that is being created, or replaced by `prune`."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             locks.enter_context(FileLock(self.beside("lock"), blocking=False))
         except Timeout:
@@ -156,6 +166,16 @@ class HistoryFile:
             f"The history {self.path} was still in use after {self._wait_seconds:g} s ({detail}). "
             "Close the notebook or program that has it open."
         )
+
+
+def _require_room(path: Path, expected_bytes: int) -> None:
+    """DuckDB rewrites some blocks in place, and one that a full disk or a size limit cuts short ruins the file."""
+    needed = _SPARE_BYTES + 2 * expected_bytes  # Once in the log, and once in the file.
+    room = shutil.disk_usage(path.parent).free
+    if sys.platform != "win32" and (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
+        room = min(room, limit - (path.stat().st_size if path.exists() else 0))
+    if room < needed:
+        raise OSError(f"it needs {needed / 1e6:,.0f} MB of space, and has {max(room, 0) / 1e6:,.0f} MB")
 
 
 def _first_line(fault: Exception) -> str:

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.catalog.model import Catalog
 from aavalid.history.batches import read_spooled
-from aavalid.history.queries import run
+from aavalid.history.queries import fetch_table, run
 
 
 class Ledger:
@@ -34,7 +34,7 @@ class Ledger:
         batch = read_spooled(path)
         names = [self.new_names.get(name, name) for name in batch["metric"].to_pylist()]
         self.db.register("waiting", batch.drop_columns("metric").append_column("metric", pa.array(names, pa.string())))
-        self.add(run(self.db, "not_yet_stored").to_arrow_table())
+        self.add(fetch_table(self.db, "not_yet_stored"))
 
     def add(self, batch: pa.Table) -> range:
         """Returns the rows' result IDs. A row that gave way to a better result leaves its ID unused."""
@@ -56,7 +56,7 @@ class Ledger:
         run(db, "insert_summaries")
         if is_rerun:
             replaced = [result_id for (result_id,) in run(db, "rerun_settle").fetchall()]
-            kept = db.execute("SELECT result_id FROM incoming SEMI JOIN summaries USING (result_id)").to_arrow_table()
+            kept = db.sql("SELECT result_id FROM incoming SEMI JOIN summaries USING (result_id)").to_arrow_table()
             night = night.filter(pc.field("result_id").isin(kept["result_id"]))
         if self._saves:
             if replaced:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from aavalid.diagnosis.movement import what_moved
 from aavalid.history.ledger import Ledger
-from aavalid.history.queries import run
+from aavalid.history.queries import fetch_table
 from aavalid.results import Result
 
 Row = dict[str, Any]
@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 def nights(ledger: Ledger, metric_names: Iterable[str], first: date, last: date) -> pa.Table:
     """Rows of the `changes` view, in order of metric, segment, split and date."""
-    return run(ledger.db, "nights", metrics=list(metric_names), first=first, last=last).to_arrow_table()
+    return fetch_table(ledger.db, "nights", metrics=list(metric_names), first=first, last=last)
 
 
 def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
@@ -28,12 +28,12 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
     pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
     written_after = {tuple(key): day for *key, day in pins}
 
-    def acknowledged_until(row: Row) -> date | None:
+    def acknowledgement(row: Row) -> Row:
         note = ledger.catalog.metrics[row["metric"]].acknowledged
         if note is None or row["broken_since"] is None:
-            return None
+            return {}
         covers = row["broken_since"] <= written_after.get((row["metric"], note.reason, note.until), date.max)
-        return note.until if covers else None
+        return {"acknowledged_until": note.until} if covers else {}
 
     def completed(row: Row) -> Result:
         result, baseline = stored[row["result_id"]], baselines.get(row["result_id"])
@@ -45,7 +45,7 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
             broken_since=row["broken_since"],
             suspect=row["suspect"],
             moved=what_moved(stored[baseline], result) if baseline else None,
-            acknowledged_until=acknowledged_until(row),
+            **acknowledgement(row),
         )
 
     return {row["result_id"]: completed(row) for row in rows}

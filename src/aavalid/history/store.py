@@ -46,7 +46,7 @@ class History:
         """Stores any results that were waiting, then these, in one transaction."""
         batch = to_batch(self._catalog, results)
         try:
-            with self.writing() as ledger:
+            with self.writing(batch.nbytes) as ledger:
                 return Stored(_add(ledger, batch, results))
         except HistoryHeldError:
             derived = list(results)
@@ -86,9 +86,9 @@ class History:
         return prune(self.file, before)
 
     @contextmanager
-    def writing(self) -> Iterator[Ledger]:
+    def writing(self, expected_bytes: int = 0) -> Iterator[Ledger]:
         """One transaction, which starts with the results that were waiting."""
-        with self.file.writing() as db:
+        with self.file.writing(expected_bytes) as db:
             ledger, waiting = Ledger(db, self._catalog, saves=True), spooled(self._spool)
             for path in waiting:
                 ledger.add_spooled(path)

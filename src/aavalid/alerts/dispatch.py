@@ -1,0 +1,68 @@
+"""Sends each channel what it hasn't heard yet."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from filelock import FileLock, Timeout
+
+from aavalid.alerts.announcements import record, told_to
+from aavalid.alerts.channels import Channel, apprise_channel
+from aavalid.alerts.message import Message, compose
+from aavalid.alerts.news import find_news
+from aavalid.catalog.model import Catalog
+from aavalid.history.file import HistoryError
+from aavalid.history.series import take_snapshot
+from aavalid.history.store import History
+
+_SECONDS_PER_CHANNEL = 60  # Apprise's own time limit
+
+
+@dataclass(frozen=True)
+class Delivery:
+    sent: list[str] = field(default_factory=list)
+    """The channels that took a message."""
+    failures: list[str] = field(default_factory=list)
+    """Sentences that hold no secret. The next run tries again."""
+
+
+def send_news(catalog: Catalog, history: History, extra_channels: Mapping[str, Callable[[Message], None]]) -> Delivery:
+    """Sends to the catalog's Apprise URLs, and through callables that raise if they fail."""
+    channels = [apprise_channel(position, url) for position, url in enumerate(catalog.alerts.urls, start=1)]
+    channels += [Channel(name, name, send) for name, send in extra_channels.items()]
+    delivery = Delivery()
+    if not channels:
+        return delivery
+    # Overlapping runs take turns, so the second finds the news told. The history is free while messages travel.
+    turn = FileLock(history.file.beside("alerts.lock"), timeout=_SECONDS_PER_CHANNEL * len(channels))
+    try:
+        with history.file.explaining("write"):
+            try:
+                turn.acquire()
+            except Timeout:
+                raise HistoryError("Another run is still sending alerts.") from None
+        _send(catalog, history, {channel.key: channel for channel in channels}.values(), delivery)
+    except HistoryError as fault:
+        delivery.failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
+    finally:
+        turn.release()
+    return delivery
+
+
+def _send(catalog: Catalog, history: History, channels: Iterable[Channel], delivery: Delivery) -> None:
+    outbox = []
+    with history.writing() as ledger:
+        snapshot = take_snapshot(ledger, None)
+        for channel in channels:
+            found = find_news(catalog, snapshot, told_to(ledger.db, channel.key))
+            # Starts are noted first, so that a channel hears of an episode that ends before it is back up.
+            noted = [item for item in found if not (item.is_over and item.is_worth_telling)]
+            record(ledger.db, channel.key, noted, delivered=False)
+            if news := [item for item in found if item.is_worth_telling]:
+                outbox.append((channel, news))
+    for channel, news in outbox:
+        if fault := channel.deliver(compose(catalog, snapshot.as_of, news, channel.length)):
+            delivery.failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
+            continue
+        delivery.sent.append(channel.name)
+        with history.writing() as ledger:
+            record(ledger.db, channel.key, news, delivered=True)

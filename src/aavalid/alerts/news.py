@@ -1,0 +1,75 @@
+"""News is the difference between how things stand and what a channel was last told."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal, NamedTuple
+
+from aavalid.catalog.model import Catalog
+from aavalid.history.episodes import is_acknowledged
+from aavalid.history.snapshot import Series, Snapshot
+from aavalid.results import Result
+
+Kind = Literal["broken", "failing"]
+
+
+class Trouble(NamedTuple):
+    metric: str
+    segment: str
+    split: str
+    kind: Kind
+
+
+class Announcement(NamedTuple):
+    as_of: date
+    delivered: bool
+
+
+@dataclass(frozen=True)
+class News:
+    """A trouble that has started, or ended."""
+
+    trouble: Trouble
+    result: Result
+    is_over: bool = False
+
+    @property
+    def is_worth_telling(self) -> bool:
+        """A metric that simply runs again is only noted."""
+        return not (self.is_over and self.trouble.kind == "failing")
+
+
+def find_news(catalog: Catalog, snapshot: Snapshot, told: Mapping[Trouble, Announcement]) -> list[News]:
+    news = []
+    for series in snapshot.series:
+        news += _episode_news(catalog, series, snapshot.as_of, told)
+    failing = {_trouble(series.latest, "failing") for series in snapshot.series if series.latest.change is None}
+    for series in snapshot.series:
+        trouble = _trouble(series.latest, "failing")
+        if trouble not in failing:
+            news += [News(trouble, series.latest, is_over=True)] if trouble in told else []
+        elif not trouble.segment or trouble._replace(segment="") not in failing:  # A metric speaks for its segments.
+            heard = told.get(trouble)
+            last_ran = series.judged.as_of if series.judged else None
+            if not heard or not heard.delivered or (last_ran and last_ran >= heard.as_of):
+                news.append(News(trouble, series.latest))
+    return news
+
+
+def _episode_news(catalog: Catalog, series: Series, day: date, told: Mapping[Trouble, Announcement]) -> Iterator[News]:
+    if (result := series.judged) is None:
+        return
+    trouble = _trouble(result, "broken")
+    heard = told.get(trouble)
+    if result.broken_since is None:
+        if heard:
+            yield News(trouble, result, is_over=True)
+    elif not is_acknowledged(catalog.metrics[trouble.metric], result, day):
+        # A backfill can move an episode's start, so it is the same one if it holds the night that was announced.
+        is_known = heard and heard.delivered and result.broken_since <= heard.as_of
+        if not is_known:
+            yield News(trouble, result)
+
+
+def _trouble(result: Result, kind: Kind) -> Trouble:
+    return Trouble(result.catalog_metric, result.segment or "", result.split, kind)

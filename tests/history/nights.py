@@ -1,0 +1,82 @@
+"""Small catalogs and made-up results, for the tests of history and alerts."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+from datetime import date, timedelta
+
+import duckdb
+import numpy as np
+
+from aavalid.catalog.model import Catalog
+from aavalid.history.store import History
+from aavalid.results import Evidence, Result
+
+SQL = "select id, x from t where day < :end"
+RATES = {"valid": 0.05, "borderline": 0.07, "invalid": 0.2}
+
+
+def day(number):
+    return date(2026, 1, 1) + timedelta(days=number)
+
+
+def make_catalog(folder, metrics=None, *, source=None, **keys):
+    return Catalog(
+        path=folder / "aavalid.yaml",
+        warehouse="postgresql://reader:hunter2@localhost/shop",
+        report_dir=folder / "site",
+        sources={"s": {"query": SQL, "id": "id", **(source or {})}},
+        metrics={name: {"source": "s", "column": "x", **own} for name, own in (metrics or {"m": {}}).items()},
+        **{"history": folder / "history.duckdb", **keys},
+    )
+
+
+def make_history(folder, metrics=None, **keys):
+    return History(make_catalog(folder, metrics, **keys))
+
+
+def night(number, verdict="valid", *, metric="m", segment=None, ids=1000, draws=5, largest=10.0, **fields):
+    if verdict in RATES:
+        rate, rng = RATES[verdict], np.random.default_rng(number)
+        shape = {"mean": 1.0, "skewness": 2.0, "zero_share": 0.5, "nonzero_ids": ids // 2}
+        own = {
+            "failure": None if verdict == "valid" else "inflated",
+            "simulations": draws,
+            "false_positive_rate": rate,
+            "rate_interval": (rate - 0.01, rate + 0.01),
+            "lower_rate": rate / 2,
+            "higher_rate": rate / 2,
+            "ks_distance": 0.01,
+            "evidence": Evidence(**shape, largest_value=largest, top_values=(largest,), top_variance_shares=(0.1,)),
+            "p_values": rng.random(draws),
+            "differences": rng.normal(size=draws),
+        }
+    else:
+        own = {"reason": "The query failed." if verdict == "error" else "Every value is the same."}
+    return Result(
+        metric=f"{metric}[{segment}]" if segment else metric,
+        segment=segment,
+        as_of=day(number),
+        verdict=verdict,
+        ids=None if verdict == "error" else ids,
+        **{"split": "50/50", **own, **fields},
+    )
+
+
+def ask(folder, query):
+    """As a user would: a plain connection."""
+    with duckdb.connect(folder / "history.duckdb", read_only=True) as db:
+        return db.execute(query).fetchall()
+
+
+@contextmanager
+def notebook(folder, *, read_only):
+    """Another process that keeps the history open."""
+    code = f"import duckdb, sys; db = duckdb.connect(sys.argv[1], read_only={read_only}); print(flush=True); input()"
+    command = [sys.executable, "-c", code, folder / "history.duckdb"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        try:
+            yield
+        finally:
+            process.communicate(b"\n")
