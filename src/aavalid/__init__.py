@@ -1,0 +1,20 @@
+"""Finds the A/B test metrics whose p-values can't be trusted, says why, and proves a fix."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aavalid.api import Results, validate
+    from aavalid.errors import AavalidError, DataError, SettingsError
+    from aavalid.results import Result
+
+__all__ = ["AavalidError", "DataError", "Result", "Results", "SettingsError", "validate"]
+
+_HOMES = {"validate": "api", "Results": "api", "Result": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, since the command line's help must not wait for NumPy and numba."""
+    if name not in __all__:
+        raise AttributeError(f"module 'aavalid' has no attribute {name!r}")
+    return getattr(import_module(f"aavalid.{_HOMES.get(name, 'errors')}"), name)

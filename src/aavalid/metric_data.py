@@ -30,3 +30,30 @@ class MetricData:
     segments: dict[str, Factor] = field(default_factory=dict)
     candidate_covariates: dict[str, NDArray[np.float64] | Factor] = field(default_factory=dict)
     """Pre-experiment columns that the metric doesn't adjust for, but that a remedy may."""
+
+    @property
+    def ids(self) -> int:
+        return len(self.values) if self.counts is None else int(self.counts.sum())
+
+    @property
+    def pre_experiment(self) -> dict[str, NDArray[np.float64] | Factor]:
+        """Every column that a test could adjust for."""
+        return {**self.candidate_covariates, **self.segments, **self.covariates}
+
+    def at(self, rows: NDArray[np.intp]) -> "MetricData":
+        """Only those rows, with no segments."""
+
+        def taken(columns: dict[str, NDArray[np.float64] | Factor]) -> dict[str, NDArray[np.float64] | Factor]:
+            return {
+                name: Factor(column.codes[rows], column.levels) if isinstance(column, Factor) else column[rows]
+                for name, column in columns.items()
+            }
+
+        return MetricData(
+            values=self.values[rows],
+            denominators=None if self.denominators is None else self.denominators[rows],
+            event_squares=None if self.event_squares is None else self.event_squares[rows],
+            counts=None if self.counts is None else self.counts[rows],
+            covariates=taken(self.covariates),
+            candidate_covariates=taken(self.candidate_covariates),
+        )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from aavalid.stats.summaries import Classic, Histograms, Sensitivity
 Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "steady"]
 Cause = Literal["outliers", "skew", "rare_event", "mixed_population", "dependent_rows", "constant", "unknown"]
 Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
+
+VERY_RARE_IDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +32,17 @@ class Evidence:
     """The values of the IDs that hold the most variance, most first."""
     top_variance_shares: tuple[float, ...]
     distinct_p_values: int | None = None
+    """To two decimals, so 101 at most."""
     explained_variance: dict[str, float] = field(default_factory=dict)
     """The share of the variance that each declared segment or covariate explains."""
     extreme_ids: int | None = None
     """For `outliers`: the metric was simulated as sound without this many IDs."""
     design_effect: float | None = None
     """For `dependent_rows`: the true variance over the one that the naive test assumes."""
+
+    @property
+    def is_very_rare(self) -> bool:
+        return self.nonzero_ids <= VERY_RARE_IDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,9 +121,12 @@ class Result:
     redefined: bool | None = None
     broken_since: date | None = None
     suspect: bool | None = None
+    acknowledged_until: date | None = None
+    """Set where the catalog's acknowledgement was written for this episode."""
     moved: tuple[Movement, ...] | None = None
 
     ids: int | None = None
+    """In the data, whatever the planned size."""
     simulations: int | None = None
     undefined_splits: int | None = None
     false_positive_rate: float | None = None
@@ -164,6 +174,13 @@ class Result:
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Result":
         return _adapter().validate_python(fields)
+
+
+def severity(result: Result) -> tuple[int, int, float]:
+    """A sort key that puts the worst first: by verdict, then by harm, then by how far the rate is from alpha."""
+    verdicts = ("invalid", "untestable", "error", "borderline", "valid")
+    error = abs((result.false_positive_rate or 0) / result.alpha - 1)
+    return verdicts.index(result.verdict), (*get_args(Failure), None).index(result.failure), -error
 
 
 @cache

@@ -12,10 +12,16 @@ _NUMBER = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*%?\s*"
 class Pairing:
     """One treatment arm against control, with each arm's percentage of all traffic."""
 
-    label: str
+    split: str
     control: float
     treatment: float
     all_arms: float
+    arm: str = "B"
+
+    @property
+    def label(self) -> str:
+        """With several treatments, it ends in the arm's letter: '34/33/33 (C)'."""
+        return f"{self.split} ({self.arm})" if self.split.count("/") > 1 else self.split
 
 
 def parse_split(written: object) -> str:
@@ -41,10 +47,10 @@ def parse_split(written: object) -> str:
 
 
 def pairings(split: str) -> list[Pairing]:
-    """Each treatment against control. With several treatments, labels end in the arm's letter: '34/33/33 (B)'."""
+    """Each treatment against control."""
     control, *treatments = shares = [float(share) for share in split.split("/")]
     return [
-        Pairing(split if len(treatments) == 1 else f"{split} ({letter})", control, treatment, sum(shares))
+        Pairing(split, control, treatment, sum(shares), letter)
         for letter, treatment in zip(ascii_uppercase[1:], treatments, strict=False)
     ]
 

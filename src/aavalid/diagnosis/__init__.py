@@ -1,0 +1,1 @@
+"""Why a metric fails, where it is safe, and what mends it."""

@@ -1,0 +1,13 @@
+"""Names for the array types, and the one reduction that is used everywhere."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
+Words = NDArray[np.uint64]
+
+
+def dot(*factors: Floats | Counts) -> float:
+    """The sum of products. Not BLAS, whose rounding depends on its thread count."""
+    return float(np.einsum(",".join("i" * len(factors)), *factors))

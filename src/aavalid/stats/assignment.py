@@ -1,0 +1,107 @@
+"""How IDs reach the two arms in each split, and each arm's column sums."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from aavalid.stats.arrays import Counts, Floats
+from aavalid.stats.kernel import nested_sums
+from aavalid.stats.machine import map_on_threads
+
+Seed = tuple[int, ...]
+
+# Blocks have fixed sizes and their own seeds, so that the number of threads changes nothing.
+_ROWS_PER_BLOCK = 32_768
+_GROUPS_PER_BLOCK = 16
+# One binomial draw costs as much as about this many coin flips in the kernel.
+_FLIPS_PER_DRAW = 1_000
+
+
+def generator(seed: Seed, *stream: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed[0], spawn_key=(*seed[1:], *stream))))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The chance that an ID is in each arm or, when resampled, its Poisson mean there."""
+
+    control: float
+    treatment: float
+    resampled: bool = False
+
+    @property
+    def enrolled(self) -> float:
+        return self.control + self.treatment
+
+    @property
+    def takes_everyone(self) -> bool:
+        return not self.resampled and math.isclose(self.enrolled, 1, rel_tol=1e-12)
+
+    def draw_counts(self, counts: Counts, splits: int, rng: np.random.Generator) -> tuple[Counts, Counts]:
+        """How many of each row's IDs are in control and in treatment, as arrays of (row, split)."""
+        counts, shape = counts[:, None], (len(counts), splits)
+        if self.resampled:
+            return rng.poisson(counts * self.control, shape), rng.poisson(counts * self.treatment, shape)
+        if (counts == 1).all():
+            coins = rng.random(shape)
+            treated = coins < self.treatment
+            return ((coins < self.enrolled) ^ treated).astype(np.int64), treated.astype(np.int64)
+        treatment = rng.binomial(counts, self.treatment, shape)
+        if self.takes_everyone:
+            return counts - treatment, treatment
+        return rng.binomial(counts - treatment, self.control / (1 - self.treatment)), treatment
+
+    def flips_per_id(self) -> float:
+        """Roughly what an ID costs the kernel, where a fair coin costs 1."""
+        if self.resampled:
+            return 2 * (self.enrolled + 6 * math.sqrt(self.enrolled) + 2)
+        return (1 if self.control == self.treatment else 2) + (0 if self.takes_everyone else 2)
+
+    def flips_per_split(self, counts: Counts) -> float:
+        return float(np.minimum(counts * self.flips_per_id(), 3 * _FLIPS_PER_DRAW).sum())
+
+
+def arm_sums(columns: Floats, counts: Counts, assignment: Assignment, splits: int, seed: Seed) -> Floats:
+    """An array of (arm, 1 + column, split), with control first, whose first column counts the IDs."""
+    grouped = counts >= _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
+    group_columns, group_counts = columns[:, grouped], counts[grouped]
+    rows = columns if counts.max() == 1 else np.repeat(columns, np.where(grouped, 0, counts), axis=1)
+
+    def block_sums(block: tuple[bool, int]) -> Floats:
+        is_group, first = block
+        rng = generator(seed, is_group, first)
+        if not is_group:
+            return _flipped_sums(rows[:, first : first + _ROWS_PER_BLOCK], assignment, splits, rng)
+        part = slice(first, first + _GROUPS_PER_BLOCK)
+        weights = np.vstack([np.ones(len(group_counts[part])), group_columns[:, part]])
+        arms = assignment.draw_counts(group_counts[part], splits, rng)
+        return np.stack([np.einsum("cg,gs->cs", weights, arm.astype(float)) for arm in arms])
+
+    blocks = [(False, first) for first in range(0, rows.shape[1], _ROWS_PER_BLOCK)]
+    blocks += [(True, first) for first in range(0, len(group_counts), _GROUPS_PER_BLOCK)]
+    sums = np.zeros((2, 1 + len(columns), splits))
+    for part_sums in map_on_threads(block_sums, blocks):
+        sums += part_sums
+    return sums
+
+
+def _flipped_sums(rows: Floats, assignment: Assignment, splits: int, rng: np.random.Generator) -> Floats:
+    if assignment.resampled:
+        chances = [_poisson_steps(mean) for mean in (assignment.control, assignment.treatment)]
+        return np.concatenate([nested_sums(rows, arm, np.zeros(len(arm), np.int64), splits, rng) for arm in chances])
+    share = assignment.treatment / assignment.enrolled
+    if assignment.takes_everyone:
+        (treatment,) = nested_sums(rows, np.array([share]), np.arange(1), splits, rng)
+        enrolled = np.append(rows.shape[1], rows.sum(axis=1))[:, None]
+    else:
+        enrolled, treatment = nested_sums(rows, np.array([assignment.enrolled, share]), np.arange(2), splits, rng)
+    return np.stack([enrolled - treatment, treatment])
+
+
+def _poisson_steps(mean: float) -> Floats:
+    """P(weight > k | weight >= k) for each k: a Poisson weight is the number of nested subsets that hold the row."""
+    above = special.pdtrc(np.arange(mean + 12 * math.sqrt(mean) + 30), mean)
+    above = above[above > 1e-20]
+    return np.asarray(above / np.append(1, above[:-1]))

@@ -1,0 +1,37 @@
+"""The classic A/A recipe and its plots' bins."""
+
+import numpy as np
+from scipy import stats
+
+from aavalid.stats.arrays import Floats
+from aavalid.stats.summaries import Classic, ClassicTest, Histograms
+
+_SPLITS = 200
+_LEVEL = 0.05
+
+
+def classic_tests(p_values: Floats, differences: Floats) -> Classic:
+    """Only the uniformity test gets a second try, on the next 200 splits."""
+    uniformity = _outcome(stats.ks_1samp(p_values[:_SPLITS], lambda p: p).pvalue)
+    if not uniformity.passed and len(p_values) >= 2 * _SPLITS:
+        uniformity = _outcome(stats.ks_1samp(p_values[_SPLITS : 2 * _SPLITS], lambda p: p).pvalue)
+    first = differences[:_SPLITS]
+    if np.ptp(first) == 0:
+        return Classic(ClassicTest(None, bool(first[0] == 0)), ClassicTest(None, False), uniformity)
+    first = first / np.ptp(first)  # Shapiro-Wilk takes a very small range for none.
+    return Classic(_outcome(stats.ttest_1samp(first, 0).pvalue), _outcome(stats.shapiro(first).pvalue), uniformity)
+
+
+def histograms(p_values: Floats, differences: Floats) -> Histograms:
+    reach = float(np.abs(differences).max()) or 1.0
+    return Histograms(
+        p_value_counts=tuple(np.histogram(p_values, 100, (0, 1))[0].tolist()),
+        difference_counts=tuple(np.histogram(differences, 61, (-reach, reach))[0].tolist()),
+        difference_range=(-reach, reach),
+        difference_mean=float(differences.mean()),
+        difference_sd=float(differences.std()),
+    )
+
+
+def _outcome(p_value: float) -> ClassicTest:
+    return ClassicTest(float(p_value), bool(p_value >= _LEVEL))

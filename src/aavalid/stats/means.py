@@ -1,0 +1,148 @@
+"""Means and ratios: the per-ID columns that each needs, and how their sums become arms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from aavalid.stats.arms import Arm, ArmSplits, Formula
+from aavalid.stats.arrays import Floats, dot
+from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
+from aavalid.stats.limits import Alternative
+from aavalid.stats.sample import Sample
+
+
+class SumTest(ABC):
+    """A test that is a function of each arm's sums. The first columns are a centred value and its square."""
+
+    def __init__(self, sample: Sample, formula: Formula, alternative: Alternative) -> None:
+        self.sample, self.formula, self.alternative = sample, formula, alternative
+        self.level = self.baseline = sample.level
+        self.columns = self._columns()
+
+    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> ArmSplits:
+        return self.from_sums(arm_sums(self.columns, self.sample.counts, assignment, splits, seed), seed)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def from_sums(self, sums: Floats, seed: Seed = (0,)) -> ArmSplits:
+        return ArmSplits(
+            self._arm(sums[0]),
+            self._arm(sums[1]),
+            self.formula,
+            self.alternative,
+            lambda arm, lift: self._inject(arm, lift, seed),
+            self._effect,
+            _skewness(sums[0] + sums[1]) if self.formula == "skew_corrected" else 0.0,
+        )
+
+    def flips_per_split(self, assignment: Assignment) -> float:
+        return assignment.flips_per_split(self.sample.counts) * (1 + len(self.columns)) / 3
+
+    @abstractmethod
+    def _columns(self) -> Floats: ...
+
+    @abstractmethod
+    def _arm(self, sums: Floats) -> Arm: ...
+
+    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
+        return arm.scaled(lift)
+
+    def _effect(self, lift: float) -> float:
+        return lift * self.level
+
+    def _powers(self, centred: Floats, *others: Floats) -> Floats:
+        cubes = [centred * centred * centred] if self.formula == "skew_corrected" else []
+        return np.stack([centred, centred * centred, *others, *cubes])
+
+
+class MeanTest(SumTest):
+    def _columns(self) -> Floats:
+        # A typical value, not the mean: an outlier drags the mean far from the rest, and ties should cancel exactly.
+        values, counts = self.sample.values, self.sample.counts
+        self.centre = float(values[len(values) // 2 if counts.max() == 1 else counts.argmax()])
+        return self._powers(values - self.centre)
+
+    def _arm(self, sums: Floats) -> Arm:
+        size, total, squares = sums[:3]
+        return Arm(size, self.centre, total / size, _variance(squares - total * total / size, squares, size))
+
+
+class ProportionTest(MeanTest):
+    """A mean of 0s and 1s. A lift converts IDs: it doesn't scale them."""
+
+    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
+        size = arm.size.astype(np.int64)
+        ones = np.rint(np.nan_to_num(arm.centre + arm.offset) * size).astype(np.int64)
+        rng = generator(seed, 2)
+        if lift > 0:
+            ones += rng.binomial(size - ones, min(1, self._effect(lift) / (1 - self.level)))
+        else:
+            ones -= rng.binomial(ones, min(1, -lift))
+        rate = ones / arm.size
+        return replace(arm, offset=rate - arm.centre, variance=rate * (1 - rate) * arm.size / (arm.size - 1))
+
+    def _effect(self, lift: float) -> float:
+        return min(lift * self.level, 1 - self.level)
+
+
+class TransformedTest(MeanTest):
+    """A mean of transformed values. A lift of the original values shifts the treated arm by its average effect."""
+
+    def __init__(
+        self, sample: Sample, formula: Formula, alternative: Alternative, effect: Callable[[float], float]
+    ) -> None:
+        super().__init__(sample, formula, alternative)
+        self.effect, self.baseline = effect, 100 * effect(0.01)
+
+    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
+        return replace(arm, offset=arm.offset + self.effect(lift))
+
+    def _effect(self, lift: float) -> float:
+        return self.effect(lift)
+
+
+class RatioTest(SumTest):
+    """The delta method: an arm's ratio R has the variance of the mean of (x - R y) / mean(y)."""
+
+    def _columns(self) -> Floats:
+        denominators, deviations = self.sample.denominators, self.sample.deviations()
+        assert denominators is not None
+        return self._powers(deviations, denominators, deviations * denominators, denominators * denominators)
+
+    def _arm(self, sums: Floats) -> Arm:
+        size, total, squares, denominator, products, denominator_squares = sums[:6]
+        offset = total / denominator
+        gross = squares + offset * offset * denominator_squares
+        variance = _variance(gross - 2 * offset * products, gross, size) * (size / denominator) ** 2
+        return Arm(size, self.level, offset, variance)
+
+
+class NaiveTest(SumTest):
+    """Welch's test on events, as if each had been randomised alone."""
+
+    def _columns(self) -> Floats:
+        events, deviations = self.sample.denominators, self.sample.deviations()
+        assert events is not None
+        assert self.sample.event_squares is not None
+        squares = self.sample.event_squares + deviations * deviations / np.maximum(events, 1)
+        return np.stack([deviations, squares, events])
+
+    def _arm(self, sums: Floats) -> Arm:
+        _, total, squares, events = sums
+        return Arm(events, self.level, total / events, _variance(squares - total * total / events, squares, events))
+
+    def design_effect(self) -> float:
+        """The true variance of the mean event, over the one that this test assumes."""
+        deviations, squares, _ = self.columns
+        return dot(deviations, deviations, self.sample.counts) / dot(squares, self.sample.counts)
+
+
+def _variance(spread: Floats, gross: Floats, size: Floats) -> Floats:
+    """A spread that is only the rounding error of the sums it came from is none: the arm is constant."""
+    return np.where(spread > 1e-14 * gross, spread, 0) / (size - 1)
+
+
+def _skewness(sums: Floats) -> Floats:
+    mean, square, cube = sums[[1, 2, -1]] / sums[0]
+    return np.asarray((cube - 3 * mean * square + 2 * mean**3) / (square - mean**2) ** 1.5)

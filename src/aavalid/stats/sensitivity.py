@@ -1,0 +1,41 @@
+"""The smallest relative lift that a metric detects, found by injecting lifts into simulated splits."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy import optimize, special
+
+from aavalid.stats.simulation import Experiment, Simulation
+from aavalid.stats.summaries import Sensitivity
+
+POWER = 0.8
+_LARGEST_GAIN = 10.0
+_LARGEST_LOSS = 1.0
+
+
+def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
+    """A lift moves the metric up, or for the alternative `less` down; its size is given as a positive number."""
+    alpha, baseline, splits = experiment.alpha, experiment.test.baseline, simulation.first_batch
+    if not baseline or not math.isfinite(baseline):
+        return Sensitivity(None, None, splits.coverage(0.0, alpha))
+    direction = -1 if experiment.alternative == "less" else 1
+    sign = direction * math.copysign(1, baseline)
+    critical = -special.ndtri(alpha / 2 if experiment.alternative == "two-sided" else alpha)
+    formula = float((critical + special.ndtri(POWER)) * simulation.differences.std() / abs(baseline))
+
+    @cache
+    def surplus(lift: float) -> float:
+        """Power beyond the goal, on the probit scale, where it is nearly linear in the lift."""
+        estimates = splits.estimates(sign * lift)
+        power = np.mean(estimates.significant(alpha) & (direction * estimates.differences > 0))
+        return float(special.ndtri(np.clip(power, 1e-4, 1 - 1e-4)) - special.ndtri(POWER))
+
+    largest = _LARGEST_GAIN if sign > 0 else _LARGEST_LOSS
+    low, high = 0.0, min(1.1 * formula, largest) or largest
+    while surplus(high) < 0 and high < largest:
+        low, high = high, min(2 * high, largest)
+    if surplus(high) < 0 or surplus(low) >= 0:
+        return Sensitivity(None, formula, splits.coverage(0.0, alpha))
+    lift = float(optimize.brentq(surplus, low, high, xtol=1e-300, rtol=0.01, disp=False))
+    return Sensitivity(lift, formula, splits.coverage(sign * lift, alpha))

@@ -1,0 +1,190 @@
+"""A metric as its test sees it: sorted, capped, transformed and adjusted, ready to be simulated."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cache, cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.errors import DataError
+from aavalid.metric_data import Factor, MetricData
+from aavalid.settings import MetricSettings
+from aavalid.splits import Pairing
+from aavalid.stats.adjustment import Covariate, adjusted
+from aavalid.stats.arms import Formula
+from aavalid.stats.arrays import Floats, dot
+from aavalid.stats.assignment import Assignment, Seed
+from aavalid.stats.estimates import Test
+from aavalid.stats.means import MeanTest, NaiveTest, ProportionTest, RatioTest, TransformedTest
+from aavalid.stats.quantiles import QuantileTest
+from aavalid.stats.ranks import RankTest
+from aavalid.stats.sample import Sample, collapse, percentile
+from aavalid.stats.simulation import Experiment
+
+# Cubes of anything between these, summed over billions of IDs, stay within float64.
+_MAGNITUDES = (1e-90, 1e90)
+_FORMULAS: dict[str, Formula] = {"student": "student", "z": "z", "skew_corrected": "skew_corrected"}
+
+
+class Purpose(IntEnum):
+    """Each has its own random stream, so that a remedy is confirmed on splits that played no part in choosing it."""
+
+    VERDICT = 0
+    CAUSE = 1
+    SEARCH = 2
+    CONFIRMATION = 3
+    SAFE_RANGE = 4
+
+
+@dataclass(frozen=True)
+class Subject:
+    data: MetricData
+    settings: MetricSettings
+    observed: Sample
+    """After caps, before any transform or adjustment."""
+    covariates: tuple[Covariate, ...]
+    uncapped: Sample
+
+    @classmethod
+    def of(cls, data: MetricData, settings: MetricSettings) -> Self:
+        if len(data.values) == 0:
+            raise DataError("there are no IDs to split")
+        covariates = [data.pre_experiment[name] for name in settings.covariates]
+        optional = [data.denominators, data.event_squares if settings.test == "naive" else None]
+        columns, counts = collapse(
+            [
+                data.values,
+                *(column for column in optional if column is not None),
+                *(column.codes.astype(float) if isinstance(column, Factor) else column for column in covariates),
+            ],
+            data.counts,
+        )
+        for column in columns:
+            largest = max(column.max(), -column.min())
+            if largest and not _MAGNITUDES[0] < largest < _MAGNITUDES[1]:
+                raise DataError(f"the largest value is {largest:.3g}; rescale it to between 1e-90 and 1e90")
+        values, *others = columns
+        sample = Sample(values, counts, *(None if column is None else others.pop(0) for column in optional))
+        kinds = [isinstance(column, Factor) for column in covariates]
+        return cls(data, settings, _capped(sample, settings), tuple(map(Covariate, others, kinds)), sample)
+
+    def changed(self, **changes: Any) -> Self:
+        """The same data under other settings. Raises ValueError if they make no sense together."""
+        settings = MetricSettings(**self.settings.written() | changes)
+        if settings.covariates != self.settings.covariates:
+            return self.of(self.data, settings)
+        return replace(self, settings=settings, observed=_capped(self.uncapped, settings))
+
+    def without(self, rows: NDArray[np.intp]) -> Self:
+        kept = np.delete(np.arange(len(self.observed.counts)), rows)
+        covariates = tuple(replace(covariate, values=covariate.values[kept]) for covariate in self.covariates)
+        observed = self.observed.at(kept)
+        return replace(self, observed=observed, uncapped=observed, covariates=covariates)
+
+    @cached_property
+    def tested(self) -> Sample:
+        sample = self.observed
+        if self.settings.transform == "log1p":
+            if outside := int(sample.counts[sample.values <= -1].sum()):
+                raise DataError(
+                    f"log1p needs values above -1, but {outside:,} of the IDs' are not (the least is "
+                    f"{sample.values.min():g}); set `lower_cap: 0`, or leave out the transform"
+                )
+            sample = replace(sample, values=np.log1p(sample.values))
+        return adjusted(sample, self.covariates) if self.covariates else sample
+
+    @cached_property
+    def is_binary(self) -> bool:
+        values = self.observed.values
+        return not self.settings.is_ratio and values.max() == 1 and bool(((values == 0) | (values == 1)).all())
+
+    @cached_property
+    def untestable_reason(self) -> str | None:
+        """Why no split could give a p-value, if that is so."""
+        if self.observed.denominators is not None and dot(self.observed.denominators, self.observed.counts) == 0:
+            return "the denominator adds up to zero"
+        if not _is_constant(self.tested):
+            return None
+        if _is_constant(self.uncapped):
+            return f"every ID has the same {'ratio' if self.settings.is_ratio else 'value'}, {self.uncapped.level:g}"
+        if not _is_constant(self.observed):
+            return "the covariates predict every value exactly, so they can't predate the experiment"
+        reason = f"the cap makes every value {self.observed.level:g}"
+        if self.observed.level == 0 and self.settings.cap_among == "all":
+            share = self.uncapped.counts[self.uncapped.values != 0].sum() / self.uncapped.ids
+            reason += f", since only {100 * share:.2g}% of IDs are non-zero; set `cap_among: nonzero`"
+        return reason
+
+    @cached_property
+    def test(self) -> Test:
+        settings, sample, alternative = self.settings, self.tested, self.settings.alternative
+        formula = _FORMULAS.get(settings.test, "welch")
+        if settings.has_own_test:
+            return self._own_test()
+        if settings.quantile is not None:
+            return QuantileTest(sample, settings.quantile, alternative)
+        if settings.test == "mann_whitney":
+            return RankTest(sample, alternative)
+        if settings.is_ratio:
+            return (NaiveTest if settings.test == "naive" else RatioTest)(sample, formula, alternative)
+        if settings.transform:
+            return TransformedTest(sample, formula, alternative, cache(self._log_effect))
+        if settings.test == "z" and not self.is_binary:
+            raise DataError("test: z compares proportions, but there are values other than 0 and 1; use test: welch")
+        return (ProportionTest if self.is_binary and not self.covariates else MeanTest)(sample, formula, alternative)
+
+    def planned_size(self, pairing: Pairing) -> float:
+        """The number of IDs in all arms."""
+        return self.settings.size or self.observed.ids * pairing.all_arms / 100
+
+    def experiment(self, pairing: Pairing, size: float | None = None) -> Experiment:
+        settings = self.settings
+        per_id = (size or self.planned_size(pairing)) / self.observed.ids
+        control, treatment = (per_id * arm / pairing.all_arms for arm in (pairing.control, pairing.treatment))
+        assignment = Assignment(control, treatment, resampled=per_id > 1 + 1e-9)
+        return Experiment(self.test, assignment, settings.alpha, settings.alternative, settings.limits)
+
+    def seed(self, purpose: Purpose, *stream: int) -> Seed:
+        return self.settings.seed, purpose.value, *stream
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _log_effect(self, lift: float) -> float:
+        values = self.observed.values
+        return dot(np.log1p(lift * values / (1 + values)), self.observed.counts) / self.observed.ids
+
+    def _own_test(self) -> Test:
+        from aavalid.own_test import OwnTest  # pandas is slow to import, and nothing else here needs it.
+
+        settings, sample = self.settings, replace(self, covariates=()).tested
+        columns: dict[str, NDArray[Any]] = {settings.column or settings.numerator or "events": sample.values}
+        if sample.denominators is not None:
+            columns[settings.denominator or "events"] = sample.denominators
+        for name, covariate in zip(settings.covariates, self.covariates, strict=True):
+            source = self.data.pre_experiment[name]
+            is_factor = isinstance(source, Factor)
+            columns[name] = np.array(source.levels)[covariate.values.astype(int)] if is_factor else covariate.values
+        return OwnTest(settings.test, columns, sample.counts, settings.is_ratio, sample.level)
+
+
+def _capped(sample: Sample, settings: MetricSettings) -> Sample:
+    if not settings.is_capped:
+        return sample
+    among = sample.values != 0 if settings.cap_among == "nonzero" and sample.values.any() else slice(None)
+    lower, upper = (
+        percentile(sample.values[among], sample.counts[among], float(cap[1:]) / 100) if isinstance(cap, str) else cap
+        for cap in (settings.lower_cap, settings.cap)
+    )
+    if settings.cap_among == "nonzero":  # A percentile of the buyers must not move the IDs that bought nothing.
+        values = np.where(sample.values == 0, 0, np.clip(sample.values, lower, upper))
+        return replace(sample, values=values)
+    return replace(sample, values=np.clip(sample.values, lower, upper))
+
+
+def _is_constant(sample: Sample) -> bool:
+    """Up to rounding: 0.1 + 0.2 and 0.3 are one value."""
+    if sample.event_squares is not None and sample.event_squares.any():
+        return False
+    spread: Floats = sample.values if sample.denominators is None else sample.deviations()
+    return bool(np.ptp(spread) <= 2e-15 * max(sample.values.max(), -sample.values.min()))
