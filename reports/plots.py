@@ -72,7 +72,7 @@ def _differences(histograms: Histograms) -> Chart:
     shares = np.divide(histograms.difference_counts, sum(histograms.difference_counts))
     edges = np.linspace(low, high, len(shares) + 1)
     # Humps can lie well inside their normal curve, so leave room for its tails.
-    x = Axis(min(low, mean - 3 * sd), max(high, mean + 3 * sd))
+    x = Axis(min(low, mean - 2 * sd), max(high, mean + 2 * sd))
     curve = np.linspace(x.start, x.end, 61) if sd else np.empty(0)
     normal = np.exp(-(((curve - mean) / sd) ** 2) / 2) * (edges[1] - edges[0]) / (sd * math.sqrt(math.tau))
     y, y_ticks = share_axis(max(shares.max(), normal.max(initial=0.01)))

@@ -9,7 +9,8 @@ NIGHTS = 14
 WINDOW_DAYS = 7
 DAYS_AHEAD = 14  # so that `aavalid run` still finds data for a while after the demo is built
 CUSTOMERS = 12_000
-GIFT_CARDS_A_DAY = 13  # about 90 a week: plenty for two even arms, too few for an arm of 10%
+GIFT_CARDS_A_DAY = 220
+BULK_BUYS_A_DAY = 10  # 70 a week: plenty for two even arms, too few for an arm of 10%
 
 
 def shop_tables(last_night: date, seed: int = 0) -> dict[str, pd.DataFrame]:
@@ -58,7 +59,8 @@ def _orders(rng: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
 
     # Fixed daily counts of the rare things keep each night's story the same.
     turn = orders.sample(frac=1, random_state=rng).groupby("day").cumcount().sort_index()
-    orders["gift_card_amount"] = np.where(turn < GIFT_CARDS_A_DAY, 5 + np.ceil(rng.gamma(2, 20, count)), 0)
+    cards = np.select([turn < BULK_BUYS_A_DAY, turn < GIFT_CARDS_A_DAY], [rng.integers(10, 60, count), 1])
+    orders["gift_card_amount"] = cards * rng.choice([15, 20, 25], count)
     orders["charged_back"] = turn == GIFT_CARDS_A_DAY
     return orders
 

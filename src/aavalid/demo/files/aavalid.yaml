@@ -58,7 +58,7 @@ metrics:
     splits: [50/50, 90/10]
     owner: payments
     tags: [money]
-    description: What each customer spent on gift cards, which few buy.
+    description: What each customer spent on gift cards. A few buy dozens at once.
   chargebacks:
     source: customers
     column: charged_back
