@@ -115,7 +115,7 @@ def _why_unchecked(check: Check) -> tuple[int, str, str]:
 
 def _columns(checks: list[Check]) -> list[str]:
     """The commonest splits get a column each; any others share the last."""
-    counts = Counter(_split_of(check) for check in checks if not check.segment)
+    counts = Counter(split for split, _ in {(_split_of(check), check.catalog_metric) for check in checks})
     common = sorted(counts, key=lambda split: (-counts[split], split))
     return common if len(common) <= _SPLIT_COLUMNS else [*common[: _SPLIT_COLUMNS - 1], "Other splits"]
 

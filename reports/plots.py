@@ -21,13 +21,13 @@ def three_plots(result: Result, beside: Result | None = None) -> list[Chart]:
     if not (histograms := result.histograms):
         return []
     return [
-        p_value_histogram(histograms, result.alpha, beside.histograms if beside else None),
+        p_value_histogram(histograms, beside.histograms if beside else None),
         _ecdf(histograms),
         _differences(histograms),
     ]
 
 
-def p_value_histogram(histograms: Histograms, alpha: float, beside: Histograms | None = None) -> Chart:
+def p_value_histogram(histograms: Histograms, beside: Histograms | None = None) -> Chart:
     shares, even = _p_value_shares(histograms), 1 / _BARS
     y, y_ticks = share_axis(max(1.5 * even, shares.max(), _p_value_shares(beside or histograms).max()))
     plane, edges, tallest = Plane(_P_AXIS, y), np.linspace(0, 1, _BARS + 1), int(shares.argmax())
@@ -38,7 +38,6 @@ def p_value_histogram(histograms: Histograms, alpha: float, beside: Histograms |
         _P_TICKS,
         y_ticks,
         {
-            "significant": plane.box(xs=(0, alpha)),
             "bars": plane.bars(edges, shares),
             "ideal": plane.line([0, 1], [even, even]),
         },
@@ -84,5 +83,5 @@ def _differences(histograms: Histograms) -> Chart:
         f"Its mean is {number(mean)} and its standard deviation {number(sd)}.",
         x.ticks(ticks, formats.compact),
         y_ticks,
-        {"bars": plane.bars(edges, shares), "ideal": plane.line(curve, normal)},
+        {"bars fine": plane.bars(edges, shares), "ideal": plane.line(curve, normal)},
     )
