@@ -40,7 +40,7 @@ class News:
 
 
 def find_news(catalog: Catalog, snapshot: Snapshot, told: Mapping[Trouble, Announcement]) -> list[News]:
-    news = []
+    news: list[News] = []
     for series in snapshot.series:
         news += _episode_news(catalog, series, snapshot.as_of, told)
     failing = {_trouble(series.latest, "failing") for series in snapshot.series if series.latest.change is None}

@@ -20,6 +20,7 @@ if sys.platform != "win32":
     import resource
 
 _SPARE_BYTES = 4_000_000
+_DRAFT = ("new", "new.wal")
 # DuckDB's lock belongs to the process, and the first thread to close the file would drop it for all.
 _THREAD_LOCK = threading.Lock()
 _CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
@@ -71,19 +72,18 @@ class HistoryFile:
     @contextmanager
     def replacing(self, db: DuckDBPyConnection, name: str) -> Iterator[None]:
         """Attaches a new file under `name`, and puts it in the history's place once it is whole."""
-        draft, log = self.beside("new"), self.beside("new.wal")
+        draft = self.beside("new")
         try:
-            _remove(draft, log)
             db.execute(f"ATTACH {quoted(draft)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")  # for DuckDB 1.x
             if self.exists:
                 draft.chmod(self.path.stat().st_mode)
             yield
             db.execute(f"CHECKPOINT {name}")
             db.execute(f"USE memory; DETACH {name}; DETACH DATABASE IF EXISTS history")
-            _remove(self.beside("wal"))  # It would be replayed into the new file.
+            self._remove("wal")  # It would be replayed into the new file.
             draft.replace(self.path)
         finally:
-            _remove(draft, log)
+            self._remove(*_DRAFT)
 
     @contextmanager
     def explaining(self, verb: str) -> Iterator[None]:
@@ -140,6 +140,11 @@ class HistoryFile:
             locks.enter_context(FileLock(self.beside("lock"), blocking=False))
         except Timeout:
             raise self._held("another run is writing to it") from None
+        self._remove(*_DRAFT)  # Left by a run that was killed.
+
+    def _remove(self, *suffixes: str) -> None:
+        for suffix in suffixes:
+            self.beside(suffix).unlink(missing_ok=True)
 
     def _attach(self, db: DuckDBPyConnection, *, read_only: bool) -> int:
         elsewhere = "It was left as it is. Point the catalog's `history` at another file."
@@ -180,8 +185,3 @@ def _require_room(path: Path, expected_bytes: int) -> None:
 
 def _first_line(fault: Exception) -> str:
     return str(fault).partition("\n")[0].rstrip(".")
-
-
-def _remove(*paths: Path) -> None:
-    for path in paths:
-        path.unlink(missing_ok=True)

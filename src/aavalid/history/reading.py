@@ -28,12 +28,12 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
     pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
     written_after = {tuple(key): day for *key, day in pins}
 
-    def acknowledgement(row: Row) -> Row:
+    def acknowledged_until(row: Row) -> date | None:
         note = ledger.catalog.metrics[row["metric"]].acknowledged
         if note is None or row["broken_since"] is None:
-            return {}
+            return None
         covers = row["broken_since"] <= written_after.get((row["metric"], note.reason, note.until), date.max)
-        return {"acknowledged_until": note.until} if covers else {}
+        return note.until if covers else None
 
     def completed(row: Row) -> Result:
         result, baseline = stored[row["result_id"]], baselines.get(row["result_id"])
@@ -45,7 +45,7 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
             broken_since=row["broken_since"],
             suspect=row["suspect"],
             moved=what_moved(stored[baseline], result) if baseline else None,
-            **acknowledgement(row),
+            acknowledged_until=acknowledged_until(row),
         )
 
     return {row["result_id"]: completed(row) for row in rows}
