@@ -1,17 +1,41 @@
 """The `aavalid` command."""
 
-import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from aavalid.cli.check import check
+from aavalid.cli.explain import explain
+from aavalid.cli.pipeline import backfill, demo, prune, report, run, serve
+from aavalid.cli.setup import init, lint, schema
 from aavalid.errors import AavalidError
 
 COULD_NOT_RUN = 2
 
+
+class _Commands(TyperGroup):
+    """Python and typer end a crash with exit code 1, which here means a finding."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (typer.Exit, typer.TyperException):
+            raise
+        except AavalidError as error:
+            from aavalid.cli.output import note
+
+            note(f"Error: {error}")
+        except (Exception, SystemExit):
+            traceback.print_exc()
+        raise typer.Exit(COULD_NOT_RUN)
+
+
 # Plain help starts faster than rich's, and never reads brackets as markup.
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+for command in (demo, check, init, lint, run, backfill, report, explain, serve, prune, schema):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -35,14 +59,4 @@ def _aavalid(
 
 
 def main() -> None:
-    try:
-        app(prog_name="aavalid")
-    except AavalidError as error:
-        from aavalid.cli.output import note
-
-        note(f"Error: {error}")
-        sys.exit(COULD_NOT_RUN)
-    except Exception:
-        # Python's own exit code for a crash is 1, which here means a finding.
-        traceback.print_exc()
-        sys.exit(COULD_NOT_RUN)
+    app(prog_name="aavalid")

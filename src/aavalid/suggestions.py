@@ -1,9 +1,12 @@
-"""What a mistyped name probably stands for."""
+"""What a name probably stands for."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 _MOST_LISTED = 40
+_UNIT_ID = re.compile(r"(user|customer|visitor|account|member|player|client|device)[\W_]?(id|key)$", re.IGNORECASE)
+_ANY_ID = re.compile(r"(?i:(^|[\W_])(uu?)?id)$|[a-z]I[Dd]$")
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
@@ -20,3 +23,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if not names:
         return "there are none"
     return f"use one of {', '.join(names[:_MOST_LISTED])}{', ...' if len(names) > _MOST_LISTED else ''}"
+
+
+def likely_ids(columns: Iterable[str]) -> list[str]:
+    """The columns that are named like IDs, those that experiments usually randomise on first."""
+    ids = [name for name in columns if _UNIT_ID.search(name) or _ANY_ID.search(name)]
+    return sorted(ids, key=lambda name: not _UNIT_ID.search(name))

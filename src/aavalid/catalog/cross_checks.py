@@ -60,7 +60,7 @@ def path_faults(catalog: Catalog, database: Path | None, inputs: list[Path]) -> 
     if held := [path for path in [*kept, catalog.history] if path.is_relative_to(catalog.report_dir)]:
         yield Fault(
             ("report_dir",),
-            f"holds {held[0].name}, but each run replaces this folder; name one of its own, such as site",
+            f"holds {held[0].name}, but each run writes over this folder, and readers see all of it; name one of its own, such as site",
         )
     elif catalog.report_dir.is_file():
         yield Fault(("report_dir",), "is a file; name a folder, such as site")

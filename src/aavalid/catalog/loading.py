@@ -1,7 +1,7 @@
 """Reads a catalog and the files that it names, and reports every fault at once."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,26 +9,32 @@ from typing import Any
 from pydantic import SecretStr
 
 from aavalid.catalog.cross_checks import metric_faults, name_faults, path_faults, source_faults
+from aavalid.catalog.database_file import database_file
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
 from aavalid.catalog.model import Catalog, Defaults, Metric, Source
 from aavalid.catalog.own_tests import find_own_tests_in
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
-from aavalid.catalog.warehouse_url import database_file, parse_url
 from aavalid.catalog.yaml_file import YamlFile
-from aavalid.errors import SettingsError
+from aavalid.errors import DataError, SettingsError
 from aavalid.suggestions import closest, suggestion
 from aavalid.warehouse.sql_text import normalised
+from aavalid.warehouse.urls import parse_url
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
 TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", *SECTIONS))
 
 
-def load_catalog(path: Path) -> Catalog:
+def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | None = None) -> Catalog:
+    """`also_check` is given the sound part of the catalog, and its faults are listed with the rest."""
     path = Path(path).expanduser().absolute()
     if not path.is_file():
         raise SettingsError(f"there is no catalog at {path}; name one with --catalog, or start one with `aavalid init`")
     loader = _Loader()
     catalog = loader.load(path.parent.resolve() / path.name)
+    if catalog:
+        find_own_tests_in(catalog.path.parent, catalog.metrics.values())
+        if also_check:
+            loader.check_further(catalog, also_check)
     faults = [
         f"{_shown(file.path)}:{line}: {fault}"
         for file in loader.files.values()
@@ -37,7 +43,6 @@ def load_catalog(path: Path) -> Catalog:
     if catalog is None or faults:
         count = "a fault" if len(faults) == 1 else f"{len(faults)} faults"
         raise SettingsError("\n  ".join([f"the catalog has {count}:", *faults]))
-    find_own_tests_in(catalog.path.parent, catalog.metrics.values())
     return catalog
 
 
@@ -58,6 +63,16 @@ class _Loader:
             return None
         self._check_metrics(root)
         return self._catalog(root)
+
+    def check_further(self, catalog: Catalog, check: Callable[[Catalog], Iterable[Fault]]) -> None:
+        faulty = {fault.key[:2] for file in self.files.values() for _, fault in file.faults}
+        if ("warehouse",) not in faulty:
+            sound = {
+                section: {name: entry for name, entry in entries.items() if (section, name) not in faulty}
+                for section, entries in (("sources", self.sources), ("metrics", self.metrics))
+            }
+            for fault in check(catalog.model_copy(update=sound)):
+                self.homes.get(fault.key[:2], self.files[catalog.path.resolve()]).refuse(fault.key, fault.problem)
 
     def _read(self, path: Path, defaults: dict[str, Any], own_keys: tuple[str, ...] = ()) -> YamlFile:
         file = self.files[path.resolve()] = YamlFile(path)
@@ -173,9 +188,9 @@ class _Loader:
         try:
             if database := database_file(parsed := parse_url(url), folder):
                 url = parsed.set(database=str(database)).render_as_string(hide_password=False)
-        except SettingsError as error:
+        except DataError as error:
             if not VARIABLE.search(url):
-                root.refuse(("warehouse",), str(error))
+                root.refuse(("warehouse",), f"{error}; a file is duckdb:///FILE or sqlite:///FILE")
         paths = {name: (folder / getattr(catalog, name).expanduser()).resolve() for name in ("history", "report_dir")}
         catalog = catalog.model_copy(
             update=paths | {"warehouse": SecretStr(url), "sources": self.sources, "metrics": self.metrics}

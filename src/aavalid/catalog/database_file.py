@@ -2,19 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
-
-from aavalid.errors import SettingsError
-
-
-def parse_url(text: str) -> URL:
-    try:
-        return make_url(text.strip())
-    except (ArgumentError, ValueError):
-        raise SettingsError(
-            "not a SQLAlchemy URL; write one such as duckdb:///warehouse.duckdb or postgresql://user@host/database"
-        ) from None
+from sqlalchemy import URL
 
 
 def database_file(url: URL, folder: Path) -> Path | None:

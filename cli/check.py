@@ -1,0 +1,91 @@
+"""`aavalid check`: the metrics in one file, with no catalog, history or Prefect."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from aavalid.cli.options import JsonOption
+from aavalid.cli.settings_options import given_keys, with_settings_options
+from aavalid.errors import SettingsError
+
+if TYPE_CHECKING:
+    from aavalid.results import Result
+
+
+def _option(name: str, metavar: str, description: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=description, **more)
+
+
+def _parse_delimiter(text: str | None) -> str | None:
+    text = "\t" if text in ("tab", r"\t") else text
+    if text is not None and not re.fullmatch(r"[\t !#-~]", text):
+        raise typer.BadParameter("give one character, or the word tab")
+    return text
+
+
+@with_settings_options
+def check(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines (any gzipped), Parquet, xlsx, or - for stdin.")
+    ],
+    id_column: Annotated[str | None, _option("--id", "COLUMN", "The column that experiments randomise on.")] = None,
+    metrics: Annotated[
+        list[str] | None,
+        _option("--metric", "COLUMN", "A column to check; by default, every numeric or boolean one. Repeatable."),
+    ] = None,
+    pre_experiment: Annotated[
+        list[str] | None, _option("--pre-experiment", "COLUMN", "A column that remedies may adjust for. Repeatable.")
+    ] = None,
+    as_json: JsonOption = False,
+    report: Annotated[Path | None, _option("--report", "FILE.html", "Also write a self-contained page.")] = None,
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "The workbook's sheet.")] = None,
+    encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1251.")] = None,
+    delimiter: Annotated[
+        str | None, _option("--delimiter", "CHARACTER", "What separates fields.", callback=_parse_delimiter)
+    ] = None,
+    decimal: Annotated[Literal[".", ","] | None, _option("--decimal", ".|,", "The decimal mark.")] = None,
+    header_row: Annotated[int | None, _option("--header-row", "ROW", "The row of column names.", min=1)] = None,
+    drop_rows: Annotated[list[int] | None, _option("--drop-row", "ROW", "A row to leave out. Repeatable.")] = None,
+    totals: Annotated[
+        Literal["drop", "keep"] | None, _option("--totals", "drop|keep", "What to do with rows that look like totals.")
+    ] = None,
+    **keys: Any,
+) -> None:
+    """Check the metrics in a file, with no catalog or history."""
+    from aavalid.cli import output
+    from aavalid.cli.file_check import FileCheck
+    from aavalid.files.cells import ReadOptions
+    from aavalid.outcome import Outcome
+
+    if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
+        raise SettingsError(f"--report {report} should end in .html, in a folder that exists")
+    options = ReadOptions(
+        sheet=sheet,
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=decimal,
+        header_row=header_row,
+        drop_rows=frozenset(drop_rows or ()),
+        totals=totals,
+    )
+    plan = FileCheck.read(file, options, id_column, metrics or [], pre_experiment or [], given_keys(keys))
+    for text in plan.notes:
+        output.note(text)
+    with output.progress("Simulating", len(plan.metrics)) as advance:
+        results = plan.run(advance)
+    output.show(results, as_json)
+    if report:
+        _write_report(results, file, report)
+        output.note(f"Report: {report}")
+    raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_broken]).exit_code)
+
+
+def _write_report(results: "list[Result]", file: Path, report: Path) -> None:
+    from aavalid.reports.single import render_single
+
+    try:
+        report.write_text(render_single(results, "standard input" if file.name == "-" else file.name), encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"can't write {report}: {error.strerror}") from None

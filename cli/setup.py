@@ -1,0 +1,64 @@
+"""The commands that start a catalog and keep it sound."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption
+
+
+def init(
+    warehouse: Annotated[
+        str, typer.Option(metavar="URL", envvar="WAREHOUSE_URL", help="Such as duckdb:///shop.duckdb.")
+    ],
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the files are written.")] = Path(),
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", metavar="NAME", help="A table to propose metrics from. Repeatable.")
+    ] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", metavar="COLUMN", help="The column that experiments randomise on.")
+    ] = None,
+) -> None:
+    """Write a catalog, its SQL and prefect.yaml from a warehouse's tables. Overwrites nothing."""
+    from aavalid.catalog.proposal import propose_all
+    from aavalid.catalog.scaffold import CATALOG_NAME, URL_VARIABLE, refuse_existing, write_project, written_url
+    from aavalid.cli.output import note, printable, write
+    from aavalid.warehouse.urls import parse_url
+
+    refuse_existing([folder / CATALOG_NAME])
+    url = parse_url(warehouse)
+    proposals, passed_over = propose_all(url, tables or [], id_column, datetime.now(UTC).date())
+    for reason in passed_over:
+        note(f"Left out: {reason}")
+    written = written_url(url, folder)
+    files = write_project(folder, written, proposals)
+    lines = [f"{'Wrote' if is_new else 'Kept your'} {path}" for path, is_new in files.items()]
+    lines += [f"{one.table}: {len(one.metrics)} proposed, with {one.id} as the randomised unit." for one in proposals]
+    lines += ["", "Read the catalog, then:"]
+    if URL_VARIABLE in written:
+        lines += [f"  export {URL_VARIABLE}=...  # the URL may hold a secret, so it is in no file"]
+    option = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
+    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}", ""])))
+
+
+def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None) -> None:
+    """Check the catalog, the connection, the SQL and the columns, without simulating."""
+    from aavalid.catalog.linting import lint_faults
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.cli.output import write
+    from aavalid.data.columns import counted
+
+    day = as_of or datetime.now(UTC).date()
+    catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))
+    write(f"No faults in {counted(len(catalog.sources), 'source')} and {counted(len(catalog.metrics), 'metric')}.\n")
+
+
+def schema() -> None:
+    """Print the catalog's JSON Schema, for editors."""
+    from aavalid.catalog.schema import catalog_schema
+    from aavalid.cli.output import write
+
+    write(catalog_schema())

@@ -1,0 +1,33 @@
+"""Tries a catalog against its warehouse without reading a row."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from apprise import Apprise
+
+from aavalid.catalog.faults import Fault
+from aavalid.catalog.model import Catalog
+from aavalid.errors import DataError
+from aavalid.own_test import _load as load_test
+from aavalid.warehouse.extract import check_columns
+
+
+def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
+    for source_name, source in catalog.sources.items():
+        names = [name for name, metric in catalog.metrics.items() if metric.source == source_name]
+        # Someone is waiting for the answer, so a warehouse that is down is not tried again.
+        at_once = catalog.model_copy(update={"sources": {source_name: source.model_copy(update={"retries": 0})}})
+        try:
+            for name, problem in check_columns(at_once, source_name, names, as_of).items():
+                yield Fault(("metrics", name), problem)
+        except DataError as error:
+            yield Fault(("sources", source_name), str(error))
+    for name, metric in catalog.metrics.items():
+        if metric.has_own_test:
+            try:
+                load_test(metric.test)
+            except DataError as error:
+                yield Fault(("metrics", name, "test"), str(error))
+    for position, url in enumerate(catalog.alerts.urls):
+        if not Apprise().add(url.get_secret_value()):
+            yield Fault(("alerts", "urls", position), "Apprise can't use this URL; check its scheme and its tokens")
