@@ -26,8 +26,8 @@ class Message:
 @dataclass(frozen=True)
 class _Entry:
     owner: str
-    heading: str
-    details: str
+    brief: str
+    detailed: str
 
 
 def compose(catalog: Catalog, as_of: date, news: Sequence[News], length: int) -> Message:
@@ -41,7 +41,7 @@ def compose(catalog: Catalog, as_of: date, news: Sequence[News], length: int) ->
     def body(detailed: int, named: int) -> str:
         by_owner = defaultdict(list)
         for place, entry in enumerate(entries[:named]):
-            by_owner[entry.owner].append(entry.heading + (entry.details if place < detailed else ""))
+            by_owner[entry.owner].append(entry.detailed if place < detailed else entry.brief)
         groups = ["\n".join([owner, *lines]) for owner, lines in by_owner.items()]
         more = f"And {len(entries) - named:,} more. " if named < len(entries) else ""
         return "\n\n".join([*groups, f"{more}Report: {_link(catalog, 'index.html')}"])
@@ -68,10 +68,11 @@ def _name(item: News) -> str:
 def _entry(catalog: Catalog, item: News) -> _Entry:
     owner = catalog.metrics[item.trouble.metric].owner
     since = f" since {item.result.broken_since}" if item.result.broken_since else ""
+    heading = f"• {_state(item).capitalize()}{since}"
     return _Entry(
         owner=f"Owner: {inert(owner, _NAME_LENGTH)}" if owner else "No owner",
-        heading=f"• {_state(item).capitalize()}{since}: {inert(_name(item), _NAME_LENGTH)}",
-        details=f". {inert(sentence(item.result), 700)}\n{_link(catalog, page_path(item.trouble.metric))}",
+        brief=f"{heading}: {inert(_name(item), _NAME_LENGTH)}",
+        detailed=f"{heading}. {inert(sentence(item.result), 700)}\n{_link(catalog, page_path(item.trouble.metric))}",
     )
 
 
