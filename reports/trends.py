@@ -110,8 +110,8 @@ def size_curve(safe_range: SafeRange, result: Result) -> Chart | None:
     if not curve:
         return None
     sizes = np.log10([point.size for point in safe_range.curve])
-    thumb = math.log10(max(safe_range.rule_of_thumb_size, 1))
-    # The rule of thumb can be far off the curve; then the text beside the chart gives it.
+    # The rule of thumb may not apply, or lie far off the curve; then only the text beside the chart speaks of it.
+    thumb = math.log10(safe_range.rule_of_thumb_size) if safe_range.rule_of_thumb_size else math.inf
     thumb_is_near = sizes[0] - 1 < thumb < sizes[-1] + 1
     reach = [*sizes, thumb] if thumb_is_near else sizes
     x = Axis(min(reach) - 0.12, max(reach) + 0.12)

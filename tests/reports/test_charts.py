@@ -15,7 +15,7 @@ from aavalid.results import SafeRange, SizePoint
 def bars(chart):
     """Each bar's left and right as shares of the width, and its height in the axis's percent."""
     top_of_axis = float(chart.y_ticks[-1].text.removesuffix("%"))
-    found = re.findall(r"M(\d+) \d+V(\d+)H(\d+)", chart.shapes["bars"])
+    found = re.findall(r"M(\d+) \d+V(\d+)H(\d+)", next(iter(chart.shapes.values())))
     return [(int(left) / SPAN, int(right) / SPAN, (1 - int(top) / SPAN) * top_of_axis) for left, top, right in found]
 
 
