@@ -98,8 +98,8 @@ def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -
     assert result.evidence is not None
     distinct = simulation and len(np.unique(simulation.p_values.round(2)))
     cause, evidence = find_cause(subject, pairing, replace(result.evidence, distinct_p_values=distinct))
-    # A segment's size is not a setting of its own, so it can't be a remedy.
-    sizes = None if result.segment else result.safe_range
+    # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
+    sizes = None if result.segment or cause == "outliers" else result.safe_range
     lift = result.sensitivity.detectable_lift if result.sensitivity else None
     return replace(
         result, cause=cause, evidence=evidence, remedies=find_remedies(subject, pairing, evidence, sizes, lift)
@@ -112,7 +112,7 @@ def _judged(blank: Result, simulation: Simulation, subject: Subject) -> Result:
     if found.verdict == "untestable":
         why = "an arm has under two IDs, or neither arm varies"
         if subject.settings.quantile is not None:
-            why = "the values around the quantile are tied, or an arm has too few IDs beyond it"
+            why = "too few IDs lie beyond the quantile, or the values there are tied"
         elif subject.settings.has_own_test:
             why = "the test returned NaN, or an arm has under two IDs"
         elif subject.settings.is_ratio:

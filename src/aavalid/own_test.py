@@ -24,6 +24,10 @@ class Reported:
     differences: Floats
     reported_p_values: Floats
 
+    @property
+    def is_loss(self) -> NDArray[np.bool_]:
+        return self.differences < 0
+
     def p_values(self) -> Floats:
         return self.reported_p_values
 
@@ -85,7 +89,10 @@ class OwnSplits:
         for _ in range(min(self.splits, _SPLITS_WITH_LIFT) if lift else self.splits):
             control, treatment = (np.repeat(positions, arm[:, 0]) for arm in self.assignment.draw_counts(ones, 1, rng))
             outcomes.append(self.test.compare(rows.take(control), lifted.take(treatment)))
-        return Reported(*np.array(outcomes).T)
+        differences, p_values = np.array(outcomes).T
+        if not lift and np.isnan(p_values).all() and not np.isnan(differences).any():
+            raise DataError(f"the test {self.test.name} returned NaN on every split")
+        return Reported(differences, p_values)
 
     def coverage(self, lift: float, alpha: float) -> None:
         return None

@@ -88,8 +88,8 @@ class SafeRange:
     valid_from: int | None
     """The smallest size on the curve from which every larger one is valid."""
     most_uneven_split: str | None
-    rule_of_thumb_size: int
-    """The size that gives the smaller arm 355 x skewness² IDs."""
+    rule_of_thumb_size: int | None
+    """The size that gives the smaller arm 355 x skewness² IDs, for a test of means."""
 
 
 @dataclass(frozen=True)

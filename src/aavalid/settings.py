@@ -11,7 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from aavalid.splits import parse_split
 from aavalid.stats.limits import Alternative, Limits
 
-TESTS = ("welch", "student", "z", "mann_whitney", "skew_corrected", "delta", "naive")
+TESTS = ("welch", "student", "z", "mann_whitney", "skew_corrected", "delta", "naive", "mood", "price_bonett")
+QUANTILE_TESTS = ("mood", "price_bonett")
 MAX_SIMULATIONS = 1_000_000
 MAX_SIZE = 10_000_000_000
 MAX_SEGMENT_LEVELS = 50
@@ -102,6 +103,11 @@ class MetricSettings(BaseModel):
         return self.test not in TESTS
 
     @property
+    def compares_means(self) -> bool:
+        """Ratios of means included."""
+        return self.quantile is None and self.test != "mann_whitney"
+
+    @property
     def reads_events(self) -> bool:
         return self.aggregate is not None or self.per == "event"
 
@@ -152,7 +158,11 @@ class MetricSettings(BaseModel):
         )
         yield test == "mann_whitney" and self.transform is not None, "a transform leaves ranks as they were"
         yield test == "mann_whitney" and bool(self.covariates), "covariates adjust means and ratios, not ranks"
-        yield is_quantile and test != "welch", f"a quantile has its own test, so leave out test: {test}"
+        yield (
+            is_quantile and test not in ("welch", *QUANTILE_TESTS),
+            f"test: {test} doesn't compare quantiles; leave it out, or use {' or '.join(QUANTILE_TESTS)}",
+        )
+        yield test in QUANTILE_TESTS and not is_quantile, f"test: {test} needs a quantile, such as 0.5"
         yield is_quantile and self.is_ratio, "a quantile needs one value per ID; aggregate events per ID first"
         yield is_quantile and bool(self.covariates), "covariates adjust means and ratios, not quantiles"
         yield is_quantile and bool(caps), "a cap either leaves a quantile as it was or makes it constant"

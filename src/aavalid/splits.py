@@ -48,7 +48,7 @@ def parse_split(written: object) -> str:
 
 def pairings(split: str) -> list[Pairing]:
     """Each treatment against control."""
-    control, *treatments = shares = [float(share) for share in split.split("/")]
+    control, *treatments = shares = [float(share.rstrip("%")) for share in split.split("/")]
     return [
         Pairing(split, control, treatment, sum(shares), letter)
         for letter, treatment in zip(ascii_uppercase[1:], treatments, strict=False)
@@ -56,4 +56,5 @@ def pairings(split: str) -> list[Pairing]:
 
 
 def _label(shares: list[float]) -> str:
-    return "/".join(f"{share:.8f}".rstrip("0").rstrip(".") for share in shares)
+    unit = "%" if math.isclose(sum(shares), 1) else ""  # Without it, these would be read back as fractions.
+    return "/".join(f"{share:.8f}".rstrip("0").rstrip(".") + unit for share in shares)

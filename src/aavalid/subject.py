@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from aavalid.caps import capped
 from aavalid.errors import DataError
 from aavalid.metric_data import Factor, MetricData
 from aavalid.settings import MetricSettings
@@ -18,9 +19,9 @@ from aavalid.stats.arrays import Floats, dot
 from aavalid.stats.assignment import Assignment, Seed
 from aavalid.stats.estimates import Test
 from aavalid.stats.means import MeanTest, NaiveTest, ProportionTest, RatioTest, TransformedTest
-from aavalid.stats.quantiles import QuantileTest
+from aavalid.stats.quantiles import MoodTest, PriceBonettTest
 from aavalid.stats.ranks import RankTest
-from aavalid.stats.sample import Sample, collapse, percentile
+from aavalid.stats.sample import Sample, collapse
 from aavalid.stats.simulation import Experiment
 
 # Cubes of anything between these, summed over billions of IDs, stay within float64.
@@ -68,20 +69,25 @@ class Subject:
         values, *others = columns
         sample = Sample(values, counts, *(None if column is None else others.pop(0) for column in optional))
         kinds = [isinstance(column, Factor) for column in covariates]
-        return cls(data, settings, _capped(sample, settings), tuple(map(Covariate, others, kinds)), sample)
+        return cls(data, settings, capped(sample, settings), tuple(map(Covariate, others, kinds)), sample)
 
     def changed(self, **changes: Any) -> Self:
         """The same data under other settings. Raises ValueError if they make no sense together."""
         settings = MetricSettings(**self.settings.written() | changes)
         if settings.covariates != self.settings.covariates:
             return self.of(self.data, settings)
-        return replace(self, settings=settings, observed=_capped(self.uncapped, settings))
+        return replace(self, settings=settings, observed=capped(self.uncapped, settings))
 
     def without(self, rows: NDArray[np.intp]) -> Self:
         kept = np.delete(np.arange(len(self.observed.counts)), rows)
         covariates = tuple(replace(covariate, values=covariate.values[kept]) for covariate in self.covariates)
         observed = self.observed.at(kept)
         return replace(self, observed=observed, uncapped=observed, covariates=covariates)
+
+    def copied(self, times: int) -> Self:
+        """Every ID that many times over."""
+        observed = replace(self.observed, counts=self.observed.counts * times)
+        return replace(self, observed=observed, uncapped=observed)
 
     @cached_property
     def tested(self) -> Sample:
@@ -124,7 +130,9 @@ class Subject:
         if settings.has_own_test:
             return self._own_test()
         if settings.quantile is not None:
-            return QuantileTest(sample, settings.quantile, alternative)
+            return (PriceBonettTest if settings.test == "price_bonett" else MoodTest)(
+                sample, settings.quantile, alternative
+            )
         if settings.test == "mann_whitney":
             return RankTest(sample, alternative)
         if settings.is_ratio:
@@ -166,20 +174,6 @@ class Subject:
             is_factor = isinstance(source, Factor)
             columns[name] = np.array(source.levels)[covariate.values.astype(int)] if is_factor else covariate.values
         return OwnTest(settings.test, columns, sample.counts, settings.is_ratio, sample.level)
-
-
-def _capped(sample: Sample, settings: MetricSettings) -> Sample:
-    if not settings.is_capped:
-        return sample
-    among = sample.values != 0 if settings.cap_among == "nonzero" and sample.values.any() else slice(None)
-    lower, upper = (
-        percentile(sample.values[among], sample.counts[among], float(cap[1:]) / 100) if isinstance(cap, str) else cap
-        for cap in (settings.lower_cap, settings.cap)
-    )
-    if settings.cap_among == "nonzero":  # A percentile of the buyers must not move the IDs that bought nothing.
-        values = np.where(sample.values == 0, 0, np.clip(sample.values, lower, upper))
-        return replace(sample, values=values)
-    return replace(sample, values=np.clip(sample.values, lower, upper))
 
 
 def _is_constant(sample: Sample) -> bool:

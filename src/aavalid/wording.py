@@ -46,11 +46,12 @@ def advice(result: Result) -> str:
     if not result.remedies:
         if is_rare:
             return "Don't use this metric: the event is too rare, and no remedy comes out valid."
-        if result.cause == "constant":
+        if result.cause == "constant" and not {"cap", "lower_cap"} & result.settings.keys():
             return "Check the query and the load."
         return "None of the remedies that were tried comes out valid."
     text = ", or ".join(_offer(remedy) for remedy in result.remedies[:_ADVISED_REMEDIES])
-    return f"{text[0].upper()}{text[1:]}{', or drop the metric' if is_rare else ''}."
+    needs_more_ids = is_rare and "size" in result.remedies[0].settings
+    return f"{text[0].upper()}{text[1:]}{', or drop the metric' if needs_more_ids else ''}."
 
 
 def remedy_cost(remedy: Remedy) -> str:
@@ -95,7 +96,8 @@ def safe_range_text(result: Result) -> str:
         is_extrapolated = any(point.extrapolated for point in safe.curve if point.size == safe.valid_from)
         note = ", by an optimistic extrapolation" if is_extrapolated else ""
         text = f"At {result.split} it stays valid from {safe.valid_from:,} IDs{note}."
-    text += f" The rule of 355 \N{MULTIPLICATION SIGN} skewness² per arm asks for {safe.rule_of_thumb_size:,}."
+    if safe.rule_of_thumb_size:
+        text += f" The rule of 355 \N{MULTIPLICATION SIGN} skewness² per arm asks for {safe.rule_of_thumb_size:,}."
     if safe.most_uneven_split is None:
         return f"{text} At this size even 50/50 is not valid."
     return f"{text} At this size the most uneven valid split is {safe.most_uneven_split}."
@@ -116,6 +118,8 @@ def percent(share: float | None) -> str:
     if share is None:
         return "\N{EN DASH}"
     size = abs(share)
+    if 0 < size < 1e-5:
+        return "under 0.001%"
     if 0.995 <= size < 1:
         return f"{min(size, 0.999):.1%}" if share > 0 else f"{share:.1%}"
     return f"{100 * share:.2g}%" if size < 0.00995 else f"{share:.1%}" if size < 0.0995 else f"{share:,.0%}"
@@ -157,6 +161,8 @@ def _cause(result: Result, evidence: Evidence) -> str:
         top = f"; one ID holds {percent(shares[0])} of the variance" if shares[0] >= 0.1 else ""
         return f"It is too skewed for this size and split (skewness {number(evidence.skewness)}){top}."
     if result.cause == "rare_event":
+        if "quantile" in result.settings:
+            return "Too few IDs lie beyond the quantile."
         if evidence.zero_share < 0.5:
             return "Nearly every ID has the same value."
         count = evidence.nonzero_ids
@@ -169,6 +175,8 @@ def _cause(result: Result, evidence: Evidence) -> str:
             "An ID's events are not independent: the true variance is "
             f"{number(evidence.design_effect or 0)} times what the test assumes."
         )
+    if result.settings.get("test") == "price_bonett":
+        return "This test reads its error from the gaps between values near the quantile, and here they are uneven."
     return "Outliers, skew and rare events don't explain it." if result.cause == "unknown" else ""
 
 

@@ -31,7 +31,7 @@ def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence) -> tuple[
     evidence = replace(evidence, explained_variance=explained_variance(subject))
     if _is_rare_event(subject, pairing):
         return "rare_event", evidence
-    if settings.quantile is not None or settings.test == "mann_whitney":
+    if not settings.compares_means:
         return "unknown", evidence  # The size of the extreme values plays no part in these.
     if settings.has_own_test and _is_sound(subject.changed(test="welch"), pairing):
         return "unknown", evidence  # The data is fine, so the fault is in the test.
@@ -72,6 +72,8 @@ def _is_rare_event(subject: Subject, pairing: Pairing) -> bool:
     usual = 0 if subject.settings.is_ratio else sample.values[sample.counts.argmax()]
     events = int(sample.counts[sample.values != usual].sum())
     assignment = subject.experiment(pairing).assignment
+    if (quantile := subject.settings.quantile) is not None:
+        events = min(events, round(sample.ids * min(quantile, 1 - quantile)))
     if events > _RARE_SHARE * sample.ids or events * min(assignment.control, assignment.treatment) > _PLENTY_OF_EVENTS:
         return False
     if subject.is_binary and not subject.settings.has_own_test:

@@ -29,6 +29,8 @@ Ladder = list[Move]
 def sound_test(subject: Subject) -> Move | None:
     """The standard test, in place of one that assumes more. Student's is never proposed: treatments change variance."""
     settings = subject.settings
+    if settings.test == "price_bonett":
+        return Move("use Mood's test", {"test": "mood"}, 0)
     if settings.test not in ("naive", "student", "z") and not settings.has_own_test:
         return None
     if settings.is_ratio:
@@ -38,7 +40,7 @@ def sound_test(subject: Subject) -> Move | None:
 
 def same_question(subject: Subject, pairing: Pairing, evidence: Evidence) -> list[Ladder]:
     """Changes that still compare means, and that may work in pairs."""
-    ladders = [list(_caps(subject, pairing, evidence))]
+    ladders = [] if subject.untestable_reason else [list(_caps(subject, pairing, evidence))]
     if pairing.control != pairing.treatment:
         arms = pairing.split.count("/") + 1
         even = parse_split("/".join([f"{int(100 * pairing.all_arms / arms) / 100}%"] * arms))
@@ -52,7 +54,7 @@ def same_question(subject: Subject, pairing: Pairing, evidence: Evidence) -> lis
 
 
 def other_question(subject: Subject) -> list[Ladder]:
-    if subject.is_binary:
+    if subject.is_binary or subject.settings.quantile is not None:
         return []
     ladders = []
     if subject.settings.transform is None and subject.observed.values.min() >= 0:

@@ -25,7 +25,8 @@ def find_remedies(
     """Least invasive first. Without a safe range, more IDs are not proposed."""
     search = _Search(subject, pairing, detectable_lift)
     if subject.untestable_reason:
-        search.climb_each(moves.gentler_caps(subject))
+        failed = search.climb_each(moves.gentler_caps(subject))
+        search.climb_pairs(product(failed, moves.same_question(subject, pairing, evidence)))
         return search.ranked()
     if sound := moves.sound_test(subject):
         if search.attempt([sound]) and (subject.settings.test == "naive" or subject.settings.has_own_test):
@@ -33,14 +34,12 @@ def find_remedies(
         if subject.settings.test == "naive" or not subject.settings.has_own_test:
             search.base = [sound]
     failed = search.climb_each(moves.same_question(subject, pairing, evidence))
-    for first, second in combinations(failed, 2):
-        search.climb(product(first, second))
+    search.climb_pairs(combinations(failed, 2))
     if safe and not search.base:
         search.climb_each([moves.more_ids(subject, pairing, safe, evidence)])
     failed_others = search.climb_each(moves.other_question(subject))
     if not search.found:
-        for first, second in product(failed, failed_others):
-            search.climb(product(first, second))
+        search.climb_pairs(product(failed, failed_others))
     return search.ranked()
 
 
@@ -57,6 +56,10 @@ class _Search:
         """Returns what is worth pairing: of each ladder, the rungs below the first that works alone."""
         failed = [ladder[: self.climb([move] for move in ladder)] for ladder in ladders]
         return [ladder for ladder in failed if ladder]
+
+    def climb_pairs(self, pairs: Iterable[tuple[Ladder, Ladder]]) -> None:
+        for first, second in pairs:
+            self.climb(product(first, second))
 
     def climb(self, rungs: Iterable[Sequence[Move]]) -> int | None:
         """The position of the first rung that works."""
@@ -81,7 +84,7 @@ class _Search:
         lift = sensitivity(experiment, proof).detectable_lift
         removed = _removed_share(self.subject, changed) if {"cap", "lower_cap"} & settings.keys() else None
         remedy = Remedy(
-            description=" and ".join(move.description for move in chosen),
+            description=" and ".join(move.description for move in chosen).replace(" and use ", " with ", 1),
             settings=settings,
             yaml=_as_yaml(settings),
             false_positive_rate=found.rate.estimate,

@@ -20,11 +20,13 @@ def safe_range(subject: Subject, pairing: Pairing, found: Judgement, evidence: E
     curve = _curve(subject, pairing, found, thorough)
     valid_tail = list(takewhile(lambda point: point.verdict == "valid", reversed(curve)))
     smaller_share = min(pairing.control, pairing.treatment) / pairing.all_arms
+    rule_applies = subject.settings.compares_means and subject.settings.test != "naive"
+    rule_of_thumb = math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share)
     return SafeRange(
         curve=tuple(curve),
         valid_from=valid_tail[-1].size if valid_tail else None,
         most_uneven_split=_most_uneven_split(subject, pairing, found, thorough),
-        rule_of_thumb_size=math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share),
+        rule_of_thumb_size=rule_of_thumb if rule_applies else None,
     )
 
 
@@ -43,8 +45,17 @@ def _curve(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool)
         elif planned / _REACH <= size <= max(anchors) * _REACH and is_affordable(
             subject, pairing, size, reference, thorough
         ):
-            curve.append(_point(size, probe(subject, pairing, Purpose.SAFE_RANGE, size, thorough), size > ids))
+            curve.append(_point(size, _probe_size(subject, pairing, size, thorough), size > ids))
     return curve
+
+
+def _probe_size(subject: Subject, pairing: Pairing, size: int, thorough: bool) -> Judgement:
+    """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
+    found, ids = probe(subject, pairing, Purpose.SAFE_RANGE, size, thorough), subject.observed.ids
+    if size <= ids or found.verdict != "valid" or not subject.settings.compares_means:
+        return found
+    times = max(1, size // ids)
+    return probe(subject.copied(times), pairing, Purpose.SAFE_RANGE, times * ids, thorough)
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:

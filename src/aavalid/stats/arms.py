@@ -44,8 +44,7 @@ class ArmSplits:
 
     def coverage(self, lift: float, alpha: float) -> float:
         """The interval is the set of differences that the test doesn't reject."""
-        estimates = self._compare(lift, hypothesis=self.effect(lift))
-        return 1 - float(estimates.significant(alpha).sum() / max(1, np.isfinite(estimates.statistics).sum()))
+        return self._compare(lift, hypothesis=self.effect(lift)).accepted_share(alpha)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _compare(self, lift: float, hypothesis: float) -> Statistics:

@@ -17,6 +17,10 @@ class Estimates(Protocol):
     def differences(self) -> Floats:
         """Treatment minus control."""
 
+    @property
+    def is_loss(self) -> NDArray[np.bool_]:
+        """Whether the test leans towards treatment being lower."""
+
     def p_values(self) -> Floats:
         """NaN where the test is undefined."""
 
@@ -53,6 +57,10 @@ class Statistics:
     alternative: Alternative
     continuity: Floats | float = 0.0
 
+    @property
+    def is_loss(self) -> NDArray[np.bool_]:
+        return self.statistics < 0
+
     def p_values(self) -> Floats:
         return self._p_values(slice(None))
 
@@ -64,6 +72,9 @@ class Statistics:
             unsure = significant & (extremity <= -special.stdtrit(self.degrees_of_freedom[significant].min(), tail))
             significant[unsure] = self._p_values(unsure) < alpha
         return significant
+
+    def accepted_share(self, alpha: float) -> float:
+        return 1 - float(self.significant(alpha).sum() / max(1, np.isfinite(self.statistics).sum()))
 
     @property
     def _sides(self) -> int:

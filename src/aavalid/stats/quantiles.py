@@ -1,8 +1,8 @@
-"""A large-sample z test of a quantile, with each arm's standard error read from its order statistics.
+"""Large-sample tests of a quantile. The difference is that of the arms' quantiles, as `numpy.quantile` gives them."""
 
-The standard error is the width of the distribution-free 95% interval over that of a normal one with the same
-coverage (Price and Bonett, 2001, for the median).
-"""
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special, stats
@@ -11,15 +11,20 @@ from aavalid.errors import DataError
 from aavalid.stats.arms import Arm, ArmSplits
 from aavalid.stats.arrays import Counts, Floats
 from aavalid.stats.assignment import Assignment, Seed, generator
+from aavalid.stats.estimates import Splits, Statistics
 from aavalid.stats.limits import Alternative
 from aavalid.stats.machine import map_on_threads
+from aavalid.stats.order_statistics import CONTROL, MAX_IDS, POOLED, TREATMENT, locate_ranks
 from aavalid.stats.sample import Sample, collapse, percentile
 
-MAX_IDS = 999_999_999  # NumPy's limit on a hypergeometric draw
 _SPLITS_PER_BLOCK = 2_500
 
 
-class QuantileTest:
+class QuantileTest(ABC):
+    """The first four searches are for the two neighbours of the quantile in each arm."""
+
+    further_arms: tuple[tuple[int, int], ...]
+
     def __init__(self, sample: Sample, quantile: float, alternative: Alternative) -> None:
         if sample.ids > MAX_IDS:
             raise DataError(f"a quantile can be checked on at most {MAX_IDS:,} IDs, and this has {sample.ids:,}")
@@ -27,70 +32,100 @@ class QuantileTest:
         self.quantile, self.alternative = quantile, alternative
         self.baseline = percentile(self.values, self.counts, quantile)
         self.ids_before = np.append(0, np.cumsum(self.counts))
+        self.arms = np.array([CONTROL, TREATMENT, CONTROL, TREATMENT, *self.further_arms])
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> ArmSplits:
+    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> Splits:
         sizes = np.vstack(assignment.draw_counts(self.ids_before[-1:], splits, generator(seed)))
         ranks = self.ranks(sizes)
 
-        def block_rows(first: int) -> Counts:
-            part = slice(first, first + _SPLITS_PER_BLOCK)
-            rng = generator(seed, first)
-            return locate_ranks(self.ids_before, sizes[:, part], ranks[..., part], assignment.resampled, rng)
+        def block(first: int) -> tuple[Counts, Counts]:
+            part, rng = slice(first, first + _SPLITS_PER_BLOCK), generator(seed, first)
+            return locate_ranks(self.ids_before, sizes[:, part], self.arms, ranks[:, part], assignment.resampled, rng)
 
-        rows = np.concatenate(list(map_on_threads(block_rows, range(0, splits, _SPLITS_PER_BLOCK))), axis=-1)
-        return self.from_order_statistics(sizes, ranks, self.values[rows])
+        blocks = zip(*map_on_threads(block, range(0, splits, _SPLITS_PER_BLOCK)), strict=True)
+        rows, above = (np.concatenate(parts, axis=-1) for parts in blocks)
+        return self.from_order_statistics(sizes, ranks, self.values[rows], above)
 
     def ranks(self, sizes: Counts) -> Counts:
-        """The zero-based ranks of the interval's ends and of the quantile's neighbours, as (arm, 4, split)."""
-        distinct, positions = np.unique(sizes, return_inverse=True)
-        low, high = stats.binom.ppf([[0.025], [0.975]], distinct, self.quantile)
-        middle = self.quantile * (distinct - 1)
-        ranks = np.array([low - 1, high, np.floor(middle), np.ceil(middle)], np.int64)
-        return ranks[:, positions].swapaxes(0, 1)
+        position = self.quantile * (sizes - 1)
+        return np.vstack([np.floor(position), np.ceil(position), self._further_ranks(sizes)]).astype(np.int64)
 
-    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats) -> ArmSplits:
-        control, treatment = (self._arm(*arm) for arm in zip(sizes, ranks, values, strict=True))
-        return ArmSplits(control, treatment, "normal", self.alternative, Arm.scaled, lambda lift: lift * self.baseline)
+    @abstractmethod
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> Splits: ...
 
     def flips_per_split(self, assignment: Assignment) -> float:
-        return 50_000 * float(np.log2(len(self.counts) + 1))
+        return 10_000 * len(self.arms) * float(np.log2(len(self.counts) + 1))
 
-    def _arm(self, size: Counts, ranks: Counts, values: Floats) -> Arm:
-        low, high, below, above = values
-        estimate = below - self.baseline + (above - below) * (self.quantile * (size - 1) % 1)
-        missed = special.bdtr(ranks[0], size, self.quantile) + special.bdtrc(ranks[1], size, self.quantile)
-        error = np.where((ranks[0] >= 0) & (ranks[1] < size), (high - low) / (-2 * special.ndtri(missed / 2)), np.nan)
-        return Arm(size.astype(float), self.baseline, estimate, error * error * size)
+    @abstractmethod
+    def _further_ranks(self, sizes: Counts) -> Floats: ...
+
+    def _offsets(self, sizes: Counts, values: Floats) -> Floats:
+        """Each arm's quantile, less that of all the data."""
+        return values[:2] - self.baseline + (values[2:4] - values[:2]) * (self.quantile * (sizes - 1) % 1)
 
 
-def locate_ranks(ids_before: Counts, sizes: Counts, ranks: Counts, resampled: bool, rng: np.random.Generator) -> Counts:
-    """The row at each of `ranks` (arm, rank, split) in each arm, without flipping a coin for every ID.
+@dataclass(frozen=True)
+class MoodSplits:
+    sizes: Counts
+    above: Counts
+    quantiles: Floats
+    alternative: Alternative
+    effect: Callable[[float, Floats], Floats]
 
-    Given how many of a stretch of sorted IDs each arm holds, how many lie in its lower half is hypergeometric. So each
-    rank halves its stretch until one row is left, and ranks that are in the same stretch share its draw.
+    @np.errstate(divide="ignore", invalid="ignore")
+    def estimates(self, lift: float = 0.0) -> Statistics:
+        total = self.sizes.sum(axis=0)
+        shares, pooled = self.above / self.sizes, self.above.sum(axis=0) / total
+        gap = shares[1] - shares[0] + (self.effect(lift, self.sizes[1] / total) if lift else 0)
+        error = np.sqrt(pooled * (1 - pooled) * (1 / self.sizes).sum(axis=0))
+        differences = self.quantiles[1] * (1 + lift) - self.quantiles[0]
+        return Statistics(differences, np.where(error > 0, gap / error, np.nan), None, self.alternative)
+
+    def coverage(self, lift: float, alpha: float) -> float:
+        """The interval holds the lifts whose undoing the test accepts, and undoing the true one gives the A/A split."""
+        return self.estimates().accepted_share(alpha)
+
+
+class MoodTest(QuantileTest):
+    """Mood's median test, for any quantile: a z test of each arm's share of IDs above the pooled quantile."""
+
+    further_arms = (POOLED,)
+
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> MoodSplits:
+        quantiles = self.baseline + self._offsets(sizes, values)
+        return MoodSplits(sizes, above[:, -1], quantiles, self.alternative, self._effect)
+
+    def _further_ranks(self, sizes: Counts) -> Floats:
+        return np.asarray(np.floor(self.quantile * (sizes.sum(axis=0) - 1)))
+
+    def _effect(self, lift: float, treated_share: Floats) -> Floats:
+        """How far a lift parts the arms' shares, given that it moves the pooled quantile by the treated share of it."""
+        pooled = self.baseline * (1 + lift * treated_share)
+        control, treatment = np.interp([pooled, pooled / (1 + lift)], self.values, self.ids_before[1:])
+        return np.asarray((control - treatment) / self.ids_before[-1])
+
+
+class PriceBonettTest(QuantileTest):
+    """A z test of the difference, with standard errors read from order statistics (Price and Bonett, 2001).
+
+    An arm's is the width of its distribution-free 95% interval, over that of a normal one with the same coverage.
     """
-    wanted = ranks.reshape(-1, ranks.shape[-1]).copy()
-    searches, splits = np.indices(wanted.shape)
-    arms = searches // ranks.shape[1]
-    start, stop = np.zeros_like(wanted), np.full_like(wanted, len(ids_before) - 1)
-    held = np.repeat(sizes[:, None], len(wanted), axis=1)
-    while (unfinished := stop - start > 1).any():
-        middle = (start + stop) // 2
-        leader = (start[:, None] == start[None]).argmax(axis=1)
-        draws = (leader == searches) & unfinished
-        lower, upper = (ids_before[middle] - ids_before[start])[draws], (ids_before[stop] - ids_before[middle])[draws]
-        in_lower = np.zeros_like(held)
-        in_lower[:, draws] = _lower_half(lower, upper, held[:, draws], resampled, rng)
-        in_lower = in_lower[:, leader, splits]
-        own = in_lower[arms, searches, splits]
-        goes_down = unfinished & (wanted < own)
-        start, stop = np.where(goes_down, start, middle), np.where(goes_down, middle, stop)
-        held, wanted = np.where(goes_down, in_lower, held - in_lower), np.where(goes_down, wanted, wanted - own)
-    return start.reshape(ranks.shape)
 
+    further_arms = (CONTROL, TREATMENT, CONTROL, TREATMENT)
 
-def _lower_half(lower: Counts, upper: Counts, held: Counts, resampled: bool, rng: np.random.Generator) -> Counts:
-    if resampled:
-        return rng.binomial(held, lower / (lower + upper))
-    control = rng.hypergeometric(lower, upper, held[0])
-    return np.stack([control, rng.hypergeometric(lower - control, upper - (held[0] - control), held[1])])
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> ArmSplits:
+        low, high = ranks[4:6], ranks[6:]
+        missed = special.bdtr(low, sizes, self.quantile) + special.bdtrc(high, sizes, self.quantile)
+        errors = np.where(
+            (low >= 0) & (high < sizes), (values[6:] - values[4:6]) / special.ndtri(missed / 2) / 2, np.nan
+        )
+        control, treatment = (
+            Arm(size.astype(float), self.baseline, offset, error * error * size)
+            for size, offset, error in zip(sizes, self._offsets(sizes, values), errors, strict=True)
+        )
+        return ArmSplits(control, treatment, "normal", self.alternative, Arm.scaled, lambda lift: lift * self.baseline)
+
+    def _further_ranks(self, sizes: Counts) -> Floats:
+        distinct, positions = np.unique(sizes, return_inverse=True)
+        low, high = stats.binom.ppf([[0.025], [0.975]], distinct, self.quantile)
+        return np.vstack([low[positions] - 1, high[positions]])

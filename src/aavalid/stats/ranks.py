@@ -36,8 +36,9 @@ class RankSplits:
         deviation[deviation == 0] = np.nan
         return Statistics(excess / pairs, excess / deviation, None, self.alternative, continuity=0.5 / deviation)
 
-    def coverage(self, lift: float, alpha: float) -> None:
-        return None
+    def coverage(self, lift: float, alpha: float) -> float:
+        """The interval holds the lifts whose undoing the test accepts, and undoing the true one gives the A/A split."""
+        return self.estimates().accepted_share(alpha)
 
 
 class RankTest:

@@ -28,7 +28,7 @@ def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     def surplus(lift: float) -> float:
         """Power beyond the goal, on the probit scale, where it is nearly linear in the lift."""
         estimates = splits.estimates(sign * lift)
-        power = np.mean(estimates.significant(alpha) & (direction * estimates.differences > 0))
+        power = np.mean(estimates.significant(alpha) & (estimates.is_loss == (direction < 0)))
         return float(special.ndtri(np.clip(power, 1e-4, 1 - 1e-4)) - special.ndtri(POWER))
 
     largest = _LARGEST_GAIN if sign > 0 else _LARGEST_LOSS

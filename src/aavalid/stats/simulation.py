@@ -41,14 +41,15 @@ class Experiment:
         self, rounds: Sequence[int], seed: Seed, is_done: Callable[[Judgement], bool] = lambda found: found.is_settled
     ) -> Simulation:
         """Each round is a number of fresh splits."""
-        first_batch, p_values, differences = None, np.empty(0), np.empty(0)
+        first_batch, p_values, differences, is_loss = None, np.empty(0), np.empty(0), np.empty(0, bool)
         for splits in rounds:
             for done in range(0, splits, _MAX_BATCH):
                 batch = self.test.simulate(self.assignment, min(_MAX_BATCH, splits - done), (*seed, len(p_values)))
                 first_batch, estimates = first_batch or batch, batch.estimates()
                 p_values = np.append(p_values, estimates.p_values())
                 differences = np.append(differences, estimates.differences)
-            judgement = judge(p_values, differences, self.alpha, self.alternative, self.limits)
+                is_loss = np.append(is_loss, estimates.is_loss)
+            judgement = judge(p_values, is_loss, self.alpha, self.alternative, self.limits)
             if is_done(judgement):
                 break
         assert first_batch is not None

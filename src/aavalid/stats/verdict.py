@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aavalid.stats.arrays import Floats
 from aavalid.stats.limits import Alternative, Failure, Limits
@@ -82,12 +83,10 @@ class Judgement:
     @property
     def failure(self) -> Failure | None:
         """The worst harm among the measures that earned the verdict."""
-        if self.verdict == "invalid":
-            faults = [measure for measure in self._measures if measure.surely_outside(measure.tolerated)]
-        elif self.verdict == "borderline":
-            faults = [measure for measure in self._measures if not measure.lies_in(measure.valid)]
-        else:
+        if self.verdict == "untestable":
             return None
+        is_invalid = self.verdict == "invalid"
+        faults = [each for each in self._measures if not each.lies_in(each.tolerated if is_invalid else each.valid)]
         rates = [measure for measure in faults if measure is not self.distance]
         rarer, commoner = sorted([self.lower, self.higher], key=lambda measure: measure.estimate)
         if self.rate.is_high and any(measure is self.rate for measure in rates):
@@ -104,12 +103,14 @@ class Judgement:
         return [self.rate, self.distance, *([self.lower, self.higher] if self.is_two_sided else [])]
 
 
-def judge(p_values: Floats, differences: Floats, alpha: float, alternative: Alternative, limits: Limits) -> Judgement:
+def judge(
+    p_values: Floats, is_loss: NDArray[np.bool_], alpha: float, alternative: Alternative, limits: Limits
+) -> Judgement:
     """Splits whose p-value is NaN are left out and counted."""
     ordered = np.sort(p_values[~np.isnan(p_values)])
     defined, significant = len(ordered), p_values < alpha
     found = int(significant.sum())
-    lower = {"greater": 0, "less": found}.get(alternative, int((differences[significant] < 0).sum()))
+    lower = {"greater": 0, "less": found}.get(alternative, int((significant & is_loss).sum()))
 
     def rate(count: int, nominal: float, valid: Band, tolerated: Band) -> Measure:
         bands = [(low * nominal, high * nominal) for low, high in (valid, tolerated)]

@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, measured. Run with `python -m benchmarks`."""

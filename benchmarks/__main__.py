@@ -1,0 +1,24 @@
+"""Runs every benchmark, or those named on the command line, each in a process of its own."""
+
+import subprocess
+import sys
+
+NAMES = (
+    "engine",
+    "kinds",
+    "scaling",
+    "commands",
+    "night",
+    "report",
+    "postgres",
+    "collapse",
+    "peers",
+    "accuracy",
+    "soak",
+)
+
+if unknown := set(sys.argv[1:]) - set(NAMES):
+    sys.exit(f"no such benchmark: {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+for name in sys.argv[1:] or NAMES:
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)

@@ -1,0 +1,28 @@
+"""`aavalid explain`: one metric in depth, live from the warehouse."""
+
+from typing import Annotated
+
+import typer
+
+from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, JsonOption
+
+
+def explain(
+    metric: Annotated[str, typer.Argument(help="The metric's name in the catalog.")],
+    catalog: CatalogOption = DEFAULT_CATALOG,
+    as_of: AsOfOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show one metric in depth, with its extreme IDs. Nothing is stored."""
+    from datetime import UTC, datetime
+
+    from aavalid.catalog.loading import load_catalog
+    from aavalid.cli.explanation import show_explanation
+    from aavalid.cli.output import progress
+    from aavalid.investigation import investigate
+    from aavalid.outcome import Outcome
+
+    with progress(f"Explaining {metric}", None):
+        found = investigate(load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
+    show_explanation(found, as_json)
+    raise typer.Exit(Outcome(found.results).exit_code)

@@ -1,0 +1,33 @@
+"""Caps, taken from both arms pooled so that they treat the arms alike."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aavalid.settings import Cap, MetricSettings
+from aavalid.stats.arrays import Counts, Floats
+from aavalid.stats.sample import Sample, percentile
+
+
+def capped(sample: Sample, settings: MetricSettings) -> Sample:
+    """A ratio's denominator is capped at its own percentiles too. A number is in the numerator's units alone."""
+    caps, among_nonzero = (settings.lower_cap, settings.cap), settings.cap_among == "nonzero"
+    denominators = sample.denominators
+    if denominators is not None:
+        lower, upper = (cap if isinstance(cap, str) else None for cap in caps)
+        denominators = _clipped(denominators, sample.counts, (lower, upper), among_nonzero)
+    return replace(
+        sample, values=_clipped(sample.values, sample.counts, caps, among_nonzero), denominators=denominators
+    )
+
+
+def _clipped(values: Floats, counts: Counts, caps: tuple[Cap, Cap], among_nonzero: bool) -> Floats:
+    if caps == (None, None) or not values.any():
+        return values
+    among = values != 0 if among_nonzero else slice(None)
+    lower, upper = (
+        percentile(values[among], counts[among], float(cap[1:]) / 100) if isinstance(cap, str) else cap for cap in caps
+    )
+    clipped = np.clip(values, lower, upper)
+    # A percentile of the buyers must not move the IDs that bought nothing.
+    return np.where(values == 0, 0, clipped) if among_nonzero else clipped

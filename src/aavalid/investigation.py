@@ -1,0 +1,70 @@
+"""One metric in depth, live from the warehouse. This is the only place where IDs are kept."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+
+from aavalid.analysis import analyse, failed
+from aavalid.catalog.model import Catalog, select_metrics
+from aavalid.data.source_data import SourceData
+from aavalid.diagnosis.evidence import extreme_rows
+from aavalid.errors import DataError
+from aavalid.history.file import HistoryError
+from aavalid.history.store import History
+from aavalid.results import Result
+from aavalid.settings import MetricSettings
+from aavalid.stats.arrays import dot
+from aavalid.stats.sample import Sample
+from aavalid.warehouse.extract import extract
+
+_SHOWN_IDS = 10
+
+
+@dataclass(frozen=True)
+class ExtremeId:
+    """As in the warehouse, before any cap or transform."""
+
+    id: str
+    value: float
+    denominator: float | None
+    variance_share: float
+
+
+@dataclass(frozen=True)
+class Investigation:
+    results: list[Result]
+    extreme_ids: list[ExtremeId] = field(default_factory=list, repr=False)
+
+
+def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
+    (name,) = select_metrics(catalog, [name])
+    metric = catalog.metrics[name]
+    try:
+        source = extract(catalog, metric.source, [name], as_of, keep_ids=True)
+        results = [result.dated(as_of) for result in analyse(name, source.metric_data(metric), metric, thorough=True)]
+    except DataError as error:
+        return Investigation([result.dated(as_of) for result in failed(name, metric, str(error))])
+    with suppress(HistoryError):  # History only adds what changed; the rest stands without it.
+        results = History(catalog).preview(results)
+    return Investigation(results, _extreme_ids(source, metric))
+
+
+def _extreme_ids(source: SourceData, settings: MetricSettings) -> list[ExtremeId]:
+    data, ids = source.metric_data(settings), source.metric_ids(settings)
+    counts = np.ones(len(data.values), np.int64) if data.counts is None else data.counts
+    if ids is None or (data.denominators is not None and dot(data.denominators, counts) == 0):
+        return []
+    deviations = Sample(data.values, counts, data.denominators).deviations()
+    if not (spread := dot(deviations, deviations, counts)):
+        return []
+    return [
+        ExtremeId(
+            str(ids[row].as_py()),
+            float(data.values[row]),
+            None if data.denominators is None else float(data.denominators[row]),
+            float(deviations[row] ** 2 / spread),
+        )
+        for row in extreme_rows(deviations, _SHOWN_IDS)
+    ]

@@ -1,0 +1,44 @@
+"""Finds given ranks in the arms of random splits, exactly, without flipping a coin for every ID."""
+
+import numpy as np
+
+from aavalid.stats.arrays import Counts
+
+CONTROL, TREATMENT, POOLED = (1, 0), (0, 1), (1, 1)
+MAX_IDS = 999_999_999  # NumPy's limit on a hypergeometric draw
+
+
+def locate_ranks(
+    ids_before: Counts, sizes: Counts, arms: Counts, ranks: Counts, resampled: bool, rng: np.random.Generator
+) -> tuple[Counts, Counts]:
+    """Each search is for a zero-based rank among `arms`. Returns its row, and each arm's IDs above that row.
+
+    Given how many of a stretch of sorted IDs each arm holds, how many lie in its lower half is hypergeometric. So each
+    search halves its stretch until one row is left, and searches that are in the same stretch share its draw.
+    Shapes: sizes (arm, split), arms (search, arm), ranks (search, split).
+    """
+    searches, splits = np.indices(ranks.shape)
+    start, stop = np.zeros_like(ranks), np.full_like(ranks, len(ids_before) - 1)
+    held = np.repeat(sizes[:, None], len(ranks), axis=1)
+    above = np.zeros_like(held)
+    while (unfinished := stop - start > 1).any():
+        middle = (start + stop) // 2
+        leader = (start[:, None] == start[None]).argmax(axis=1)
+        draws = (leader == searches) & unfinished
+        first, half, last = (ids_before[rows[draws]] for rows in (start, middle, stop))
+        in_lower = np.zeros_like(held)
+        in_lower[:, draws] = _lower_half(half - first, last - half, held[:, draws], resampled, rng)
+        in_lower = in_lower[:, leader, splits]
+        passed = (in_lower * arms.T[:, :, None]).sum(axis=0)
+        goes_down = unfinished & (ranks < passed)
+        above += goes_down * (held - in_lower)
+        start, stop = np.where(goes_down, start, middle), np.where(goes_down, middle, stop)
+        held, ranks = np.where(goes_down, in_lower, held - in_lower), np.where(goes_down, ranks, ranks - passed)
+    return start, above
+
+
+def _lower_half(lower: Counts, upper: Counts, held: Counts, resampled: bool, rng: np.random.Generator) -> Counts:
+    if resampled:
+        return rng.binomial(held, lower / (lower + upper))
+    control = rng.hypergeometric(lower, upper, held[0])
+    return np.stack([control, rng.hypergeometric(lower - control, upper - (held[0] - control), held[1])])

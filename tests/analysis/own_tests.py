@@ -1,0 +1,48 @@
+"""What teams might give as `test: module:function`."""
+
+import numpy as np
+from scipy import special, stats
+
+
+def welch(control, treatment):
+    return stats.ttest_ind(treatment["x"].to_numpy(), control["x"].to_numpy(), equal_var=False)
+
+
+def z_test(control, treatment, inflation=1.0):
+    arms = control["x"].to_numpy(), treatment["x"].to_numpy()
+    error = np.sqrt(sum(arm.var(ddof=1) / len(arm) for arm in arms))
+    return 2 * special.ndtr(-inflation * abs(arms[1].mean() - arms[0].mean()) / error)
+
+
+def forgets_an_arm(control, treatment):
+    return z_test(control, treatment, inflation=2**0.5)
+
+
+def wants_columns(control, treatment):
+    assert list(control) == list(treatment) == ["x", "orders", "plan"]
+    assert set(control["plan"]) <= {"free", "paid"}
+    return z_test(control, treatment)
+
+
+def raises(control, treatment):
+    raise KeyError("no such bucket")
+
+
+def exits(control, treatment):
+    raise SystemExit(1)
+
+
+def returns_text(control, treatment):
+    return "significant"
+
+
+def returns_a_statistic(control, treatment):
+    return 2.5
+
+
+def returns_a_decision(control, treatment):
+    return np.True_
+
+
+def returns_nan(control, treatment):
+    return float("nan")

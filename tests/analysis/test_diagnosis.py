@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+from scipy import stats
+from statsmodels.stats.power import NormalIndPower
+
+import aavalid
+from aavalid import wording
+from aavalid.diagnosis.movement import what_moved
+from aavalid.settings import MetricSettings
+from benchmarks.generated import FAULTS
+from tests.oracle import welch
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_the_planted_cause_is_named_and_every_remedy_holds_on_a_new_seed(rng, cause):
+    frame, settings = FAULTS[cause](rng)
+    (result,) = aavalid.validate(frame, "x", **settings)
+    assert result.cause == cause
+    assert bool(result.remedies) == (cause != "constant")
+    for remedy in result.remedies:
+        (again,) = aavalid.validate(frame, "x", **settings | remedy.settings, seed=1, diagnose=False)
+        assert again.verdict == "valid"
+        assert again.false_positive_rate == pytest.approx(remedy.false_positive_rate, abs=0.012)
+        keys = {"splits" if key == "split" else key: value for key, value in remedy.settings.items()}
+        base = result.settings
+        assert MetricSettings(**base | YAML(typ="safe").load(remedy.yaml)) == MetricSettings(**base | keys)
+        assert remedy.changes_question == ("transform" in keys or keys.get("test") == "mann_whitney")
+    changes_question = [remedy.changes_question for remedy in result.remedies]
+    assert changes_question == sorted(changes_question)
+
+
+def test_evidence_and_a_caps_cost_are_what_numpy_gives(rng):
+    values = np.r_[np.zeros(3_000), rng.gamma(2, 10, 7_000), 40_000, 30_000]
+    (result,) = aavalid.validate({"x": values})
+    evidence, squares = result.evidence, (values - values.mean()) ** 2
+    assert (evidence.extreme_ids, evidence.nonzero_ids, evidence.top_values[:2]) == (2, 7_002, (40_000, 30_000))
+    assert evidence.skewness == pytest.approx(stats.skew(values))
+    assert evidence.top_variance_shares == pytest.approx(np.sort(squares)[:-6:-1] / squares.sum())
+    assert result.safe_range.rule_of_thumb_size == pytest.approx(2 * 355 * stats.skew(values) ** 2, abs=1)
+    assert result.remedies[0].settings == {"cap": "p99.9"}
+    capped = np.minimum(values, np.quantile(values, 0.999))
+    assert result.remedies[0].removed_share == pytest.approx(1 - capped.sum() / values.sum())
+    assert "Two IDs, the most extreme at 40,000" in str(result)
+
+
+def test_a_huge_refund_is_capped_from_below(rng):
+    (result,) = aavalid.validate({"x": np.append(rng.gamma(2, 10, 5_000), -1e6)})
+    assert result.remedies[0].settings == {"lower_cap": "p0.1"}
+
+
+def test_a_cap_that_flattens_the_metric_is_moved_to_the_buyers(rng):
+    (result,) = aavalid.validate({"x": np.r_[np.zeros(100_000), rng.gamma(2, 10, 800)]}, cap="p99")
+    assert (result.cause, result.remedies[0].settings) == ("constant", {"cap_among": "nonzero"})
+
+
+def test_a_very_rare_event_is_not_to_be_used():
+    (result,) = aavalid.validate({"x": np.arange(50_000) < 4})
+    assert (result.cause, result.remedies) == ("rare_event", ())
+    assert "Don't use this metric" in str(result)
+
+
+def test_more_ids_are_advised_only_where_a_real_population_of_that_size_is_valid():
+    (result,) = aavalid.validate({"x": np.arange(20_000) < 15})
+    size = result.remedies[0].settings["size"]
+    assert result.remedies[0].extrapolated
+    assert aavalid.validate({"x": np.arange(size) < 15 * size / 20_000})[0].verdict == "valid"
+
+
+def test_the_safe_range_agrees_with_direct_checks(rng):
+    frame = {"x": rng.lognormal(0, 1.2, 30_000)}
+    (result,) = aavalid.validate(frame, split="95/5", size=1_000)
+    safe = result.safe_range
+    assert [point.extrapolated for point in safe.curve] == [point.size > 30_000 for point in safe.curve]
+
+    def verdict(**settings):
+        return aavalid.validate(frame, diagnose=False, seed=1, **settings)[0].verdict
+
+    assert verdict(split="95/5", size=safe.valid_from) == "valid"
+    assert verdict(split="95/5", size=safe.valid_from // 10) != "valid"
+    assert verdict(split=safe.most_uneven_split, size=1_000) == "valid"
+    assert safe.most_uneven_split in ("60/40", "70/30")
+
+
+@pytest.mark.parametrize(
+    ("settings", "test"),
+    [
+        ({}, welch),
+        (
+            {"alternative": "less"},
+            lambda control, treated: stats.ttest_ind(treated, control, equal_var=False, alternative="less")[1],
+        ),
+        ({"transform": "log1p"}, lambda *arms: welch(*map(np.log1p, arms))),
+        ({"test": "mann_whitney"}, lambda *arms: stats.mannwhitneyu(*arms).pvalue),
+        ({"quantile": 0.5}, lambda *arms: stats.median_test(*arms, correction=False).pvalue),
+    ],
+)
+def test_the_detectable_lift_has_80_percent_power_by_brute_force(rng, settings, test):
+    values = rng.lognormal(1, 1, 3_000)
+    (result,) = aavalid.validate({"x": values}, split="70/30", diagnose=False, **settings)
+    factor = 1 + result.sensitivity.detectable_lift * (-1 if "alternative" in settings else 1)
+    masks = rng.random((1_000, len(values))) < 0.3
+    assert np.mean([test(values[~mask], factor * values[mask]) < 0.05 for mask in masks]) == pytest.approx(
+        0.8, abs=0.05
+    )
+
+
+def test_sensitivity_agrees_with_theory_where_theory_holds(rng):
+    (result,) = aavalid.validate({"x": np.arange(100_000) < 2_000})
+    effect = NormalIndPower().solve_power(nobs1=50_000, alpha=0.05, power=0.8)
+    rate = np.sin(np.arcsin(np.sqrt(0.02)) + effect / 2) ** 2
+    assert result.sensitivity.detectable_lift == pytest.approx(rate / 0.02 - 1, rel=0.03)
+    assert result.sensitivity.coverage == pytest.approx(0.95, abs=0.01)
+    values = rng.normal(100, 10, 10_000)
+    (result,) = aavalid.validate({"x": values})
+    assert result.sensitivity.formula_lift == pytest.approx(2.8016 * values.std() / 50 / values.mean(), rel=0.03)
+    assert result.sensitivity.detectable_lift == pytest.approx(result.sensitivity.formula_lift, rel=0.03)
+
+
+def test_a_metric_at_zero_has_no_relative_lift():
+    (result,) = aavalid.validate({"x": np.arange(-500, 501)})
+    assert result.sensitivity.detectable_lift is None
+    assert "no relative lift" in wording.sensitivity_text(result)
+
+
+def test_only_what_moved_is_named(rng):
+    values = rng.gamma(2, 10, 5_000)
+    before, again, now = (
+        aavalid.validate({"x": each}, diagnose=False)[0] for each in (values, values * 1.01, np.append(values, 90_000))
+    )
+    assert what_moved(before, again) == ()
+    assert [moved.name for moved in what_moved(before, now)] == ["largest_value", "skewness"]
+    assert wording.movement_text(what_moved(before, now)[0]).endswith("to 90,000")
