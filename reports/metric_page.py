@@ -58,7 +58,7 @@ def _page(catalog: Catalog, checks: list[Check], segments: list[Finding], as_of:
         window=(as_of - timedelta(days=window_days), as_of - timedelta(days=1)) if window_days else None,
         settings=settings,
         commands={
-            "Run it again, storing nothing": shlex.join(["aavalid", "run", "--metric", name, *where, "--no-store"]),
-            "See the extreme IDs, live from the warehouse": shlex.join(["aavalid", "explain", *explain]),
+            "To run it again, storing nothing": shlex.join(["aavalid", "run", "--metric", name, *where, "--no-store"]),
+            "To see the extreme IDs, live from the warehouse": shlex.join(["aavalid", "explain", *explain]),
         },
     )

@@ -27,14 +27,6 @@ class Row:
         return self.checks[0]
 
     @property
-    def segments(self) -> set[str]:
-        return {check.name for check in self.checks if check.segment}
-
-    @property
-    def flawed_segments(self) -> int:
-        return len({check.name for check in self.checks if check.segment and check.state != "valid"})
-
-    @property
     def states(self) -> list[str]:
         """What the verdict filter finds it under. A night that failed doesn't hide the verdict that stands."""
         return sorted(

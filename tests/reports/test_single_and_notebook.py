@@ -1,7 +1,13 @@
+import re
+
+import numpy as np
 import pytest
 
+from aavalid.analysis import analyse
+from aavalid.metric_data import MetricData
 from aavalid.reports.notebook import result_html, results_html
 from aavalid.reports.single import render_single
+from aavalid.settings import MetricSettings
 
 HOST = "<h2>Host</h2><p class='note valid'>a <a href='#'>b</a></p><pre>c</pre><table><tr><td>d</td></tr></table>"
 HOST_STYLES = """[document.documentElement, document.body, ...document.querySelectorAll('#host *')].map(element => {
@@ -40,3 +46,22 @@ def test_notebook_output_shows_plots_and_leaves_its_host_alone(visit, models, ev
     page.evaluate("html => cell.innerHTML = html", results_html(everything))
     assert page.locator(".summary .state").count() == len(everything)
     assert page.locator("#cell :is(script, [id], .planted)").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "settings"),
+    [
+        (np.arange(5.0), {}),
+        (np.arange(500.0) * 1e-30, {"alpha": 0.25}),
+        (np.arange(500.0) * -1e30, {"alternative": "less"}),
+        (np.arange(500.0) - 249.5, {"size": 5_000}),
+        (np.arange(500.0) % 3, {"quantile": 0.9}),
+        (np.arange(500.0) ** 9, {"test": "mann_whitney", "splits": ["1/99"]}),
+        (np.append(np.zeros(499), 1), {"alpha": 0.0005}),
+    ],
+)
+def test_odd_data_is_drawn_with_real_numbers(values, settings):
+    results = analyse("odd", MetricData(values), MetricSettings(column="x", simulations=1_000, **settings))
+    html = render_single(results, "odd")
+    assert results[0].verdict != "error"
+    assert not re.search(r"\b(nan|inf|None(?! of))\b", html.partition("<main>")[2])
