@@ -96,7 +96,7 @@ def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -
     if not has_fault:
         return result
     assert result.evidence is not None
-    distinct = simulation and len(np.unique(simulation.p_values.round(2)))
+    distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
     cause, evidence = find_cause(subject, pairing, replace(result.evidence, distinct_p_values=distinct))
     # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
     sizes = None if result.segment or cause == "outliers" else result.safe_range

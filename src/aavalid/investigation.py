@@ -9,14 +9,13 @@ import numpy as np
 from aavalid.analysis import analyse, failed
 from aavalid.catalog.model import Catalog, select_metrics
 from aavalid.data.source_data import SourceData
-from aavalid.diagnosis.evidence import extreme_rows
 from aavalid.errors import DataError
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.results import Result
 from aavalid.settings import MetricSettings
-from aavalid.stats.arrays import dot
 from aavalid.stats.sample import Sample
+from aavalid.stats.shape import Shape
 from aavalid.warehouse.extract import extract
 
 _SHOWN_IDS = 10
@@ -54,17 +53,15 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
 def _extreme_ids(source: SourceData, settings: MetricSettings) -> list[ExtremeId]:
     data, ids = source.metric_data(settings), source.metric_ids(settings)
     counts = np.ones(len(data.values), np.int64) if data.counts is None else data.counts
-    if ids is None or (data.denominators is not None and dot(data.denominators, counts) == 0):
-        return []
-    deviations = Sample(data.values, counts, data.denominators).deviations()
-    if not (spread := dot(deviations, deviations, counts)):
+    sample = Sample(data.values, counts, data.denominators)
+    if ids is None or not sample.has_level or not (shape := Shape.of(sample, _SHOWN_IDS)).spread:
         return []
     return [
         ExtremeId(
             str(ids[row].as_py()),
             float(data.values[row]),
             None if data.denominators is None else float(data.denominators[row]),
-            float(deviations[row] ** 2 / spread),
+            float(share),
         )
-        for row in extreme_rows(deviations, _SHOWN_IDS)
+        for row, share in zip(shape.extreme_rows, shape.variance_shares, strict=True)
     ]

@@ -40,7 +40,7 @@ class OwnTest:
 
     def __init__(self, name: str, columns: Mapping[str, NDArray[Any]], counts: Counts, is_ratio: bool, level: float):
         _refuse_above_limit(int(counts.sum()))
-        self.name, self.function, self.is_ratio, self.baseline = name, _load(name), is_ratio, level
+        self.name, self.function, self.is_ratio, self.baseline = name, load_test(name), is_ratio, level
         # Shuffled, since a test that buckets rows by position would otherwise see them sorted.
         rows = generator((0,)).permutation(np.repeat(np.arange(len(counts)), counts))
         self.rows = pd.DataFrame({column: values[rows] for column, values in columns.items()})
@@ -65,7 +65,7 @@ class OwnTest:
         if isinstance(p_value, bool) or not isinstance(p_value, Real) or float(p_value) < 0 or float(p_value) > 1:
             shown = p_value if isinstance(p_value, Real) else f"a {type(p_value).__name__}"
             raise DataError(
-                f"the test {self.name} returned {shown}; return a p-value from 0 to 1, or an object with one as `pvalue`"
+                f"the test {self.name} returned {shown}; return a p-value, or an object with one as `pvalue`"
             )
         return difference, float(p_value) if math.isfinite(difference) else math.nan
 
@@ -98,7 +98,7 @@ class OwnSplits:
         return None
 
 
-def _load(name: str) -> Callable[[pd.DataFrame, pd.DataFrame], object]:
+def load_test(name: str) -> Callable[[pd.DataFrame, pd.DataFrame], object]:
     module, function = name.split(":")
     try:
         loaded: Callable[[pd.DataFrame, pd.DataFrame], object] = getattr(importlib.import_module(module), function)

@@ -109,7 +109,7 @@ class Subject:
     @cached_property
     def untestable_reason(self) -> str | None:
         """Why no split could give a p-value, if that is so."""
-        if self.observed.denominators is not None and dot(self.observed.denominators, self.observed.counts) == 0:
+        if not self.observed.has_level:
             return "the denominator adds up to zero"
         if not _is_constant(self.tested):
             return None
@@ -171,8 +171,9 @@ class Subject:
             columns[settings.denominator or "events"] = sample.denominators
         for name, covariate in zip(settings.covariates, self.covariates, strict=True):
             source = self.data.pre_experiment[name]
-            is_factor = isinstance(source, Factor)
-            columns[name] = np.array(source.levels)[covariate.values.astype(int)] if is_factor else covariate.values
+            columns[name] = covariate.values
+            if isinstance(source, Factor):
+                columns[name] = np.array(source.levels)[covariate.values.astype(int)]
         return OwnTest(settings.test, columns, sample.counts, settings.is_ratio, sample.level)
 
 

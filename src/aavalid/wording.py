@@ -16,7 +16,7 @@ def headline(result: Result) -> str:
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
     if result.suspect:
-        return f"{subject} was not judged: it has only {result.ids:,} IDs, far fewer than usual, so the load may be partial."
+        return f"{subject} was not judged: {result.ids:,} IDs are far fewer than usual, so the load may be partial."
     if result.verdict == "untestable":
         return f"{subject} can't be tested: {result.reason}."
     opening = {
@@ -139,8 +139,8 @@ def _harm(result: Result) -> str:
             return f"{found}, {'nearly all' if leaning > 0.9 else 'mostly'} as {side}"
         return f"{found}, where {nominal} should"
     if result.failure == "lopsided":
-        each = f"{50 * result.alpha:g}%"
-        return f"A/A tests give {percent(lower)} false losses and {percent(higher)} false wins, where each should be {each}"
+        rates = f"{percent(lower)} false losses and {percent(higher)} false wins"
+        return f"A/A tests give {rates}, where each should be {50 * result.alpha:g}%"
     if result.failure == "conservative":
         found = f"only {found}" if rate else "no A/A test comes out significant"
         return f"{found}, where {nominal} should, so real effects will be missed"

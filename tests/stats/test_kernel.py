@@ -13,10 +13,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import aavalid
+from aavalid.stats import assignment as assignments
 from aavalid.stats import kernel
-from aavalid.stats.assignment import Assignment, arm_sums
+from aavalid.stats.assignment import Assignment
 
 RISK = 1e-4
+
+
+def arm_sums(columns, *arguments):
+    return assignments.arm_sums(lambda rows: columns[:, rows], *arguments)
 
 
 def members(sums, rows):
@@ -90,7 +95,8 @@ def test_splits_are_independent_of_each_other(share):
 
 
 def test_rows_in_different_words_and_blocks_are_independent():
-    places = [0, 1, 63, 64, 128, 32_767, 32_768, 32_832]
+    assert assignments._row_blocks(33_000)[1].start == 16_512
+    places = [0, 1, 63, 64, 128, 16_511, 16_512, 16_576]
     values = np.zeros(33_000)
     values[places] = 2.0 ** np.arange(len(places))
     sums = arm_sums(values[None], np.ones(len(values), int), Assignment(0.5, 0.5), 50_000, (0,))[1, 1]
@@ -124,7 +130,8 @@ import sys, numpy as np
 from aavalid.stats.assignment import Assignment, arm_sums
 values = np.random.default_rng(0).lognormal(size=(2, 100_000))
 counts = np.where(np.arange(100_000) < 40, 5_000, 1)
-np.save(sys.argv[1], [arm_sums(values, counts, Assignment(*shares), 300, (0,)) for shares in [(.5, .5), (.3, .1)]])
+assignments = Assignment(0.5, 0.5), Assignment(0.3, 0.1)
+np.save(sys.argv[1], [arm_sums(lambda rows: values[:, rows], counts, each, 300, (0,)) for each in assignments])
 """
 
 

@@ -37,7 +37,7 @@ def arm_counts(distinct, values, treated):
 
 def ours(subject, values, treated):
     counts = arm_counts(subject.uncapped.values, values, treated)
-    columns = np.vstack([np.ones(counts.shape[1]), subject.test.columns])
+    columns = np.vstack([np.ones(counts.shape[1]), subject.test.columns(slice(None))])
     estimates = subject.test.from_sums((counts @ columns.T)[..., None]).estimates()
     return estimates.p_values()[0], estimates.differences[0]
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from aavalid.diagnosis.evidence import HANDFUL, explained_variance, extreme_rows
+from aavalid.diagnosis.evidence import HANDFUL, explained_variance
 from aavalid.diagnosis.probes import probe
 from aavalid.metric_data import MetricData
 from aavalid.results import Cause, Evidence
 from aavalid.settings import MetricSettings
 from aavalid.splits import Pairing
 from aavalid.stats.means import NaiveTest
+from aavalid.stats.shape import Shape
 from aavalid.subject import Purpose, Subject
 
 # Kohavi, Deng, Longbotham and Xu (2014): a mean is near enough to normal from 355 x skewness² IDs.
@@ -39,9 +40,9 @@ def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence) -> tuple[
 
 
 def _cause_in_tails(subject: Subject, pairing: Pairing, evidence: Evidence) -> tuple[Cause, Evidence]:
-    deviations = subject.tested.deviations()
-    rows = extreme_rows(deviations, HANDFUL + 1)
-    ids, distances = np.cumsum(subject.observed.counts[rows]), np.abs(deviations[rows])
+    shape = Shape.of(subject.tested, HANDFUL + 1)
+    rows, distances = shape.extreme_rows, np.abs(shape.extreme_deviations)
+    ids = np.cumsum(subject.observed.counts[rows])
     handfuls = [count for count in range(1, len(rows)) if ids[count - 1] <= HANDFUL]
     apart = [count for count in handfuls if distances[count - 1] >= _APART * distances[count]]
 

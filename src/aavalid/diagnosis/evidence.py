@@ -1,11 +1,9 @@
 """The shape of a metric's values."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aavalid.results import Evidence
-from aavalid.stats.arrays import Floats, dot
-from aavalid.stats.sample import Sample
+from aavalid.stats.shape import Shape
 from aavalid.subject import Subject
 
 HANDFUL = 5
@@ -14,19 +12,14 @@ HANDFUL = 5
 def describe(subject: Subject) -> Evidence:
     """Values are as observed; variance and skewness are those that the test sees."""
     observed, counts, ids = subject.observed, subject.observed.counts, subject.observed.ids
-    nonzero = ids - int(counts[observed.values == 0].sum())
-    mean, skewness, top_values, top_shares = float(dot(observed.values, counts) / ids), 0.0, [], []
-    if not subject.untestable_reason:
-        deviations = subject.tested.deviations()
-        weighted_squares = deviations * deviations * counts
-        if spread := weighted_squares.sum():
-            skewness = float(dot(weighted_squares, deviations) / ids / (spread / ids) ** 1.5)
-            rows = extreme_rows(deviations, HANDFUL)
-            rows = np.repeat(rows, np.minimum(counts[rows], HANDFUL))[:HANDFUL]
-            top_values, top_shares = observed.values[rows].tolist(), (deviations[rows] ** 2 / spread).tolist()
-        mean = observed.level
+    nonzero = ids - int(counts[np.flatnonzero(observed.values == 0)].sum())
+    skewness, top_values, top_shares = 0.0, [], []
+    if not subject.untestable_reason and (shape := Shape.of(subject.tested, HANDFUL)).spread:
+        skewness, repeats = shape.skewness, np.minimum(counts[shape.extreme_rows], HANDFUL)
+        top_values = np.repeat(observed.values[shape.extreme_rows], repeats)[:HANDFUL].tolist()
+        top_shares = np.repeat(shape.variance_shares, repeats)[:HANDFUL].tolist()
     return Evidence(
-        mean=mean,
+        mean=observed.level if observed.has_level else 0.0,
         largest_value=float(observed.values.max()),
         skewness=skewness,
         zero_share=1 - nonzero / ids,
@@ -34,15 +27,6 @@ def describe(subject: Subject) -> Evidence:
         top_values=tuple(top_values),
         top_variance_shares=tuple(top_shares),
     )
-
-
-def extreme_rows(deviations: Floats, count: int) -> NDArray[np.intp]:
-    """The rows that are furthest out, furthest first."""
-    distances = np.abs(deviations)
-    # Any subset's leaders bound the true ones from below, and the ends of sorted values hold them.
-    ends = distances if len(distances) < 2 * count else np.append(distances[:count], distances[-count:])
-    rows = np.flatnonzero(distances >= np.sort(ends)[-min(count, len(ends))])
-    return rows[np.argsort(-distances[rows], kind="stable")[:count]]
 
 
 def explained_variance(subject: Subject) -> dict[str, float]:
@@ -54,10 +38,5 @@ def explained_variance(subject: Subject) -> dict[str, float]:
                 adjusted = subject.changed(covariates=[*subject.settings.covariates, name])
             except ValueError:  # This test takes no covariates.
                 continue
-            shares[name] = max(0.0, 1 - _spread(adjusted.tested) / _spread(subject.tested))
+            shares[name] = max(0.0, 1 - Shape.of(adjusted.tested).spread / Shape.of(subject.tested).spread)
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def _spread(sample: Sample) -> float:
-    deviations = sample.deviations()
-    return dot(deviations, deviations, sample.counts)

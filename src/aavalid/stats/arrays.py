@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
 Words = NDArray[np.uint64]
+Rows = slice | NDArray[np.intp]
 
 
 def dot(*factors: Floats | Counts) -> float:

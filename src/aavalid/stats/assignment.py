@@ -1,19 +1,22 @@
 """How IDs reach the two arms in each split, and each arm's column sums."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import special
 
-from aavalid.stats.arrays import Counts, Floats
+from aavalid.stats.arrays import Counts, Floats, Rows
 from aavalid.stats.kernel import nested_sums
 from aavalid.stats.machine import map_on_threads
 
 Seed = tuple[int, ...]
 
-# Blocks have fixed sizes and their own seeds, so that the number of threads changes nothing.
-_ROWS_PER_BLOCK = 32_768
+# Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
+_ROWS_PER_BLOCK = (8_192, 65_536)
 _GROUPS_PER_BLOCK = 16
 # One binomial draw costs as much as about this many coin flips in the kernel.
 _FLIPS_PER_DRAW = 1_000
@@ -63,28 +66,37 @@ class Assignment:
         return float(np.minimum(counts * self.flips_per_id(), 3 * _FLIPS_PER_DRAW).sum())
 
 
-def arm_sums(columns: Floats, counts: Counts, assignment: Assignment, splits: int, seed: Seed) -> Floats:
-    """An array of (arm, 1 + column, split), with control first, whose first column counts the IDs."""
-    grouped = counts >= _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
-    group_columns, group_counts = columns[:, grouped], counts[grouped]
-    rows = columns if counts.max() == 1 else np.repeat(columns, np.where(grouped, 0, counts), axis=1)
+def arm_sums(
+    columns: Callable[[Rows], Floats], counts: Counts, assignment: Assignment, splits: int, seed: Seed
+) -> Floats:
+    """An array of (arm, 1 + column, split), with control first, whose first column counts the IDs.
 
-    def block_sums(block: tuple[bool, int]) -> Floats:
-        is_group, first = block
-        rng = generator(seed, is_group, first)
-        if not is_group:
-            return _flipped_sums(rows[:, first : first + _ROWS_PER_BLOCK], assignment, splits, rng)
-        part = slice(first, first + _GROUPS_PER_BLOCK)
-        weights = np.vstack([np.ones(len(group_counts[part])), group_columns[:, part]])
-        arms = assignment.draw_counts(group_counts[part], splits, rng)
+    Each block asks for the columns of its own rows, so that they are made in parallel and never held whole.
+    """
+    groups, repeats = np.empty(0, np.intp), None
+    if counts.max() > 1:
+        is_group = counts >= _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
+        groups, repeats = np.flatnonzero(is_group), np.repeat(np.arange(len(counts)), np.where(is_group, 0, counts))
+
+    def block_sums(block: tuple[bool, slice]) -> Floats:
+        is_drawn, part = block
+        rng = generator(seed, is_drawn, part.start)
+        if not is_drawn:
+            return _flipped_sums(columns(part if repeats is None else repeats[part]), assignment, splits, rng)
+        weights = np.vstack([np.ones(len(groups[part])), columns(groups[part])])
+        arms = assignment.draw_counts(counts[groups[part]], splits, rng)
         return np.stack([np.einsum("cg,gs->cs", weights, arm.astype(float)) for arm in arms])
 
-    blocks = [(False, first) for first in range(0, rows.shape[1], _ROWS_PER_BLOCK)]
-    blocks += [(True, first) for first in range(0, len(group_counts), _GROUPS_PER_BLOCK)]
-    sums = np.zeros((2, 1 + len(columns), splits))
-    for part_sums in map_on_threads(block_sums, blocks):
-        sums += part_sums
-    return sums
+    blocks = [(False, part) for part in _row_blocks(len(counts if repeats is None else repeats))]
+    blocks += [(True, slice(first, first + _GROUPS_PER_BLOCK)) for first in range(0, len(groups), _GROUPS_PER_BLOCK)]
+    return reduce(operator.iadd, map_on_threads(block_sums, blocks))
+
+
+def _row_blocks(rows: int) -> list[slice]:
+    """An even number of equal blocks, so that threads finish together."""
+    pairs = max(1, math.ceil(rows / (2 * _ROWS_PER_BLOCK[1])))
+    size = max(_ROWS_PER_BLOCK[0], 64 * math.ceil(rows / (2 * pairs) / 64))
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 def _flipped_sums(rows: Floats, assignment: Assignment, splits: int, rng: np.random.Generator) -> Floats:

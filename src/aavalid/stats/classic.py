@@ -33,5 +33,5 @@ def histograms(p_values: Floats, differences: Floats) -> Histograms:
     )
 
 
-def _outcome(p_value: float) -> ClassicTest:
+def _outcome(p_value: float | Floats) -> ClassicTest:
     return ClassicTest(float(p_value), bool(p_value >= _LEVEL))

@@ -50,7 +50,7 @@ def _add_nested_sums(
 ) -> None:
     width, rows = columns.shape
     splits = sums.shape[2]
-    flat_sums, flat_tables = sums.reshape(-1), tables.reshape(-1)
+    flat_sums, masks = sums.reshape(-1), lanes[_MASK:_UNDECIDED]
     for first_row in range(0, rows, 64):
         _tabulate(columns, first_row, tables)
         present = _ALL >> np.uint64(max(0, first_row + 64 - rows))
@@ -63,9 +63,7 @@ def _add_nested_sums(
                 first = slots[subset] * (1 + width) * splits + first_split
                 for lane in range(LANES):
                     flat_sums[np.uint64(first + lane)] += count_bits(lanes[_MASK + lane])
-                for column in range(width):
-                    table = column * _TABLES * _TABLE_SIZE
-                    _add_picked(flat_sums, first + (1 + column) * splits, flat_tables, table, lanes)
+                _add_picked(flat_sums, first + splits, splits, tables, masks)
 
 
 @inlined
@@ -79,17 +77,25 @@ def _tabulate(columns: Floats, first_row: int, tables: Floats) -> None:
 
 
 @inlined
-def _add_picked(sums: Floats, first: int, tables: Floats, table: int, lanes: Words) -> None:
+def _add_picked(sums: Floats, first: int, stride: int, tables: Floats, masks: Words) -> None:
+    """Each column's sums start at first + column * stride."""
+    width, entries = len(tables), tables.reshape(-1)
     if HAS_AVX512:
-        for lane in range(0, LANES, PERMUTED_SPLITS):
-            add_permuted(sums, first + lane, tables, table, lanes, _MASK + lane)
+        for column in range(0, width, 2):  # Two columns share the shifts that make their indices.
+            for lane in range(0, LANES, PERMUTED_SPLITS):
+                place, table = first + column * stride + lane, entries[column * _TABLES * _TABLE_SIZE :]
+                if column + 1 < width:
+                    add_permuted(2, sums, place, stride, table, masks[lane:])
+                else:
+                    add_permuted(1, sums, place, stride, table, masks[lane:])
     else:
-        for lane in range(LANES):
-            mask, total = lanes[_MASK + lane], 0.0
-            for byte in range(_TABLES):
-                entry = (mask >> np.uint64(8 * byte)) & np.uint64(255)
-                total += tables[np.uint64(table + byte * _TABLE_SIZE) + entry]
-            sums[np.uint64(first + lane)] += total
+        for column in range(width):
+            for lane in range(LANES):
+                total = 0.0
+                for byte in range(_TABLES):
+                    entry = (masks[lane] >> np.uint64(8 * byte)) & np.uint64(255)
+                    total += entries[np.uint64((column * _TABLES + byte) * _TABLE_SIZE) + entry]
+                sums[np.uint64(first + column * stride + lane)] += total
 
 
 @inlined

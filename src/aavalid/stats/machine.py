@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
+from itertools import product
 from typing import Any, TypeVar, cast
 
 import numba
@@ -53,36 +54,42 @@ def _count_bits(_: Any, word: Any) -> Any:
     return numba.int64(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
-def _add_permuted(_: Any, sums: Any, first: Any, tables: Any, table: Any, masks: Any, mask: Any) -> Any:
-    """For 32 splits, sums[first + split] += the entry that each 4 bits of masks[mask + split] pick from 16 tables.
+def _add_permuted(_: Any, columns: Any, sums: Any, first: Any, stride: Any, tables: Any, masks: Any) -> Any:
+    """For 32 splits and a few columns, adds the entry that each 4 bits of a split's mask pick from 16 tables.
 
-    A table of 16 sums fits in two AVX-512 registers, so that one permute does the look-up for 8 splits.
+    A column's sums start at first + column * stride. A table of 16 entries fits in two AVX-512 registers, so that one
+    permute does the look-up for 8 splits.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        floats, words = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(ir.IntType(64), 8)
+        integer = ir.IntType(64)
+        floats, words = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(integer, 8)
         permute = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(floats, [floats, words, floats]), "llvm.x86.avx512.vpermi2var.pd.512"
         )
 
-        def address(argument: int, offset: int, vector: Any) -> Any:
-            array = context.make_array(signature.args[argument])(context, builder, values[argument])
-            position = builder.add(values[argument + 1], ir.IntType(64)(offset))
-            return builder.bitcast(builder.gep(array.data, [position]), vector.as_pointer())
+        def address(argument: int, vector: Any, *offsets: Any) -> Any:
+            start = context.make_array(signature.args[argument])(context, builder, values[argument]).data
+            return builder.bitcast(builder.gep(start, [reduce(builder.add, offsets)]), vector.as_pointer())
 
-        splits = range(0, PERMUTED_SPLITS, 8)
-        picks = [builder.load(address(4, split, words), align=8) for split in splits]
-        totals = [builder.load(address(0, split, floats), align=8) for split in splits]
-        for nibble in range(16):
-            low, high = (builder.load(address(2, 16 * nibble + half, floats), align=8) for half in (0, 8))
-            for group, pick in enumerate(picks):
+        splits, each_column = range(0, PERMUTED_SPLITS, 8), range(columns.literal_value)
+        picks = {split: builder.load(address(5, words, integer(split)), align=8) for split in splits}
+        places = {
+            (column, split): address(1, floats, values[2], builder.mul(values[3], integer(column)), integer(split))
+            for column, split in product(each_column, splits)
+        }
+        totals = {key: builder.load(place, align=8) for key, place in places.items()}
+        for nibble, column in product(range(16), each_column):
+            table = 256 * column + 16 * nibble
+            low, high = (builder.load(address(4, floats, integer(table + half)), align=8) for half in (0, 8))
+            for split, pick in picks.items():
                 entries = builder.call(permute, [low, builder.lshr(pick, words([4 * nibble] * 8)), high])
-                totals[group] = builder.fadd(totals[group], entries)
-        for split, total in zip(splits, totals, strict=True):
-            builder.store(total, address(0, split, floats), align=8)
+                totals[column, split] = builder.fadd(totals[column, split], entries)
+        for key, place in places.items():
+            builder.store(totals[key], place, align=8)
 
-    return numba.void(sums, numba.int64, tables, numba.int64, masks, numba.int64), generate
+    return numba.void(columns, sums, numba.int64, numba.int64, tables, masks), generate
 
 
 count_bits = intrinsic(_count_bits)
-add_permuted = intrinsic(_add_permuted)
+add_permuted = intrinsic(prefer_literal=True)(_add_permuted)

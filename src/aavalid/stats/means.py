@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from aavalid.stats.arms import Arm, ArmSplits, Formula
-from aavalid.stats.arrays import Floats, dot
+from aavalid.stats.arrays import Floats, Rows, dot
 from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
 from aavalid.stats.limits import Alternative
 from aavalid.stats.sample import Sample
@@ -19,7 +19,6 @@ class SumTest(ABC):
     def __init__(self, sample: Sample, formula: Formula, alternative: Alternative) -> None:
         self.sample, self.formula, self.alternative = sample, formula, alternative
         self.level = self.baseline = sample.level
-        self.columns = self._columns()
 
     def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> ArmSplits:
         return self.from_sums(arm_sums(self.columns, self.sample.counts, assignment, splits, seed), seed)
@@ -37,10 +36,10 @@ class SumTest(ABC):
         )
 
     def flips_per_split(self, assignment: Assignment) -> float:
-        return assignment.flips_per_split(self.sample.counts) * (1 + len(self.columns)) / 3
+        return assignment.flips_per_split(self.sample.counts) * (1 + len(self.columns(slice(1)))) / 3
 
     @abstractmethod
-    def _columns(self) -> Floats: ...
+    def columns(self, rows: Rows) -> Floats: ...
 
     @abstractmethod
     def _arm(self, sums: Floats) -> Arm: ...
@@ -57,11 +56,14 @@ class SumTest(ABC):
 
 
 class MeanTest(SumTest):
-    def _columns(self) -> Floats:
+    def __init__(self, sample: Sample, formula: Formula, alternative: Alternative) -> None:
+        super().__init__(sample, formula, alternative)
         # A typical value, not the mean: an outlier drags the mean far from the rest, and ties should cancel exactly.
-        values, counts = self.sample.values, self.sample.counts
-        self.centre = float(values[len(values) // 2 if counts.max() == 1 else counts.argmax()])
-        return self._powers(values - self.centre)
+        rows = len(sample.counts)
+        self.centre = float(sample.values[rows // 2 if sample.ids == rows else sample.counts.argmax()])
+
+    def columns(self, rows: Rows) -> Floats:
+        return self._powers(self.sample.values[rows] - self.centre)
 
     def _arm(self, sums: Floats) -> Arm:
         size, total, squares = sums[:3]
@@ -105,8 +107,8 @@ class TransformedTest(MeanTest):
 class RatioTest(SumTest):
     """The delta method: an arm's ratio R has the variance of the mean of (x - R y) / mean(y)."""
 
-    def _columns(self) -> Floats:
-        denominators, deviations = self.sample.denominators, self.sample.deviations()
+    def columns(self, rows: Rows) -> Floats:
+        denominators, deviations = self.sample.at(rows).denominators, self.sample.deviations(rows)
         assert denominators is not None
         return self._powers(deviations, denominators, deviations * denominators, denominators * denominators)
 
@@ -121,12 +123,12 @@ class RatioTest(SumTest):
 class NaiveTest(SumTest):
     """Welch's test on events, as if each had been randomised alone."""
 
-    def _columns(self) -> Floats:
-        events, deviations = self.sample.denominators, self.sample.deviations()
-        assert events is not None
-        assert self.sample.event_squares is not None
-        squares = self.sample.event_squares + deviations * deviations / np.maximum(events, 1)
-        return np.stack([deviations, squares, events])
+    def columns(self, rows: Rows) -> Floats:
+        part, deviations = self.sample.at(rows), self.sample.deviations(rows)
+        assert part.denominators is not None
+        assert part.event_squares is not None
+        squares = part.event_squares + deviations * deviations / np.maximum(part.denominators, 1)
+        return np.stack([deviations, squares, part.denominators])
 
     def _arm(self, sums: Floats) -> Arm:
         _, total, squares, events = sums
@@ -134,7 +136,7 @@ class NaiveTest(SumTest):
 
     def design_effect(self) -> float:
         """The true variance of the mean event, over the one that this test assumes."""
-        deviations, squares, _ = self.columns
+        deviations, squares, _ = self.columns(slice(None))
         return dot(deviations, deviations, self.sample.counts) / dot(squares, self.sample.counts)
 
 

@@ -127,5 +127,5 @@ class PriceBonettTest(QuantileTest):
 
     def _further_ranks(self, sizes: Counts) -> Floats:
         distinct, positions = np.unique(sizes, return_inverse=True)
-        low, high = stats.binom.ppf([[0.025], [0.975]], distinct, self.quantile)
+        low, high = (np.asarray(stats.binom.ppf(tail, distinct, self.quantile)) for tail in (0.025, 0.975))
         return np.vstack([low[positions] - 1, high[positions]])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aavalid.stats.arrays import Counts, Floats, dot
+from aavalid.stats.arrays import Counts, Floats, Rows, dot
 from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
 from aavalid.stats.estimates import Statistics
 from aavalid.stats.limits import Alternative
@@ -50,7 +50,7 @@ class RankTest:
 
     def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> RankSplits:
         if assignment.takes_everyone:
-            (control_size, _), treatment = arm_sums(self.ranks[None], self.counts, assignment, splits, seed)
+            (control_size, _), treatment = arm_sums(self.columns, self.counts, assignment, splits, seed)
             squares = np.full(splits, dot(self.ranks, self.ranks, self.counts))
             return self.from_sums(np.vstack([control_size, treatment, squares]))
 
@@ -62,6 +62,9 @@ class RankTest:
 
         # Ranks among everyone would give the wrong variance, so the enrolled are ranked afresh in each split.
         return self.from_sums(np.hstack(list(map_on_threads(block_sums, range(0, splits, _SPLITS_PER_BLOCK)))))
+
+    def columns(self, rows: Rows) -> Floats:
+        return self.ranks[rows][None]
 
     def from_sums(self, sums: Floats) -> RankSplits:
         return RankSplits(sums[0], sums[1], sums[2], sums[3], self.alternative, self._effect)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.stats.arrays import Counts, Floats, dot
+from aavalid.stats.arrays import Counts, Floats, Rows, dot
 
 
 @dataclass(frozen=True)
@@ -19,21 +20,25 @@ class Sample:
     denominators: Floats | None = None
     event_squares: Floats | None = None
 
-    @property
+    @cached_property
     def ids(self) -> int:
         return int(self.counts.sum())
 
     @property
+    def has_level(self) -> bool:
+        return self.denominators is None or dot(self.denominators, self.counts) != 0
+
+    @cached_property
     def level(self) -> float:
         """The mean, or a ratio's value: what a relative lift is relative to."""
         total = self.ids if self.denominators is None else dot(self.denominators, self.counts)
         return dot(self.values, self.counts) / total
 
-    def deviations(self) -> Floats:
+    def deviations(self, rows: Rows = slice(None)) -> Floats:
         """How far each row pulls the metric from its level; for a ratio, the delta method's linear term."""
-        return self.values - (self.level if self.denominators is None else self.level * self.denominators)
+        return self.values[rows] - self.level * (1 if self.denominators is None else self.denominators[rows])
 
-    def at(self, rows: NDArray[np.intp]) -> "Sample":
+    def at(self, rows: Rows) -> "Sample":
         optional = (None if column is None else column[rows] for column in (self.denominators, self.event_squares))
         return Sample(self.values[rows], self.counts[rows], *optional)
 
@@ -47,7 +52,7 @@ def collapse(columns: Sequence[Floats], counts: Counts | None = None) -> tuple[l
         order, columns, starts = _sorted_rows(columns)
         counts = None if counts is None else counts[order]
     if starts.all():
-        return list(columns), np.ones(len(starts), np.int64) if counts is None else counts
+        return list(columns), np.broadcast_to(np.int64(1), len(starts)) if counts is None else counts
     firsts = np.flatnonzero(starts)
     totals = np.diff(firsts, append=len(starts)) if counts is None else np.add.reduceat(counts, firsts)
     return [column[firsts] for column in columns], totals
