@@ -70,7 +70,8 @@ class MetricReader:
         """Values, then any denominators, then any squares."""
         if not measured:
             return [self._total(EVENTS, "events")]
-        arrays = [array for part in measured for array in self._aggregated(part)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            arrays = [array for part in measured for array in self._aggregated(part)]
         if not all(np.isfinite(array).all() for array in arrays):
             raise DataError(f"the events of column {measured[0].column!r} are too large to add up; rescale them")
         return arrays

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from aavalid.data.columns import counted, find_column, kind_of
+from aavalid.data.columns import CLICKHOUSE_TIME, counted, find_column
 from aavalid.data.ids import refuse_no_rows, refuse_null_ids, refuse_repeats
 from aavalid.data.layout import Layout, Part
 from aavalid.errors import DataError
@@ -57,6 +57,9 @@ class PerIdSql:
         self._entered_id = Part("id")
         if entry and layout.population:
             self._entered_id = _in_population(self._id.column, layout.population)
+            kinds = {layout.kind(self._id), layout.kind(self._entered_id)}
+            if "text" in kinds and kinds & {"integer", "float", "decimal"}:  # some warehouses would match '007' to 7
+                raise DataError("the ID is text in one query and a number in the other; cast both to the same type")
             self._event_time = self._time(Part("value", find_column(entry.event_time, layout.schema.names)), entry)
             self._entry_time = self._time(_in_population(entry.entry_time, layout.population), entry)
 
@@ -127,7 +130,10 @@ class PerIdSql:
         value = self._attribute(part) if part.in_population else self._events.add(self._attribute(part))
         differs = f"MIN({value}) <> MAX({value}) OR COUNT({value}) NOT IN (0, COUNT(*))"
         total = f"MIN({value})" if part.role == "value" else f"CASE WHEN {differs} THEN 1 ELSE 0 END"
-        return f"n.{self._entries.add(total)}" if part.in_population else f"t.{self._totals.add(total)}"
+        if part.in_population:
+            return f"n.{self._entries.add(total)}"
+        # Where an outer join finds no row, ClickHouse gives zero or '' and not NULL.
+        return f"CASE WHEN t.{self._totals.add('COUNT(*)')} > 0 THEN t.{self._totals.add(total)} END"
 
     def _total(self, part: Part) -> str:
         if part.role == "events":
@@ -206,7 +212,7 @@ class PerIdSql:
         return self._number(part) if kind in ("boolean", "interval") else self._present(part)
 
     def _time(self, part: Part, entry: Entry) -> str:
-        if kind_of(self._layout.type(part)) not in ("time", "unknown"):
+        if self._layout.kind(part) not in ("time", "unknown") and self._layout.type(part) != CLICKHOUSE_TIME:
             raise DataError(f"column {part.column!r} holds {self._layout.type(part)}; cast it to a timestamp")
         return entry.instant.format(self._raw(part))
 

@@ -48,8 +48,8 @@ def _aggregate(table: pa.Table, layout: Layout, metrics: list[MetricSettings]) -
     with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}) as connection:
         try:
             connection.register(ROWS, pa.table({short: _scannable(table[name]) for name, short in names.items()}))
-            sql.judge(connection.execute(sql.checks()).to_arrow_table())
-            totals = connection.execute(sql.select(parts)).to_arrow_table().columns if parts else []
+            sql.judge(connection.sql(sql.checks()).to_arrow_table())
+            totals = connection.sql(sql.select(parts)).to_arrow_table().columns if parts else []
             return dict(zip(parts, totals, strict=True))
         except duckdb.Error as error:
             fault = type(error).__name__  # its text may quote an ID

@@ -25,6 +25,7 @@ _LASTING = (
     "division by zero|divide by zero|invalid input syntax|could not convert|could not parse|can't be cast|cannot cast"
     "|out of range|overflow|underflow|out of memory|no space left|permission denied|read-only|readonly"
     "|more than one row|malformed|is not recognized|invalid input|no such function|csv error|statement timeout"
+    "|operator does not exist|cannot compare|no function matches|is ambiguous|memory limit|quota exceeded"
 )
 
 

@@ -5,11 +5,12 @@ from datetime import UTC, date, datetime, time
 
 import pyarrow as pa
 
+from aavalid.data.columns import CLICKHOUSE_TIME
 from aavalid.errors import DataError
 
 
 def check_freshness(answer: pa.Table, end: date, max_lag_hours: float) -> None:
-    newest = _instant(answer.column(0)[0].as_py()) if answer.shape == (1, 1) else None
+    newest = _instant(answer.column(0)[0]) if answer.shape == (1, 1) else None
     if newest is None:
         raise DataError("the freshness query must give one row with one timestamp or date; is its table empty?")
     lag_hours = (datetime.combine(end, time(), UTC) - newest).total_seconds() / 3600
@@ -20,8 +21,9 @@ def check_freshness(answer: pa.Table, end: date, max_lag_hours: float) -> None:
         )
 
 
-def _instant(value: object) -> datetime | None:
+def _instant(cell: pa.Scalar) -> datetime | None:
     """A time with no zone is in UTC. Text is taken too, since SQLite has nothing else."""
+    value = (cell.cast(pa.int64()).cast(pa.timestamp("s")) if cell.type == CLICKHOUSE_TIME else cell).as_py()
     if isinstance(value, str | date):
         with suppress(ValueError):
             moment = datetime.fromisoformat(str(value))

@@ -102,7 +102,11 @@ def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     else:
         common = pa.large_string()
-    return pa.chunked_array([chunk for piece in pieces for chunk in piece.cast(common).chunks], common)
+    typed = [
+        piece.cast(common, safe=False).chunks if piece.null_count < len(piece) else [pa.nulls(len(piece), common)]
+        for piece in pieces
+    ]
+    return pa.chunked_array([chunk for chunks in typed for chunk in chunks if len(chunk)], common)
 
 
 def _free_bytes() -> int:

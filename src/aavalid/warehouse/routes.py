@@ -16,6 +16,7 @@ from sqlalchemy.exc import NoSuchModuleError
 from aavalid.errors import DataError
 
 BATCH_ROWS = 65_536
+DUCKDB_MEMORY_MB = 256 * max(os.cpu_count() or 2, 2)
 
 
 class Route:
@@ -57,6 +58,10 @@ class Route:
         self.cleanup.callback(engine.dispose)
         return self.closed_later(engine.connect())
 
+    def open_driver(self, url: URL, **connect_args: Any) -> Any:
+        """The driver's own connection, for a result that SQLAlchemy would turn into rows."""
+        return self.open(url, **connect_args).connection.driver_connection
+
     def closed_later(self, resource: Any) -> Any:
         """A failure to close must hide neither a whole result nor the fault that came before it."""
 
@@ -77,31 +82,31 @@ class Route:
 
 class DuckDB(Route):
     def connect(self) -> Any:
-        is_file = self.url.database not in (None, "", ":memory:") and not self.url.database.startswith("md:")
+        is_file = not (self.url.database or ":memory:").startswith((":memory:", "md:", "motherduck:"))
         if is_file:
             _require_file(self.url)
         # Given no limit, DuckDB keeps all it scans: a second copy of a wide source. With one, it spills to disk.
         config = {
             "autoinstall_known_extensions": False,
             "preserve_insertion_order": False,
-            "memory_limit": f"{256 * max(os.cpu_count() or 2, 2)}MB",
+            "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
             "temp_directory": str(Path(tempfile.gettempdir(), f"aavalid-spill-{os.getpid()}")),
         }
         config = {key: value for key, value in config.items() if key not in self.url.query}
-        return self.open(self.url, read_only=is_file, config=config).connection.driver_connection
+        return self.open_driver(self.url, read_only=is_file, config=config)
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         self.cancel = connection.interrupt
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
-            yield from reader_to_tables(connection.execute(sql).to_arrow_reader(BATCH_ROWS))
+            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
         except Exception as error:
             if "Out of Memory" not in str(error) or "memory_limit" in self.url.query:
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
             yield None
             connection.execute("RESET memory_limit")
-            yield from reader_to_tables(connection.execute(sql).to_arrow_reader(BATCH_ROWS))
+            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
 
 
 class SQLite(Route):
@@ -139,7 +144,8 @@ class PostgreSQL(Route):
         ):
             cursor.execute(f"SET {setting}")
         try:
-            yield from reader_to_tables(cursor.execute(sql).fetch_record_batch())
+            # The public fetch_record_batch() unwraps this reader, and a fault mid-stream then loses its SQLSTATE.
+            yield from reader_to_tables(cursor.execute(sql)._results.reader)
         except GeneratorExit:
             self.stop()  # or closing would read the rest
             raise
@@ -165,7 +171,10 @@ def rows_to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Tab
 def _to_array(values: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):  # mixed types; as text they fail only the metrics that need numbers
+    except (pa.ArrowException, OverflowError):
+        if all(isinstance(value, int | float | None) for value in values) and float in map(type, values):
+            return pa.array([None if value is None else float(value) for value in values])
+        # As text, mixed values fail only the metrics that need numbers, and huge IDs keep their digits.
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 

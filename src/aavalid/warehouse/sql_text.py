@@ -18,15 +18,17 @@ _BIND = re.compile(r"""(?<![\w"'`\])]):([A-Za-z_]\w*)""")
 
 def binds(sql: str) -> set[str]:
     """The names written as `:name`, outside comments and strings."""
-    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql))}
+    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql)[0])}
 
 
 def normalised(sql: str) -> str:
     """Equal for two queries that differ only in comments, spacing or a closing semicolon."""
-    tokens = [token for token in _tokens_in_any_dialect(sql) if token.token_type != TokenType.SEMICOLON]
-    texts = [(sql[token.start : token.end + 1], token.token_type) for token in tokens]
+    tokens, is_whole = _tokens_in_any_dialect(sql)
+    texts = [sql[token.start : token.end + 1] for token in tokens if token.token_type != TokenType.SEMICOLON]
+    if not is_whole:
+        texts = sql.split()
     # A keyword such as GROUP BY is one token, with the user's spacing inside.
-    return " ".join(" ".join(text.split()) if re.fullmatch(r"[\w\s]+", text) else text for text, _ in texts)
+    return " ".join(" ".join(text.split()) if re.fullmatch(r"[\w\s]+", text) else text for text in texts)
 
 
 def select_all(url: SecretStr | str, table: str) -> str:
@@ -83,7 +85,7 @@ def _tokens(sql: str, dialect: str) -> tuple[list[Token], bool]:
         return list(tokenizer.tokens), False
 
 
-def _tokens_in_any_dialect(sql: str) -> list[Token]:
+def _tokens_in_any_dialect(sql: str) -> tuple[list[Token], bool]:
     """Between them, these two know the supported warehouses' ways to write strings and comments."""
     tokens, is_whole = _tokens(sql, "duckdb")
-    return tokens if is_whole else max(tokens, _tokens(sql, "bigquery")[0], key=lambda t: t[-1].end if t else 0)
+    return (tokens, True) if is_whole else _tokens(sql, "bigquery")
