@@ -121,6 +121,7 @@ def test_retired_metrics_and_splits_leave_the_snapshot_but_not_history(tmp_path)
     snapshot = history.snapshot()
     assert [(one.latest.metric, one.latest.split) for one in snapshot.series] == [("m", "50/50")]
     assert snapshot.retired == {"old": day(0)}
+    assert [result.change for result in history.results([day(0)], ["old"])] == ["new"]
     assert ask(tmp_path, "select count(*) from results") == [(4,)]
     assert make_history(tmp_path, {"unseen": {}}).snapshot().series == ()
 

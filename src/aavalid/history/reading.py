@@ -27,9 +27,10 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
     stored = _stored(ledger, {row["result_id"] for row in rows} | set(baselines.values()))
     pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
     written_after = {tuple(key): day for *key, day in pins}
+    notes = {name: metric.acknowledged for name, metric in ledger.catalog.metrics.items()}
 
     def acknowledged_until(row: Row) -> date | None:
-        note = ledger.catalog.metrics[row["metric"]].acknowledged
+        note = notes.get(row["metric"])
         if note is None or row["broken_since"] is None:
             return None
         covers = row["broken_since"] <= written_after.get((row["metric"], note.reason, note.until), date.max)
