@@ -8,7 +8,7 @@ from apprise import Apprise
 from aavalid.catalog.faults import Fault
 from aavalid.catalog.model import Catalog
 from aavalid.errors import DataError
-from aavalid.own_test import load_test as load_test
+from aavalid.own_test import load_test
 from aavalid.warehouse.extract import check_columns
 
 
