@@ -11,12 +11,11 @@ from aavalid.reports import formats
 from aavalid.reports.charts import Axis, Chart, Flag, Plane, Tick, runs, share_axis
 from aavalid.reports.strips import as_date
 from aavalid.results import Result, SafeRange
+from aavalid.stats.verdict import Band
 
 _MOST_DOTS = 45
 _FLAGS = {"regressed": "▼", "recovered": "▲", "redefined": "◆"}
 _DIRECTIONS = {"lower": "false losses", "higher": "false wins"}
-
-Band = tuple[float, float]
 
 
 @dataclass(frozen=True)

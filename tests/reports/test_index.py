@@ -157,6 +157,7 @@ def test_a_past_date_shows_what_was_known_then(visit, catalog, tmp_path):
     page = visit(render_history(catalog, History(catalog), date(2024, 3, 4), tmp_path))
     assert page.inner_text("time") == "4 Mar 2024"
     assert listed(page, "news") == {"lingering"}
+    assert page.locator("#metrics tr", has_text="redefined").locator("th > a").all_inner_texts() == ["recapped"]
 
 
 def test_a_report_with_no_history_claims_nothing(visit, catalog, tmp_path):
