@@ -1,5 +1,7 @@
 """The `aavalid` command."""
 
+import io
+import sys
 import traceback
 from typing import Annotated, Any
 
@@ -59,4 +61,6 @@ def _aavalid(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a letter of a name
     app(prog_name="aavalid")

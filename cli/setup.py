@@ -46,13 +46,15 @@ def init(
 
 def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None) -> None:
     """Check the catalog, the connection, the SQL and the columns, without simulating."""
-    from aavalid.catalog.linting import lint_faults
+    from aavalid.catalog.linting import lint_faults, lint_notes
     from aavalid.catalog.loading import load_catalog
-    from aavalid.cli.output import write
+    from aavalid.cli.output import note, write
     from aavalid.data.columns import counted
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))
+    for text in lint_notes(catalog):
+        note(text)
     write(f"No faults in {counted(len(catalog.sources), 'source')} and {counted(len(catalog.metrics), 'metric')}.\n")
 
 

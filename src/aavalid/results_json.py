@@ -10,4 +10,4 @@ from aavalid.wording import sentence
 
 def results_json(results: Iterable[Result]) -> str:
     entries = [result.to_dict() | {"summary": sentence(result)} for result in results]
-    return to_json({"results": entries}, inf_nan_mode="null").decode()
+    return to_json({"results": entries}, inf_nan_mode="null", ensure_ascii=True).decode()

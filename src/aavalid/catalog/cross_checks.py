@@ -11,6 +11,11 @@ from aavalid.warehouse.sql_text import binds
 def source_faults(source: Source) -> Iterator[Fault]:
     parts = {("query",): source, ("population", "query"): source.population, ("freshness", "query"): source.freshness}
     bound = {key: binds(part.query) for key, part in parts.items() if part}
+    for key, names in bound.items():
+        # Other names are left to the warehouse, where a colon may mean something else.
+        for name in sorted(names - {"start", "end"}):
+            if {"start", "end"} & set(name.split("_")) or name == "as_of":
+                yield Fault(key[:-1], f"the SQL binds :{name}, which is never given; write :start or :end")
     if source.window_days is None and any("start" in names for names in bound.values()):
         yield Fault(("window_days",), "is missing, and the SQL binds :start; add the window's length, such as 28")
     if source.population and source.grain != "event":
@@ -50,7 +55,7 @@ def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Ite
 
 
 def path_faults(catalog: Catalog, database: Path | None, inputs: list[Path]) -> Iterator[Fault]:
-    """A run writes the history and replaces the report's folder, so neither may be where something else lives."""
+    """A run writes the history and the report's folder, so neither may be where something else lives."""
     kept = [*inputs, database] if database else inputs
     if catalog.history in kept:
         what = "the warehouse" if catalog.history == database else "part of the catalog"
@@ -60,7 +65,7 @@ def path_faults(catalog: Catalog, database: Path | None, inputs: list[Path]) -> 
     if held := [path for path in [*kept, catalog.history] if path.is_relative_to(catalog.report_dir)]:
         yield Fault(
             ("report_dir",),
-            f"holds {held[0].name}, but each run writes over this folder, and readers see all of it; name one of its own, such as site",
+            f"holds {held[0].name}, but the report is written over this folder; name one of its own, such as site",
         )
     elif catalog.report_dir.is_file():
         yield Fault(("report_dir",), "is a file; name a folder, such as site")

@@ -10,6 +10,18 @@ from aavalid.catalog.model import Catalog
 from aavalid.errors import DataError
 from aavalid.own_test import load_test
 from aavalid.warehouse.extract import check_columns
+from aavalid.warehouse.sql_text import binds
+
+
+def lint_notes(catalog: Catalog) -> Iterator[str]:
+    """What runs, but is probably not what was meant."""
+    used = {metric.source for metric in catalog.metrics.values()}
+    for name, source in catalog.sources.items():
+        queries = [part.query for part in (source, source.population) if part]
+        if name not in used:
+            yield f"No metric uses the source {name}."
+        elif source.window_days and not any("start" in binds(query) for query in queries):
+            yield f"The SQL of {name} doesn't bind :start, so its window_days has no effect."
 
 
 def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:

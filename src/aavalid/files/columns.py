@@ -5,9 +5,12 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aavalid.data.columns import kind_of
 from aavalid.errors import DataError
 from aavalid.files.cells import Cells, DecimalMark, is_text
+from aavalid.files.header import folded
 from aavalid.files.numbers import Marks, find_marks, read_booleans, read_numbers, sample, without_missing
+from aavalid.settings import MAX_COVARIATE_LEVELS
 
 # Spreadsheets show 12 digits or more this way, and save what they show.
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"
@@ -24,9 +27,7 @@ class Columns:
         """Whether a column is meant as numbers or booleans. A few stray cells don't hide it: reading it names them."""
         column = self._cells.columns[position]
         if not is_text(column):
-            return any(
-                is_kind(column.type) for is_kind in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-            )
+            return kind_of(column.type) in ("integer", "float", "boolean")
         values = sample(without_missing(column))
         numbers = pc.coalesce(read_numbers(values, "."), read_numbers(values, ","))
         strays: int = min(numbers.null_count, _boolean_strays(values))
@@ -54,7 +55,7 @@ class Columns:
     def labels(self, position: int) -> pa.ChunkedArray:
         """Text stays text: NA can be a country. An accent is the same letter, however it is stored."""
         column = self._cells.columns[position]
-        is_plain = not is_text(column) or pc.all(pc.string_is_ascii(column)).as_py()
+        is_plain = not is_text(column) or pc.all(pc.string_is_ascii(column), min_count=0).as_py()
         return column if is_plain else pc.utf8_normalize(column, "NFC")
 
     def ids(self, position: int) -> pa.ChunkedArray:
@@ -79,13 +80,16 @@ class Columns:
         marks = self._own_marks(position)
         if marks.open_value is None:
             return marks.likely or "."
-        if len(self._file_marks) == 1:
-            return next(iter(self._file_marks))
         text = without_missing(self._cells.columns[position])
-        if self._cells.is_comma_separated and pc.all(pc.match_substring_regex(text, r"^0$|\.")).as_py():
-            return "."  # fixed to three decimals, as programs write them
-        row = self._cells.rows[pc.index(text, marks.open_value).as_py()]
         written, other = (".", ",") if "." in marks.open_value else (",", ".")
+        is_fixed = pc.all(pc.match_substring_regex(text, f"^0$|[{written}]")).as_py()  # always three decimals
+        is_programs = self._cells.is_comma_separated and written == "."
+        if is_fixed and is_programs:
+            return "."
+        # Bare 987 beside 1.234, and never a 1.23, speaks for thousands whatever the other columns say.
+        if self._file_marks == {other} or (self._file_marks == {written} and (is_fixed or is_programs)):
+            return next(iter(self._file_marks))
+        row = self._cells.rows[pc.index(text, marks.open_value).as_py()]
         raise DataError(
             f"column {self._cells.names[position]!r} holds {marks.open_value} in row {row}, which could be a fraction "
             f"or thousands; add --decimal '{written}' for a fraction, or --decimal '{other}' for thousands"
@@ -100,6 +104,16 @@ class Columns:
     def _file_marks(self) -> set[DecimalMark]:
         numeric = [at for at, column in enumerate(self._cells.columns) if is_text(column) and self.holds_values(at)]
         return {mark for position in numeric if (mark := self._own_marks(position).likely)}
+
+
+def spelling_notes(name: str, labels: pa.ChunkedArray) -> list[str]:
+    """Levels such as France and FRANCE may or may not be one, so they are kept apart, and the user is told."""
+    if not is_text(labels) or len(levels := pc.unique(labels).drop_null()) > MAX_COVARIATE_LEVELS:
+        return []
+    spellings: dict[str, list[str]] = {}
+    for level in sorted(levels.to_pylist()):
+        spellings.setdefault(folded(level).rstrip("."), []).append(repr(level))
+    return [f"In {name}, {' and '.join(alike)} count as different levels." for alike in spellings.values() if alike[1:]]
 
 
 def _boolean_strays(values: pa.ChunkedArray) -> int:

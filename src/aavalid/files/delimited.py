@@ -62,7 +62,7 @@ def _fit(rows: list[Row], header: int | None, delimiter: str) -> float:
         is_table = any(all(mark in row[0] for row in rows if any(row)) for mark in _DELIMITERS)
         return -2 if is_table else 0
     widths = [len(row) for row in rows[header + 1 :] if any(row)]
-    return -0.5 if width == 1 else (widths.count(width) + 1) / (len(widths) + 1)
+    return -3 if width == 1 else (widths.count(width) + 1) / (len(widths) + 1)
 
 
 def _names(rows: list[Row], header: int) -> list[str]:

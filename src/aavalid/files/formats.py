@@ -46,12 +46,12 @@ def read_cells(content: bytes, options: ReadOptions) -> Cells:
         return read_workbook(content, options)
     if options.sheet is not None:
         raise DataError("is not a workbook, so it has no sheets; leave out --sheet")
-    content, notes = _as_utf8(content, options.encoding)
-    if not re.search(rb"\S", content):
+    if not re.search(rb"[^\s\xef\xbb\xbf]", content):
         raise DataError("is empty; check the export")
+    content, notes = _as_utf8(content, options.encoding)
     if content[:1000].count(0) > len(content[:1000]) / 10:
         raise DataError("is not text, a workbook or Parquet; for UTF-16 without a BOM, add --encoding utf-16-le")
-    is_json = re.match(rb'\s*(\[\s*)?\{\s*["}]', content)
+    is_json = re.search(rb'(?m)^[\s\[]*\{\s*"[^"]', content[:1000])
     cells = read_json(content) if is_json else read_delimited(content, options)
     cells.notes.extend(notes)
     return cells

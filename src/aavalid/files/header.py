@@ -44,7 +44,7 @@ def has_value(row: Row) -> bool:
 def column_position(name: str, names: Sequence[str]) -> int:
     """A header may write user_id as User ID."""
     named = [other for other in names if other]
-    alike = [other for other in named if _folded(other) == _folded(name)]
+    alike = [other for other in named if folded(other) == folded(name)]
     return names.index(find_column(alike[0] if len(alike) == 1 else name, named))
 
 
@@ -52,5 +52,5 @@ def _is_value(cell: str) -> bool:
     return cell.lower() in _WORDS_FOR_VALUES or _NUMBER.fullmatch(cell) is not None
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from aavalid.data.tables import metric_columns
 from aavalid.errors import DataError
 from aavalid.files.cells import Cells, ReadOptions
-from aavalid.files.columns import Columns
+from aavalid.files.columns import Columns, spelling_notes
 from aavalid.files.formats import STANDARD_INPUT, read_bytes, read_cells
 from aavalid.files.header import column_position
 from aavalid.files.rows import data_rows, find_totals
@@ -97,6 +97,7 @@ def _from_cells(cells: Cells, wanted: Wanted, options: ReadOptions) -> FileTable
             read[name] = columns.values(position)
         else:
             read[name] = columns.labels(position)
+            notes += spelling_notes(name, read[name])
     return FileTable(pa.table(read), measured, faults, cells.notes + notes)
 
 

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.files.cells import Cells, ReadOptions, is_text
 
-_TOTAL = (
-    r"(?i)^((grand |sub-? ?)?totals?( [\pL ]+)?|.+ total|sum|summe|somme|suma|gesamt\pL*|totaal|totale|average|mean):?$"
-)
+_TOTAL = r"(?i)^((grand |sub-? ?)?totals?\b.*|.+ total|sum|summe|somme|suma|gesamt\pL*|totaal|totale|average|mean):?$"
 _FEWEST_ADDED = 5
 
 

@@ -13,7 +13,7 @@ from aavalid.suggestions import suggestion
 
 def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheet = _sheet(book, options.sheet)
         rows = _rows(book, sheet)
     except CalamineError as error:
@@ -50,5 +50,7 @@ def _holds_table(rows: list[list[str]]) -> bool:
 
 def _rows(book: CalamineWorkbook, sheet: str, limit: int | None = None) -> list[list[str]]:
     # Without preserve_errors, #DIV/0! would pass for an empty cell.
-    rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
+    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+        skip_empty_area=False, nrows=limit, preserve_errors=True
+    )
     return [[cell_text(value) for value in row] for row in rows]
