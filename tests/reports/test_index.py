@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
@@ -39,24 +40,27 @@ def test_each_trouble_is_in_its_section_without_javascript(visit, site, awkward)
     assert listed(page, "unchecked") == {"failing", "lingering", "partial", "forgotten", "never"}
     assert {name.partition("[")[0] for name in listed(page, "still-broken")} == {
         "lingering",  # an error tonight doesn't hide that it is broken
+        "mending",  # nor does a borderline night
         "lopsided",
         "flat",
         "by_country",
         "one_sided",
     }
+    assert listed(page, "borderline") == {"drifting"}
     assert listed(page, "recovered") == {"recovered"}
     assert listed(page, "acknowledged") == {"quieted"}
     assert f"until 1 Apr 2024: {awkward}" in page.inner_text("#acknowledged")
     assert "dropped last checked 3 Mar 2024" in page.text_content("#retired")
-    assert len(rows(page)) == 17
+    assert len(rows(page)) == 19
     assert not page.is_visible("form")
 
 
-def test_metrics_that_failed_for_one_reason_share_a_line(index):
+def test_metrics_that_failed_for_one_reason_share_a_line(index, models):
+    suspect = replace(models["partial"][0], metric="partial", suspect=True)
     lines = index.locator("#unchecked li").all_inner_texts()
     assert len(lines) == 4
     assert all(text in lines[0] for text in ("No such table", "failing", "lingering"))
-    assert "only 900 IDs" in lines[1]
+    assert wording.headline(suspect) in lines[1]
     assert "Not checked since 2 Mar 2024" in lines[2]
 
 
@@ -91,7 +95,7 @@ def test_search_filters_and_sorting(index, awkward):
     ]:
         index.get_by_label(label).select_option(value)
         assert rows(index) == expected
-        assert index.inner_text("output") == f"{len(expected)} of 17"
+        assert index.inner_text("output") == f"{len(expected)} of 19"
         index.get_by_label(label).select_option("")
 
     index.get_by_label("Sort").select_option("name")
@@ -107,7 +111,7 @@ def test_a_filtered_view_can_be_bookmarked(index):
     index.goto(index.url)
     assert rows(index) == ["regressed", "lingering"]
     index.goto(index.url.replace("growth", "disbanded&sort=gone"))
-    assert len(rows(index)) == 17
+    assert len(rows(index)) == 19
 
 
 def test_a_report_that_stopped_being_rendered_says_how_old_it_is(index):
@@ -163,4 +167,4 @@ def test_a_past_date_shows_what_was_known_then(visit, catalog, tmp_path):
 def test_a_report_with_no_history_claims_nothing(visit, catalog, tmp_path):
     fresh = catalog.model_copy(update={"history": tmp_path / "history.duckdb"})
     page = visit(render_history(fresh, History(fresh), out_dir=tmp_path))
-    assert page.inner_text("h1") == "17 metrics went unchecked"
+    assert page.inner_text("h1") == "19 metrics went unchecked"
