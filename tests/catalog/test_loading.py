@@ -152,6 +152,8 @@ ONE_FAULT = {
     "acknowledged.untill: unknown key; did you mean until?": SOUND
     + "  m: {source: people, column: x, acknowledged: {reason: r, untill: 2030-01-01}}",
     "acknowledged: should hold keys, out of reason, until": SOUND + "  m: {source: people, column: x, acknowledged: y}",
+    "written as YYYY-MM-DD": SOUND + "  m: {source: people, column: x, acknowledged: {reason: r, until: 1/3/2030}}",
+    "no-break space": SOUND + "  m:\n    source:\xa0people\n    column: x",
     "metrics.m: should hold keys": SOUND + "  m: revenue",
     "s.window_days: is missing": with_source("query: 'from t where at >= :start'"),
     "s.population: needs event rows": with_source("query: from t, event_time: at, population: {query: from p}"),

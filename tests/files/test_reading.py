@@ -193,6 +193,10 @@ def test_ids_that_a_spreadsheet_rounded_are_called_out(read, content):
         read(content, Wanted(id="id"))
 
 
+def test_ids_that_are_equal_as_numbers_stay_apart(read):
+    assert read("id,x\n7,1\n007,2\n0x7,3\n", Wanted(id="id")).table["id"].to_pylist() == ["7", "007", "0x7"]
+
+
 def test_long_ids_keep_every_digit(read):
     ids = [str(2**64 - 1), str(2**64 - 2)]
     for text in ("id,x\n{},1\n{},2\n", '{{"id": {}, "x": 1}}\n{{"id": {}, "x": 2}}'):
@@ -249,9 +253,9 @@ def test_another_encoding_can_be_named(read):
 
 
 def test_a_file_too_large_for_memory_is_refused_zipped_or_not(read, monkeypatch):
-    monkeypatch.setattr(formats.psutil, "virtual_memory", lambda: SimpleNamespace(available=4000))
-    for content in (b"x\n" + b"1\n" * 1000, gzip.compress(b"x\n" + b"1\n" * 1000)):
-        with pytest.raises(DataError, match="quarter of the free memory"):
+    monkeypatch.setattr(formats.psutil, "virtual_memory", lambda: SimpleNamespace(available=6000))
+    for content in (b"x\n" + b"1\n" * 1000, gzip.compress(b"x\n" + b"1\n" * 1000), parquet({"x": [1] * 1000})):
+        with pytest.raises(DataError, match="sixth of the free memory"):
             read(content)
 
 

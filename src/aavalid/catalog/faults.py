@@ -97,5 +97,7 @@ def _problem(model: type, error: ErrorDetails, hidden: bool) -> str:
         return "has no value; give one, or leave the key out"
     if kind in ("model_type", "dataclass_type"):
         return f"should hold keys, out of {', '.join(_keys_under(model, key))}"
+    if kind.startswith("date_"):
+        return f"should be a date written as YYYY-MM-DD, not {value!r}"
     wanted = error["msg"].removeprefix("Input ").replace("valid tuple", "list").partition(", unable to")[0]
     return wanted if hidden or isinstance(value, dict) else f"{wanted}, not {value!r}"

@@ -102,6 +102,8 @@ class YamlFile:
 
 def _syntax_hint(content: bytes, line: int) -> str:
     text = b"".join(content.splitlines()[line - 1 : line])
+    if "\N{NO-BREAK SPACE}".encode() in b"".join(content.splitlines()[max(0, line - 2) : line]):
+        return "replace the no-break space, here or on the line before, with a plain one"
     if b"\t" in text:
         return "indent with spaces, not tabs"
     if b"${" in text:

@@ -1,5 +1,6 @@
 """Decides which columns of text hold numbers, and reads them. What could be misread is refused, naming the row."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ class Columns:
         column = self._cells.columns[position]
         if not is_text(column):
             return kind_of(column.type) in ("integer", "float", "boolean")
-        values = sample(without_missing(column))
+        values = sample(column)
         numbers = pc.coalesce(read_numbers(values, "."), read_numbers(values, ","))
         strays: int = min(numbers.null_count, _boolean_strays(values))
         return strays <= max(1, len(values) // 10) and 2 * strays < len(values)
@@ -63,6 +64,9 @@ class Columns:
         column = self.labels(position)
         if not is_text(column):
             return column
+        with suppress(pa.ArrowInvalid):  # integers are compared faster, where they lose nothing
+            if (integers := column.cast(pa.int64())).cast(pa.string()) == column:
+                return integers
         candidates = column.filter(pc.match_substring(column, "+"))
         if rounded := pc.sum(pc.match_substring_regex(candidates, _ROUNDED)).as_py():
             row = self._cells.rows[pc.index(pc.match_substring_regex(column, _ROUNDED), True).as_py()]
@@ -97,7 +101,7 @@ class Columns:
 
     def _own_marks(self, position: int) -> Marks:
         if position not in self._marks:
-            self._marks[position] = find_marks(without_missing(self._cells.columns[position]))
+            self._marks[position] = find_marks(self._cells.columns[position])
         return self._marks[position]
 
     @cached_property

@@ -108,12 +108,16 @@ def _parsed(content: bytes, delimiter: str, names: list[str], header_row: int, o
         _refuse_stray_quote(content, delimiter)
     rows = np.delete(np.arange(1, count + 1), np.array(skipped, dtype=np.int64) - 1)
     first = int(np.searchsorted(rows, header_row, side="right"))
-    columns = [trimmed(column[first:]) for column in table.columns]
+    columns = [column[first:] for column in table.columns]
+    del table
+    for position, column in enumerate(columns):  # one at a time, so that the file is never held twice
+        columns[position] = trimmed(column)
     return Cells(names, columns, rows[first:], is_comma_separated=delimiter == ",")
 
 
 def _refuse_stray_quote(content: bytes, delimiter: str) -> None:
     """Arrow lets an unclosed quote swallow the rows after it; the standard library's strict mode doesn't."""
+    csv.field_size_limit(max(len(content), csv.field_size_limit()))
     reader = csv.reader(io.StringIO(content.decode(), newline=""), delimiter=delimiter, strict=True)
     ended = deque([0], maxlen=1)
     try:

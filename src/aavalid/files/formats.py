@@ -25,16 +25,15 @@ _BLOCK_BYTES = 1 << 24
 
 
 def read_bytes(path: Path) -> bytes:
-    """Unzipped. Reading takes several times a file's size, so one over a quarter of free memory is refused."""
-    limit = psutil.virtual_memory().available // 4
+    """Unzipped."""
     try:
         if path == STANDARD_INPUT:
-            content = _read_at_most(sys.stdin.buffer, limit)
+            content = _read_whole(sys.stdin.buffer)
         else:
-            _refuse_over(path.stat().st_size, limit)
+            refuse_too_large(path.stat().st_size)
             with path.open("rb") as stream:
-                content = _read_at_most(stream, limit)
-        return _read_at_most(gzip.open(io.BytesIO(content)), limit) if content.startswith(_GZIP) else content
+                content = _read_whole(stream)
+        return _read_whole(gzip.open(io.BytesIO(content))) if content.startswith(_GZIP) else content
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DataError("the gzip file is damaged or cut short; copy it again") from None
     except OSError as error:
@@ -69,17 +68,18 @@ def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     return (decoded.unicode_markup or "").encode(), [] if assumed.startswith("utf") else [note]
 
 
-def _read_at_most(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
+def _read_whole(stream: IO[bytes] | gzip.GzipFile) -> bytes:
     content = io.BytesIO()
     while block := stream.read(_BLOCK_BYTES):
         content.write(block)
-        _refuse_over(content.tell(), limit)
+        refuse_too_large(content.tell())
     return content.getvalue()
 
 
-def _refuse_over(size: int, limit: int) -> None:
-    if size > limit:
+def refuse_too_large(size: int) -> None:
+    """Reading takes about five times a file's size."""
+    if size > (limit := psutil.virtual_memory().available // 6):
         raise DataError(
-            f"holds over {limit / 1e6:,.0f} MB, a quarter of the free memory; "
+            f"holds over {limit / 1e6:,.0f} MB, a sixth of the free memory; "
             "export fewer columns, or query it with DuckDB from a catalog"
         )

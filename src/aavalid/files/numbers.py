@@ -20,6 +20,7 @@ _UNIT = r"[A-Z]{0,2}\p{Sc}|%"
 _MINUS = r"[-\x{2212}]"
 _UNMISTAKABLE = r"(?i)^[-+]?(\d\.\d+e[-+]?\d+|inf|infinity)$"
 _SAMPLE = 2000
+_RUN = 20
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,17 @@ def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def sample(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Values from all along the column."""
-    present = text.drop_null()
-    return present[:: max(1, len(present) // _SAMPLE)] if len(present) else present
+    """Values that are not missing, from all along the column."""
+    values = without_missing(_spread(text)).drop_null()
+    return values if 2 * len(values) >= _SAMPLE else _spread(without_missing(text).drop_null())
+
+
+def _spread(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if len(text) <= _SAMPLE:
+        return text
+    # Slices, since picking single rows would first copy the whole column.
+    runs = [text.slice(start, _RUN) for start in range(0, len(text), len(text) * _RUN // _SAMPLE)]
+    return pa.chunked_array([pa.concat_arrays([chunk for run in runs for chunk in run.chunks])])
 
 
 def read_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -66,9 +75,9 @@ def read_numbers(text: pa.ChunkedArray, mark: DecimalMark) -> pa.ChunkedArray:
 
 
 def find_marks(text: pa.ChunkedArray) -> Marks:
-    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
-    for values in (sample(marked), marked):
-        with_point, with_comma = read_numbers(values, "."), read_numbers(values, ",")
+    for values in (sample(text), text):
+        marked = values.filter(pc.or_(pc.match_substring(values, "."), pc.match_substring(values, ",")))
+        with_point, with_comma = read_numbers(marked, "."), read_numbers(marked, ",")
         if with_point.null_count != with_comma.null_count:
             return Marks("." if with_point.null_count < with_comma.null_count else ",")
     differing = marked.filter(pc.not_equal(with_point, with_comma))

@@ -11,7 +11,7 @@ from aavalid.data.tables import metric_columns
 from aavalid.errors import DataError
 from aavalid.files.cells import Cells, ReadOptions
 from aavalid.files.columns import Columns, spelling_notes
-from aavalid.files.formats import STANDARD_INPUT, read_bytes, read_cells
+from aavalid.files.formats import STANDARD_INPUT, read_bytes, read_cells, refuse_too_large
 from aavalid.files.header import column_position
 from aavalid.files.rows import data_rows, find_totals
 
@@ -60,6 +60,7 @@ def _from_parquet(content: bytes, wanted: Wanted) -> FileTable:
         names = ["" if name.startswith("__index_level_") else name for name in file.schema_arrow.names]
         numeric = metric_columns(file.schema_arrow, None)
         positions, measured, notes = _chosen(names, wanted, lambda position: names[position] in numeric)
+        refuse_too_large(8 * file.metadata.num_rows * len(positions))
         table = file.read([names[position] for position in set(positions.values())])
     except (pa.ArrowException, OSError):
         raise DataError("the Parquet file is damaged or cut short; copy it again") from None
@@ -113,7 +114,7 @@ def _chosen(
     passed_over = ", ".join(names[position] for position in others if names[position] not in measured)
     if not measured:
         raise DataError(
-            f"no column of numbers or booleans was found among {', '.join(filter(None, names))}; "
+            f"no column of numbers or booleans was found among {', '.join(filter(None, names))[:300]}; "
             "name one with --metric to see why, or set --delimiter or --header-row"
         )
     notes = [f"Not checked, as they are not numbers or booleans: {passed_over}."] if passed_over else []
