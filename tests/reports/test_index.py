@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
@@ -142,7 +143,7 @@ def test_every_page_fits_a_phone_keeps_text_as_text_and_links_to_what_exists(vis
         page.goto(path.as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path.name
         assert page.locator(".planted").count() == 0, path.name
-        assert not {"None", "nan", "nan%"} & set(page.text_content("main").split()), path.name
+        assert not re.search(r"\b(nan|None(?! of))\b", page.text_content("main")), path.name
         links.update(page.evaluate("[...document.links].map(link => link.href)"))
         ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
         targets.update([page.url, *(f"{page.url}#{name}" for name in ids)])
