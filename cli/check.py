@@ -76,6 +76,8 @@ def check(
     with output.progress("Simulating", len(plan.metrics)) as advance:
         results = plan.run(advance)
     output.show(results, as_json)
+    if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):
+        output.note("\nFor check, write a catalog's `key: value` as --key value.")
     if report:
         _write_report(results, file, report)
         output.note(f"Report: {report}")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -66,23 +67,33 @@ def _rendered(results: Sequence[Result]) -> str:
     last = max((result.as_of for result in results if result.as_of), default=None)
     findings = [result for result in results if result.as_of == last and (result.verdict != "valid" or result.suspect)]
     with console.capture() as capture:
-        console.print(_table(results))
-        for result in sorted(findings, key=severity):
-            for part in _advice(result):
-                console.print(part)
+        console.print(_table(results, console.width))
+        for part in _advice(sorted(findings, key=severity)):
+            console.print(part)
     return "".join(line.rstrip() + "\n" for line in capture.get().splitlines())
 
 
-def _table(results: Sequence[Result]) -> Table:
+def _table(results: Sequence[Result], width: int) -> Table:
+    """A narrow terminal loses the least needed columns before it folds a name."""
     rows = [_cells(result) for result in results]
-    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
+    widths = {
+        heading: max(cell_len(text) for text in [*heading.split("\n"), *(row[heading] for row in rows)]) + 2
+        for heading in rows[0]
+        if any(row[heading] for row in rows)
+    }
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, title_justify="left")
+    if len({result.as_of for result in results}) == 1 and "as of" in widths:
+        del widths["as of"]
+        table.title = f"As of {results[0].as_of}"
+    for heading in ("IDs", "detects\nlift of"):
+        if sum(widths.values()) - 2 > width:
+            widths.pop(heading, None)
+    for heading in widths:
         is_text = heading in ("as of", "metric", "split", "verdict", "change")
-        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text)
     for result, row in zip(results, rows, strict=True):
         styles = {"verdict": _COLOURS[result.verdict]}
-        table.add_row(*(Text(printable(row[heading]), styles.get(heading, "")) for heading in headings))
+        table.add_row(*(Text(printable(row[heading]), styles.get(heading, "")) for heading in widths))
     return table
 
 
@@ -104,12 +115,22 @@ def _cells(result: Result) -> dict[str, str]:
     } | {heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()}
 
 
-def _advice(result: Result) -> Iterator[RenderableType]:
-    yield Text(printable(f"\n{result.metric} at {result.split}: {result.verdict}"), _COLOURS[result.verdict])
-    yield _indented(wording.sentence(result), 2)
-    for number, remedy in enumerate(result.remedies or (), start=1):
-        yield _indented(f"Remedy {number}: {remedy.description} ({wording.remedy_cost(remedy)})", 2)
-        yield _indented(remedy.yaml.rstrip(), 4, "cyan")
+def _advice(findings: Sequence[Result]) -> Iterator[RenderableType]:
+    """A fault that stops many metrics, such as a failed query, is told once."""
+    stopped: dict[str, dict[str, None]] = {}
+    for result in findings:
+        if result.verdict == "error":
+            stopped.setdefault(result.reason or "", {})[result.metric] = None
+            continue
+        yield Text(printable(f"\n{result.metric} at {result.split}: {result.verdict}"), _COLOURS[result.verdict])
+        yield _indented(wording.sentence(result), 2)
+        for number, remedy in enumerate(result.remedies or (), start=1):
+            cost = wording.remedy_cost(remedy)
+            yield _indented(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
+            yield _indented(remedy.yaml.rstrip(), 4, "cyan")
+    for reason, names in stopped.items():
+        yield Text(printable(f"\n{', '.join(names)} could not be checked:"), _COLOURS["error"])
+        yield _indented(reason, 2)
 
 
 def _indented(text: str, columns: int, style: str = "") -> Padding:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption
+from aavalid.errors import SettingsError
 
 
 def init(
@@ -22,30 +23,41 @@ def init(
         str | None, typer.Option("--id", metavar="COLUMN", help="The column that experiments randomise on.")
     ] = None,
 ) -> None:
-    """Write a catalog, its SQL and prefect.yaml from a warehouse's tables. Overwrites nothing."""
+    """Start a catalog from a warehouse's tables.
+
+    Writes aavalid.yaml, its SQL and prefect.yaml, and overwrites nothing.
+    """
     from aavalid.catalog.proposal import propose_all
     from aavalid.catalog.scaffold import CATALOG_NAME, URL_VARIABLE, refuse_existing, write_project, written_url
+    from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
     from aavalid.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
-    url = parse_url(warehouse)
+    url = parse_url(expanded(warehouse, (), _refuse_url))
     proposals, passed_over = propose_all(url, tables or [], id_column, datetime.now(UTC).date())
     for reason in passed_over:
         note(f"Left out: {reason}")
-    written = written_url(url, folder)
+    written = warehouse if VARIABLE.fullmatch(warehouse) else written_url(url, folder)
     files = write_project(folder, written, proposals)
     lines = [f"{'Wrote' if is_new else 'Kept your'} {path}" for path, is_new in files.items()]
     lines += [f"{one.table}: {len(one.metrics)} proposed, with {one.id} as the randomised unit." for one in proposals]
     lines += ["", "Read the catalog, then:"]
-    if URL_VARIABLE in written:
+    if written != warehouse and URL_VARIABLE in written:
         lines += [f"  export {URL_VARIABLE}=...  # the URL may hold a secret, so it is in no file"]
     option = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
     write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}", ""])))
 
 
+def _refuse_url(_: object, problem: str) -> None:
+    raise SettingsError(f"--warehouse: {problem}")
+
+
 def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None) -> None:
-    """Check the catalog, the connection, the SQL and the columns, without simulating."""
+    """Find a catalog's faults without simulating.
+
+    Checks the catalog, the connection, the SQL and the columns.
+    """
     from aavalid.catalog.linting import lint_faults, lint_notes
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write

@@ -108,6 +108,12 @@ def test_bad_input_exits_2_with_a_message(aavalid, frame, line, message):
     assert "Traceback" not in outcome.stderr
 
 
+def test_a_fault_that_stops_every_metric_is_told_once(aavalid, frame):
+    outcome = aavalid("check shop.csv --id orders --split 50/50 --split 90/10")
+    assert outcome.exit_code == 2
+    assert outcome.stdout.count("repeated ID") == 1
+
+
 @pytest.mark.parametrize("crash", [RuntimeError, EOFError, BrokenPipeError(32, "pipe"), SystemExit(1)])
 def test_a_crash_is_never_a_finding(aavalid, frame, monkeypatch, crash):
     def fail(*args, **keys):

@@ -61,6 +61,13 @@ def test_init_writes_the_repositorys_deployments(aavalid, shop):
     assert Path("prefect.yaml").read_text() == (ROOT / "prefect.yaml").read_text(), "copy it to src/aavalid/catalog/"
 
 
+def test_init_keeps_a_variable_as_it_was_typed(aavalid, shop, monkeypatch):
+    monkeypatch.setenv("SHOP", "duckdb:///shop.duckdb")
+    aavalid("init --warehouse ${SHOP} --table people")
+    assert "warehouse: ${SHOP}\n" in Path("aavalid.yaml").read_text()
+    assert aavalid("lint").exit_code == 0
+
+
 def test_init_on_sqlite(aavalid):
     with closing(sqlite3.connect("shop.db")) as connection:
         connection.execute(PEOPLE)

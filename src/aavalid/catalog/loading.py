@@ -181,7 +181,7 @@ class _Loader:
         keys = expanded({name: root.keys[name] for name in TOP_KEYS if name in root.keys}, (), root.refuse)
         catalog, faults = validated(Catalog, keys | {"path": root.path, "sources": {}, "metrics": {}}, hidden=True)
         already = {fault.key for _, fault in root.faults}
-        already |= {(closest(name, TOP_KEYS),) for name in root.keys if name not in (*TOP_KEYS, *SECTIONS)}
+        already |= {(closest(name, TOP_KEYS) or name,) for name in root.keys.keys() - {*TOP_KEYS, *SECTIONS}}
         _refuse_all(root, (), [fault for fault in faults if fault.key not in already])
         if catalog is None:
             return None

@@ -61,7 +61,12 @@ def _table_names(url: URL) -> list[str]:
         else "SELECT table_schema, table_name FROM information_schema.tables "
         "WHERE lower(table_schema) NOT IN ('information_schema', 'pg_catalog', 'system')"
     )
-    schemas, tables = (column.to_pylist() for column in read(url, _LIMITS, sql, reads_data=False).columns)
+    try:
+        schemas, tables = (column.to_pylist() for column in read(url, _LIMITS, sql, reads_data=False).columns)
+    except DataError as error:
+        raise DataError(
+            f"{error}\nIf the URL is right and only the listing failed, name a table with --table"
+        ) from None
     names = sorted(
         table if schema in ("", "main", "public") else f"{schema}.{table}"
         for schema, table in zip(schemas, tables, strict=True)

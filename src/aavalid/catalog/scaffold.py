@@ -91,7 +91,7 @@ def _metric_line(name: str, source: str, metric: ProposedMetric) -> str:
 
 
 def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z_][\w./]*(://[\w./@:-]*\w)?|\$\{WAREHOUSE_URL\}", text) and text.lower() != "null"
+    is_plain = re.fullmatch(r"[A-Za-z_][\w./]*(://[\w./@:-]*\w)?|\$\{\w+\}", text) and text.lower() != "null"
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 
