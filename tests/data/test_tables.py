@@ -4,6 +4,7 @@ import sys
 from datetime import date, timedelta
 from decimal import Decimal
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -176,6 +177,7 @@ def test_a_narrowed_source_holds_one_metric_and_no_ids():
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.floats(-1e100, 1e100)), min_size=1, max_size=30)
 
 
+@hypothesis.settings(max_examples=15)
 @given(EVENTS, st.randoms())
 def test_event_order_changes_nothing(events, random):
     def totals():

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -7,7 +8,7 @@ from aavalid.errors import DataError
 from aavalid.warehouse import routes
 from aavalid.warehouse.extract import check_columns, describe, extract
 from aavalid.warehouse.sql_text import select_all
-from tests.warehouse.helpers import AS_OF, Warehouse
+from tests.warehouse.helpers import AS_OF, Reading, Warehouse
 
 ALL = "SELECT * FROM t"
 
@@ -210,3 +211,16 @@ def test_freshness_minds_the_time_zone(typed):
     typed.execute("SELECT 1")
     freshness = {"query": "SELECT TIMESTAMPTZ '2024-03-01 02:00+09'", "max_lag_hours": 6}
     assert "2024-02-29 17:00 UTC" in typed.fault(ALL, freshness=freshness)
+
+
+def test_duckdb_finds_files_beside_the_catalog(tmp_path):
+    (tmp_path / "users.csv").write_text("id,x\n1,2\n")
+    catalog = Warehouse("duckdb:///:memory:").catalog("SELECT * FROM 'users.csv'")
+    assert Reading(catalog.model_copy(update={"path": tmp_path / "aavalid.yaml"})).by_id() == {1: 2}
+
+
+def test_sources_can_be_read_side_by_side(warehouse):
+    warehouse.table("t", "id INT, x INT", [(1, 2)])
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda n: warehouse.read(f"SELECT id, x + {n} AS x FROM t").by_id()[1], range(24))
+    assert list(found) == list(range(2, 26))

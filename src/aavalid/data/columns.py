@@ -4,7 +4,6 @@ Arrow's own `to_numpy`, `fill_null` and scalars import pandas, which would doubl
 """
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from aavalid.errors import DataError
 from aavalid.metric_data import Factor
+from aavalid.suggestions import closest
 
 Kind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
 NUMERIC_KINDS = ("integer", "float", "decimal", "boolean", "interval", "unknown")
@@ -52,9 +52,8 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
         return matches[0]
     if matches:
         raise DataError(f"{len(matches)} columns match {wanted!r}; give each a name of its own")
-    folded = {name.strip().casefold(): name for name in names}
-    if close := get_close_matches(wanted.strip().casefold(), folded, n=1):
-        raise DataError(f"there is no column {wanted!r}; did you mean {folded[close[0]]!r}?")
+    if close := closest(wanted, names):
+        raise DataError(f"there is no column {wanted!r}; did you mean {close!r}?")
     listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
     raise DataError(f"there is no column {wanted!r}; the columns are {listed}")
 
@@ -121,8 +120,8 @@ def factor(column: pa.ChunkedArray, name: str, limit: int) -> Factor:
     if kind_of(column.type) in ("float", "decimal", "interval"):
         values = numbers(column, name) + 0.0  # -0.0 is 0.0
         column = from_array(np.where(np.isnan(values), np.nan, values))
-    encoded = pa.chunked_array([pc.dictionary_encode(plain(column).combine_chunks(), null_encoding="encode")])
-    distinct = encoded.chunk(0).dictionary
+    encoded = pc.dictionary_encode(plain(column).combine_chunks(), null_encoding="encode")
+    distinct = encoded.dictionary
     if len(distinct) > limit:
         raise DataError(f"column {name!r} has {len(distinct):,} levels, over the limit of {limit}; group the rare ones")
     try:
@@ -136,7 +135,7 @@ def factor(column: pa.ChunkedArray, name: str, limit: int) -> Factor:
     labels = [null_level if null else text for text, null in zip(texts, nulls, strict=True)]
     levels = sorted(set(labels))
     recoded = np.array([levels.index(label) for label in labels], dtype=np.int32)
-    return Factor(recoded[as_array(pa.chunked_array([encoded.chunk(0).indices]), np.int32)], tuple(levels))
+    return Factor(recoded[as_array(pa.chunked_array([encoded.indices]), np.int32)], tuple(levels))
 
 
 def from_array(values: NDArray[Any], nulls_of: pa.ChunkedArray | None = None) -> pa.ChunkedArray:
@@ -148,7 +147,7 @@ def from_array(values: NDArray[Any], nulls_of: pa.ChunkedArray | None = None) ->
 
 def _seconds(column: pa.ChunkedArray) -> NDArray[np.float64]:
     if pa.types.is_duration(column.type):
-        return np.divide(as_array(column, np.int64), _PER_SECOND[column.type.unit], dtype=np.float64)
+        return np.asarray(as_array(column, np.int64) / _PER_SECOND[column.type.unit])
     spans = as_array(column, _INTERVAL)
     # As SQL's EXTRACT(EPOCH ...) has it: 365.25 days in a year, and 30 in a month.
     days = np.trunc(spans["months"] / 12) * 365.25 + np.fmod(spans["months"], 12) * 30 + spans["days"]
@@ -161,5 +160,5 @@ def _nearest_floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
         whole = pa.chunked_array([chunk.view(pa.decimal128(38, 0)) for chunk in column.chunks], pa.decimal128(38, 0))
         digits = as_array(whole.cast(pa.float64()), np.float64)
         if np.abs(digits).max(initial=0) < 2**53:  # both sides are exact, so the division rounds once
-            return digits / float(10**column.type.scale)
+            return np.asarray(digits / float(10**column.type.scale))
     return as_array(column.cast(pa.string()).cast(pa.float64()), np.float64)

@@ -1,8 +1,8 @@
-"""Routes to the warehouses whose drivers are extras. Only ClickHouse has a read-only session: give the others a role
-that can only read."""
+"""Routes to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
 
 import json
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -24,10 +24,10 @@ class Snowflake(Route):
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())
         cursor.execute(sql)
-        # An empty result has no batches, and so no columns.
-        yield from (
-            cursor.fetch_arrow_batches() if cursor.rowcount else [cursor.fetch_arrow_all(force_return_table=True)]
-        )
+        if cursor.rowcount == 0:  # there are no batches then, and so no columns
+            yield cursor.fetch_arrow_all(force_return_table=True)
+        else:
+            yield from cursor.fetch_arrow_batches()
 
 
 class BigQuery(Route):
@@ -39,9 +39,8 @@ class BigQuery(Route):
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         # The dialect builds these clients from the URL, and has no public way to hand them over.
         client, storage_client = connection._client, connection._bqstorage_client
-        config = client.default_query_job_config
-        config.job_timeout_ms = self.limit_seconds * 1000
-        job = client.query(sql, job_config=config)
+        config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
+        job = client.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
         self.cancel = job.cancel
         rows = job.result()
         if not rows.total_rows:

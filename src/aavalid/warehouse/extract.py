@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -29,9 +30,11 @@ def extract(
 ) -> SourceData:
     """Raises DataError for a fault of the whole source. One metric's fault waits until its data is asked for."""
     source = catalog.sources[source_name]
-    queries = _Queries(catalog.warehouse, source, as_of)
+    queries = _Queries(catalog.warehouse, source, as_of, catalog.path.parent)
     if source.freshness:
-        check_freshness(queries.first_rows(source.freshness.query, 2), as_of, source.freshness.max_lag_hours)
+        check_freshness(
+            queries.first_rows(source.freshness.query, 2, "freshness"), as_of, source.freshness.max_lag_hours
+        )
     layout = queries.layout()
     sql = PerIdSql(layout, queries.entry())
     metrics = [catalog.metrics[name] for name in metric_names]
@@ -64,9 +67,9 @@ def describe(url: SecretStr, source: Source, as_of: date) -> pa.Schema:
 def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> dict[str, str]:
     """Each metric's fault that shows without reading a row. A fault of the whole source raises DataError."""
     source = catalog.sources[source_name]
-    queries = _Queries(catalog.warehouse, source, as_of)
+    queries = _Queries(catalog.warehouse, source, as_of, catalog.path.parent)
     if source.freshness:
-        queries.first_rows(source.freshness.query, 0)
+        queries.first_rows(source.freshness.query, 0, "freshness")
     layout = queries.layout()
     PerIdSql(layout, queries.entry())
     for name in source.pre_experiment:
@@ -80,29 +83,34 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
 class _Queries:
     """A source's queries, on one date."""
 
-    def __init__(self, url: SecretStr, source: Source, as_of: date) -> None:
+    def __init__(self, url: SecretStr, source: Source, as_of: date, folder: Path | None = None) -> None:
         self._url, self._source = parse_url(url), source
         self.dialect = dialect_of(self._url)
+        if folder and self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
+            self._url = self._url.set(query={"file_search_path": str(folder), **self._url.query})
         self._dates = {"end": as_of}
         if source.window_days:
             self._dates["start"] = as_of - timedelta(days=min(source.window_days, as_of.toordinal() - 1))
 
-    def first_rows(self, query: str, count: int) -> pa.Table:
-        sql = f"SELECT * FROM ({bound(query, self._dates, self.dialect)}) AS {ROWS} LIMIT {count}"
-        return read(self._url, self._source, sql, reads_data=count > 0)
+    def first_rows(self, query: str, count: int, name: str = "") -> pa.Table:
+        """`name` tells a fault of the source's other queries from one of its main query."""
+        try:
+            sql = f"SELECT * FROM ({bound(query, self._dates, self.dialect)}) AS {ROWS} LIMIT {count}"
+            return read(self._url, self._source, sql, reads_data=count > 0)
+        except DataError as fault:
+            raise DataError(f"in the {name} query, {fault}" if name else str(fault)) from None
 
     def layout(self) -> Layout:
         source = self._source
         schema = self.first_rows(source.query, 0).schema
-        population = self.first_rows(source.population.query, 0).schema if source.population else None
+        population = self.first_rows(source.population.query, 0, "population").schema if source.population else None
         return Layout(schema, source.id, source.grain == "event", population, source.pre_experiment)
 
     def entry(self) -> Entry | None:
         source = self._source
         if source.population is None:
             return None
-        if source.grain != "event" or source.event_time is None:
-            raise DataError("a source with a `population` needs `grain: event` and an `event_time`")
+        assert source.event_time is not None, "the catalog refuses a population without it"
         end = date_literal(self._dates["end"], self.dialect)
         instant = "JULIANDAY({})" if self.dialect == "sqlite" else "{}"
         return Entry(source.event_time, source.population.entry_time, end, instant)

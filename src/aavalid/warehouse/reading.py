@@ -73,7 +73,8 @@ def _attempt(
 def _collect(route: Route, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
     limit_mb = source.max_memory_mb or _free_bytes() // 2 // 2**20
     way_out = "read less, set `collapse: true`, or raise the source's"
-    batches, rows, size = [], 0, 0
+    batches: list[pa.Table] = []
+    rows = size = 0
     with closing(route.batches(sql)) as stream:
         for batch in stream:
             if batch is None:  # the route has started over

@@ -3,8 +3,10 @@
 import math
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
@@ -16,7 +18,9 @@ from sqlalchemy.exc import NoSuchModuleError
 from aavalid.errors import DataError
 
 BATCH_ROWS = 65_536
-DUCKDB_MEMORY_MB = 256 * max(os.cpu_count() or 2, 2)
+# Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
+DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
+_SPILL_LOCK = threading.Lock()
 
 
 class Route:
@@ -85,12 +89,14 @@ class DuckDB(Route):
         is_file = not (self.url.database or ":memory:").startswith((":memory:", "md:", "motherduck:"))
         if is_file:
             _require_file(self.url)
-        # Given no limit, DuckDB keeps all it scans: a second copy of a wide source. With one, it spills to disk.
+        with _SPILL_LOCK:
+            spill_folder = _spill_folder().name
         config = {
             "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
             "preserve_insertion_order": False,
             "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
-            "temp_directory": str(Path(tempfile.gettempdir(), f"aavalid-spill-{os.getpid()}")),
+            "temp_directory": spill_folder,
         }
         config = {key: value for key, value in config.items() if key not in self.url.query}
         return self.open_driver(self.url, read_only=is_file, config=config)
@@ -123,7 +129,7 @@ class PostgreSQL(Route):
     extra = "postgres"
 
     def connect(self) -> Any:
-        from adbc_driver_postgresql import dbapi
+        from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
         url = self.url
         named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
@@ -176,6 +182,12 @@ def _to_array(values: Sequence[Any]) -> pa.Array:
             return pa.array([None if value is None else float(value) for value in values])
         # As text, mixed values fail only the metrics that need numbers, and huge IDs keep their digits.
         return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+@cache
+def _spill_folder() -> tempfile.TemporaryDirectory[str]:
+    """Private, as spilled rows hold IDs. One per process, as DuckDB wants the same settings on all connections."""
+    return tempfile.TemporaryDirectory(prefix="aavalid-spill-", ignore_cleanup_errors=True)
 
 
 def _require_file(url: URL) -> Path:

@@ -7,7 +7,7 @@ from datetime import date
 from pydantic import SecretStr
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from aavalid.errors import DataError, SettingsError
 from aavalid.warehouse.urls import dialect_of, parse_url
