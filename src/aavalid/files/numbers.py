@@ -71,7 +71,7 @@ def read_numbers(text: pa.ChunkedArray, mark: DecimalMark) -> pa.ChunkedArray:
     factors = {"": 1, "+": 1, "-": -1, "\N{MINUS SIGN}": -1, "()": -1}
     values = pc.multiply(values, pa.array(factors.values()).take(pc.index_in(sign, pa.array(factors.keys()))))
     values = _in_one_unit(values, pc.binary_join_element_wise(part["before"], part["after"], ""))
-    return pc.coalesce(values, _matching(text, _UNMISTAKABLE).cast(pa.float64()))
+    return pc.coalesce(_matching(text, _UNMISTAKABLE).cast(pa.float64()), values)
 
 
 def find_marks(text: pa.ChunkedArray) -> Marks:
