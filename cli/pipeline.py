@@ -54,11 +54,12 @@ def backfill(
     """Check past dates, filling the gaps in history. Sends no alerts."""
     from aavalid.catalog.loading import load_catalog
     from aavalid.catalog.model import select_metrics
-    from aavalid.flows.dates import backfill_dates
+    from aavalid.flows.dates import dates_between, refuse_undated_sources
 
     catalog = load_catalog(catalog_path)
     names = select_metrics(catalog, metrics or [])
-    dates = backfill_dates(catalog, names, first, last, every)
+    refuse_undated_sources(catalog, names)
+    dates = dates_between(first, last, every)
     span = {"first": first, "last": last, "every": every}
     outcome = _run_flow(
         "backfill.backfill_metrics", catalog=str(catalog.path), metrics=metrics, replace=replace, **span
@@ -88,9 +89,12 @@ def report(
     catalog = load_catalog(catalog_path)
     if not catalog.history.exists():
         raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
+    history = History(catalog)
+    if as_of and not history.snapshot(as_of).series:
+        raise SettingsError(f"The history has no result up to {as_of}; `aavalid backfill` checks past dates")
     if out is None:
         out = catalog.report_dir / as_of.isoformat() if as_of else catalog.report_dir
-    write(f"{render_history(catalog, History(catalog), as_of, out.resolve())}\n")
+    write(f"{render_history(catalog, history, as_of, out.resolve())}\n")
 
 
 def demo(

@@ -11,7 +11,7 @@ from aavalid.catalog.loading import load_catalog
 from aavalid.catalog.model import Catalog, select_metrics
 from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
-from aavalid.flows.dates import Every, backfill_dates
+from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
 from aavalid.flows.progress import progress_bar
 from aavalid.flows.workers import workers_for
@@ -45,7 +45,8 @@ def backfill_metrics(
     with problems_noted(outcome):
         loaded = load_catalog(Path(catalog))
         names = select_metrics(loaded, metrics or [])
-        dates = backfill_dates(loaded, names, first, last, every)
+        refuse_undated_sources(loaded, names)
+        dates = dates_between(first, last, every)
         history = History(loaded)
         history.verify()
 

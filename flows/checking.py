@@ -10,6 +10,7 @@ from prefect.futures import PrefectFuture, as_completed
 
 from aavalid.analysis import failed
 from aavalid.catalog.model import Catalog
+from aavalid.data.source_data import SourceData
 from aavalid.flows.ending import describe
 from aavalid.flows.progress import Advance
 from aavalid.flows.workers import Workers
@@ -44,10 +45,13 @@ class _Night:
             for name in names:
                 self.wait_until(running=2 * self.workers.threads - 1)
                 with self._errors_for([name]):
-                    metric = self.catalog.metrics[name]
-                    work = Parcel((metric, data.narrowed(metric)))
-                    arguments = dict(name=name, as_of=self.as_of, work=work, catalog_folder=self.catalog.path.parent)
-                    self.running[self.workers.runner.submit(simulate_metric, arguments)] = name
+                    self._submit_metric(name, data)
+
+    def _submit_metric(self, name: str, data: SourceData) -> None:
+        metric = self.catalog.metrics[name]
+        work = Parcel((metric, data.narrowed(metric)))
+        arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
+        self.running[self.workers.runner.submit(simulate_metric, arguments)] = name
 
     def wait_until(self, running: int) -> None:
         while len(self.running) > running:
@@ -65,6 +69,8 @@ class _Night:
         try:
             yield
         except (Exception, SystemExit) as fault:  # a team's own test may call sys.exit
-            traceback.clear_frames(fault.__traceback__)  # Prefect keeps the error, whose frames hold the data
+            # Prefect has logged the error, and keeps it. Its frames would keep the data.
+            traceback.clear_frames(fault.__traceback__)
+            fault.__traceback__ = None
             for name in names:
                 self._record(name, failed(name, self.catalog.metrics[name], describe(fault)))

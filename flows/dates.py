@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from datetime import UTC, date, datetime, timedelta
-from itertools import count, takewhile
+from itertools import takewhile
 from typing import Literal
 
 from aavalid.catalog.model import Catalog
@@ -20,14 +20,13 @@ def refuse_future(as_of: date) -> None:
         raise SettingsError(f"{as_of} is in the future, so its data is not complete; give today or an earlier date")
 
 
-def backfill_dates(catalog: Catalog, metrics: list[str], first: date, last: date, every: Every) -> list[date]:
+def dates_between(first: date, last: date, every: Every) -> list[date]:
     if first > last:
         raise SettingsError(f"The first date, {first}, is after the last, {last}")
     refuse_future(last)
-    _refuse_undated_sources(catalog, metrics)
-    dates = list(takewhile(lambda day: day <= last, (_step(first, every, steps) for steps in count())))
+    dates = list(takewhile(lambda day: day <= last, (_step(first, every, steps) for steps in range(MAX_DATES + 1))))
     if len(dates) > MAX_DATES:
-        raise SettingsError(f"That is {len(dates):,} dates, and a backfill takes {MAX_DATES:,}; shorten the range")
+        raise SettingsError(f"A backfill takes up to {MAX_DATES:,} dates; shorten the range")
     return dates
 
 
@@ -38,7 +37,7 @@ def _step(first: date, every: Every, steps: int) -> date:
     return date(year, month + 1, min(first.day, monthrange(year, month + 1)[1]))
 
 
-def _refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
+def refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
     undated = []
     for name in sorted({catalog.metrics[metric].source for metric in metrics}):
         source = catalog.sources[name]

@@ -4,6 +4,7 @@ Prefect reads its settings when it is imported, so this module imports it late.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,7 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
     """The flow is named, not passed, so that it is imported while the server starts."""
     _set_defaults(QUIET_CONSOLE)
     progress_bar.set(bar)
-    with prefect_server() as connect:
+    with _ending_on_interrupt(), prefect_server() as connect:
         flow = resolve_name(entrypoint)
         own_url = connect()
         state = flow(**parameters, return_state=True)
@@ -51,6 +52,16 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
         if own_url:
             _wait_until_recorded(state.state_details.flow_run_id)
     return outcome
+
+
+@contextmanager
+def _ending_on_interrupt() -> Iterator[None]:
+    """Python's usual exit would wait for every simulation under way."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
 
 
 def _outcome_of(state: "State[Outcome]") -> "Outcome":
@@ -130,13 +141,18 @@ def _wait_until_recorded(flow_run_id: UUID) -> None:
             time.sleep(0.05)
 
 
-def _stop(server: "subprocess.Popen[str]") -> None:
+def send_backlog() -> None:
+    """Prefect would send the last events and logs at exit, when a server of our own is gone."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
+    EventsWorker.drain_all(timeout=STOP_WAIT_SECONDS)
+    APILogWorker.drain_all(timeout=STOP_WAIT_SECONDS)
+
+
+def _stop(server: "subprocess.Popen[str]") -> None:
+    send_backlog()
     try:
-        for worker in (EventsWorker, APILogWorker):
-            worker.drain_all(timeout=STOP_WAIT_SECONDS)
         server.communicate(timeout=STOP_WAIT_SECONDS)
-    finally:
+    except subprocess.TimeoutExpired:
         server.kill()

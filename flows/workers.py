@@ -1,10 +1,11 @@
 """Where the metrics' tasks run: on threads, or on the Dask cluster that the catalog names."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from prefect.exceptions import TerminationSignal
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from aavalid.catalog.model import Catalog
@@ -20,21 +21,31 @@ class Workers:
     threads: int
 
 
-@contextmanager
-def workers_for(catalog: Catalog) -> Iterator[Workers]:
+def workers_for(catalog: Catalog) -> AbstractContextManager[Workers]:
     """Chosen inside the flow, since a deployment learns of its catalog only once it runs."""
-    if catalog.runner is None:
-        threads = thread_count()
-        with ThreadPoolTaskRunner[Any](max_workers=threads) as runner:
-            yield Workers(runner, threads)
-        return
+    return _on_dask(catalog.runner.dask) if catalog.runner else _on_threads()
+
+
+@contextmanager
+def _on_threads() -> Iterator[Workers]:
+    with ExitStack() as stack:
+        runner = stack.enter_context(ThreadPoolTaskRunner[Any](max_workers=thread_count()))
+        try:
+            yield Workers(runner, thread_count())
+        except (KeyboardInterrupt, TerminationSignal):
+            stack.pop_all()  # a thread can't be stopped, and closing the runner would wait for each
+            raise
+
+
+@contextmanager
+def _on_dask(address: str) -> Iterator[Workers]:
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise SettingsError("runner: dask needs prefect-dask; install aavalid with its `dask` extra") from None
-    with DaskTaskRunner(address=catalog.runner.dask) as cluster:
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": DASK_WAIT_SECONDS}) as runner:
         try:
-            cluster.client.wait_for_workers(1, timeout=DASK_WAIT_SECONDS)
+            runner.client.wait_for_workers(1, timeout=DASK_WAIT_SECONDS)
         except (OSError, ValueError) as fault:
-            raise AavalidError(f"The Dask cluster at {catalog.runner.dask} can't be used: {fault}") from None
-        yield Workers(cluster, sum(cluster.client.nthreads().values()))
+            raise AavalidError(f"The Dask cluster at {address} can't be used: {fault}") from None
+        yield Workers(runner, sum(runner.client.nthreads().values()))

@@ -1,7 +1,7 @@
 """News for people, as alerts, and for automations, as Prefect events."""
 
+import asyncio
 from functools import partial
-from typing import cast
 
 from prefect import task
 from prefect.blocks.abstract import NotificationBlock
@@ -43,10 +43,12 @@ def _emit(catalog: Catalog, finding: Result) -> None:
 
 def _send_through(block_name: str, message: Message) -> None:
     try:
-        block = cast(NotificationBlock, Block.load(block_name))
+        block = Block.load(block_name)
     except ValueError:
         raise AavalidError("the Prefect server has no such block; name one as type-slug/name") from None
     if not isinstance(block, NotificationBlock):
         raise AavalidError("it is not a notification block")
     with block.raise_on_failure():
-        block.notify(body=message.body, subject=message.title)
+        sending = block.notify(body=message.body, subject=message.title)
+        if asyncio.iscoroutine(sending):  # Prefect's own blocks have sent by now, but a team's may be async only
+            asyncio.run(sending)

@@ -1,0 +1,66 @@
+"""The same flow on a Dask cluster of separate worker processes."""
+
+import sys
+from contextlib import ExitStack
+
+import pytest
+from distributed import Client
+
+from tests.flows.processes import background, eventually, free_port, is_listening, program
+from tests.flows.shop import BREAKS
+
+# A team's own test, which kills the first worker that is well into it.
+FATAL_ONCE = """
+import itertools, os, pathlib, signal
+from scipy.stats import ttest_ind
+calls = itertools.count()
+def test(control, treatment):
+    fuse = pathlib.Path(__file__).with_name("fuse")
+    if next(calls) == 50 and fuse.exists():
+        fuse.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return ttest_ind(control.steady, treatment.steady).pvalue
+"""
+
+
+@pytest.fixture
+def cluster(server, tmp_path):
+    port = free_port()
+    address, dask = f"tcp://127.0.0.1:{port}", program("dask")
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [dask, "worker", address, "--nthreads", 1, "--no-nanny", *loopback]
+    with ExitStack() as stack:
+        stack.enter_context(background([dask, "scheduler", "--port", port, *loopback], tmp_path / "scheduler.log"))
+        workers = [stack.enter_context(background(worker, tmp_path / f"{name}.log", cwd=tmp_path)) for name in "ab"]
+        eventually(lambda: is_listening(port))
+        with Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers
+
+
+def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, cluster, monkeypatch):
+    address, workers = cluster
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (shop.folder / "fatal_once.py").write_text(FATAL_ONCE)
+    own = shop.metric("steady", test="fatal_once:test", simulations=200)
+    shop.edit(metrics={"own": own, "misspelt": shop.metric("stedy")}, defaults={"splits": ["50/50", "90/10"]})
+    draws = "select * from draws order by all"
+    on_threads, draws_on_threads = aavalid("run", "--as-of", BREAKS, "--json"), shop.ask_history(draws)
+    assert [metric for metric, verdict in on_threads.by_metric("verdict").items() if verdict == "error"] == ["misspelt"]
+
+    shop.history.unlink()
+    shop.edit(runner={"dask": address})
+    (shop.folder / "fuse").touch()
+    on_dask = aavalid("run", "--as-of", BREAKS, "--json")
+    assert {worker.poll() for worker in workers} == {None, -9}
+    assert on_dask.results == on_threads.results
+    assert shop.ask_history(draws) == draws_on_threads
+
+
+def test_a_cluster_that_is_down_is_a_clear_error(aavalid, shop, monkeypatch):
+    monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 1)
+    shop.edit(runner={"dask": f"tcp://127.0.0.1:{free_port()}"})
+    ran = aavalid("run", "--as-of", BREAKS)
+    assert ran.code == 2
+    assert "Dask cluster" in ran.err
+    assert "Traceback" not in ran.err

@@ -1,0 +1,153 @@
+"""What goes wrong at night, end to end. Nothing may be lost, and the next run must simply work."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from tests.flows.processes import background, finish, program, require
+from tests.flows.shop import BEFORE, BREAKS, FIRST, STILL
+
+# Runs a command that is sent SIGKILL as soon as the named function first returns.
+KILLED_AFTER = """
+import os, pkgutil, signal, sys
+from aavalid.cli.app import main
+owner, name = sys.argv.pop(1).rsplit(".", 1)
+owner = pkgutil.resolve_name(owner)
+function = getattr(owner, name)
+setattr(owner, name, lambda *args, **keys: (function(*args, **keys), os.kill(os.getpid(), signal.SIGKILL)))
+main()
+"""
+HOLDS_OPEN = """
+import duckdb, sys
+held = duckdb.connect(sys.argv[1], read_only=sys.argv[2] == "reading")
+print("held", flush=True)
+sys.stdin.read()
+"""
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("killed_after", "is_stored"),
+    [
+        ("aavalid.warehouse.extract.extract", False),
+        ("aavalid.analysis.analyse", False),
+        ("aavalid.history.ledger.Ledger.add", False),
+        ("aavalid.reports.publish._write_draft", True),
+        ("pathlib.Path.replace", True),
+        ("aavalid.alerts.dispatch.compose", True),
+    ],
+    ids=["extract", "simulate", "store", "render", "publish", "notify"],
+)
+def test_kill_9_leaves_history_and_report_whole(aavalid, shop, webhook, killed_after, is_stored):
+    shop.edit(alerts={"urls": [f"json://{webhook.address}"]})
+    aavalid("run", "--as-of", BEFORE)
+    earlier, tonight = shop.stored(), {("steady", BREAKS): "valid", ("spiky", BREAKS): "invalid"}
+
+    killed = finish([sys.executable, "-c", KILLED_AFTER, killed_after, "run", "--as-of", BREAKS])
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert shop.stored() == (earlier | tonight if is_stored else earlier)
+    assert set(shop.ask_history("select distinct metric, as_of from draws")) == set(shop.stored())
+    assert shop.reported() in (earlier, tonight)
+    pages = [shop.site / "index.html", *shop.site.glob("[!.]*/*.html")]
+    assert [page.read_text().rstrip().endswith("</html>") for page in pages if ".aavalid" not in str(page)] == [
+        True
+    ] * 3
+
+    assert aavalid("run", "--as-of", BREAKS).code == 1
+    assert (shop.stored(), shop.reported()) == (earlier | tonight, tonight)
+    assert len(webhook.received) == 1
+
+
+def test_overlapping_runs_both_land(server, shop):
+    """Each run's own test waits for the other's to start, so they reach the new history together."""
+    (shop.folder / "meeting.py").write_text(
+        "import os, pathlib, time\n"
+        "from scipy.stats import ttest_ind\n"
+        "def test(control, treatment):\n"
+        "    pathlib.Path(f'{os.getpid()}.here').touch()\n"
+        "    while len(list(pathlib.Path().glob('*.here'))) < 2:\n"
+        "        time.sleep(0.01)\n"
+        "    return ttest_ind(control.steady, treatment.steady).pvalue\n"
+    )
+    shop.edit(metrics={"meets": shop.metric("steady", test="meeting:test", simulations=100)})
+    on_demand = [program("aavalid"), "run", "--as-of", FIRST, "--metric", "meets"]
+    with background(on_demand, shop.folder / "on-demand.log") as other:
+        nightly = finish([program("aavalid"), "run", "--as-of", BEFORE])
+        assert (nightly.returncode, other.wait(300)) == (0, 0), nightly.stderr
+    tonight = {(metric, BEFORE) for metric in ("steady", "spiky", "meets")}
+    assert set(shop.stored()) == tonight | {("meets", FIRST)}
+    assert set(shop.reported()) == tonight
+
+
+@contextmanager
+def notebook(history, mode):
+    command = [sys.executable, "-c", HOLDS_OPEN, history, mode]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "held\n"
+        yield
+
+
+@pytest.mark.parametrize("mode", ["reading", "writing"])
+def test_results_wait_beside_a_held_history_for_the_next_run(aavalid, shop, webhook, mode):
+    shop.edit(history_wait_seconds=0.2, alerts={"urls": [f"json://{webhook.address}"]})
+    aavalid("run", "--as-of", BEFORE)
+    with notebook(shop.history, mode):
+        held = aavalid("run", "--as-of", BREAKS, "--json")
+    assert (held.code, held.by_metric("verdict")["spiky"]) == (2, "invalid")
+    assert "the next run stores them" in held.err
+    assert ("spiky", BREAKS) not in shop.stored()
+
+    assert aavalid("run", "--as-of", STILL, "--json").by_metric("broken_since")["spiky"] == str(BREAKS)
+    assert shop.stored()["spiky", BREAKS] == "invalid"
+    assert len(webhook.received) == 1
+
+
+def test_a_read_only_report_folder_loses_no_result_or_alert(aavalid, shop, webhook):
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    require([*as_a_user, "true"], "root needs setpriv to be bound by permissions")
+    shop.edit(alerts={"urls": [f"json://{webhook.address}"]})
+    aavalid("run", "--as-of", BEFORE)
+    report = files_in(shop.site)
+    shop.site.chmod(0o555)
+    ran = finish([*as_a_user, program("aavalid"), "run", "--as-of", BREAKS])
+    shop.site.chmod(0o755)
+    assert ran.returncode == 2
+    assert f"could not be written to {shop.site}" in ran.stderr
+    assert "Traceback" not in ran.stderr
+    assert files_in(shop.site) == report
+    assert (shop.stored()["spiky", BREAKS], len(webhook.received)) == ("invalid", 1)
+
+
+def test_a_full_disk_keeps_the_last_report(aavalid, shop):
+    """The report folder is a small disk of its own, with room for one report but not for the next one's draft."""
+    on_own_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    require([*on_own_disk, f"mount -t tmpfs none {shop.folder}"], "needs unshare, to mount a small disk")
+    aavalid("run", "--as-of", BEFORE)
+    room = sum(len(text) + 4096 for text in files_in(shop.site).values())
+    script = f"""cp -a site good && mount -t tmpfs -o size={room} none site && cp -a good/. site || exit 99
+        {program("aavalid")} run --as-of {BREAKS} --json; code=$?
+        diff -r good site >&2 && exit $code"""
+    ran = finish([*on_own_disk, script])
+    assert ran.returncode == 2, ran.stderr
+    assert "No space left" in ran.stderr
+    assert "Traceback" not in ran.stderr
+    assert len(json.loads(ran.stdout)["results"]) == 2
+    assert shop.stored()["spiky", BREAKS] == "invalid"
+
+
+def test_a_partial_load_is_suspect_and_does_not_end_an_episode(aavalid, shop, server):
+    aavalid("backfill", "--from", FIRST, "--to", BREAKS)
+    shop.change_warehouse(
+        f"delete from visits where day = '{BREAKS}' and steady < 23 or day = '{BREAKS}' and spiky > 99"
+    )
+    ran = aavalid("run", "--as-of", STILL, "--json")
+    assert (ran.code, ran.by_metric("suspect")["spiky"], ran.by_metric("change")["spiky"]) == (2, True, None)
+    assert server.last_run()["state_type"] == "FAILED"

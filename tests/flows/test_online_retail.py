@@ -1,0 +1,40 @@
+"""The example on real data, through the whole flow."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.flows.processes import finish
+from tests.postgres import postgres_server, postgres_url  # noqa: F401
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "online_retail"
+
+
+@pytest.fixture
+def backfill(aavalid, public_data, tmp_path):
+    def monthly(folder_name, *url):
+        folder = shutil.copytree(EXAMPLE, tmp_path / folder_name, ignore=shutil.ignore_patterns("*.duckdb*", "site"))
+        finish([sys.executable, folder / "load.py", public_data / "online_retail.parquet", *url], check=True)
+        catalog = folder / "aavalid.yaml"
+        if url:
+            catalog.write_text(catalog.read_text().replace("duckdb:///warehouse.duckdb", json.dumps(*url)))
+        span = ["--from", "2011-01-01", "--to", "2012-01-01", "--every", "month"]
+        return aavalid("backfill", "--catalog", catalog, *span, "--json")
+
+    return monthly
+
+
+def test_gross_revenue_regresses_twice_and_nothing_else_does(backfill):
+    ran = backfill("duckdb")
+    assert (ran.code, len(ran.results)) == (1, 2 * 13)
+    regressions = [(result["metric"], result["as_of"]) for result in ran.results if result["change"] == "regressed"]
+    assert regressions == [("gross_revenue", "2011-02-01"), ("gross_revenue", "2012-01-01")]
+
+
+def test_postgresql_gives_the_results_of_duckdb(backfill, postgres_url):  # noqa: F811
+    on_postgres = backfill("postgres", postgres_url)
+    assert on_postgres.code == 1
+    assert on_postgres.results == backfill("duckdb").results
