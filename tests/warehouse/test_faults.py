@@ -213,3 +213,11 @@ def test_duckdbs_memory_is_raised_for_a_query_that_cannot_spill(duck, monkeypatc
     assert "out of memory" in Warehouse(f"{duck.url}?memory_limit=20MB").fault(query)
     monkeypatch.setattr(routes, "DUCKDB_MEMORY_MB", 20)
     assert duck.read(query).by_id() == {1: 2_500_000}
+
+
+def test_a_failure_after_many_rows_gives_no_partial_data(typed):
+    typed.execute("SELECT 1")
+    value = "CAST(CASE WHEN n < 1500000 THEN '1' ELSE 'x' || n END AS INT)"
+    fault = typed.fault(f"SELECT n AS id, {value} AS x FROM generate_series(1, 1500000) AS ids(n)")
+    assert "could not convert" in fault or "invalid input syntax" in fault
+    assert "1500000" not in fault

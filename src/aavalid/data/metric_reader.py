@@ -79,10 +79,11 @@ class MetricReader:
     def _aggregated(self, part: Part) -> list[Floats]:
         aggregate, nulls = self._settings.aggregate, self._settings.nulls
         events, present = self._total(EVENTS, "events"), self._total(part, "present")
-        missing = events - present
-        if aggregate != "count":
+        infinite = np.zeros_like(events)
+        if aggregate != "count":  # a count asks only whether there is a value
             self._total(part, "witness")  # raises if it holds text
-        self._check_values(part, infinite=self._total(part, "infinite") * (aggregate != "count"), missing=missing)
+            infinite = self._total(part, "infinite")
+        self._check_values(part, infinite, missing=events - present)
         counted_events = present if nulls == "drop" else events
         if aggregate in ("mean", "max") or self._layout.population is None:
             self._keep(counted_events > 0)

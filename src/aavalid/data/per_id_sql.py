@@ -179,9 +179,11 @@ class PerIdSql:
         return f"{'p' if part.in_population else 'r'}.{self._quote(part.column)}"
 
     def _readable(self, part: Part, value: str | None = None) -> str:
-        """A type of the warehouse's own, such as a UUID, would arrive as bytes."""
-        is_foreign = self._layout.kind(part) == "other" and isinstance(self._layout.type(part), pa.BaseExtensionType)
-        return ("CAST({} AS VARCHAR)" if is_foreign else "{}").format(value or self._raw(part))
+        """Of the warehouse's own types, a UUID would arrive as bytes, and a NUMERIC slowly, as text."""
+        value, kind = value or self._raw(part), self._layout.kind(part)
+        if not isinstance(self._layout.type(part), pa.BaseExtensionType) or (kind, part.role) == ("decimal", "id"):
+            return value
+        return f"CAST({value} AS {'DOUBLE' if kind == 'decimal' else 'VARCHAR'})"
 
     def _number(self, part: Part) -> str:
         forms = {

@@ -71,7 +71,7 @@ def _attempt(
 
 
 def _collect(route: Route, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
-    limit_mb = source.max_memory_mb or _free_bytes() // 2 // 2**20
+    limit_mb = source.max_memory_mb or max(1, _free_bytes() // 2 // 2**20)
     way_out = "read less, set `collapse: true`, or raise the source's"
     batches: list[pa.Table] = []
     rows = size = 0
