@@ -1,12 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
 from aavalid.errors import DataError
 from aavalid.warehouse import routes
-from aavalid.warehouse.extract import check_columns, describe, extract
+from aavalid.warehouse.extract import check_columns, extract
 from aavalid.warehouse.sql_text import select_all
 from tests.warehouse.helpers import AS_OF, Reading, Warehouse
 
@@ -180,7 +179,6 @@ def test_a_select_with_a_side_effect_is_refused(typed):
 def test_columns_are_checked_without_running_the_query(typed):
     typed.table("t", "id INT, n TEXT", [(1, "not a number")])
     catalog = typed.catalog("SELECT id, CAST(n AS INT) AS x, n FROM t", columns("x", "n", "xx"))
-    assert describe(catalog.warehouse, catalog.sources["s"], AS_OF).field("x").type == pa.int32()
     faults = check_columns(catalog, "s", catalog.metrics, AS_OF)
     assert faults.keys() == {"n", "xx"}
     assert "holds text" in faults["n"]

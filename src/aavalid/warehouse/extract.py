@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 import sqlglot
-from pydantic import SecretStr
 
 from aavalid.catalog.model import Catalog, Source
 from aavalid.data.columns import from_array, kind_of, numbers
@@ -30,7 +28,7 @@ def extract(
 ) -> SourceData:
     """Raises DataError for a fault of the whole source. One metric's fault waits until its data is asked for."""
     source = catalog.sources[source_name]
-    queries = _Queries(catalog.warehouse, source, as_of, catalog.path.parent)
+    queries = _Queries(catalog, source, as_of)
     if source.freshness:
         check_freshness(
             queries.first_rows(source.freshness.query, 2, "freshness"), as_of, source.freshness.max_lag_hours
@@ -59,15 +57,10 @@ def extract(
     return SourceData(layout, ({part: column for part, column in columns if keep_ids or part.role != "id"},))
 
 
-def describe(url: SecretStr, source: Source, as_of: date) -> pa.Schema:
-    """The columns of the source's query. Their type is null where the warehouse declares none, as SQLite does."""
-    return _Queries(url, source, as_of).first_rows(source.query, 0).schema
-
-
 def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> dict[str, str]:
     """Each metric's fault that shows without reading a row. A fault of the whole source raises DataError."""
     source = catalog.sources[source_name]
-    queries = _Queries(catalog.warehouse, source, as_of, catalog.path.parent)
+    queries = _Queries(catalog, source, as_of)
     if source.freshness:
         queries.first_rows(source.freshness.query, 0, "freshness")
     layout = queries.layout()
@@ -83,11 +76,11 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
 class _Queries:
     """A source's queries, on one date."""
 
-    def __init__(self, url: SecretStr, source: Source, as_of: date, folder: Path | None = None) -> None:
-        self._url, self._source = parse_url(url), source
+    def __init__(self, catalog: Catalog, source: Source, as_of: date) -> None:
+        self._url, self._source = parse_url(catalog.warehouse), source
         self.dialect = dialect_of(self._url)
-        if folder and self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
-            self._url = self._url.set(query={"file_search_path": str(folder), **self._url.query})
+        if self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
+            self._url = self._url.set(query={"file_search_path": str(catalog.path.parent), **self._url.query})
         self._dates = {"end": as_of}
         if source.window_days:
             self._dates["start"] = as_of - timedelta(days=min(source.window_days, as_of.toordinal() - 1))
