@@ -153,15 +153,10 @@ def prune(
 
 
 def _run_flow(flow: str, **parameters: Any) -> "Outcome":
+    from aavalid.cli.output import progress
     from aavalid.flows.runtime import run_flow
 
-    return run_flow(f"aavalid.flows.{flow}", _progress_bar, parameters)
-
-
-def _progress_bar(description: str, total: int) -> Any:
-    from aavalid.cli.output import progress
-
-    return progress(description, total)
+    return run_flow(f"aavalid.flows.{flow}", progress, parameters)
 
 
 def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:

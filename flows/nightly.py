@@ -7,13 +7,14 @@ from typing import Any
 from prefect import State, flow
 from prefect.runtime import flow_run
 
+from aavalid.analysis import failed
 from aavalid.catalog.loading import load_catalog
 from aavalid.catalog.model import select_metrics
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
 from aavalid.flows.progress import progress_bar
-from aavalid.flows.workers import workers_for
+from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.store import History
 from aavalid.outcome import Outcome
 from aavalid.tasks.notify import notify_owners
@@ -48,8 +49,11 @@ def _run(outcome: Outcome, catalog_path: Path, metrics: list[str], as_of: date, 
     history = History(catalog)
     history.verify()
 
-    with workers_for(catalog) as workers, progress_bar.get()(f"Checking {as_of}", len(names)) as advance:
-        outcome.results = check_metrics(catalog, names, as_of, workers, advance)
+    try:
+        with workers_for(catalog) as workers, progress_bar.get()(f"Checking {as_of}", len(names)) as advance:
+            outcome.results = check_metrics(catalog, names, as_of, workers, advance)
+    except ClusterError as fault:  # as results, the fault reaches the report and the owners
+        outcome.results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
 
     if not store:
         outcome.results = history.preview(outcome.results)

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -47,7 +47,8 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
     with _ending_on_interrupt(), prefect_server() as connect:
         flow = resolve_name(entrypoint)
         own_url = connect()
-        state = flow(**parameters, return_state=True)
+        with redirect_stdout(sys.stderr):  # what a team's own test prints must not end up in the JSON
+            state = flow(**parameters, return_state=True)
         outcome = _outcome_of(state)
         if own_url:
             _wait_until_recorded(state.state_details.flow_run_id)
@@ -102,7 +103,7 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
             if line := server.stdout.readline():
                 return _connect(line.strip())
             log.seek(0)
-            raise AavalidError(f"Prefect's server did not start. {''.join(log.readlines()[-3:])}".strip())
+            raise AavalidError("".join(["Prefect's server did not start.\n", *log.readlines()[-3:]]).strip())
 
         try:
             yield connect

@@ -9,10 +9,14 @@ from prefect.exceptions import TerminationSignal
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from aavalid.catalog.model import Catalog
-from aavalid.errors import AavalidError, SettingsError
+from aavalid.errors import AavalidError
 from aavalid.stats.machine import thread_count
 
 DASK_WAIT_SECONDS = 30
+
+
+class ClusterError(AavalidError):
+    """The Dask cluster can't take work."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,10 @@ def _on_dask(address: str) -> Iterator[Workers]:
     try:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
-        raise SettingsError("runner: dask needs prefect-dask; install aavalid with its `dask` extra") from None
+        raise ClusterError("runner: dask needs prefect-dask; install aavalid with its `dask` extra") from None
     with DaskTaskRunner(address=address, client_kwargs={"timeout": DASK_WAIT_SECONDS}) as runner:
         try:
             runner.client.wait_for_workers(1, timeout=DASK_WAIT_SECONDS)
         except (OSError, ValueError) as fault:
-            raise AavalidError(f"The Dask cluster at {address} can't be used: {fault}") from None
+            raise ClusterError(f"The Dask cluster at {address} can't be used: {fault}") from None
         yield Workers(runner, sum(runner.client.nthreads().values()))

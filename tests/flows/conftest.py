@@ -1,15 +1,19 @@
 """One real Prefect server for all these tests. Most commands run in this process, which saves their start-up."""
 
+import gc
 import json
 import os
 import sys
 import tempfile
 import threading
+import weakref
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
+from aavalid.data.source_data import SourceData
 from aavalid.flows.runtime import NO_TELEMETRY, send_backlog
 from tests.flows.prefect_api import Server
 from tests.flows.processes import background, eventually, free_port, is_listening, program
@@ -84,6 +88,22 @@ def aavalid(server, monkeypatch, capsys):
         return Ran(ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def source_data(monkeypatch):
+    """Watches the sources' data in memory. The collector is off, so whatever Prefect's cycles hold stays."""
+    watched = SimpleNamespace(alive=weakref.WeakSet(), alive_after_each=[])
+
+    def make_and_watch(data, *fields, make=SourceData.__init__):
+        make(data, *fields)
+        watched.alive.add(data)
+        watched.alive_after_each.append(len(watched.alive))
+
+    monkeypatch.setattr(SourceData, "__init__", make_and_watch)
+    gc.disable()
+    yield watched
+    gc.enable()
 
 
 @pytest.fixture

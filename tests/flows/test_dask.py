@@ -38,7 +38,7 @@ def cluster(server, tmp_path):
         yield address, workers
 
 
-def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, cluster, monkeypatch):
+def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, cluster, monkeypatch, source_data):
     address, workers = cluster
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (shop.folder / "fatal_once.py").write_text(FATAL_ONCE)
@@ -55,12 +55,13 @@ def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, 
     assert {worker.poll() for worker in workers} == {None, -9}
     assert on_dask.results == on_threads.results
     assert shop.ask_history(draws) == draws_on_threads
+    assert not source_data.alive
 
 
-def test_a_cluster_that_is_down_is_a_clear_error(aavalid, shop, monkeypatch):
+def test_a_cluster_that_is_down_is_an_error_for_each_metric(aavalid, shop, monkeypatch):
     monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 1)
     shop.edit(runner={"dask": f"tcp://127.0.0.1:{free_port()}"})
-    ran = aavalid("run", "--as-of", BREAKS)
+    ran = aavalid("run", "--as-of", BREAKS, "--json")
     assert ran.code == 2
-    assert "Dask cluster" in ran.err
-    assert "Traceback" not in ran.err
+    assert "Dask cluster" in ran.by_metric("reason")["steady"]
+    assert shop.reported() == {("steady", BREAKS): "error", ("spiky", BREAKS): "error"}

@@ -67,7 +67,7 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     assert len(json.loads(ran.stdout)["results"]) == 30
     assert ran.stderr == f"Report: {shop.site / 'index.html'}\n"
     assert not running_with(home)
-    tasks = "select state_type, count(*) from task_run where name like 'simulate m%' group by 1"
+    tasks = "select state_type, count(*) from task_run where name glob 'simulate m[0-9]*' group by 1"
     assert ask_prefect(home, tasks) == [("COMPLETED", 56)]
     assert ask_prefect(home, "select count(*) from events where event like 'aavalid.%'") == [(1,)]
 

@@ -1,14 +1,11 @@
 """`aavalid run`: what it stores, prints, leaves in Prefect and exits with."""
 
-import gc
-import weakref
 from datetime import UTC, datetime
 
 import pytest
 from markdown_it import MarkdownIt
 
 from aavalid.tasks import simulate
-from aavalid.warehouse import extract
 from tests.flows.shop import BEFORE, BREAKS, RECOVERS, STILL, UNDATED, WINDOW
 
 
@@ -90,6 +87,7 @@ def test_a_failing_source_or_metric_fails_the_run_after_the_rest_are_stored(aava
 @pytest.mark.parametrize("crash", [MemoryError("none left"), SystemExit(1)], ids=repr)
 def test_a_crashed_task_is_an_error_for_its_metric_alone(aavalid, shop, monkeypatch, crash):
     def analyse_or_crash(name, *arguments, analyse=simulate.analyse):
+        print("this is not JSON")
         if name == "spiky":
             raise crash
         return analyse(name, *arguments)
@@ -131,36 +129,11 @@ def test_the_summary_keeps_a_name_as_text(aavalid, shop, server):
     assert not {child.type for token in tokens for child in token.children or ()} - {"text"}
 
 
-def test_memory_follows_the_sources_in_flight(aavalid, shop, monkeypatch):
-    """With the collector off, so that whatever Prefect's cycles hold would stay."""
-    columns, alive = [], []
-
-    def analyse_and_watch(name, data, settings, analyse=simulate.analyse):
-        alive.append(sum(column() is not None for column in columns))
-        return analyse(name, data, settings)
-
-    def extract_and_watch(*arguments, extract=extract.extract):
-        data = extract(*arguments)
-        columns.append(weakref.ref(data))
-        return data
-
-    def narrow_and_watch(data, settings, narrowed=simulate.SourceData.narrowed):
-        narrow = narrowed(data, settings)
-        columns.append(weakref.ref(narrow))
-        return narrow
-
-    monkeypatch.setattr(simulate, "analyse", analyse_and_watch)
-    monkeypatch.setattr(extract, "extract", extract_and_watch)
-    monkeypatch.setattr(simulate.SourceData, "narrowed", narrow_and_watch)
+def test_memory_follows_the_sources_in_flight(aavalid, shop, monkeypatch, source_data):
     monkeypatch.setattr("aavalid.flows.workers.thread_count", lambda: 2)
     sources = {f"s{number}": shop.source(WINDOW) for number in range(12)}
     shop.edit(sources, {name: shop.metric("steady" if name[-1] in "02468" else "absent", name) for name in sources})
-    gc.disable()
-    try:
-        aavalid("run", "--as-of", BEFORE, "--no-store")
-        left = [column() for column in columns if column() is not None]
-    finally:
-        gc.enable()
-    assert len(columns) >= 20
-    assert max(alive) <= 5
-    assert not left
+    aavalid("run", "--as-of", BEFORE, "--no-store")
+    assert len(source_data.alive_after_each) == 13 + 14
+    assert max(source_data.alive_after_each) <= 1 + 4  # one whole source, and two queued metrics per thread
+    assert not source_data.alive
