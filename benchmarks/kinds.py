@@ -52,9 +52,7 @@ def main():
         for name, settings in (KINDS | SLOW_KINDS).items():
             if name != "own test" or size < 100_000:
                 seconds[name] = _seconds(events if "id" in settings else frame, settings)
-                print(
-                    f"{size:>9,} {name:<27}{1e3 * seconds[name]:9.1f} ms, {seconds[name] / seconds['welch']:7.2f}x"
-                )
+                print(f"{size:>9,} {name:<27}{1e3 * seconds[name]:9.1f} ms, {seconds[name] / seconds['welch']:7.2f}x")
         loop = plain_seconds(frame.x.to_numpy(), test=lambda *arms: np.ptp([np.quantile(arm, 0.95) for arm in arms]))
         for name in ("mood", "price_bonett"):
             print(f"{size:>9,} {name} is {loop / seconds[name]:,.0f}x a loop of numpy.quantile ({loop:.1f} s)")

@@ -14,6 +14,8 @@ import uvicorn
 from filelock import FileLock
 from prefect.settings import get_current_settings
 
+from aavalid.flows.runtime import collector_spared
+
 
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -39,9 +41,10 @@ def main(port: int, schedules: bool) -> None:
     if get_current_settings().api.url:
         _tell_parent("")
         return
-    from prefect.server.api.server import create_app
+    with collector_spared():
+        from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not schedules, final=True)
+        app = create_app(ephemeral=not schedules)
     config = uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error", timeout_graceful_shutdown=5)
     _Server(config).run()
 

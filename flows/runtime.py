@@ -3,6 +3,7 @@
 Prefect reads its settings when it is imported, so this module imports it late.
 """
 
+import gc
 import os
 import signal
 import subprocess
@@ -45,7 +46,8 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
     _set_defaults(QUIET_CONSOLE)
     progress_bar.set(bar)
     with _ending_on_interrupt(), prefect_server() as connect:
-        flow = resolve_name(entrypoint)
+        with collector_spared():
+            flow = resolve_name(entrypoint)
         own_url = connect()
         with redirect_stdout(sys.stderr):  # what a team's own test prints must not end up in the JSON
             state = flow(**parameters, return_state=True)
@@ -53,6 +55,17 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
         if own_url:
             _wait_until_recorded(state.state_details.flow_run_id)
     return outcome
+
+
+@contextmanager
+def collector_spared() -> Iterator[None]:
+    """For large imports. Modules never become garbage, so the collector need not walk them, then or at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

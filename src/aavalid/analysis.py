@@ -97,7 +97,8 @@ def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -
         return result
     assert result.evidence is not None
     distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
-    cause, evidence = find_cause(subject, pairing, replace(result.evidence, distinct_p_values=distinct))
+    evidence = replace(result.evidence, distinct_p_values=distinct)
+    cause, evidence = find_cause(subject, pairing, evidence, is_testable=result.verdict != "untestable")
     # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
     sizes = None if result.segment or cause == "outliers" else result.safe_range
     lift = result.sensitivity.detectable_lift if result.sensitivity else None

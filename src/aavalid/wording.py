@@ -175,9 +175,11 @@ def _cause(result: Result, evidence: Evidence) -> str:
             "An ID's events are not independent: the true variance is "
             f"{number(evidence.design_effect or 0)} times what the test assumes."
         )
+    if result.verdict == "untestable":
+        return ""  # Its reason has said why.
     if result.settings.get("test") == "price_bonett":
         return "This test reads its error from the gaps between values near the quantile, and here they are uneven."
-    return "Outliers, skew and rare events don't explain it." if result.cause == "unknown" else ""
+    return "Outliers, skew and rare events don't explain it."
 
 
 def _offer(remedy: Remedy) -> str:

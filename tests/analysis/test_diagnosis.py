@@ -65,6 +65,13 @@ def test_a_very_rare_event_is_not_to_be_used():
     assert "Don't use this metric" in str(result)
 
 
+def test_arms_too_small_to_test_are_not_blamed_on_skew(rng):
+    (result,) = aavalid.validate({"x": rng.lognormal(size=200)}, split="0.1/0.1")
+    assert (result.verdict, result.cause) == ("untestable", "unknown")
+    assert "under two IDs" in str(result)
+    assert "<svg" in result._repr_html_()
+
+
 def test_more_ids_are_advised_only_where_a_real_population_of_that_size_is_valid():
     (result,) = aavalid.validate({"x": np.arange(20_000) < 15})
     size = result.remedies[0].settings["size"]

@@ -101,9 +101,10 @@ def source_data(monkeypatch):
         watched.alive_after_each.append(len(watched.alive))
 
     monkeypatch.setattr(SourceData, "__init__", make_and_watch)
-    gc.disable()
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
     yield watched
-    gc.enable()
+    gc.set_threshold(*thresholds)
 
 
 @pytest.fixture

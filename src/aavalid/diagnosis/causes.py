@@ -21,9 +21,11 @@ _PLENTY_OF_EVENTS = 150
 _APART = 2.0
 
 
-def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence) -> tuple[Cause, Evidence]:
+def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence, is_testable: bool) -> tuple[Cause, Evidence]:
     if subject.untestable_reason:
         return "constant", evidence
+    if not is_testable:  # The arms are too small or too uniform to give p-values, whatever the tails are like.
+        return "rare_event" if _is_rare_event(subject, pairing) else "unknown", evidence
     settings = subject.settings
     if isinstance(subject.test, NaiveTest):
         evidence = replace(evidence, design_effect=subject.test.design_effect())

@@ -31,11 +31,11 @@ def safe_range(subject: Subject, pairing: Pairing, found: Judgement, evidence: E
 
 
 def _curve(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool) -> list[SizePoint]:
-    planned, ids = round(subject.planned_size(pairing)), subject.observed.ids
+    planned, ids = max(1, round(subject.planned_size(pairing))), subject.observed.ids
     reference = subject.experiment(pairing).flips_per_split
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
-    grid = [size for size in _SIZES if all(abs(math.log(size / max(1, anchor))) > 0.2 for anchor in anchors)]
+    grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > 0.2 for anchor in anchors)]
     curve: list[SizePoint] = []
     for size in sorted({*grid, *anchors}):
         if size > max(anchors) and len(curve) > 1 and all(point.verdict == "valid" for point in curve[-2:]):

@@ -42,7 +42,7 @@ class Route:
             try:
                 connection = self.connect()
             except (ImportError, NoSuchModuleError):
-                package = f"`pip install 'aavalid[{self.extra}]'`" if self.extra else "its SQLAlchemy dialect"
+                package = f"aavalid's `{self.extra}` extra" if self.extra else "its SQLAlchemy dialect"
                 raise DataError(f"no driver for {self.url.drivername} is installed; it comes with {package}") from None
             self.is_connected = True
             if not self.is_stopped:
