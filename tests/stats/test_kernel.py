@@ -68,7 +68,9 @@ def test_resampling_gives_independent_poisson_weights(count):
     assert stats.pearsonr(control[0], treatment[0]).pvalue > RISK
 
 
-@pytest.mark.parametrize("assignment", [Assignment(0.5, 0.5), Assignment(0.9, 0.1), Assignment(0.1, 0.2)])
+@pytest.mark.parametrize(
+    "assignment", [Assignment(*shares) for shares in [(0.5, 0.5), (0.9, 0.1), (0.1, 0.2), (0.998, 0.002)]]
+)
 @pytest.mark.parametrize("count", [40, 999, 1_000, 30_000])
 def test_equal_rows_are_binomial_whether_flipped_or_drawn(assignment, count):
     control, treatment = arm_sums(np.array([[3.0]]), np.array([count]), assignment, 50_000, (0,))

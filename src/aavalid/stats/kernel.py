@@ -9,12 +9,13 @@ import numpy as np
 from aavalid.stats.arrays import Counts, Floats, Words
 from aavalid.stats.machine import HAS_AVX512, PERMUTED_SPLITS, add_permuted, compiled, count_bits, inlined
 
-LANES = 128
+LANES = 256
 _TABLE_ROWS = 4 if HAS_AVX512 else 8
 _TABLE_SIZE = 1 << _TABLE_ROWS
 _TABLES = 64 // _TABLE_ROWS
 # Offsets into one flat array: with separate arrays the compiler must check for overlap before it uses vectors.
 _A, _B, _C, _MASK, _UNDECIDED, _COUNTER = (LANES * row for row in range(6))
+_SHARED_DIGITS = 8
 _ALL = np.uint64(2**64 - 1)
 _NONE = np.uint64(0)
 
@@ -58,7 +59,8 @@ def _add_nested_sums(
             for lane in range(LANES):
                 lanes[_MASK + lane] = present
             for subset in range(len(chances)):
-                if not thin_masks(lanes, chances[subset]):
+                thin_masks(lanes, chances[subset])
+                if subset and _are_empty(masks):
                     break
                 first = slots[subset] * (1 + width) * splits + first_split
                 for lane in range(LANES):
@@ -99,14 +101,8 @@ def _add_picked(sums: Floats, first: int, stride: int, tables: Floats, masks: Wo
 
 
 @inlined
-def thin_masks(lanes: Words, chance: float) -> bool:
-    """Keeps each set bit with exactly `chance`, and says whether any is left.
-
-    Each bit compares a uniform number of its own with `chance`, one binary digit at a time, until they differ.
-    """
-    if chance >= 1:
-        return True
-    kept = _NONE
+def thin_masks(lanes: Words, chance: float) -> None:
+    """Keeps each set bit with `chance`, to 72 binary digits: each compares a uniform number of its own with it."""
     if chance == 0.5:
         counter = lanes[_COUNTER]
         for lane in range(LANES):
@@ -115,36 +111,47 @@ def thin_masks(lanes: Words, chance: float) -> bool:
             )
             lanes[_MASK + lane] &= word
         lanes[_COUNTER] += np.uint64(1)
-    else:
-        for lane in range(LANES):
-            lanes[_UNDECIDED + lane], lanes[_MASK + lane] = lanes[_MASK + lane], _NONE
-        while chance > 0:
-            digits = int(chance * 256)
-            chance = chance * 256 - digits
-            if not _compare_digits(lanes, digits):
-                break
-    for lane in range(LANES):
-        kept |= lanes[_MASK + lane]
-    return bool(kept)
+    elif chance < 1:
+        digits = int(chance * 2**_SHARED_DIGITS)
+        rest = np.uint64((chance * 2**_SHARED_DIGITS - digits) * 2.0**64)
+        undecided = _compare(lanes, digits, _SHARED_DIGITS, rest, 2)
+        while undecided:
+            undecided = _compare(lanes, 0, 0, rest, 1)
 
 
 @inlined
-def _compare_digits(lanes: Words, digits: int) -> bool:
-    """Takes the next eight digits, and says whether any bit is still undecided."""
+def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int) -> bool:
+    """A mask's bits take the first digits together, a word for each. The few that tie then take a word each.
+
+    With no places, it goes on with the ties that are left. Says whether there are still any.
+    """
     counter, any_undecided = lanes[_COUNTER], _NONE
     for lane in range(LANES):
         a, b, c = lanes[_A + lane], lanes[_B + lane], lanes[_C + lane]
-        mask, undecided = lanes[_MASK + lane], lanes[_UNDECIDED + lane]
-        for place in range(8):
-            digit = np.uint64(-(digits >> (7 - place) & 1))
+        mask, undecided = (_NONE, lanes[_MASK + lane]) if places else (lanes[_MASK + lane], lanes[_UNDECIDED + lane])
+        for place in range(places):
+            digit = np.uint64(-(digits >> (places - 1 - place) & 1))
             word, a, b, c = _sfc64(a, b, c, counter + np.uint64(place))
             mask |= undecided & word & digit
             undecided &= word ^ digit
+        for tie in range(ties):
+            word, a, b, c = _sfc64(a, b, c, counter + np.uint64(places + tie))
+            others = undecided & (undecided - np.uint64(1))
+            mask |= undecided ^ others if word < rest else _NONE
+            undecided = others
         lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = a, b, c
         lanes[_MASK + lane], lanes[_UNDECIDED + lane] = mask, undecided
         any_undecided |= undecided
-    lanes[_COUNTER] += np.uint64(8)
+    lanes[_COUNTER] += np.uint64(places + ties)
     return bool(any_undecided)
+
+
+@inlined
+def _are_empty(masks: Words) -> bool:
+    bits = _NONE
+    for lane in range(LANES):
+        bits |= masks[lane]
+    return not bits
 
 
 @inlined
