@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aavalid.flows.runtime import NO_TELEMETRY
+from aavalid.flows.runtime import NO_TELEMETRY, prefect_server
 from benchmarks.generated import shaped
 from benchmarks.night import MIX, write_night
 from benchmarks.timing import run_process
@@ -43,7 +43,15 @@ def main():
             cats = [*AAVALID, "check", str(Path(data, "cookie_cats.csv").resolve()), "--id", "userid"]
             commands["check, Cookie Cats"] = cats
             commands["check, Cookie Cats, two splits"] = [*cats, "--split", "50/50", "--split", "90/10"]
-        environment = NO_TELEMETRY | {"PREFECT_HOME": str(Path(scratch, "prefect"))}
+        os.environ.update(NO_TELEMETRY, PREFECT_HOME=str(Path(scratch, "prefect")))
         for name, command in commands.items():
-            seconds = [run_process(command, folder, environment).seconds for _ in range(4)]
-            print(f"{name:<34}{statistics.median(seconds[1:]):6.2f} s")
+            _time(name, command, folder)
+        with prefect_server() as connect:
+            connect()
+            _time("an empty Prefect flow, with a server", EMPTY_FLOW, folder)
+            _time("run, 4 x 20,000, with a server", [*AAVALID, "run"], folder)
+
+
+def _time(name, command, folder):
+    seconds = [run_process(command, folder).seconds for _ in range(4)]
+    print(f"{name:<38}{statistics.median(seconds[1:]):6.2f} s")

@@ -42,16 +42,16 @@ def main():
 def write_night(folder, ids, mix, broken_share, rng):
     """One source with a column per metric. Broken ones have an outlier or, if binary, too few events."""
     columns = {"id": rng.permutation(ids)}
-    for kind, count in mix.items():
-        for number in range(count):
-            values = shaped(kind, ids, rng)
-            if number < round(broken_share * count + 1e-9) and kind == "binary":
-                values[np.flatnonzero(values)[12:]] = 0
-            elif number < round(broken_share * count + 1e-9):
-                values[rng.integers(ids)] = round(10_000 * values.std())
-            columns[f"{kind}_{number}"] = values
+    for place, (kind, number) in enumerate((kind, number) for kind, count in mix.items() for number in range(count)):
+        columns[f"{kind}_{number}"] = values = shaped(kind, ids, rng)
+        is_broken = int(broken_share * (place + 1)) > int(broken_share * place)
+        if is_broken and kind == "binary":
+            values[np.flatnonzero(values)[12:]] = 0
+        elif is_broken:
+            values[rng.integers(ids)] = round(10_000 * values.std())
     folder.mkdir()
     with duckdb.connect(folder / "warehouse.duckdb") as warehouse:
+        warehouse.execute("SET enable_progress_bar = false")
         warehouse.from_arrow(pa.table(columns)).create("users")
     catalog = {
         "warehouse": "duckdb:///warehouse.duckdb",
