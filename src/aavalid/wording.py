@@ -1,9 +1,11 @@
 """Results in plain sentences. The terminal, the report and the alerts all speak through these."""
 
-from aavalid.results import Evidence, Movement, Remedy, Result
+from collections.abc import Callable
+
+from aavalid.results import Cause, Evidence, Movement, Remedy, Result
 
 _ADVISED_REMEDIES = 2
-_NUMBER_WORDS = {1: "one", 2: "two", 3: "three", 4: "four", 5: "five"}
+_NUMBER_WORDS = {2: "Two", 3: "Three", 4: "Four", 5: "Five"}
 
 
 def sentence(result: Result) -> str:
@@ -32,7 +34,7 @@ def explanation(result: Result) -> str:
     """Why, and for a regression what moved."""
     if result.suspect:
         return ""
-    parts = [_cause(result, result.evidence)] if result.cause and result.evidence else []
+    parts = [_CAUSES[result.cause](result, result.evidence)] if result.cause in _CAUSES and result.evidence else []
     if result.moved:
         parts.append(f"Since the last valid night, {_listed([movement_text(moved) for moved in result.moved])}.")
     return " ".join(filter(None, parts))
@@ -149,37 +151,55 @@ def _harm(result: Result) -> str:
     return f"{found}, but {result.reason}" if result.reason else found
 
 
-def _cause(result: Result, evidence: Evidence) -> str:
-    shares = evidence.top_variance_shares
-    if result.cause == "outliers":
-        count = evidence.extreme_ids or 1
-        held, extreme = percent(sum(shares[:count])), number(evidence.top_values[0])
-        if count == 1:
-            return f"One ID, with a value of {extreme}, holds {held} of the variance."
-        return f"{_NUMBER_WORDS[count].capitalize()} IDs, the most extreme at {extreme}, hold {held} of the variance."
-    if result.cause == "skew":
-        top = f"; one ID holds {percent(shares[0])} of the variance" if shares[0] >= 0.1 else ""
-        return f"It is too skewed for this size and split (skewness {number(evidence.skewness)}){top}."
-    if result.cause == "rare_event":
-        if "quantile" in result.settings:
-            return "Too few IDs lie beyond the quantile."
-        if evidence.zero_share < 0.5:
-            return "Nearly every ID has the same value."
-        count = evidence.nonzero_ids
-        return f"The event is rare: only {count:,} of {result.ids:,} IDs {'is' if count == 1 else 'are'} non-zero."
-    if result.cause == "mixed_population":
-        name, share = max(evidence.explained_variance.items(), key=lambda item: item[1])
-        return f"It mixes unlike populations: {name} explains {percent(share)} of the variance."
-    if result.cause == "dependent_rows":
-        return (
-            "An ID's events are not independent: the true variance is "
-            f"{number(evidence.design_effect or 0)} times what the test assumes."
-        )
+def _outliers(result: Result, evidence: Evidence) -> str:
+    count = evidence.extreme_ids or 1
+    held, extreme = percent(sum(evidence.top_variance_shares[:count])), number(evidence.top_values[0])
+    if count == 1:
+        return f"One ID, with a value of {extreme}, holds {held} of the variance."
+    return f"{_NUMBER_WORDS[count]} IDs, the most extreme at {extreme}, hold {held} of the variance."
+
+
+def _skew(result: Result, evidence: Evidence) -> str:
+    share = evidence.top_variance_shares[0]
+    top = f"; one ID holds {percent(share)} of the variance" if share >= 0.1 else ""
+    return f"It is too skewed for this size and split (skewness {number(evidence.skewness)}){top}."
+
+
+def _rare_event(result: Result, evidence: Evidence) -> str:
+    if "quantile" in result.settings:
+        return "Too few IDs lie beyond the quantile."
+    if evidence.zero_share < 0.5:
+        return "Nearly every ID has the same value."
+    count = evidence.nonzero_ids
+    return f"The event is rare: only {count:,} of {result.ids:,} IDs {'is' if count == 1 else 'are'} non-zero."
+
+
+def _mixed_population(result: Result, evidence: Evidence) -> str:
+    name, share = max(evidence.explained_variance.items(), key=lambda item: item[1])
+    return f"It mixes unlike populations: {name} explains {percent(share)} of the variance."
+
+
+def _dependent_rows(result: Result, evidence: Evidence) -> str:
+    effect = number(evidence.design_effect or 0)
+    return f"An ID's events are not independent: the true variance is {effect} times what the test assumes."
+
+
+def _unknown(result: Result, evidence: Evidence) -> str:
     if result.verdict == "untestable":
         return ""  # Its reason has said why.
     if result.settings.get("test") == "price_bonett":
         return "This test reads its error from the gaps between values near the quantile, and here they are uneven."
     return "Outliers, skew and rare events don't explain it."
+
+
+_CAUSES: dict[Cause | None, Callable[[Result, Evidence], str]] = {
+    "outliers": _outliers,
+    "skew": _skew,
+    "rare_event": _rare_event,
+    "mixed_population": _mixed_population,
+    "dependent_rows": _dependent_rows,
+    "unknown": _unknown,
+}
 
 
 def _offer(remedy: Remedy) -> str:
