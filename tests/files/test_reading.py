@@ -67,6 +67,8 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Weekly export\n\n" + CLEAN,
+    "title with many commas": "Filters: UK, FR, DE, ES, IT, NL\n" + CLEAN,
+    "title with a comma per column": "Revenue by user, UK, web, January\n\n" + CLEAN,
     "padded title and details": "Weekly export,,,\nRows,3,,\n,,,\n" + CLEAN,
     "separator hint": "sep=;\n" + GERMAN,
     "empty rows": CLEAN.replace("\n7,", "\n\n  \n,,,\n7,") + ",,,\n\n",
@@ -174,6 +176,13 @@ def test_totals_are_refused_until_the_option_settles_it(read, last):
         read(SPENDS + last)
     assert read(SPENDS + last, totals="drop").table == read(SPENDS).table
     assert len(read(SPENDS + last, totals="keep").table) == 9
+
+
+@pytest.mark.parametrize("footer", ["Overall,208\nAverage,26", "All users,208\nMiddle,20", "Overall,208\nCount,8"])
+def test_a_total_is_found_above_other_summary_rows(read, footer):
+    with pytest.raises(DataError, match=r"row 10, 11 looks like totals"):
+        read(SPENDS + footer)
+    assert read(SPENDS + footer, totals="drop").table == read(SPENDS).table
 
 
 def test_subtotals_go_with_the_totals(read):

@@ -25,9 +25,14 @@ def find_header(rows: Sequence[Row]) -> int | None:
     names = [len({cell for cell in row if cell and not _is_value(cell)}) for row in rows]
     usual = median_low(count for count in filled if count)
     first_data = next((at for at, row in enumerate(rows) if filled[at] >= usual and has_value(row)), len(rows) - 1)
-    best = max(
-        range(first_data + 1), key=lambda at: (names[at], not has_value(rows[at]), at > 0 and not filled[at - 1])
-    )
+
+    def likeness(at: int) -> tuple[int, ...]:
+        """A title with commas may have more parts than the data has columns, or as many."""
+        fits = names[at] == len(rows[first_data])
+        stands_apart = at > 0 and not filled[at - 1]
+        return fits, names[at], not has_value(rows[at]), stands_apart, any(filled[at + 1 : at + 2])
+
+    best = max(range(first_data + 1), key=likeness)
     could_be_data = has_value(rows[best]) and names[best] <= max(names[best + 1 :], default=0)
     return None if could_be_data or 2 * filled[best] < usual or not names[best] else best
 

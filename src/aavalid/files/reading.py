@@ -84,6 +84,9 @@ def _without_totals(cells: Cells, wanted: Wanted, options: ReadOptions) -> FileT
 
 def _from_cells(cells: Cells, wanted: Wanted, options: ReadOptions) -> FileTable:
     columns = Columns(cells, options.decimal)
+    first_row = {str(column[0].as_py()) for column in cells.columns}
+    if below := [name for name in wanted.named if name in first_row and name not in cells.names]:
+        raise DataError(f"{below[0]!r} is below the row that looks like the header; add --header-row {cells.rows[0]}")
     positions, measured, notes = _chosen(cells.names, wanted, columns.holds_values)
     read, faults = {}, {}
     for name, position in positions.items():

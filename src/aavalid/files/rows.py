@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.files.cells import Cells, ReadOptions, is_text
 
-_TOTAL = r"(?i)^((grand |sub-? ?)?totals?\b.*|.+ total|sum|summe|somme|suma|gesamt\pL*|totaal|totale|average|mean):?$"
+_TOTAL = (
+    r"(?i)^((grand |sub-? ?)?totals?\b.*|.+ total|sum|summe|somme|suma|gesamt\pL*|totaal|totale|average|mean|median):?$"
+)
 _FEWEST_ADDED = 5
+_FOOTER_ROWS = 6
 
 
 def data_rows(cells: Cells, options: ReadOptions) -> Cells:
@@ -29,7 +32,7 @@ def data_rows(cells: Cells, options: ReadOptions) -> Cells:
 
 
 def find_totals(cells: Cells, numbers: Iterable[pa.ChunkedArray]) -> NDArray[np.bool_]:
-    """Rows that are labelled as totals, or else a first or last row that is the sum of the others."""
+    """Rows that are labelled as totals, and a first or nearly last row that is the sum of the others."""
     totals = np.zeros(len(cells.rows), dtype=bool)
     for position, column in enumerate(cells.columns):
         if is_text(column):
@@ -38,10 +41,13 @@ def find_totals(cells: Cells, numbers: Iterable[pa.ChunkedArray]) -> NDArray[np.
             labelled = pc.match_substring_regex(column[start:], _TOTAL).fill_null(False).to_numpy()
             if labelled.any() and not _is_category(column):
                 totals[start:] |= labelled
-    if not totals.any():
-        for column in numbers:
-            values = column.cast(pa.float64(), safe=False).fill_null(0).to_numpy()
-            totals[[0, -1]] |= [_is_sum(values[0], values[1:]), _is_sum(values[-1], values[:-1])]
+    rest = np.flatnonzero(~totals)
+    for column in numbers if len(rest) > _FEWEST_ADDED else ():
+        values = column.cast(pa.float64(), safe=False).fill_null(0).to_numpy()[rest]
+        totals[rest[0]] |= _is_sum(values[0], values[1:])
+        for place in range(len(rest) - _FOOTER_ROWS, len(rest)):
+            if _is_sum(values[place], values[:place]):
+                totals[rest[place:]] = True  # What follows a total is more of the summary.
     return totals
 
 

@@ -17,7 +17,9 @@ def read_workbook(content: bytes, options: ReadOptions) -> Cells:
         sheet = _sheet(book, options.sheet)
         rows = _rows(book, sheet)
     except CalamineError as error:
-        raise DataError(f"this is not a workbook that can be read ({error}); save it as xlsx or CSV") from None
+        raise DataError(
+            f"this is not a workbook that can be read ({error}); unzip it, or save it as xlsx or CSV"
+        ) from None
     header = options.header_row - 1 if options.header_row else find_header(rows[:HEAD_ROWS])
     if header is None or header >= len(rows):
         raise DataError(NO_HEADER)
