@@ -133,6 +133,14 @@ def test_postgres_numerics_can_be_nan_or_infinite_too(postgres, grain):
     assert "1 infinite value" in reading.fault("y")
 
 
+@pytest.mark.parametrize("source", [{}, {"grain": "event"}, {"collapse": True}])
+def test_postgres_money_is_not_taken_for_cents(postgres, source):
+    postgres.table("t", "id INT, x MONEY, y NUMERIC", [(1, "1.50", 1.5), (2, "2.25", 2.25)])
+    reading = postgres.read(ALL, columns("x", "y", aggregate="sum" if "grain" in source else None), **source)
+    assert "cast the column" in reading.fault("x")
+    assert sorted(reading.by_id("y").values()) == [1.5, 2.25]
+
+
 def test_sqlite_columns_may_change_type_between_batches(sqlite, monkeypatch):
     monkeypatch.setattr(routes, "BATCH_ROWS", 2)
     rows = [(1, None, 1), (2, None, 2), (3, 1, 3), (4, 2, 4), (5, 1.5, "n/a"), (6, 2**60, 6)]

@@ -151,7 +151,7 @@ class PostgreSQL(Route):
             cursor.execute(f"SET {setting}")
         try:
             # The public fetch_record_batch() unwraps this reader, and a fault mid-stream then loses its SQLSTATE.
-            yield from reader_to_tables(cursor.execute(sql)._results.reader)
+            yield from map(_mark_money, reader_to_tables(cursor.execute(sql)._results.reader))
         except GeneratorExit:
             self.stop()  # or closing would read the rest
             raise
@@ -172,6 +172,14 @@ def reader_to_tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
 
 def rows_to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
     return pa.table([_to_array(values) for values in zip(*rows, strict=True)], names=list(names))
+
+
+def _mark_money(table: pa.Table) -> pa.Table:
+    """It arrives as a whole number of a unit that depends on the server's locale, so it must not pass for one."""
+    for place, field in enumerate(table.schema):
+        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":
+            table = table.set_column(place, field.name, table[place].cast(pa.opaque(field.type, "money", "PostgreSQL")))
+    return table
 
 
 def _to_array(values: Sequence[Any]) -> pa.Array:
