@@ -13,7 +13,7 @@ from aavalid.catalog.model import Catalog
 from aavalid.data.source_data import SourceData
 from aavalid.flows.ending import describe
 from aavalid.flows.progress import Advance
-from aavalid.flows.workers import Workers
+from aavalid.flows.workers import ClusterError, Workers
 from aavalid.results import Result
 from aavalid.tasks.extract import extract_source
 from aavalid.tasks.parcel import Parcel
@@ -38,6 +38,7 @@ class _Night:
         self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
         self.running: dict[PrefectFuture[Parcel[list[Result]]], str] = {}
         self.results: dict[str, list[Result]] = {}
+        self.workers_lost: str | None = None
 
     def submit_source(self, source: str, names: list[str]) -> None:
         with self._errors_for(names):
@@ -48,6 +49,8 @@ class _Night:
                     self._submit_metric(name, data)
 
     def _submit_metric(self, name: str, data: SourceData) -> None:
+        if self.workers_lost:
+            raise ClusterError(self.workers_lost)
         metric = self.catalog.metrics[name]
         work = Parcel((metric, data.narrowed(metric)))
         arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
@@ -55,10 +58,24 @@ class _Night:
 
     def wait_until(self, running: int) -> None:
         while len(self.running) > running:
-            future = next(as_completed(list(self.running)))
+            try:
+                future = next(as_completed(list(self.running), self.workers.check_every_seconds))
+            except TimeoutError:
+                self._check_workers()
+                continue
             name = self.running.pop(future)
             with self._errors_for([name]):
                 self._record(name, future.result().take())
+
+    def _check_workers(self) -> None:
+        """A cluster that has lost every worker would keep its tasks waiting for ever."""
+        try:
+            self.workers.require_alive()
+        except ClusterError as fault:
+            self.workers_lost = str(fault)
+            for name in self.running.values():
+                self._record(name, failed(name, self.catalog.metrics[name], self.workers_lost))
+            self.running.clear()
 
     def _record(self, name: str, results: list[Result]) -> None:
         self.results[name] = results

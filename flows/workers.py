@@ -1,6 +1,6 @@
 """Where the metrics' tasks run: on threads, or on the Dask cluster that the catalog names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +23,8 @@ class ClusterError(AavalidError):
 class Workers:
     runner: TaskRunner[Any]
     threads: int
+    check_every_seconds: float | None = None
+    require_alive: Callable[[], None] = lambda: None
 
 
 def workers_for(catalog: Catalog) -> AbstractContextManager[Workers]:
@@ -48,8 +50,12 @@ def _on_dask(address: str) -> Iterator[Workers]:
     except ImportError:
         raise ClusterError("runner: dask needs prefect-dask; install aavalid with its `dask` extra") from None
     with DaskTaskRunner(address=address, client_kwargs={"timeout": DASK_WAIT_SECONDS}) as runner:
-        try:
-            runner.client.wait_for_workers(1, timeout=DASK_WAIT_SECONDS)
-        except (OSError, ValueError) as fault:
-            raise ClusterError(f"The Dask cluster at {address} can't be used: {fault}") from None
-        yield Workers(runner, sum(runner.client.nthreads().values()))
+
+        def require_alive() -> None:
+            try:
+                runner.client.wait_for_workers(1, timeout=DASK_WAIT_SECONDS)
+            except (OSError, ValueError) as fault:
+                raise ClusterError(f"The Dask cluster at {address} can't be used: {fault}") from None
+
+        require_alive()
+        yield Workers(runner, sum(runner.client.nthreads().values()), DASK_WAIT_SECONDS, require_alive)

@@ -65,3 +65,16 @@ def test_a_cluster_that_is_down_is_an_error_for_each_metric(aavalid, shop, monke
     assert ran.code == 2
     assert "Dask cluster" in ran.by_metric("reason")["steady"]
     assert shop.reported() == {("steady", BREAKS): "error", ("spiky", BREAKS): "error"}
+
+
+def test_a_cluster_that_loses_every_worker_does_not_hang_the_run(aavalid, shop, cluster, monkeypatch):
+    address, workers = cluster
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 3)
+    (shop.folder / "fatal.py").write_text("import os\ndef test(control, treatment): os.kill(os.getpid(), 9)")
+    fatal = {f"fatal_{number}": shop.metric("steady", test="fatal:test") for number in range(6)}
+    shop.edit(metrics=fatal, runner={"dask": address})
+    ran = aavalid("run", "--as-of", BREAKS, "--json")
+    assert [worker.poll() for worker in workers] == [-9, -9]
+    assert ran.code == 2
+    assert all("Dask cluster" in ran.by_metric("reason")[name] for name in fatal)
