@@ -21,4 +21,4 @@ if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"no such benchmark: {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name}", flush=True)
-    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; main()"], check=True)
+    subprocess.run([sys.executable, "-c", f"from benchmarks.{name} import main; raise SystemExit(main())"], check=True)

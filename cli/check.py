@@ -73,7 +73,7 @@ def check(
     plan = FileCheck.read(file, options, id_column, metrics or [], pre_experiment or [], given_keys(keys))
     for text in plan.notes:
         output.note(text)
-    with output.progress("Simulating", len(plan.metrics)) as advance:
+    with output.stdout_kept_clean(), output.progress("Simulating", len(plan.metrics)) as advance:
         results = plan.run(advance)
     output.show(results, as_json)
     if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):

@@ -18,11 +18,11 @@ def explain(
 
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.explanation import show_explanation
-    from aavalid.cli.output import progress
+    from aavalid.cli.output import progress, stdout_kept_clean
     from aavalid.investigation import investigate
     from aavalid.outcome import Outcome
 
-    with progress(f"Explaining {metric}", None):
+    with stdout_kept_clean(), progress(f"Explaining {metric}", None):
         found = investigate(load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
     show_explanation(found, as_json)
     raise typer.Exit(Outcome(found.results).exit_code)

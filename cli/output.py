@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 
 from rich import box
 from rich.cells import cell_len
@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from aavalid import wording
+from aavalid.errors import AavalidError
 from aavalid.results import Result, severity
 from aavalid.results_json import results_json
 
@@ -37,8 +38,15 @@ def write(text: str) -> None:
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise AavalidError(f"can't write to standard output: {error.strerror}") from None
+
+
+def stdout_kept_clean() -> AbstractContextManager[object]:
+    """What a team's own test prints must not end up in the JSON."""
+    return redirect_stdout(sys.stderr)
 
 
 def note(text: str) -> None:
@@ -65,12 +73,16 @@ def _rendered(results: Sequence[Result]) -> str:
     if not console.is_terminal:
         console.width = _UNBOUNDED_WIDTH  # a log or a pipe keeps each row and sentence on one line
     last = max((result.as_of for result in results if result.as_of), default=None)
-    findings = [result for result in results if result.as_of == last and (result.verdict != "valid" or result.suspect)]
+    findings = [result for result in results if result.as_of == last and _has_more_to_say(result)]
     with console.capture() as capture:
         console.print(_table(results, console.width))
         for part in _advice(sorted(findings, key=severity)):
             console.print(part)
     return "".join(line.rstrip() + "\n" for line in capture.get().splitlines())
+
+
+def _has_more_to_say(result: Result) -> bool:
+    return bool(result.verdict != "valid" or result.suspect or result.unchecked_segments)
 
 
 def _table(results: Sequence[Result], width: int) -> Table:

@@ -13,6 +13,8 @@ from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, Json
 from aavalid.errors import SettingsError
 
 if TYPE_CHECKING:
+    from aavalid.catalog.model import Catalog
+    from aavalid.history.store import History
     from aavalid.outcome import Outcome
 
 MetricsOption = Annotated[
@@ -83,13 +85,10 @@ def report(
     """Render the report again from history, and print its path."""
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import write
-    from aavalid.history.store import History
     from aavalid.reports.site import render_history
 
     catalog = load_catalog(catalog_path)
-    if not catalog.history.exists():
-        raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
-    history = History(catalog)
+    history = _existing_history(catalog)
     if as_of and not history.snapshot(as_of).series:
         raise SettingsError(f"The history has no result up to {as_of}; `aavalid backfill` checks past dates")
     if out is None:
@@ -145,18 +144,26 @@ def prune(
     """Drop old nights' draws from history, and give the space back. Every summary is kept."""
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import write
-    from aavalid.history.store import History
 
-    pruned = History(load_catalog(catalog_path)).prune(before)
+    pruned = _existing_history(load_catalog(catalog_path)).prune(before)
     sizes = f"{pruned.bytes_before / 1e6:,.1f} MB to {pruned.bytes_after / 1e6:,.1f} MB"
     write(f"Dropped {pruned.draws:,} draws from before {before}. The history went from {sizes}.\n")
 
 
+def _existing_history(catalog: "Catalog") -> "History":
+    from aavalid.history.store import History
+
+    if not catalog.history.exists():
+        raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
+    return History(catalog)
+
+
 def _run_flow(flow: str, **parameters: Any) -> "Outcome":
-    from aavalid.cli.output import progress
+    from aavalid.cli.output import progress, stdout_kept_clean
     from aavalid.flows.runtime import run_flow
 
-    return run_flow(f"aavalid.flows.{flow}", progress, parameters)
+    with stdout_kept_clean():
+        return run_flow(f"aavalid.flows.{flow}", progress, parameters)
 
 
 def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -49,8 +49,7 @@ def run_flow(entrypoint: str, bar: ProgressBar, parameters: dict[str, Any]) -> "
         with collector_spared():
             flow = resolve_name(entrypoint)
         own_url = connect()
-        with redirect_stdout(sys.stderr):  # what a team's own test prints must not end up in the JSON
-            state = flow(**parameters, return_state=True)
+        state = flow(**parameters, return_state=True)
         outcome = _outcome_of(state)
         if own_url:
             _wait_until_recorded(state.state_details.flow_run_id)

@@ -9,6 +9,7 @@ SELECT
     json_extract_string(fields, '$.reason') AS reason,
     metric AS catalog_metric,
     nullif(segment, '') AS segment,
+    json_extract_string(fields, '$.unchecked_segments')::JSON AS unchecked_segments,
     change,
     redefined,
     broken_since,

@@ -12,7 +12,7 @@ from aavalid.diagnosis.safe_range import safe_range
 from aavalid.errors import DataError
 from aavalid.metric_data import MetricData
 from aavalid.results import Result
-from aavalid.settings import MetricSettings
+from aavalid.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.splits import Pairing, pairings
 from aavalid.stats.classic import classic_tests, histograms
 from aavalid.stats.sensitivity import sensitivity
@@ -24,11 +24,18 @@ _MAX_ROUNDS = 4
 
 def analyse(name: str, data: MetricData, settings: MetricSettings, *, thorough: bool = False) -> list[Result]:
     """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget."""
-    results = _analyse_population(name, None, data, settings, thorough)
+    results, too_small = _analyse_population(name, None, data, settings, thorough), []
     for segment, part in _segments(data):
+        if part.ids < MIN_SEGMENT_IDS:  # Or each country with one customer would raise an alarm.
+            too_small.append(segment)
+            continue
         size = settings.size and max(4, round(settings.size * part.ids / data.ids))
         results += _analyse_population(name, segment, part, settings.model_copy(update={"size": size}), thorough)
-    return [replace(result, settings=settings.written()) for result in results]
+    unchecked = tuple(too_small) or None
+    return [
+        replace(result, settings=settings.written(), unchecked_segments=None if result.segment else unchecked)
+        for result in results
+    ]
 
 
 def failed(name: str, settings: MetricSettings, reason: str, segment: str | None = None) -> list[Result]:

@@ -75,6 +75,7 @@ def validate(
             boolean column that plays no other part.
         id: The column that experiments randomise on. Without it, each row is one unit.
         split: Control/treatment in percent of traffic, such as "90/10", or a list of them. By default "50/50".
+            It wins over `splits`, so that a remedy's settings can be laid over a result's.
         pre_experiment: Columns that a remedy may adjust for.
         settings: Any metric key of the catalog, such as `cap="p99"`, `test="mann_whitney"` or `seed=1`.
 
@@ -82,8 +83,6 @@ def validate(
         SettingsError: If an argument is wrong. Data that breaks a rule gives an `error` result for that metric.
     """
     if split is not None:
-        if "splits" in settings:
-            raise SettingsError("give either split or splits")
         settings["splits"] = split
     table = as_table(frame)
     pre_experiment = [pre_experiment] if isinstance(pre_experiment, str) else pre_experiment

@@ -38,6 +38,10 @@ class Investigation:
 
 
 def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
+    # A segment's name, as results print it, stands for its metric.
+    name = next(
+        (metric for metric in catalog.metrics if name.startswith(f"{metric}[") and name not in catalog.metrics), name
+    )
     (name,) = select_metrics(catalog, [name])
     metric = catalog.metrics[name]
     try:
@@ -50,6 +54,11 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     return Investigation(results, _extreme_ids(source, metric))
 
 
+def _as_text(id_value: object) -> str:
+    """A nullable integer column often arrives as floats."""
+    return str(int(id_value) if isinstance(id_value, float) and id_value.is_integer() else id_value)
+
+
 def _extreme_ids(source: SourceData, settings: MetricSettings) -> list[ExtremeId]:
     data, ids = source.metric_data(settings), source.metric_ids(settings)
     counts = np.ones(len(data.values), np.int64) if data.counts is None else data.counts
@@ -58,7 +67,7 @@ def _extreme_ids(source: SourceData, settings: MetricSettings) -> list[ExtremeId
         return []
     return [
         ExtremeId(
-            str(ids[row].as_py()),
+            _as_text(ids[row].as_py()),
             float(data.values[row]),
             None if data.denominators is None else float(data.denominators[row]),
             float(share),

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.stats.arrays import Counts, Floats
 from aavalid.stats.assignment import Assignment, Seed, generator
+from aavalid.stats.sample import Sample
 
 MAX_ROWS = 20_000_000
 _SPLITS_WITH_LIFT = 300
@@ -36,14 +37,23 @@ class Reported:
 
 
 class OwnTest:
-    """`columns` start with the metric's values, followed by its denominators if it is a ratio."""
+    """`columns` start with the metric's values. Differences are of `tested`, where any covariates are adjusted for.
 
-    def __init__(self, name: str, columns: Mapping[str, NDArray[Any]], counts: Counts, is_ratio: bool, level: float):
-        _refuse_above_limit(int(counts.sum()))
-        self.name, self.function, self.is_ratio, self.baseline = name, load_test(name), is_ratio, level
+    `lifted` gives the values under a lift. Without it they are 0 or 1, and a lift converts IDs.
+    """
+
+    def __init__(
+        self, name: str, columns: Mapping[str, NDArray[Any]], tested: Sample, lifted: Callable[[float], Sample] | None
+    ) -> None:
+        _refuse_above_limit(tested.ids)
+        self.name, self.function, self.lifted = name, load_test(name), lifted
         # Shuffled, since a test that buckets rows by position would otherwise see them sorted.
-        rows = generator((0,)).permutation(np.repeat(np.arange(len(counts)), counts))
-        self.rows = pd.DataFrame({column: values[rows] for column, values in columns.items()})
+        self.order = generator((0,)).permutation(np.repeat(np.arange(len(tested.counts)), tested.counts))
+        self.rows = pd.DataFrame({column: values[self.order] for column, values in columns.items()})
+        self.values: Floats = self.rows.iloc[:, 0].to_numpy()
+        self.adjustments = tested.values[self.order] - self.values
+        self.denominators = np.ones(tested.ids) if tested.denominators is None else tested.denominators[self.order]
+        self.baseline = 100 * (lifted(0.01).level - lifted(0).level) if lifted else tested.level
 
     def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> "OwnSplits":
         _refuse_above_limit(round(len(self.rows) * assignment.enrolled))
@@ -52,11 +62,15 @@ class OwnTest:
     def flips_per_split(self, assignment: Assignment) -> float:
         return 2e7 + 2_000 * len(self.rows) * max(1, assignment.enrolled)
 
-    def compare(self, control: pd.DataFrame, treatment: pd.DataFrame) -> tuple[float, float]:
-        """The difference and the p-value, or NaN for a split that leaves an arm without two rows."""
-        if min(len(control), len(treatment)) < 2:
-            return math.nan, math.nan
-        difference = self._level(treatment) - self._level(control)
+    def treated_values(self, lift: float) -> Floats:
+        if self.lifted:
+            return self.lifted(lift).values[self.order]
+        values: Floats = self.values.copy()
+        converted = round(abs(lift) * np.count_nonzero(values))
+        values[np.flatnonzero((values == 0) == (lift > 0))[:converted]] = values.max() * (lift > 0)
+        return values
+
+    def p_value(self, control: pd.DataFrame, treatment: pd.DataFrame) -> float:
         try:
             answer = self.function(control, treatment)
         except (Exception, SystemExit) as error:
@@ -67,11 +81,12 @@ class OwnTest:
             raise DataError(
                 f"the test {self.name} returned {shown}; return a p-value, or an object with one as `pvalue`"
             )
-        return difference, float(p_value) if math.isfinite(difference) else math.nan
+        return float(p_value)
 
-    def _level(self, arm: pd.DataFrame) -> float:
-        total = float(arm[arm.columns[1]].to_numpy().sum()) if self.is_ratio else len(arm)
-        return float(arm[arm.columns[0]].to_numpy().sum()) / total if total else math.nan
+    def level(self, values: Floats, arm: Counts) -> float:
+        """NaN for an arm that is too small to test."""
+        total = self.denominators[arm].sum()
+        return float((values[arm] + self.adjustments[arm]).sum() / total) if total and len(arm) > 1 else math.nan
 
 
 @dataclass(frozen=True)
@@ -82,16 +97,17 @@ class OwnSplits:
     seed: Seed
 
     def estimates(self, lift: float = 0.0) -> Reported:
-        rng, rows = generator(self.seed), self.test.rows
-        lifted = rows.assign(**{rows.columns[0]: rows[rows.columns[0]] * (1 + lift)})
-        ones, positions = np.ones(len(rows), np.int64), np.arange(len(rows))
-        outcomes = []
-        for _ in range(min(self.splits, _SPLITS_WITH_LIFT) if lift else self.splits):
+        test, rng, treated_values = self.test, generator(self.seed), self.test.treated_values(lift)
+        treated_rows = test.rows.assign(**{test.rows.columns[0]: treated_values})
+        ones, positions = np.ones(len(test.rows), np.int64), np.arange(len(test.rows))
+        differences, p_values = np.full((2, min(self.splits, _SPLITS_WITH_LIFT) if lift else self.splits), np.nan)
+        for split in range(len(p_values)):
             control, treatment = (np.repeat(positions, arm[:, 0]) for arm in self.assignment.draw_counts(ones, 1, rng))
-            outcomes.append(self.test.compare(rows.take(control), lifted.take(treatment)))
-        differences, p_values = np.array(outcomes).T
+            differences[split] = test.level(treated_values, treatment) - test.level(test.values, control)
+            if math.isfinite(differences[split]):
+                p_values[split] = test.p_value(test.rows.take(control), treated_rows.take(treatment))
         if not lift and np.isnan(p_values).all() and not np.isnan(differences).any():
-            raise DataError(f"the test {self.test.name} returned NaN on every split")
+            raise DataError(f"the test {test.name} returned NaN on every split")
         return Reported(differences, p_values)
 
     def coverage(self, lift: float, alpha: float) -> None:

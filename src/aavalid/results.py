@@ -31,12 +31,18 @@ class Evidence:
     top_values: tuple[float, ...]
     """The values of the IDs that hold the most variance, most first."""
     top_variance_shares: tuple[float, ...]
+    top_denominators: tuple[float, ...] | None = None
     distinct_p_values: int | None = None
     """To two decimals, so 101 at most."""
     explained_variance: dict[str, float] = field(default_factory=dict)
     """The share of the variance that each declared segment or covariate explains."""
     extreme_ids: int | None = None
-    """For `outliers`: the metric was simulated as sound without this many IDs."""
+    extreme_share: float | None = None
+    """For `outliers`: how many there are, and the share of the variance that they hold."""
+    mixed_by: str | None = None
+    """For `mixed_population`: the column that tells the populations apart."""
+    stuck_at: float | None = None
+    """For a `constant` quantile: the value that the IDs around it share."""
     design_effect: float | None = None
     """For `dependent_rows`: the true variance over the one that the naive test assumes."""
 
@@ -62,6 +68,8 @@ class Remedy:
     simulations: int
     removed_share: float | None = None
     """The share of the metric's total that a cap removes."""
+    ratio_change: float | None = None
+    """How far a cap moves a ratio, relative to what it was."""
     detectable_lift: float | None = None
     detectable_lift_change: float | None = None
     """Relative to the metric as it is: -0.4 means that the detectable lift is 40% smaller."""
@@ -116,6 +124,8 @@ class Result:
     reason: str | None = None
     segment: str | None = None
     """Such as 'country=UK'."""
+    unchecked_segments: tuple[str, ...] | None = None
+    """The metric's levels that have too few IDs for any test."""
 
     change: Change | None = None
     redefined: bool | None = None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -16,6 +16,7 @@ QUANTILE_TESTS = ("mood", "price_bonett")
 MAX_SIMULATIONS = 1_000_000
 MAX_SIZE = 10_000_000_000
 MAX_SEGMENT_LEVELS = 50
+MIN_SEGMENT_IDS = 30
 MAX_COVARIATE_LEVELS = 500
 
 Aggregate = Literal["sum", "count", "mean", "max", "any"]
@@ -29,7 +30,11 @@ def _as_list(value: object) -> object:
 
 
 def _parse_splits(value: object) -> object:
-    return _as_list([parse_split(item) for item in (value if isinstance(value, list | tuple) else [value])])
+    items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
+    if len(set(map(str, items))) > 1 and all(isinstance(item, float) for item in items) and math.isclose(sum(items), 1):
+        one = parse_split("/".join(map(str, items)))
+        raise ValueError(f"{list(items)} could be one split or several; write {one}, or each as control/treatment")
+    return _as_list([parse_split(item) for item in items])
 
 
 def _parse_cap(value: object) -> object:

@@ -15,13 +15,14 @@ from aavalid.settings import MetricSettings
 from aavalid.splits import Pairing
 from aavalid.stats.adjustment import Covariate, adjusted
 from aavalid.stats.arms import Formula
-from aavalid.stats.arrays import Floats, dot
+from aavalid.stats.arrays import Floats
 from aavalid.stats.assignment import Assignment, Seed
 from aavalid.stats.estimates import Test
-from aavalid.stats.means import MeanTest, NaiveTest, ProportionTest, RatioTest, TransformedTest
+from aavalid.stats.means import Lifted, MeanTest, NaiveTest, ProportionTest, RatioTest
 from aavalid.stats.quantiles import MoodTest, PriceBonettTest
 from aavalid.stats.ranks import RankTest
 from aavalid.stats.sample import Sample, collapse
+from aavalid.stats.shape import Shape
 from aavalid.stats.simulation import Experiment
 
 # Cubes of anything between these, summed over billions of IDs, stay within float64.
@@ -91,15 +92,13 @@ class Subject:
 
     @cached_property
     def tested(self) -> Sample:
-        sample = self.observed
-        if self.settings.transform == "log1p":
-            if outside := int(sample.counts[sample.values <= -1].sum()):
-                raise DataError(
-                    f"log1p needs values above -1, but {outside:,} of the IDs' are not (the least is "
-                    f"{sample.values.min():g}); set `lower_cap: 0`, or leave out the transform"
-                )
-            sample = replace(sample, values=np.log1p(sample.values))
-        return adjusted(sample, self.covariates) if self.covariates else sample
+        values = self.observed.values
+        if self.settings.transform and (outside := int(self.observed.counts[values <= -1].sum())):
+            raise DataError(
+                f"log1p needs values above -1, but {outside:,} of the IDs' are not (the least is {values.min():g}); "
+                "set `lower_cap: 0`, or leave out the transform"
+            )
+        return adjusted(self.unadjusted(), self.covariates) if self.covariates else self.unadjusted()
 
     @cached_property
     def is_binary(self) -> bool:
@@ -113,6 +112,8 @@ class Subject:
             return "the denominator adds up to zero"
         if not _is_constant(self.tested):
             return None
+        if self.observed.ids == 1:
+            return "there is only one ID"
         if _is_constant(self.uncapped):
             return f"every ID has the same {'ratio' if self.settings.is_ratio else 'value'}, {self.uncapped.level:g}"
         if not _is_constant(self.observed):
@@ -135,13 +136,14 @@ class Subject:
             )
         if settings.test == "mann_whitney":
             return RankTest(sample, alternative)
-        if settings.is_ratio:
-            return (NaiveTest if settings.test == "naive" else RatioTest)(sample, formula, alternative)
-        if settings.transform:
-            return TransformedTest(sample, formula, alternative, cache(self._log_effect))
         if settings.test == "z" and not self.is_binary:
             raise DataError("test: z compares proportions, but there are values other than 0 and 1; use test: welch")
-        return (ProportionTest if self.is_binary and not self.covariates else MeanTest)(sample, formula, alternative)
+        if self.is_binary:
+            return (MeanTest if self.covariates or settings.transform else ProportionTest)(sample, formula, alternative)
+        kind = NaiveTest if settings.test == "naive" else RatioTest if settings.is_ratio else MeanTest
+        return kind(
+            sample, formula, alternative, self._lift_effects() if settings.is_capped or settings.transform else None
+        )
 
     def planned_size(self, pairing: Pairing) -> float:
         """The number of IDs in all arms."""
@@ -158,14 +160,24 @@ class Subject:
         return self.settings.seed, purpose.value, *stream
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _log_effect(self, lift: float) -> float:
-        values = self.observed.values
-        return dot(np.log1p(lift * values / (1 + values)), self.observed.counts) / self.observed.ids
+    def unadjusted(self, lift: float = 0.0) -> Sample:
+        """Lifted, capped and transformed."""
+        sample = capped(self.uncapped, self.settings, lift) if lift else self.observed
+        return replace(sample, values=np.log1p(sample.values)) if self.settings.transform else sample
+
+    def _lift_effects(self) -> Lifted:
+        @cache
+        @np.errstate(invalid="ignore")
+        def moments(lift: float) -> tuple[float, float]:
+            sample = self.unadjusted(lift)
+            return sample.level, Shape.of(sample).spread
+
+        return lambda lift: (moments(lift)[0] - moments(0)[0], moments(lift)[1] / moments(0)[1])
 
     def _own_test(self) -> Test:
         from aavalid.own_test import OwnTest  # pandas is slow to import, and nothing else here needs it.
 
-        settings, sample = self.settings, replace(self, covariates=()).tested
+        settings, sample = self.settings, self.unadjusted()
         columns: dict[str, NDArray[Any]] = {settings.column or settings.numerator or "events": sample.values}
         if sample.denominators is not None:
             columns[settings.denominator or "events"] = sample.denominators
@@ -174,7 +186,7 @@ class Subject:
             columns[name] = covariate.values
             if isinstance(source, Factor):
                 columns[name] = np.array(source.levels)[covariate.values.astype(int)]
-        return OwnTest(settings.test, columns, sample.counts, settings.is_ratio, sample.level)
+        return OwnTest(settings.test, columns, self.tested, None if self.is_binary else self.unadjusted)
 
 
 def _is_constant(sample: Sample) -> bool:

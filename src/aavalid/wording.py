@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from aavalid.results import Cause, Evidence, Movement, Remedy, Result
+from aavalid.settings import MIN_SEGMENT_IDS
 
 _ADVISED_REMEDIES = 2
-_NUMBER_WORDS = {2: "Two", 3: "Three", 4: "Four", 5: "Five"}
+_NAMED_LEVELS = 3
+_NUMBER_WORDS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine", "Ten")
 
 
 def sentence(result: Result) -> str:
@@ -37,6 +39,9 @@ def explanation(result: Result) -> str:
     parts = [_CAUSES[result.cause](result, result.evidence)] if result.cause in _CAUSES and result.evidence else []
     if result.moved:
         parts.append(f"Since the last valid night, {_listed([movement_text(moved) for moved in result.moved])}.")
+    if levels := result.unchecked_segments:
+        named = [*levels[:_NAMED_LEVELS], *([f"{len(levels) - _NAMED_LEVELS} more"] if levels[_NAMED_LEVELS:] else [])]
+        parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {_listed(named)}.")
     return " ".join(filter(None, parts))
 
 
@@ -46,9 +51,9 @@ def advice(result: Result) -> str:
         return ""
     is_rare = result.cause == "rare_event"
     if not result.remedies:
-        if is_rare:
-            return "Don't use this metric: the event is too rare, and no remedy comes out valid."
-        if result.cause == "constant" and not {"cap", "lower_cap"} & result.settings.keys():
+        if is_rare and result.is_broken:
+            return "Don't use this metric: no remedy comes out valid."
+        if result.cause == "constant" and not {"cap", "lower_cap", "quantile"} & result.settings.keys():
             return "Check the query and the load."
         return "None of the remedies that were tried comes out valid."
     text = ", or ".join(_offer(remedy) for remedy in result.remedies[:_ADVISED_REMEDIES])
@@ -63,7 +68,7 @@ def remedy_cost(remedy: Remedy) -> str:
         compared = ""
         if change is not None and abs(change) >= 0.05:
             compared = f", {percent(abs(change))} {'larger' if change > 0 else 'smaller'} than now"
-        costs.append(f"detects a lift of {percent(remedy.detectable_lift)}{compared}")
+        costs.append(f"detects an effect of {percent(remedy.detectable_lift)}{compared}")
     return "; ".join(costs)
 
 
@@ -72,7 +77,7 @@ def sensitivity_text(result: Result) -> str:
     if found is None:
         return ""
     if found.formula_lift is None:
-        text = "Its level is zero or a lift can't move it, so there is no relative lift to detect."
+        text = "Its level is zero or never moves, so there is no relative lift to detect."
     elif found.detectable_lift is None:
         text = f"No lift is detected with 80% power, though the formula promises {percent(found.formula_lift)}."
     else:
@@ -101,8 +106,8 @@ def safe_range_text(result: Result) -> str:
     if safe.rule_of_thumb_size:
         text += f" The rule of 355 \N{MULTIPLICATION SIGN} skewness² per arm asks for {safe.rule_of_thumb_size:,}."
     if safe.most_uneven_split is None:
-        return f"{text} At this size even 50/50 is not valid."
-    return f"{text} At this size the most uneven valid split is {safe.most_uneven_split}."
+        return f"{text} At the planned size, not even equal arms are valid."
+    return f"{text} At the planned size, the most uneven valid split is {safe.most_uneven_split}."
 
 
 def movement_text(movement: Movement) -> str:
@@ -152,11 +157,18 @@ def _harm(result: Result) -> str:
 
 
 def _outliers(result: Result, evidence: Evidence) -> str:
-    count = evidence.extreme_ids or 1
-    held, extreme = percent(sum(evidence.top_variance_shares[:count])), number(evidence.top_values[0])
-    if count == 1:
+    held, extreme = percent(evidence.extreme_share), number(evidence.top_values[0])
+    if evidence.top_denominators:
+        extreme += f" over {number(evidence.top_denominators[0])}"
+    if evidence.extreme_ids == 1:
         return f"One ID, with a value of {extreme}, holds {held} of the variance."
-    return f"{_NUMBER_WORDS[count]} IDs, the most extreme at {extreme}, hold {held} of the variance."
+    count = _NUMBER_WORDS[evidence.extreme_ids or 0]
+    return f"{count} IDs, the most extreme at {extreme}, hold {held} of the variance."
+
+
+def _constant(result: Result, evidence: Evidence) -> str:
+    """Any other constant's reason has said why."""
+    return "" if evidence.stuck_at is None else f"The quantile is stuck at {number(evidence.stuck_at)}."
 
 
 def _skew(result: Result, evidence: Evidence) -> str:
@@ -175,8 +187,8 @@ def _rare_event(result: Result, evidence: Evidence) -> str:
 
 
 def _mixed_population(result: Result, evidence: Evidence) -> str:
-    name, share = max(evidence.explained_variance.items(), key=lambda item: item[1])
-    return f"It mixes unlike populations: {name} explains {percent(share)} of the variance."
+    share = evidence.explained_variance[evidence.mixed_by or ""]
+    return f"It mixes unlike populations: {evidence.mixed_by} explains {percent(share)} of the variance."
 
 
 def _dependent_rows(result: Result, evidence: Evidence) -> str:
@@ -194,6 +206,7 @@ def _unknown(result: Result, evidence: Evidence) -> str:
 
 _CAUSES: dict[Cause | None, Callable[[Result, Evidence], str]] = {
     "outliers": _outliers,
+    "constant": _constant,
     "skew": _skew,
     "rare_event": _rare_event,
     "mixed_population": _mixed_population,
@@ -211,6 +224,10 @@ def _caveats(remedy: Remedy) -> list[str]:
     if remedy.removed_share is not None:
         effect = "removes {} of" if remedy.removed_share >= 0 else "adds {} to"
         caveats.append(f"the cap {effect.format(percent(abs(remedy.removed_share)))} the total")
+    if remedy.ratio_change is not None:
+        caveats.append(
+            f"it {'raises' if remedy.ratio_change > 0 else 'lowers'} the ratio by {percent(abs(remedy.ratio_change))}"
+        )
     if remedy.changes_question:
         caveats.append("it no longer compares means")
     if remedy.extrapolated:

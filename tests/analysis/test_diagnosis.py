@@ -11,6 +11,8 @@ from aavalid.settings import MetricSettings
 from benchmarks.generated import FAULTS
 from tests.oracle import welch
 
+OWN = "tests.analysis.own_tests"
+
 
 @pytest.fixture
 def rng():
@@ -47,6 +49,49 @@ def test_evidence_and_a_caps_cost_are_what_numpy_gives(rng):
     capped = np.minimum(values, np.quantile(values, 0.999))
     assert result.remedies[0].removed_share == pytest.approx(1 - capped.sum() / values.sum())
     assert "Two IDs, the most extreme at 40,000" in str(result)
+
+
+def test_a_bot_in_a_ratios_denominator_is_capped(rng):
+    views = rng.poisson(10, 20_000) + 1
+    frame = {"clicks": np.append(rng.binomial(views, 0.1), 0), "views": np.append(views, 200_000)}
+    (result,) = aavalid.validate(frame, numerator="clicks", denominator="views")
+    assert "a value of 0 over 200,000" in str(result)
+    assert result.remedies[0].settings == {"cap": "p99.9"}
+    assert result.remedies[0].ratio_change == pytest.approx(200_000 / views.sum(), rel=0.01)
+
+
+def causes():
+    rng = np.random.default_rng(0)
+    before = rng.lognormal(0, 1.2, 5_000)
+    return [
+        (
+            {"x": before * rng.lognormal(0, 0.4, 5_000), "pre": before},
+            {"split": "95/5", "pre_experiment": "pre"},
+            "skew",
+        ),
+        ({"x": np.r_[np.zeros(20_000), rng.gamma(2, 20, 400), 1e6]}, {"split": "95/5"}, "outliers"),
+        ({"x": np.r_[rng.normal(50, 10, 20_000), rng.normal(1e5, 3e3, 6)]}, {"split": "90/10"}, "outliers"),
+        ({"x": rng.poisson(2, 2_000)}, {"split": "99/1", "alternative": "less"}, "skew"),
+        ({"x": np.minimum(rng.lognormal(6, 1, 20_000), 1_500)}, {"quantile": 0.95}, "constant"),
+        ({"x": np.r_[np.zeros(20_000), rng.gamma(2, 20, 3)]}, {}, "rare_event"),
+    ]
+
+
+@pytest.mark.parametrize(("frame", "settings", "cause"), causes())
+def test_causes_that_look_like_others(frame, settings, cause):
+    assert aavalid.validate(frame, "x", **settings)[0].cause == cause
+
+
+def test_a_z_test_can_be_mended_by_more_ids_too():
+    (result,) = aavalid.validate({"x": np.arange(5_000) < 15}, test="z")
+    assert [remedy.settings.keys() for remedy in result.remedies] == [{"size"}]
+
+
+def test_a_remedy_can_be_laid_over_a_results_settings(rng):
+    frame = {"x": rng.lognormal(0, 1.2, 2_000)}
+    (result,) = aavalid.validate(frame, split="95/5")
+    (even,) = (remedy for remedy in result.remedies if remedy.settings == {"split": "50/50"})
+    assert [again.split for again in aavalid.validate(frame, **result.settings | even.settings)] == ["50/50"]
 
 
 def test_a_huge_refund_is_capped_from_below(rng):
@@ -103,6 +148,8 @@ def test_the_safe_range_agrees_with_direct_checks(rng):
             lambda control, treated: stats.ttest_ind(treated, control, equal_var=False, alternative="less")[1],
         ),
         ({"transform": "log1p"}, lambda *arms: welch(*map(np.log1p, arms))),
+        ({"cap": 8}, lambda *arms: welch(*(np.minimum(arm, 8) for arm in arms))),
+        ({"cap": "p90"}, lambda *arms: welch(*(np.minimum(arm, np.quantile(np.hstack(arms), 0.9)) for arm in arms))),
         ({"test": "mann_whitney"}, lambda *arms: stats.mannwhitneyu(*arms).pvalue),
         ({"quantile": 0.5}, lambda *arms: stats.median_test(*arms, correction=False).pvalue),
     ],
@@ -127,6 +174,28 @@ def test_sensitivity_agrees_with_theory_where_theory_holds(rng):
     (result,) = aavalid.validate({"x": values})
     assert result.sensitivity.formula_lift == pytest.approx(2.8016 * values.std() / 50 / values.mean(), rel=0.03)
     assert result.sensitivity.detectable_lift == pytest.approx(result.sensitivity.formula_lift, rel=0.03)
+
+
+def lift(frame, **settings):
+    return aavalid.validate(frame, "x", diagnose=False, simulations=1_000, **settings)[0].sensitivity.detectable_lift
+
+
+def test_equivalent_tests_are_equally_sensitive(rng):
+    converted = {"x": np.arange(3_000) < 600}
+    for settings in ({"test": "mann_whitney"}, {"transform": "log1p"}, {"test": f"{OWN}:counts_ones"}):
+        assert lift(converted, **settings) == pytest.approx(lift(converted), rel=0.12)
+    before = rng.lognormal(3, 1, 1_000)
+    frame = {"x": before + rng.gamma(2, 1, 1_000), "before": before}
+    assert lift(frame, test=f"{OWN}:z_test", transform="log1p") == pytest.approx(
+        lift(frame, transform="log1p"), rel=0.12
+    )
+    assert lift(frame, test=f"{OWN}:cuped", covariates="before") == pytest.approx(
+        lift(frame, covariates="before"), rel=0.12
+    )
+
+
+def test_a_quantile_that_never_moves_has_no_lift(rng):
+    assert lift({"x": rng.integers(1, 6, 20_000)}, quantile=0.5) is None
 
 
 def test_a_metric_at_zero_has_no_relative_lift():

@@ -34,6 +34,7 @@ def test_a_tiny_part_of_traffic_keeps_its_meaning():
         ({"split": "60/50"}, "add up to 110%"),
         ({"split": "100/0"}, "not a split"),
         ({"split": "9:1"}, "write 90/10 or 9/1"),
+        ({"split": [0.9, 0.1]}, "write 90/10"),
         ({"split": 50}, "names one arm"),
         ({"cap": "p100"}, "not a cap"),
         ({"cap": 1, "lower_cap": 2}, "below cap"),

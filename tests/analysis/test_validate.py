@@ -175,7 +175,7 @@ def test_more_splits_are_run_only_near_a_limit(rng):
     [
         ([7.0] * 50, {}, "untestable", "same value, 7"),
         ([0.3, 0.1 + 0.2] * 50, {}, "untestable", "same value"),
-        ([1.0], {}, "untestable", "same value"),
+        ([1.0], {}, "untestable", "only one ID"),
         ([1.0, 2.0, 4.0], {}, "untestable", "100.0% of splits have no p-value"),
         ([0.0] * 995 + [1.0, 2, 3, 4, 5], {"cap": "p99"}, "untestable", "only 0.5% of IDs are non-zero"),
         ([1.0] * 50 + [9.0] * 50, {"quantile": 0.9}, "untestable", "tied"),
@@ -212,6 +212,13 @@ def test_arms_and_segments_each_get_a_result(rng):
     ]
     france = frame.x[frame.country == "FR"]
     assert results[-1].differences.std() == pytest.approx(france.std() * np.sqrt(1 / 3_000 + 1 / 1_500), rel=0.03)
+
+
+def test_a_level_too_small_for_any_test_is_named_and_raises_no_alarm(rng):
+    frame = {"x": rng.normal(size=1_000), "country": ["FR"] * 970 + ["IS"] * 29 + ["MT"]}
+    whole, france = aavalid.validate(frame, segments="country")
+    assert (whole.verdict, france.verdict, france.unchecked_segments) == ("valid", "valid", None)
+    assert "under 30 IDs: country=IS and country=MT" in str(whole)
 
 
 def test_frames_of_any_kind_give_one_result(rng):

@@ -130,8 +130,8 @@ def test_names_are_printed_as_text(aavalid, frame):
     assert "[bold]" in outcome.stderr
 
 
-def test_a_teams_own_test_is_found_in_the_working_directory(aavalid, frame):
-    Path("always_half.py").write_text("def test(control, treatment):\n    return 0.5\n")
+def test_a_teams_own_test_is_found_in_the_working_directory_and_cannot_spoil_the_json(aavalid, frame):
+    Path("always_half.py").write_text("print('noise')\ndef test(control, treatment):\n    return 0.5\n")
     (result,) = results(
         aavalid("check shop.csv --metric spend --test always_half:test --simulations 100 --no-diagnose --json")
     )

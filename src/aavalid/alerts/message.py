@@ -72,7 +72,7 @@ def _entry(catalog: Catalog, item: News) -> _Entry:
     return _Entry(
         owner=f"Owner: {inert(owner, _NAME_LENGTH)}" if owner else "No owner",
         brief=f"{heading}: {inert(_name(item), _NAME_LENGTH)}",
-        detailed=f"{heading}. {inert(sentence(item.result), 700)}\n{_link(catalog, page_path(item.trouble.metric))}",
+        detailed=f"{heading}. {inert(sentence(item.result), 700)}\n{_link(catalog, page_path(item.result.metric))}",
     )
 
 

@@ -13,10 +13,10 @@ def describe(subject: Subject) -> Evidence:
     """Values are as observed; variance and skewness are those that the test sees."""
     observed, counts, ids = subject.observed, subject.observed.counts, subject.observed.ids
     nonzero = ids - int(counts[np.flatnonzero(observed.values == 0)].sum())
-    skewness, top_values, top_shares = 0.0, [], []
+    skewness, top, top_shares = 0.0, observed.at(slice(0)), []
     if not subject.untestable_reason and (shape := Shape.of(subject.tested, HANDFUL)).spread:
         skewness, repeats = shape.skewness, np.minimum(counts[shape.extreme_rows], HANDFUL)
-        top_values = np.repeat(observed.values[shape.extreme_rows], repeats)[:HANDFUL].tolist()
+        top = observed.at(np.repeat(shape.extreme_rows, repeats)[:HANDFUL])
         top_shares = np.repeat(shape.variance_shares, repeats)[:HANDFUL].tolist()
     return Evidence(
         mean=observed.level if observed.has_level else 0.0,
@@ -24,7 +24,8 @@ def describe(subject: Subject) -> Evidence:
         skewness=skewness,
         zero_share=1 - nonzero / ids,
         nonzero_ids=nonzero,
-        top_values=tuple(top_values),
+        top_values=tuple(top.values.tolist()),
+        top_denominators=None if top.denominators is None else tuple(top.denominators.tolist()),
         top_variance_shares=tuple(top_shares),
     )
 

@@ -87,6 +87,8 @@ def _caps(subject: Subject, pairing: Pairing, evidence: Evidence) -> Iterator[Mo
     extreme = 0.01 * dot(deviations, deviations, subject.tested.counts)
     upper = evidence.skewness > 0 or deviations.max() ** 2 > extreme
     lower = evidence.skewness <= 0 or deviations.min() ** 2 > extreme
+    if subject.settings.is_ratio:  # An ID that pulls a ratio down usually has a huge denominator.
+        upper, lower = True, lower and subject.observed.values[deviations.argmin()] < 0
     among_nonzero = evidence.zero_share > 0.5 or subject.settings.cap_among == "nonzero"
     ids = min(subject.observed.ids, subject.planned_size(pairing)) * (1 - evidence.zero_share * among_nonzero)
     for percentile in _CAP_PERCENTILES:

@@ -28,6 +28,8 @@ def find_remedies(
         failed = search.climb_each(moves.gentler_caps(subject))
         search.climb_pairs(product(failed, moves.same_question(subject, pairing, evidence)))
         return search.ranked()
+    if safe:
+        search.climb_each([moves.more_ids(subject, pairing, safe, evidence)])
     if sound := moves.sound_test(subject):
         if search.attempt([sound]) and (subject.settings.test == "naive" or subject.settings.has_own_test):
             return search.ranked()  # The test was at fault, and nothing else need change.
@@ -35,8 +37,6 @@ def find_remedies(
             search.base = [sound]
     failed = search.climb_each(moves.same_question(subject, pairing, evidence))
     search.climb_pairs(combinations(failed, 2))
-    if safe and not search.base:
-        search.climb_each([moves.more_ids(subject, pairing, safe, evidence)])
     failed_others = search.climb_each(moves.other_question(subject))
     if not search.found:
         search.climb_pairs(product(failed, failed_others))
@@ -82,7 +82,7 @@ class _Search:
             return False
         experiment, found = changed.experiment(pairing), proof.judgement
         lift = sensitivity(experiment, proof).detectable_lift
-        removed = _removed_share(self.subject, changed) if {"cap", "lower_cap"} & settings.keys() else None
+        removed = _removed_share(self.subject, changed) if settings.get("cap") or settings.get("lower_cap") else None
         remedy = Remedy(
             description=" and ".join(move.description for move in chosen).replace(" and use ", " with ", 1),
             settings=settings,
@@ -93,6 +93,7 @@ class _Search:
             ks_distance=found.distance.estimate,
             simulations=found.simulations,
             removed_share=removed,
+            ratio_change=None if removed is None else _ratio_change(self.subject, changed),
             detectable_lift=lift,
             detectable_lift_change=lift / self.detectable_lift - 1 if lift and self.detectable_lift else None,
             changes_question=any(move.changes_question for move in chosen),
@@ -112,6 +113,11 @@ class _Search:
 def _removed_share(before: Subject, after: Subject) -> float | None:
     total, capped = (dot(subject.observed.values, subject.observed.counts) for subject in (before, after))
     return (total - capped) / abs(total) if total else None
+
+
+def _ratio_change(before: Subject, after: Subject) -> float | None:
+    level = before.observed.level
+    return (after.observed.level - level) / abs(level) if before.settings.is_ratio and level else None
 
 
 def _as_yaml(settings: dict[str, Any]) -> str:

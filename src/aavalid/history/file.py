@@ -1,5 +1,6 @@
 """Opens the history file: briefly, in turn with other runs, and only if it is ours."""
 
+import re
 import shutil
 import sys
 import threading
@@ -152,7 +153,7 @@ class HistoryFile:
             db.execute(f"ATTACH {quoted(self.path)} AS history (TYPE duckdb, READ_ONLY {read_only}); USE history")
         except duckdb.Error as fault:
             if any(sign in str(fault) for sign in _HELD_SIGNS):
-                raise self._held(_first_line(fault).partition(". See also")[0]) from None
+                raise self._held(re.split(r"\. (See also|However)", _first_line(fault))[0]) from None
             if "not a valid DuckDB database" not in str(fault):
                 raise
             raise HistoryError(f"{self.path} is not an aavalid history, nor any DuckDB file. {elsewhere}") from None

@@ -74,8 +74,9 @@ def arm_sums(
     Each block asks for the columns of its own rows, so that they are made in parallel and never held whole.
     """
     groups, repeats = np.empty(0, np.intp), None
-    if counts.max() > 1:
-        is_group = counts >= _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
+    smallest_group = _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
+    if counts.max() > 1 or smallest_group <= 1:
+        is_group = counts >= smallest_group
         groups, repeats = np.flatnonzero(is_group), np.repeat(np.arange(len(counts)), np.where(is_group, 0, counts))
 
     def block_sums(block: tuple[bool, slice]) -> Floats:

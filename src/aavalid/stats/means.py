@@ -12,13 +12,22 @@ from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
 from aavalid.stats.limits import Alternative
 from aavalid.stats.sample import Sample
 
+Lifted = Callable[[float], tuple[float, float]]
+"""For capped or transformed values: what a lift of the original ones adds to the level, and the variance's factor."""
+
 
 class SumTest(ABC):
     """A test that is a function of each arm's sums. The first columns are a centred value and its square."""
 
-    def __init__(self, sample: Sample, formula: Formula, alternative: Alternative) -> None:
-        self.sample, self.formula, self.alternative = sample, formula, alternative
-        self.level = self.baseline = sample.level
+    def __init__(
+        self, sample: Sample, formula: Formula, alternative: Alternative, lifted: Lifted | None = None
+    ) -> None:
+        self.sample, self.formula, self.alternative, self.lifted = sample, formula, alternative, lifted
+        self.level = sample.level
+
+    @property
+    def baseline(self) -> float:
+        return 100 * self._effect(0.01) if self.lifted else self.level
 
     def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> ArmSplits:
         return self.from_sums(arm_sums(self.columns, self.sample.counts, assignment, splits, seed), seed)
@@ -45,10 +54,13 @@ class SumTest(ABC):
     def _arm(self, sums: Floats) -> Arm: ...
 
     def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
-        return arm.scaled(lift)
+        if self.lifted is None:
+            return arm.scaled(lift)
+        effect, factor = self.lifted(lift)
+        return replace(arm, offset=arm.offset + effect, variance=arm.variance * factor)
 
     def _effect(self, lift: float) -> float:
-        return lift * self.level
+        return self.lifted(lift)[0] if self.lifted else lift * self.level
 
     def _powers(self, centred: Floats, *others: Floats) -> Floats:
         cubes = [centred * centred * centred] if self.formula == "skew_corrected" else []
@@ -56,8 +68,10 @@ class SumTest(ABC):
 
 
 class MeanTest(SumTest):
-    def __init__(self, sample: Sample, formula: Formula, alternative: Alternative) -> None:
-        super().__init__(sample, formula, alternative)
+    def __init__(
+        self, sample: Sample, formula: Formula, alternative: Alternative, lifted: Lifted | None = None
+    ) -> None:
+        super().__init__(sample, formula, alternative, lifted)
         # A typical value, not the mean: an outlier drags the mean far from the rest, and ties should cancel exactly.
         rows = len(sample.counts)
         self.centre = float(sample.values[rows // 2 if sample.ids == rows else sample.counts.argmax()])
@@ -86,22 +100,6 @@ class ProportionTest(MeanTest):
 
     def _effect(self, lift: float) -> float:
         return min(lift * self.level, 1 - self.level)
-
-
-class TransformedTest(MeanTest):
-    """A mean of transformed values. A lift of the original values shifts the treated arm by its average effect."""
-
-    def __init__(
-        self, sample: Sample, formula: Formula, alternative: Alternative, effect: Callable[[float], float]
-    ) -> None:
-        super().__init__(sample, formula, alternative)
-        self.effect, self.baseline = effect, 100 * effect(0.01)
-
-    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
-        return replace(arm, offset=arm.offset + self.effect(lift))
-
-    def _effect(self, lift: float) -> float:
-        return self.effect(lift)
 
 
 class RatioTest(SumTest):

@@ -34,6 +34,12 @@ class QuantileTest(ABC):
         self.ids_before = np.append(0, np.cumsum(self.counts))
         self.arms = np.array([CONTROL, TREATMENT, CONTROL, TREATMENT, *self.further_arms])
 
+    @property
+    def is_stuck(self) -> bool:
+        """So many IDs share the quantile's value that an arm's quantile seldom leaves it."""
+        tied = self.counts[self.values == self.baseline].sum()
+        return bool(tied > 1 + 4 * np.sqrt(self.ids_before[-1] * self.quantile * (1 - self.quantile)))
+
     def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> Splits:
         sizes = np.vstack(assignment.draw_counts(self.ids_before[-1:], splits, generator(seed)))
         ranks = self.ranks(sizes)

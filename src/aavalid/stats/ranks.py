@@ -77,6 +77,8 @@ class RankTest:
 
     def _effect(self, lift: float) -> float:
         """A lifted value that falls between two observed ones goes to either, so that a tiny lift breaks no ties."""
+        if np.array_equal(self.values, [0, 1]):  # A lift converts IDs, and each then outranks half the others more.
+            return lift * float(self.counts[1]) / self.ids / 2
         lifted = np.interp(self.values * (1 + lift), self.values, self.ranks)
         return dot(lifted - self.ranks, self.counts) / self.ids**2
 

@@ -17,7 +17,7 @@ _LARGEST_LOSS = 1.0
 def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     """A lift moves the metric up, or for the alternative `less` down; its size is given as a positive number."""
     alpha, baseline, splits = experiment.alpha, experiment.test.baseline, simulation.first_batch
-    if not baseline or not math.isfinite(baseline):
+    if not baseline or not math.isfinite(baseline) or not simulation.differences.any():
         return Sensitivity(None, None, splits.coverage(0.0, alpha))
     direction = -1 if experiment.alternative == "less" else 1
     sign = direction * math.copysign(1, baseline)
