@@ -48,7 +48,7 @@ class OwnTest:
         _refuse_above_limit(tested.ids)
         self.name, self.function, self.lifted = name, load_test(name), lifted
         # Shuffled, since a test that buckets rows by position would otherwise see them sorted.
-        self.order = generator((0,)).permutation(np.repeat(np.arange(len(tested.counts)), tested.counts))
+        self.order: Counts = generator((0,)).permutation(np.repeat(np.arange(len(tested.counts)), tested.counts))
         self.rows = pd.DataFrame({column: values[self.order] for column, values in columns.items()})
         self.values: Floats = self.rows.iloc[:, 0].to_numpy()
         self.adjustments = tested.values[self.order] - self.values
