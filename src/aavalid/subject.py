@@ -166,10 +166,12 @@ class Subject:
         return replace(sample, values=np.log1p(sample.values)) if self.settings.transform else sample
 
     def _lift_effects(self) -> Lifted:
+        unadjusted = replace(self).unadjusted  # Of a copy: a cycle through `test` would keep the arrays in memory.
+
         @cache
         @np.errstate(invalid="ignore")
         def moments(lift: float) -> tuple[float, float]:
-            sample = self.unadjusted(lift)
+            sample = unadjusted(lift)
             return sample.level, Shape.of(sample).spread
 
         return lambda lift: (moments(lift)[0] - moments(0)[0], moments(lift)[1] / moments(0)[1])
@@ -186,7 +188,7 @@ class Subject:
             columns[name] = covariate.values
             if isinstance(source, Factor):
                 columns[name] = np.array(source.levels)[covariate.values.astype(int)]
-        return OwnTest(settings.test, columns, self.tested, None if self.is_binary else self.unadjusted)
+        return OwnTest(settings.test, columns, self.tested, None if self.is_binary else replace(self).unadjusted)
 
 
 def _is_constant(sample: Sample) -> bool:

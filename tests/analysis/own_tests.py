@@ -33,6 +33,12 @@ def wants_columns(control, treatment):
     return z_test(control, treatment)
 
 
+def is_fussy(control, treatment):
+    if len(treatment) < 200 or (treatment["x"] % 1).any():
+        raise ValueError("needs 200 whole numbers")
+    return forgets_an_arm(control, treatment)
+
+
 def raises(control, treatment):
     raise KeyError("no such bucket")
 

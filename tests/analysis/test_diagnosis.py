@@ -94,6 +94,14 @@ def test_a_remedy_can_be_laid_over_a_results_settings(rng):
     assert [again.split for again in aavalid.validate(frame, **result.settings | even.settings)] == ["50/50"]
 
 
+def test_a_fault_met_only_in_diagnosis_leaves_the_verdict(rng):
+    (fussy,) = aavalid.validate({"x": rng.poisson(5, 600)}, test=f"{OWN}:is_fussy", simulations=400)
+    assert (fussy.verdict, fussy.sensitivity.detectable_lift) == ("invalid", None)
+    assert fussy.safe_range.curve[0].verdict == "untestable"
+    (flattened,) = aavalid.validate({"x": -rng.gamma(2, 10, 500)}, lower_cap=0, transform="log1p")
+    assert (flattened.verdict, flattened.remedies) == ("untestable", ())
+
+
 def test_a_huge_refund_is_capped_from_below(rng):
     (result,) = aavalid.validate({"x": np.append(rng.gamma(2, 10, 5_000), -1e6)})
     assert result.remedies[0].settings == {"lower_cap": "p0.1"}

@@ -1,8 +1,11 @@
 """The simulations that diagnosis runs, each no longer than its question needs."""
 
+import numpy as np
+
+from aavalid.errors import DataError
 from aavalid.splits import Pairing
 from aavalid.stats.simulation import Simulation
-from aavalid.stats.verdict import Judgement
+from aavalid.stats.verdict import Judgement, judge
 from aavalid.subject import Purpose, Subject
 
 # In coin flips, so that results don't depend on the machine: about a tenth of a second.
@@ -19,7 +22,11 @@ def probe(
     affordable = (_THOROUGH_BUDGET if thorough else _PROBE_BUDGET) / (experiment.flips_per_split + _FLIPS_PER_P_VALUE)
     while 2 * sum(rounds) <= min(affordable, 4 * _full_run(subject)):
         rounds.append(sum(rounds))
-    return experiment.run(rounds, subject.seed(purpose, size or 0)).judgement
+    try:
+        return experiment.run(rounds, subject.seed(purpose, size or 0)).judgement
+    except DataError:  # A team's own test may raise on a small sample, which must not cost the metric its verdict.
+        undefined = np.full(rounds[0], np.nan)
+        return judge(undefined, undefined < 0, experiment.alpha, experiment.alternative, experiment.limits)
 
 
 def is_affordable(subject: Subject, pairing: Pairing, size: int | None, reference: float, thorough: bool) -> bool:

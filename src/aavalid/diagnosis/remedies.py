@@ -74,11 +74,11 @@ class _Search:
         pairing = pairings(settings["split"])[0] if "split" in settings else self.pairing
         try:
             changed = self.subject.changed(**{key: value for key, value in settings.items() if key != "split"})
-        except ValueError:
+            can_run = not changed.untestable_reason and self._is_affordable(changed, pairing)
+            proof = prove(changed, pairing) if can_run else None
+        except ValueError:  # The settings conflict, or the data breaks a rule under them.
             return False
-        if changed.untestable_reason or not self._is_affordable(changed, pairing):
-            return False
-        if (proof := prove(changed, pairing)) is None:
+        if proof is None:
             return False
         experiment, found = changed.experiment(pairing), proof.judgement
         lift = sensitivity(experiment, proof).detectable_lift

@@ -1,11 +1,14 @@
 """The smallest relative lift that a metric detects, found by injecting lifts into simulated splits."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 from scipy import optimize, special
 
+from aavalid.errors import DataError
 from aavalid.stats.simulation import Experiment, Simulation
 from aavalid.stats.summaries import Sensitivity
 
@@ -31,11 +34,17 @@ def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
         power = np.mean(estimates.significant(alpha) & (estimates.is_loss == (direction < 0)))
         return float(special.ndtri(np.clip(power, 1e-4, 1 - 1e-4)) - special.ndtri(POWER))
 
-    largest = _LARGEST_GAIN if sign > 0 else _LARGEST_LOSS
-    low, high = 0.0, min(1.1 * formula, largest) or largest
-    while surplus(high) < 0 and high < largest:
+    lift = None
+    with suppress(DataError):  # A team's own test may refuse lifted values, such as counts that aren't whole.
+        lift = _root(surplus, 1.1 * formula, _LARGEST_GAIN if sign > 0 else _LARGEST_LOSS)
+    return Sensitivity(lift, formula, splits.coverage(sign * (lift or 0.0), alpha))
+
+
+def _root(rising: Callable[[float], float], guess: float, largest: float) -> float | None:
+    low, high = 0.0, min(guess, largest) or largest
+    while rising(high) < 0 and high < largest:
         low, high = high, min(2 * high, largest)
-    if surplus(high) < 0 or surplus(low) >= 0:
-        return Sensitivity(None, formula, splits.coverage(0.0, alpha))
-    lift = float(optimize.brentq(surplus, low, high, xtol=1e-300, rtol=0.01, disp=False))
-    return Sensitivity(lift, formula, splits.coverage(sign * lift, alpha))
+    if rising(high) < 0 or rising(low) >= 0:
+        return None
+    # As an argument, since SciPy keeps its function in a cycle, which would hold the metric's arrays in memory.
+    return float(optimize.brentq(lambda x, f: f(x), low, high, args=(rising,), xtol=1e-300, rtol=0.01, disp=False))
