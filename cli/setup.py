@@ -61,7 +61,7 @@ def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None
     from aavalid.catalog.linting import lint_faults, lint_notes
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
-    from aavalid.data.columns import counted
+    from aavalid.wording import counted
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))

@@ -16,7 +16,7 @@ from aavalid.flows.ending import final_state, findings_in, held_history, problem
 from aavalid.flows.progress import progress_bar
 from aavalid.flows.workers import workers_for
 from aavalid.history.store import History
-from aavalid.outcome import Outcome, is_unchecked, laid_over, starts_episode
+from aavalid.outcome import Outcome, laid_over, starts_episode
 from aavalid.tasks.parcel import Parcel
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results
@@ -70,7 +70,7 @@ def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date,
             outcome.results += [
                 with_fields(result, p_values=None, differences=None)
                 for result in stored.results
-                if starts_episode(result) or result.change == "recovered" or is_unchecked(result)
+                if starts_episode(result) or result.change == "recovered" or result.is_unchecked
             ]
             if stored.spooled:
                 raise AavalidError(f"{held_history(stored)} The backfill stopped after {day}; run it again.")

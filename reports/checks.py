@@ -44,7 +44,7 @@ class Check:
     def fault(self) -> Result | None:
         """The newest result, if it is an error or a suspect load."""
         latest = self.series.latest if self.series else None
-        return latest if latest and (latest.verdict == "error" or latest.suspect) else None
+        return latest if latest and latest.is_unchecked else None
 
     @property
     def state(self) -> State:

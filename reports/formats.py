@@ -23,10 +23,6 @@ def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def yaml(settings: Mapping[str, object]) -> str:
     writer, text = YAML(typ="safe"), StringIO()
     writer.default_flow_style = False

@@ -29,7 +29,7 @@ def _environment() -> Environment:
         "day": formats.day,
         "number": wording.number,
         "p_value": formats.p_value,
-        "counted": formats.counted,
+        "counted": wording.counted,
         "yaml": formats.yaml,
         "percent": wording.percent,
         "page_path": page_path,

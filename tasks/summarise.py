@@ -7,7 +7,7 @@ from collections import Counter
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
-from aavalid.outcome import Outcome, is_unchecked
+from aavalid.outcome import Outcome
 from aavalid.results import Result, severity
 from aavalid.tasks.parcel import Parcel
 from aavalid.wording import sentence
@@ -33,8 +33,8 @@ def summary_markdown(outcome: Outcome) -> str:
     verdicts = Counter(result.verdict for result in outcome.results)
     blocks = [f"# {headline(outcome)}", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())]
     blocks += [f"**Problem:** {_plain(problem)}" for problem in outcome.problems]
-    notable = [r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or is_unchecked(r)]
-    notable.sort(key=lambda result: (result not in outcome.findings, not is_unchecked(result), severity(result)))
+    notable = [r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or r.is_unchecked]
+    notable.sort(key=lambda result: (result not in outcome.findings, not result.is_unchecked, severity(result)))
     if notable:
         header = ["| Metric | Split | As of | Verdict | Change | Summary |", "|---" * 6 + "|"]
         blocks.append("\n".join([*header, *map(_row, notable[:MAX_ROWS])]))

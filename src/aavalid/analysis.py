@@ -11,7 +11,7 @@ from aavalid.diagnosis.remedies import find_remedies
 from aavalid.diagnosis.safe_range import safe_range
 from aavalid.errors import DataError
 from aavalid.metric_data import MetricData
-from aavalid.results import Result
+from aavalid.results import Result, series_name
 from aavalid.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.splits import Pairing, pairings
 from aavalid.stats.classic import classic_tests, histograms
@@ -73,7 +73,7 @@ def _analyse_population(
 
 def _blank(name: str, segment: str | None, pairing: Pairing, settings: MetricSettings) -> Result:
     return Result(
-        metric=f"{name}[{segment}]" if segment else name,
+        metric=series_name(name, segment),
         segment=segment,
         split=pairing.label,
         verdict="error",

@@ -19,7 +19,7 @@ class Outcome:
 
     @property
     def unchecked(self) -> list[Result]:
-        return [result for result in self.results if is_unchecked(result)]
+        return [result for result in self.results if result.is_unchecked]
 
     @property
     def exit_code(self) -> int:
@@ -34,10 +34,6 @@ class RunError(AavalidError):
     def __init__(self, message: str, outcome: Outcome) -> None:
         super().__init__(message)
         self.outcome = outcome
-
-
-def is_unchecked(result: Result) -> bool:
-    return result.verdict == "error" or bool(result.suspect)
 
 
 def starts_episode(result: Result) -> bool:

@@ -173,6 +173,10 @@ class Result:
     def is_broken(self) -> bool:
         return self.verdict in ("invalid", "untestable")
 
+    @property
+    def is_unchecked(self) -> bool:
+        return self.verdict == "error" or bool(self.suspect)
+
     def dated(self, as_of: date) -> Self:
         return replace(self, as_of=as_of)
 
@@ -184,6 +188,10 @@ class Result:
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Result":
         return _adapter().validate_python(fields)
+
+
+def series_name(metric: str, segment: str | None) -> str:
+    return f"{metric}[{segment}]" if segment else metric
 
 
 def severity(result: Result) -> tuple[int, int, float]:

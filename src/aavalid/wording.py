@@ -132,6 +132,10 @@ def percent(share: float | None) -> str:
     return f"{100 * share:.2g}%" if size < 0.00995 else f"{share:.1%}" if size < 0.0995 else f"{share:,.0%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
 

@@ -10,7 +10,8 @@ import pytest
 from sqlalchemy import make_url
 
 from aavalid.warehouse import reading, routes
-from tests.postgres import PASSWORD, free_port
+from tests.flows.processes import free_port
+from tests.postgres import PASSWORD
 from tests.warehouse.helpers import Warehouse
 
 ALL = "SELECT * FROM t"

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from aavalid.errors import DataError
 from aavalid.metric_data import Factor
 from aavalid.suggestions import closest
+from aavalid.wording import counted
 
 Kind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
 NUMERIC_KINDS = ("integer", "float", "decimal", "boolean", "interval", "unknown")
@@ -34,10 +35,6 @@ _KINDS: dict[Kind, tuple[Any, ...]] = {
     "nested": (pa.types.is_nested,),
     "unknown": (pa.types.is_null,),  # only NULLs, or a warehouse that declares no types
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def matching_columns(wanted: str, names: Sequence[str]) -> list[str]:

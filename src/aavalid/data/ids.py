@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aavalid.data.columns import as_array, counted, plain
+from aavalid.data.columns import as_array, plain
 from aavalid.errors import DataError
+from aavalid.wording import counted
 
 
 def check_ids(ids: pa.ChunkedArray, name: str) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from aavalid.data.columns import NUMERIC_KINDS, as_array, counted, factor, from_array, is_null, kind_of, numbers, plain
+from aavalid.data.columns import NUMERIC_KINDS, as_array, factor, from_array, is_null, kind_of, numbers, plain
 from aavalid.data.layout import EVENTS, IDS, Layout, Part, Role
 from aavalid.errors import DataError
 from aavalid.metric_data import Factor, MetricData
 from aavalid.settings import MAX_COVARIATE_LEVELS, MAX_SEGMENT_LEVELS, MetricSettings
+from aavalid.wording import counted
 
 Floats = NDArray[np.float64]
 

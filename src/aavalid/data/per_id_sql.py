@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from aavalid.data.columns import CLICKHOUSE_TIME, counted, find_column
+from aavalid.data.columns import CLICKHOUSE_TIME, find_column
 from aavalid.data.ids import refuse_no_rows, refuse_null_ids, refuse_repeats
 from aavalid.data.layout import Layout, Part
 from aavalid.errors import DataError
+from aavalid.wording import counted
 
 ROWS, POPULATION = "aavalid_rows", "aavalid_population"
 """The names by which the statements here refer to the user's queries."""

@@ -31,8 +31,9 @@ def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence, is_testab
     if isinstance(subject.test, QuantileTest) and subject.test.is_stuck:
         return "constant", replace(evidence, stuck_at=subject.test.baseline)
     if is_testable and isinstance(subject.test, NaiveTest):
-        evidence = replace(evidence, design_effect=subject.test.design_effect())
-        if abs(subject.test.design_effect() - 1) > 0.1:
+        design_effect = subject.test.design_effect()
+        evidence = replace(evidence, design_effect=design_effect)
+        if abs(design_effect - 1) > 0.1:
             return "dependent_rows", evidence
     if not is_testable or not subject.settings.compares_means:  # The size of the extreme values plays no part.
         return "rare_event" if _is_rare_event(subject, pairing) else "unknown", evidence

@@ -11,7 +11,7 @@ import pyarrow as pa
 from aavalid.diagnosis.movement import what_moved
 from aavalid.history.ledger import Ledger
 from aavalid.history.queries import fetch_table
-from aavalid.results import Result
+from aavalid.results import Result, series_name
 
 Row = dict[str, Any]
 
@@ -40,7 +40,7 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
         result, baseline = stored[row["result_id"]], baselines.get(row["result_id"])
         return replace(
             result,
-            metric=f"{row['metric']}[{row['segment']}]" if row["segment"] else row["metric"],
+            metric=series_name(row["metric"], row["segment"]),
             change=row["change"],
             redefined=row["redefined"],
             broken_since=row["broken_since"],

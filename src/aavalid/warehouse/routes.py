@@ -16,6 +16,7 @@ from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import NoSuchModuleError
 
 from aavalid.errors import DataError
+from aavalid.warehouse.urls import NOT_FILES
 
 BATCH_ROWS = 65_536
 # Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
@@ -86,7 +87,7 @@ class Route:
 
 class DuckDB(Route):
     def connect(self) -> Any:
-        is_file = not (self.url.database or ":memory:").startswith((":memory:", "md:", "motherduck:"))
+        is_file = not (self.url.database or ":memory:").startswith(NOT_FILES)
         if is_file:
             _require_file(self.url)
         with _SPILL_LOCK:

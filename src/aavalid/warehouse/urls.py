@@ -10,6 +10,9 @@ from sqlglot import Dialect
 
 from aavalid.errors import DataError
 
+NOT_FILES = (":memory:", "md:", "motherduck:")
+"""How the names of DuckDB databases that are not files begin."""
+
 _ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
 _DIALECTS = {"postgresql": "postgres", "clickhousedb": "clickhouse", "mariadb": "mysql", "awsathena": "athena"}
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
