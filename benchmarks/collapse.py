@@ -8,9 +8,9 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from aavalid.analysis import analyse
-from aavalid.catalog.model import Catalog
-from aavalid.warehouse.extract import extract
+from aavalid.analysis.checks import analyse
+from aavalid.model.catalog import Catalog
+from aavalid.sources.warehouse.extract import extract
 
 SIZES = (1_000_000, 100_000_000)
 # A geometric count with a mean near 1.5, and IDs in no order.

@@ -8,8 +8,8 @@ import pandas as pd
 import psycopg
 from sqlalchemy import create_engine
 
-from aavalid.catalog.model import Catalog
-from aavalid.warehouse.extract import extract
+from aavalid.model.catalog import Catalog
+from aavalid.sources.warehouse.extract import extract
 from benchmarks.timing import median_seconds
 from tests.postgres import find_programs, running_server
 

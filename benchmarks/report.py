@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from aavalid.analysis import analyse
+from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import Catalog
 from aavalid.history.store import History
-from aavalid.metric_data import MetricData
+from aavalid.model.catalog import Catalog
+from aavalid.model.metric_data import MetricData
+from aavalid.model.results import Result
+from aavalid.model.settings import MetricSettings
 from aavalid.reports.site import render_history
-from aavalid.results import Result
-from aavalid.settings import MetricSettings
 from aavalid.stats.verdict import wilson
 
 METRICS, NIGHTS, LAST_NIGHT = 500, 365, date(2025, 12, 31)

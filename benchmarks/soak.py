@@ -12,13 +12,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from aavalid.analysis import analyse
+from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import Catalog
 from aavalid.history.store import History
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
 from aavalid.reports.site import render_site
-from aavalid.results import Result
-from aavalid.warehouse.extract import extract
+from aavalid.sources.warehouse.extract import extract
 
 NIGHTS, IDS, FIRST_NIGHT = 365, 20_000, date(2025, 1, 1)
 # Metric, first night, nights: one huge value, or for `converted` an event that all but stops.

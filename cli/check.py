@@ -11,7 +11,7 @@ from aavalid.cli.settings_options import given_keys, with_settings_options
 from aavalid.errors import SettingsError
 
 if TYPE_CHECKING:
-    from aavalid.results import Result
+    from aavalid.model.results import Result
 
 
 def _option(name: str, metavar: str, description: str, **more: Any) -> Any:
@@ -56,8 +56,8 @@ def check(
     """Check the metrics in a file, with no catalog or history."""
     from aavalid.cli import output
     from aavalid.cli.file_check import FileCheck
-    from aavalid.files.cells import ReadOptions
-    from aavalid.outcome import Outcome
+    from aavalid.project.outcome import Outcome
+    from aavalid.sources.files.cells import ReadOptions
 
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise SettingsError(f"--report {report} should end in .html, in a folder that exists")

@@ -19,8 +19,8 @@ def explain(
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.explanation import show_explanation
     from aavalid.cli.output import progress, stdout_kept_clean
-    from aavalid.investigation import investigate
-    from aavalid.outcome import Outcome
+    from aavalid.project.explain import investigate
+    from aavalid.project.outcome import Outcome
 
     with stdout_kept_clean(), progress(f"Explaining {metric}", None):
         found = investigate(load_catalog(catalog), metric, as_of or datetime.now(UTC).date())

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from aavalid.analysis import failed
+from aavalid.analysis.checks import failed
 from aavalid.api import choose_metrics, validate_table
-from aavalid.catalog.own_tests import find_own_tests_in
+from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.errors import SettingsError
-from aavalid.files.cells import ReadOptions
-from aavalid.files.reading import FileTable, Wanted, read_file
-from aavalid.results import Result
-from aavalid.settings import MetricSettings
-from aavalid.suggestions import likely_ids
+from aavalid.model.results import Result
+from aavalid.model.settings import MetricSettings
+from aavalid.model.suggestions import likely_ids
+from aavalid.sources.files.cells import ReadOptions
+from aavalid.sources.files.reading import FileTable, Wanted, read_file
 
 _ANY_COLUMN = "\0any"
 
@@ -46,8 +46,8 @@ class FileCheck:
             raise SettingsError("event rows are split by ID; name its column with --id")
         if id_column in columns and shared.aggregate != "count":
             raise SettingsError(f"{id_column} is the ID; give --metric a measured column")
-        find_own_tests_in(Path.cwd(), [shared])
-        named = [column for settings in metrics.values() for column in _measured(settings)]
+        find_custom_tests_in(Path.cwd(), [shared])
+        named = [column for settings in metrics.values() for column in settings.measured_columns]
         counted = named if shared.aggregate == "count" and shared.denominator is None else []
         wanted = Wanted(
             id=id_column,
@@ -75,7 +75,7 @@ class FileCheck:
         faults = {
             name: self.file.faults[column]
             for name, settings in self.metrics.items()
-            for column in _measured(settings)
+            for column in settings.measured_columns
             if column in self.file.faults
         }
         sound = {name: settings for name, settings in self.metrics.items() if name not in faults}
@@ -84,7 +84,3 @@ class FileCheck:
             results += validate_table(self.file.table, sound, self.id_column, self.pre_experiment, advance=advance)
         order = list(self.metrics)
         return sorted(results, key=lambda result: order.index(result.catalog_metric))
-
-
-def _measured(settings: MetricSettings) -> list[str]:
-    return [column for column in (settings.column, settings.numerator, settings.denominator) if column]

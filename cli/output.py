@@ -14,10 +14,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from aavalid import wording
 from aavalid.errors import AavalidError
-from aavalid.results import Result, severity
-from aavalid.results_json import results_json
+from aavalid.messages import wording
+from aavalid.messages.results_json import results_json
+from aavalid.model.results import Result, severity
 
 # Names come from users, so nothing in them is read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -13,9 +13,9 @@ from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, Json
 from aavalid.errors import SettingsError
 
 if TYPE_CHECKING:
-    from aavalid.catalog.model import Catalog
     from aavalid.history.store import History
-    from aavalid.outcome import Outcome
+    from aavalid.model.catalog import Catalog
+    from aavalid.project.outcome import Outcome
 
 MetricsOption = Annotated[
     list[str] | None, typer.Option("--metric", metavar="NAME", help="Check only this metric. Can be repeated.")
@@ -31,8 +31,8 @@ def run(
 ) -> None:
     """Check the catalog's metrics, store the results, render the report and send the news."""
     from aavalid.catalog.loading import load_catalog
-    from aavalid.catalog.model import select_metrics
     from aavalid.flows.dates import refuse_future
+    from aavalid.model.catalog import select_metrics
 
     catalog = load_catalog(catalog_path)
     select_metrics(catalog, metrics or [])
@@ -55,8 +55,8 @@ def backfill(
 ) -> None:
     """Check past dates, filling the gaps in history. Sends no alerts."""
     from aavalid.catalog.loading import load_catalog
-    from aavalid.catalog.model import select_metrics
     from aavalid.flows.dates import dates_between, refuse_undated_sources
+    from aavalid.model.catalog import select_metrics
 
     catalog = load_catalog(catalog_path)
     names = select_metrics(catalog, metrics or [])
@@ -68,7 +68,7 @@ def backfill(
     )
     if as_json and not outcome.problems:
         from aavalid.history.store import History
-        from aavalid.outcome import laid_over
+        from aavalid.project.outcome import laid_over
 
         outcome.results = laid_over(History(catalog).results(dates, names), outcome.unchecked)
     _finish(outcome, as_json)
@@ -101,7 +101,7 @@ def demo(
 ) -> None:
     """Build a small generated shop, check its past nights, and print the report's path."""
     from aavalid.cli.output import note, show, write
-    from aavalid.demo.shop import build_demo
+    from aavalid.project.demo.shop import build_demo
 
     shop = build_demo(folder)
     note(f"Checking a generated shop from {shop.first} to {shop.last}.")

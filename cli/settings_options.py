@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from aavalid.settings import MetricSettings
+from aavalid.model.settings import MetricSettings
 
 _NAME_COLUMNS = ("column", "numerator", "denominator", "covariates", "segments")
 

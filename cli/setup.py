@@ -27,11 +27,11 @@ def init(
 
     Writes aavalid.yaml, its SQL and prefect.yaml, and overwrites nothing.
     """
-    from aavalid.catalog.proposal import propose_all
-    from aavalid.catalog.scaffold import CATALOG_NAME, URL_VARIABLE, refuse_existing, write_project, written_url
     from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
-    from aavalid.warehouse.urls import parse_url
+    from aavalid.project.proposal import propose_all
+    from aavalid.project.scaffold import CATALOG_NAME, URL_VARIABLE, refuse_existing, write_project, written_url
+    from aavalid.sources.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
     url = parse_url(expanded(warehouse, (), _refuse_url))
@@ -58,10 +58,10 @@ def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None
 
     Checks the catalog, the connection, the SQL and the columns.
     """
-    from aavalid.catalog.linting import lint_faults, lint_notes
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
-    from aavalid.wording import counted
+    from aavalid.messages.wording import counted
+    from aavalid.project.lint import lint_faults, lint_notes
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))

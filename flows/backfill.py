@@ -8,7 +8,6 @@ from typing import Any
 from prefect import State, flow
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import Catalog, select_metrics
 from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
@@ -16,7 +15,8 @@ from aavalid.flows.ending import final_state, findings_in, held_history, problem
 from aavalid.flows.progress import progress_bar
 from aavalid.flows.workers import workers_for
 from aavalid.history.store import History
-from aavalid.outcome import Outcome, laid_over, starts_episode
+from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.project.outcome import Outcome, laid_over, starts_episode
 from aavalid.tasks.parcel import Parcel
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results

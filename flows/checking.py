@@ -8,13 +8,13 @@ from datetime import date
 
 from prefect.futures import PrefectFuture, as_completed
 
-from aavalid.analysis import failed
-from aavalid.catalog.model import Catalog
-from aavalid.data.source_data import SourceData
+from aavalid.analysis.checks import failed
 from aavalid.flows.ending import describe
 from aavalid.flows.progress import Advance
 from aavalid.flows.workers import ClusterError, Workers
-from aavalid.results import Result
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
+from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.extract import extract_source
 from aavalid.tasks.parcel import Parcel
 from aavalid.tasks.simulate import simulate_metric

@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
 from typing import Literal
 
-from aavalid.catalog.model import Catalog
 from aavalid.errors import SettingsError
-from aavalid.warehouse.sql_text import binds
+from aavalid.model.catalog import Catalog
+from aavalid.sources.warehouse.sql_text import binds
 
 Every = Literal["day", "week", "month"]
 MAX_DATES = 3660

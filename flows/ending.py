@@ -7,15 +7,15 @@ from typing import Any
 from prefect import State, get_run_logger
 from prefect.states import Completed, Failed
 
-from aavalid.catalog.model import Catalog
 from aavalid.errors import AavalidError
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
-from aavalid.outcome import Outcome, RunError, starts_episode
-from aavalid.results import Result
+from aavalid.messages.wording import sentence
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
+from aavalid.project.outcome import Outcome, RunError, starts_episode
 from aavalid.tasks.parcel import Parcel
 from aavalid.tasks.summarise import headline, leave_summary
-from aavalid.wording import sentence
 
 
 def describe(fault: BaseException) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 from prefect import State, flow
 from prefect.runtime import flow_run
 
-from aavalid.analysis import failed
+from aavalid.analysis.checks import failed
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import select_metrics
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
 from aavalid.flows.progress import progress_bar
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.store import History
-from aavalid.outcome import Outcome
+from aavalid.model.catalog import select_metrics
+from aavalid.project.outcome import Outcome
 from aavalid.tasks.notify import notify_owners
 from aavalid.tasks.parcel import Parcel
 from aavalid.tasks.render import render_report

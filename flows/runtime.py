@@ -22,7 +22,7 @@ from aavalid.flows.progress import ProgressBar, progress_bar
 if TYPE_CHECKING:
     from prefect import State
 
-    from aavalid.outcome import Outcome
+    from aavalid.project.outcome import Outcome
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -78,7 +78,7 @@ def _ending_on_interrupt() -> Iterator[None]:
 
 
 def _outcome_of(state: "State[Outcome]") -> "Outcome":
-    from aavalid.outcome import RunError
+    from aavalid.project.outcome import RunError
 
     try:
         return state.result()

@@ -5,8 +5,8 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from aavalid.catalog.model import Catalog
 from aavalid.flows.nightly import validate_metrics
+from aavalid.model.catalog import Catalog
 
 
 def serve_catalog(catalog: Catalog, prefix: str) -> None:

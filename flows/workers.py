@@ -8,8 +8,8 @@ from typing import Any
 from prefect.exceptions import TerminationSignal
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from aavalid.catalog.model import Catalog
 from aavalid.errors import AavalidError
+from aavalid.model.catalog import Catalog
 from aavalid.stats.machine import thread_count
 
 DASK_WAIT_SECONDS = 30

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from aavalid.catalog.model import Acknowledgement, Catalog, Metric
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.snapshot import Series, Snapshot
-from aavalid.page_names import page_path
-from aavalid.results import Result, severity
-from aavalid.splits import pairings
+from aavalid.messages.page_names import page_path
+from aavalid.model.alerting import Acknowledgement
+from aavalid.model.catalog import Catalog, Metric
+from aavalid.model.results import Result, severity
+from aavalid.model.splits import pairings
 from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.snapshot import Definition
+from aavalid.model.catalog import Catalog
 from aavalid.reports.checks import Check
 from aavalid.reports.overview import Finding, grouped
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from aavalid.model.results import Result
 from aavalid.reports.templating import render
-from aavalid.results import Result
 
 
 def result_html(result: Result) -> str:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from aavalid.messages.wording import number, percent
+from aavalid.model.results import Result
 from aavalid.reports import formats
 from aavalid.reports.charts import Axis, Chart, Plane, round_step, share_axis
-from aavalid.results import Result
 from aavalid.stats.summaries import Histograms
-from aavalid.wording import number, percent
 
 _BARS = 20
 _P_AXIS = Axis(0, 1)

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from aavalid.errors import AavalidError
-from aavalid.page_names import PAGES_FOLDER
+from aavalid.messages.page_names import PAGES_FOLDER
 
 INDEX = "index.html"
 RESULTS = "results.json"

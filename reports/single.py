@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from aavalid.model.results import Result, severity
 from aavalid.reports.templating import render
-from aavalid.results import Result, severity
 
 
 def render_single(results: Iterable[Result], title: str) -> str:

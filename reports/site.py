@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.snapshot import Snapshot
 from aavalid.history.store import History
-from aavalid.page_names import page_path
+from aavalid.messages.page_names import page_path
+from aavalid.messages.results_json import results_json
+from aavalid.model.catalog import Catalog
 from aavalid.reports.checks import all_checks
 from aavalid.reports.metric_page import metric_pages
 from aavalid.reports.overview import overview
 from aavalid.reports.publish import INDEX, RESULTS, holding, publish
 from aavalid.reports.templating import render
-from aavalid.results_json import results_json
 
 
 def render_history(catalog: Catalog, history: History, as_of: date | None = None, out_dir: Path | None = None) -> Path:

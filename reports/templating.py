@@ -6,8 +6,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from aavalid import wording
-from aavalid.page_names import page_path
+from aavalid.messages import wording
+from aavalid.messages.page_names import page_path
 from aavalid.reports import formats, plots, trends
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aavalid.history.snapshot import Timeline
+from aavalid.model.results import Result, SafeRange
 from aavalid.reports import formats
 from aavalid.reports.charts import Axis, Chart, Flag, Plane, Tick, runs, share_axis
 from aavalid.reports.strips import as_date
-from aavalid.results import Result, SafeRange
 from aavalid.stats.verdict import Band
 
 _MOST_DOTS = 45

@@ -4,11 +4,11 @@ from datetime import date
 
 from prefect import task
 
-from aavalid.catalog.model import Catalog
-from aavalid.data.source_data import SourceData
 from aavalid.errors import AavalidError, DataError
+from aavalid.model.catalog import Catalog
+from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.warehouse import extract
 from aavalid.tasks.parcel import Parcel
-from aavalid.warehouse import extract
 
 
 @task(name="extract", task_run_name="extract {source} as of {as_of}", persist_result=False)

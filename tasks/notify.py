@@ -10,12 +10,12 @@ from prefect.events import emit_event
 
 from aavalid.alerts.dispatch import send_news
 from aavalid.alerts.message import Message
-from aavalid.catalog.model import Catalog
 from aavalid.errors import AavalidError
 from aavalid.history.store import History
-from aavalid.results import Result
+from aavalid.messages.wording import sentence
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
 from aavalid.tasks.parcel import Parcel
-from aavalid.wording import sentence
 
 
 @task(name="notify", task_run_name="notify", persist_result=False)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from prefect import task
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.store import History
+from aavalid.model.catalog import Catalog
 from aavalid.reports.site import render_history
 from aavalid.tasks.parcel import Parcel
 

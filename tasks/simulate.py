@@ -5,11 +5,11 @@ from pathlib import Path
 
 from prefect import task
 
-from aavalid.analysis import analyse
-from aavalid.catalog.model import Metric
-from aavalid.catalog.own_tests import find_own_tests_in
-from aavalid.data.source_data import SourceData
-from aavalid.results import Result
+from aavalid.analysis.checks import analyse
+from aavalid.catalog.custom_tests import find_custom_tests_in
+from aavalid.model.catalog import Metric
+from aavalid.model.results import Result
+from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.parcel import Parcel
 
 
@@ -18,5 +18,5 @@ def simulate_metric(
     name: str, as_of: date, work: Parcel[tuple[Metric, SourceData]], catalog_folder: Path
 ) -> Parcel[list[Result]]:
     metric, data = work.take()
-    find_own_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
+    find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
     return Parcel(analyse(name, data.metric_data(metric), metric))

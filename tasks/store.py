@@ -5,7 +5,7 @@ from datetime import date
 from prefect import task
 
 from aavalid.history.store import History, Stored
-from aavalid.results import Result
+from aavalid.model.results import Result
 from aavalid.tasks.parcel import Parcel
 
 

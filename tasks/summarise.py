@@ -7,10 +7,10 @@ from collections import Counter
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
-from aavalid.outcome import Outcome
-from aavalid.results import Result, severity
+from aavalid.messages.wording import sentence
+from aavalid.model.results import Result, severity
+from aavalid.project.outcome import Outcome
 from aavalid.tasks.parcel import Parcel
-from aavalid.wording import sentence
 
 MAX_ROWS = 100
 

@@ -23,10 +23,10 @@ import typer
 from ruamel.yaml import YAML
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import Metric
 from aavalid.catalog.schema import catalog_schema
 from aavalid.catalog.variables import VARIABLE
 from aavalid.cli.app import app
+from aavalid.model.catalog import Metric
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from aavalid.api import Results, validate
     from aavalid.errors import AavalidError, DataError, SettingsError
-    from aavalid.results import Result
+    from aavalid.model.results import Result
 
 __all__ = ["AavalidError", "DataError", "Result", "Results", "SettingsError", "validate"]
 
-_HOMES = {"validate": "api", "Results": "api", "Result": "results"}
+_HOMES = {"validate": "api", "Results": "api", "Result": "model.results"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from aavalid import wording
-from aavalid.analysis import analyse, failed
+from aavalid.analysis.checks import analyse, failed
 from aavalid.catalog.faults import metric_settings
-from aavalid.data.tables import from_table, metric_columns
 from aavalid.errors import DataError, SettingsError
-from aavalid.frames import as_table
-from aavalid.results import Result
-from aavalid.settings import MetricSettings
+from aavalid.messages import wording
+from aavalid.model.results import Result
+from aavalid.model.settings import MetricSettings
+from aavalid.sources.data.tables import from_table, metric_columns
+from aavalid.sources.frames import as_table
 from aavalid.stats.machine import thread_count
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from aavalid.alerts.dispatch import send_news
 from aavalid.alerts.inert import inert
 from aavalid.history.store import History
-from aavalid.wording import sentence
+from aavalid.messages.wording import sentence
 from tests.history.nights import make_catalog, night
 
 MARKUP = ["<!channel>", "@everyone", "<at>Team</at>", "<b>", "*", "_", "`", "~~", "||", "\\", "\n# ", "[a](b)", "&lt;"]

@@ -5,13 +5,13 @@ from scipy import stats
 from statsmodels.stats.power import NormalIndPower
 
 import aavalid
-from aavalid import wording
-from aavalid.diagnosis.movement import what_moved
-from aavalid.settings import MetricSettings
+from aavalid.history.movement import what_moved
+from aavalid.messages import wording
+from aavalid.model.settings import MetricSettings
 from benchmarks.generated import FAULTS
 from tests.oracle import welch
 
-OWN = "tests.analysis.own_tests"
+OWN = "tests.analysis.custom_tests"
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import aavalid
-from aavalid.results import Result
+from aavalid.model.results import Result
 from tests.oracle import plain_loop
 
 RISK = 1e-4
-OWN = "tests.analysis.own_tests"
+OWN = "tests.analysis.custom_tests"
 
 
 def check(values, **settings):

@@ -10,9 +10,9 @@ from ruamel.yaml import YAML
 
 from aavalid.catalog.faults import metric_settings
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.model import Metric, select_metrics
 from aavalid.catalog.schema import catalog_schema
 from aavalid.errors import SettingsError
+from aavalid.model.catalog import Metric, select_metrics
 
 ROOT = Path(__file__).parents[2]
 SOUND = """\

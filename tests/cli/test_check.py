@@ -11,7 +11,7 @@ import typer
 
 from aavalid.api import validate
 from aavalid.cli.app import app
-from aavalid.settings import MetricSettings
+from aavalid.model.settings import MetricSettings
 
 QUICK = "--simulations 1000 --no-diagnose"
 

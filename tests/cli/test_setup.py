@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import create_engine, make_url
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.catalog.scaffold import written_url
-from aavalid.warehouse.extract import extract
+from aavalid.project.scaffold import written_url
+from aavalid.sources.warehouse.extract import extract
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 ROOT = Path(__file__).parents[2]

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from aavalid.data.source_data import SourceData
 from aavalid.flows.runtime import NO_TELEMETRY, send_backlog
+from aavalid.sources.data.source_data import SourceData
 from tests.flows.prefect_api import Server
 from tests.flows.processes import background, eventually, free_port, is_listening, program
 from tests.flows.shop import Shop

@@ -37,8 +37,8 @@ def files_in(folder):
 @pytest.mark.parametrize(
     ("killed_after", "is_stored"),
     [
-        ("aavalid.warehouse.extract.extract", False),
-        ("aavalid.analysis.analyse", False),
+        ("aavalid.sources.warehouse.extract.extract", False),
+        ("aavalid.analysis.checks.analyse", False),
         ("aavalid.history.ledger.Ledger.add", False),
         ("aavalid.reports.publish._write_draft", True),
         ("pathlib.Path.replace", True),

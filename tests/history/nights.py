@@ -8,9 +8,9 @@ from datetime import date, timedelta
 import duckdb
 import numpy as np
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.store import History
-from aavalid.results import Evidence, Result
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Evidence, Result
 
 SQL = "select id, x from t where day < :end"
 RATES = {"valid": 0.05, "borderline": 0.07, "invalid": 0.2}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from aavalid.history.episodes import is_acknowledged
-from aavalid.results import Remedy
+from aavalid.model.results import Remedy
 from aavalid.stats.summaries import Classic, ClassicTest
 from tests.history.nights import SQL, ask, day, make_catalog, make_history, night
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from aavalid.analysis import analyse, failed
+from aavalid.analysis.checks import analyse, failed
 from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
-from aavalid.metric_data import Factor, MetricData
+from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.settings import MetricSettings
 from aavalid.reports.site import render_history
-from aavalid.settings import MetricSettings
 
 FIRST_NIGHT = date(2024, 3, 1)
 AWKWARD = """../<b class="planted">'a' & {{ b }}</b>"""

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aavalid.model.results import SafeRange, SizePoint
 from aavalid.reports.charts import SPAN, runs, share_axis
 from aavalid.reports.plots import three_plots
 from aavalid.reports.trends import direction_bands, rate_bands, size_curve
-from aavalid.results import SafeRange, SizePoint
 
 
 def bars(chart):

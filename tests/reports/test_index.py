@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from aavalid import wording
 from aavalid.history.store import History
+from aavalid.messages import wording
 from aavalid.reports.site import render_history
 
 PHONE = {"width": 360, "height": 740}

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from aavalid import wording
-from aavalid.page_names import page_path
-from aavalid.results import Movement
+from aavalid.messages import wording
+from aavalid.messages.page_names import page_path
+from aavalid.model.results import Movement
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from aavalid.history.store import History
-from aavalid.page_names import page_path
+from aavalid.messages.page_names import page_path
 from aavalid.reports.publish import ReportError, publish
 from aavalid.reports.site import render_history
 

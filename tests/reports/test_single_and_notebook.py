@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pytest
 
-from aavalid.analysis import analyse
-from aavalid.metric_data import MetricData
+from aavalid.analysis.checks import analyse
+from aavalid.model.metric_data import MetricData
+from aavalid.model.settings import MetricSettings
 from aavalid.reports.notebook import result_html, results_html
 from aavalid.reports.single import render_single
-from aavalid.settings import MetricSettings
 
 HOST = "<h2>Host</h2><p class='note valid'>a <a href='#'>b</a></p><pre>c</pre><table><tr><td>d</td></tr></table>"
 HOST_STYLES = """[document.documentElement, document.body, ...document.querySelectorAll('#host *')].map(element => {

@@ -9,10 +9,10 @@ from aavalid.alerts.announcements import record, told_to
 from aavalid.alerts.channels import Channel, apprise_channel
 from aavalid.alerts.message import Message, compose
 from aavalid.alerts.news import find_news
-from aavalid.catalog.model import Catalog
 from aavalid.history.file import HistoryError
 from aavalid.history.series import take_snapshot
 from aavalid.history.store import History
+from aavalid.model.catalog import Catalog
 
 _SECONDS_PER_CHANNEL = 60  # Apprise's own time limit
 

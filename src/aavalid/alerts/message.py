@@ -8,10 +8,10 @@ from datetime import date
 
 from aavalid.alerts.inert import inert
 from aavalid.alerts.news import News
-from aavalid.catalog.model import Catalog
-from aavalid.page_names import page_path
-from aavalid.results import severity
-from aavalid.wording import sentence
+from aavalid.messages.page_names import page_path
+from aavalid.messages.wording import sentence
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import severity
 
 _STATES = ("broken", "not checked", "recovered")
 _NAME_LENGTH = 100

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.snapshot import Series, Snapshot
-from aavalid.results import Result
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
 
 Kind = Literal["broken", "failing"]
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from aavalid.catalog.faults import Fault
-from aavalid.catalog.model import Catalog, Metric, Source
-from aavalid.warehouse.sql_text import binds
+from aavalid.model.catalog import Catalog, Metric
+from aavalid.model.source import Source
+from aavalid.sources.warehouse.sql_text import binds
 
 
 def source_faults(source: Source) -> Iterator[Fault]:

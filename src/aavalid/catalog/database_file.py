@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from aavalid.warehouse.urls import NOT_FILES
+from aavalid.sources.warehouse.urls import NOT_FILES
 
 
 def database_file(url: URL, folder: Path) -> Path | None:

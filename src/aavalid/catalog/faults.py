@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from aavalid.errors import SettingsError
-from aavalid.settings import MetricSettings
-from aavalid.suggestions import closest, suggestion
+from aavalid.model.settings import MetricSettings
+from aavalid.model.suggestions import closest, suggestion
 
 Key = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)

@@ -9,16 +9,17 @@ from typing import Any
 from pydantic import SecretStr
 
 from aavalid.catalog.cross_checks import metric_faults, name_faults, path_faults, source_faults
+from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
-from aavalid.catalog.model import Catalog, Defaults, Metric, Source
-from aavalid.catalog.own_tests import find_own_tests_in
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
-from aavalid.suggestions import closest, suggestion
-from aavalid.warehouse.sql_text import normalised
-from aavalid.warehouse.urls import parse_url
+from aavalid.model.catalog import Catalog, Defaults, Metric
+from aavalid.model.source import Source
+from aavalid.model.suggestions import closest, suggestion
+from aavalid.sources.warehouse.sql_text import normalised
+from aavalid.sources.warehouse.urls import parse_url
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
 TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", *SECTIONS))
@@ -32,7 +33,7 @@ def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | 
     loader = _Loader()
     catalog = loader.load(path.parent.resolve() / path.name)
     if catalog:
-        find_own_tests_in(catalog.path.parent, catalog.metrics.values())
+        find_custom_tests_in(catalog.path.parent, catalog.metrics.values())
         if also_check:
             loader.check_further(catalog, also_check)
     faults = [

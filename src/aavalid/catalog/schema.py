@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from aavalid.catalog.model import Catalog, Defaults
 from aavalid.catalog.variables import VARIABLE
+from aavalid.model.catalog import Catalog, Defaults
 
 _TEXT = {"type": "string"}
 

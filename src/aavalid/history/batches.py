@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.definitions import definition_of, digest
 from aavalid.history.file import HistoryError
-from aavalid.results import Result
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
 
 _SCHEMA = pa.schema(
     {

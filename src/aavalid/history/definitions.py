@@ -4,9 +4,9 @@ import hashlib
 import json
 from functools import lru_cache
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.snapshot import Definition
-from aavalid.warehouse.sql_text import normalised
+from aavalid.model.catalog import Catalog
+from aavalid.sources.warehouse.sql_text import normalised
 
 # Splits and segments add results beside the others; the rest change only precision or advice.
 _NOT_DEFINING = ("seed", "simulations", "splits", "segments", "diagnose")

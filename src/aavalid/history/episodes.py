@@ -2,8 +2,8 @@
 
 from datetime import date
 
-from aavalid.catalog.model import Metric
-from aavalid.results import Result
+from aavalid.model.catalog import Metric
+from aavalid.model.results import Result
 
 
 def is_acknowledged(metric: Metric, result: Result, day: date) -> bool:

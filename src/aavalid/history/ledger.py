@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.batches import read_spooled
 from aavalid.history.queries import fetch_table, run
+from aavalid.model.catalog import Catalog
 
 
 class Ledger:

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from aavalid.diagnosis.movement import what_moved
 from aavalid.history.ledger import Ledger
+from aavalid.history.movement import what_moved
 from aavalid.history.queries import fetch_table
-from aavalid.results import Result, series_name
+from aavalid.model.results import Result, series_name
 
 Row = dict[str, Any]
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.ledger import Ledger
 from aavalid.history.reading import Row, nights, to_results
 from aavalid.history.snapshot import Definition, Series, Snapshot, Timeline
-from aavalid.splits import pairings
+from aavalid.model.catalog import Catalog
+from aavalid.model.splits import pairings
 
 
 def split_labels(catalog: Catalog, metric_name: str) -> list[str]:

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.results import Result
+from aavalid.model.results import Result
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aavalid.catalog.model import Catalog
 from aavalid.history.batches import spool, spooled, to_batch
 from aavalid.history.file import HistoryFile, HistoryHeldError
 from aavalid.history.ledger import Ledger
@@ -18,7 +17,8 @@ from aavalid.history.queries import run
 from aavalid.history.reading import nights, to_results
 from aavalid.history.series import split_labels, take_snapshot
 from aavalid.history.snapshot import Snapshot
-from aavalid.results import Result
+from aavalid.model.catalog import Catalog
+from aavalid.model.results import Result
 
 
 @dataclass(frozen=True)

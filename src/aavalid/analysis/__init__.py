@@ -1,0 +1,1 @@
+"""Arrays to results: prepares a metric, simulates it, and diagnoses a failure."""

@@ -1,0 +1,143 @@
+"""From one metric's data to its results: every split, arm and segment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from aavalid.analysis.diagnosis.causes import find_cause
+from aavalid.analysis.diagnosis.evidence import describe
+from aavalid.analysis.diagnosis.remedies import find_remedies
+from aavalid.analysis.diagnosis.safe_range import safe_range
+from aavalid.analysis.subject import Purpose, Subject
+from aavalid.errors import DataError
+from aavalid.model.metric_data import MetricData
+from aavalid.model.results import Result, series_name
+from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
+from aavalid.model.splits import Pairing, pairings
+from aavalid.stats.classic import classic_tests, histograms
+from aavalid.stats.sensitivity import sensitivity
+from aavalid.stats.simulation import Simulation
+
+_MAX_ROUNDS = 4
+
+
+def analyse(name: str, data: MetricData, settings: MetricSettings, *, thorough: bool = False) -> list[Result]:
+    """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget."""
+    results, too_small = _analyse_population(name, None, data, settings, thorough), []
+    for segment, part in _segments(data):
+        if part.ids < MIN_SEGMENT_IDS:  # Or each country with one customer would raise an alarm.
+            too_small.append(segment)
+            continue
+        size = settings.size and max(4, round(settings.size * part.ids / data.ids))
+        results += _analyse_population(name, segment, part, settings.model_copy(update={"size": size}), thorough)
+    unchecked = tuple(too_small) or None
+    return [
+        replace(result, settings=settings.written(), unchecked_segments=None if result.segment else unchecked)
+        for result in results
+    ]
+
+
+def failed(name: str, settings: MetricSettings, reason: str, segment: str | None = None) -> list[Result]:
+    return [
+        replace(_blank(name, segment, pairing, settings), reason=reason)
+        for split in settings.splits
+        for pairing in pairings(split)
+    ]
+
+
+def _segments(data: MetricData) -> Iterator[tuple[str, MetricData]]:
+    for column, factor in data.segments.items():
+        for code, level in enumerate(factor.levels):
+            if len(rows := np.flatnonzero(factor.codes == code)):
+                yield f"{column}={level}", data.at(rows)
+
+
+def _analyse_population(
+    name: str, segment: str | None, data: MetricData, settings: MetricSettings, thorough: bool
+) -> list[Result]:
+    try:
+        subject = Subject.of(data, settings)
+        evidence, results = describe(subject), []
+        for split in settings.splits:
+            equal_arms: dict[float, Result] = {}
+            for pairing in pairings(split):
+                if pairing.treatment not in equal_arms:
+                    blank = replace(_blank(name, segment, pairing, settings), ids=data.ids, evidence=evidence)
+                    equal_arms[pairing.treatment] = _result(blank, subject, pairing, thorough)
+                results.append(replace(equal_arms[pairing.treatment], split=pairing.label))
+    except DataError as error:
+        return failed(name, settings, str(error), segment)
+    return results
+
+
+def _blank(name: str, segment: str | None, pairing: Pairing, settings: MetricSettings) -> Result:
+    return Result(
+        metric=series_name(name, segment),
+        segment=segment,
+        split=pairing.label,
+        verdict="error",
+        alpha=settings.alpha,
+        limits=settings.limits,
+        settings=settings.written(),
+    )
+
+
+def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -> Result:
+    settings = subject.settings
+    if subject.untestable_reason:
+        result, simulation = replace(blank, verdict="untestable", reason=subject.untestable_reason), None
+    else:
+        experiment = subject.experiment(pairing)
+        simulation = experiment.run([settings.planned_simulations] * _MAX_ROUNDS, subject.seed(Purpose.VERDICT))
+        result = replace(_judged(blank, simulation, subject), extrapolated=experiment.assignment.resampled)
+        if result.verdict != "untestable":
+            result = replace(result, sensitivity=sensitivity(experiment, simulation))
+    assert result.evidence is not None
+    # A verdict that is borderline only for want of splits has no fault to explain.
+    has_fault = settings.diagnose and (result.is_broken or result.failure is not None)
+    if simulation and (has_fault or thorough):
+        result = replace(
+            result, safe_range=safe_range(subject, pairing, simulation.judgement, result.evidence, thorough)
+        )
+    if not has_fault:
+        return result
+    assert result.evidence is not None
+    distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
+    evidence = replace(result.evidence, distinct_p_values=distinct)
+    cause, evidence = find_cause(subject, pairing, evidence, is_testable=result.verdict != "untestable")
+    # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
+    sizes = None if result.segment or cause == "outliers" else result.safe_range
+    lift = result.sensitivity.detectable_lift if result.sensitivity else None
+    return replace(
+        result, cause=cause, evidence=evidence, remedies=find_remedies(subject, pairing, evidence, sizes, lift)
+    )
+
+
+def _judged(blank: Result, simulation: Simulation, subject: Subject) -> Result:
+    found, p_values, differences = simulation.judgement, simulation.p_values, simulation.differences
+    result = replace(blank, verdict=found.verdict, simulations=found.simulations, undefined_splits=found.undefined)
+    if found.verdict == "untestable":
+        why = "an arm has under two IDs, or neither arm varies"
+        if subject.settings.quantile is not None:
+            why = "too few IDs lie beyond the quantile, or the values there are tied"
+        elif subject.settings.has_custom_test:
+            why = "the test returned NaN, or an arm has under two IDs"
+        elif subject.settings.is_ratio:
+            why = "an arm has no denominator or under two IDs, or neither arm varies"
+        return replace(result, reason=f"{found.undefined / found.simulations:.1%} of splits have no p-value: {why}")
+    is_unsure = found.verdict == "borderline" and found.failure is None
+    return replace(
+        result,
+        failure=found.failure,
+        reason=f"{found.simulations:,} splits are too few to tell; raise `simulations`" if is_unsure else None,
+        false_positive_rate=found.rate.estimate,
+        rate_interval=found.rate.interval,
+        lower_rate=found.lower.estimate,
+        higher_rate=found.higher.estimate,
+        ks_distance=found.distance.estimate,
+        classic=classic_tests(p_values, differences),
+        histograms=histograms(p_values, differences),
+        p_values=p_values,
+        differences=differences,
+    )

@@ -1,0 +1,89 @@
+"""The sizes and splits at which a metric is valid. Validity is not monotone in size, so a grid is scanned."""
+
+import math
+from itertools import takewhile
+
+from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
+from aavalid.analysis.diagnosis.probes import is_affordable, probe
+from aavalid.analysis.subject import Purpose, Subject
+from aavalid.model.results import Evidence, SafeRange, SizePoint
+from aavalid.model.settings import MAX_SIZE
+from aavalid.model.splits import Pairing
+from aavalid.stats.verdict import Judgement
+
+_SIZES = [step * 10**power for power in range(2, 11) for step in (1, 3) if step * 10**power <= MAX_SIZE]
+_SMALLER_ARMS = (50, 40, 30, 20, 10, 5, 2, 1)
+_REACH = 120
+
+
+def safe_range(subject: Subject, pairing: Pairing, found: Judgement, evidence: Evidence, thorough: bool) -> SafeRange:
+    curve = _curve(subject, pairing, found, thorough)
+    valid_tail = list(takewhile(lambda point: point.verdict == "valid", reversed(curve)))
+    smaller_share = min(pairing.control, pairing.treatment) / pairing.all_arms
+    rule_applies = subject.settings.compares_means and subject.settings.test != "naive"
+    rule_of_thumb = math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share)
+    return SafeRange(
+        curve=tuple(curve),
+        valid_from=valid_tail[-1].size if valid_tail else None,
+        most_uneven_split=_most_uneven_split(subject, pairing, found, thorough),
+        rule_of_thumb_size=rule_of_thumb if rule_applies else None,
+    )
+
+
+def _curve(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool) -> list[SizePoint]:
+    planned, ids = max(1, round(subject.planned_size(pairing))), subject.observed.ids
+    reference = subject.experiment(pairing).flips_per_split
+    # The data's own size is the last that needs no resampling, and where an outlier tells most.
+    anchors = {planned, ids} if ids > planned else {planned}
+    grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > 0.2 for anchor in anchors)]
+    curve: list[SizePoint] = []
+    for size in sorted({*grid, *anchors}):
+        if size > max(anchors) and len(curve) > 1 and all(point.verdict == "valid" for point in curve[-2:]):
+            break
+        if size == planned:
+            curve.append(_point(size, found, size > ids))
+        elif planned / _REACH <= size <= max(anchors) * _REACH and is_affordable(
+            subject, pairing, size, reference, thorough
+        ):
+            curve.append(_point(size, _probe_size(subject, pairing, size, thorough), size > ids))
+    return curve
+
+
+def _probe_size(subject: Subject, pairing: Pairing, size: int, thorough: bool) -> Judgement:
+    """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
+    found, ids = probe(subject, pairing, Purpose.SAFE_RANGE, size, thorough), subject.observed.ids
+    if size <= ids or found.verdict != "valid" or not subject.settings.compares_means:
+        return found
+    times = max(1, size // ids)
+    return probe(subject.copied(times), pairing, Purpose.SAFE_RANGE, times * ids, thorough)
+
+
+def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
+    rate, lower, higher = (
+        None if found.verdict == "untestable" else measure.estimate
+        for measure in (found.rate, found.lower, found.higher)
+    )
+    return SizePoint(
+        size=size,
+        verdict=found.verdict,
+        simulations=found.simulations,
+        false_positive_rate=rate,
+        lower_rate=lower,
+        higher_rate=higher,
+        extrapolated=extrapolated,
+    )
+
+
+def _most_uneven_split(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool) -> str | None:
+    """Of the IDs in these two arms, with the same arm the smaller; every evener split on the ladder is valid too."""
+    both, best = pairing.control + pairing.treatment, None
+    for smaller in _SMALLER_ARMS:
+        control = 100 - smaller if pairing.control >= pairing.treatment else smaller
+        tried = Pairing(
+            f"{control}/{100 - control}", both * control / 100, both * (1 - control / 100), pairing.all_arms
+        )
+        is_known = math.isclose(tried.control, pairing.control)
+        if (found if is_known else probe(subject, tried, Purpose.SAFE_RANGE, thorough=thorough)).verdict != "valid":
+            break
+        best = tried.label
+    return best

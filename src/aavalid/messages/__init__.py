@@ -1,0 +1,1 @@
+"""Results as sentences, JSON and page names."""

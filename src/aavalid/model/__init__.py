@@ -1,0 +1,1 @@
+"""Settings, the catalog, series keys and results, as typed values."""

@@ -1,0 +1,78 @@
+"""What a catalog holds once it is loaded."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, SecretStr, create_model
+
+from aavalid.errors import SettingsError
+from aavalid.model.alerting import Acknowledgement, Alerts
+from aavalid.model.fields import Names, Section
+from aavalid.model.settings import MetricSettings
+from aavalid.model.source import Source
+from aavalid.model.suggestions import suggestion
+
+
+def _check_cron(text: str) -> str:
+    try:
+        if len(text.split()) == 5 and CronSim(text, datetime.now(UTC)):
+            return text
+    except CronSimError:
+        pass
+    raise ValueError('not a cron of five fields; write "0 3 * * *" for 03:00 UTC each night')
+
+
+class Metric(MetricSettings):
+    source: str = Field(description="The name of the source that holds the metric's columns.")
+    owner: str | None = Field(None, description="Who should act on a finding.")
+    tags: Names = Field((), description="Labels to filter the report by.")
+    description: str | None = Field(None, description="Shown on the metric's page.")
+    acknowledged: Acknowledgement | None = Field(None, description="Quiets the current episode; it stays visible.")
+    renamed_from: Names = Field((), description="Earlier names, whose history carries over.")
+    min_ids_ratio: float = Field(
+        0.5, ge=0, le=1, description="A result with under this share of the recent median of IDs is suspect."
+    )
+
+
+_optional_keys: dict[str, Any] = {
+    name: (field.rebuild_annotation(), Field(None, description=field.description))
+    for name, field in Metric.model_fields.items()
+    if name != "renamed_from"
+}
+Defaults = create_model("Defaults", __base__=Section, __doc__="Keys laid under every metric.", **_optional_keys)
+
+
+class Runner(Section):
+    dask: str = Field(description="The address of a Dask scheduler, such as tcp://127.0.0.1:8786.")
+
+
+class Catalog(Section):
+    """Paths are absolute, defaults are laid under each metric, and SQL files are read into `query`."""
+
+    path: Path
+    warehouse: SecretStr = Field(description="A SQLAlchemy URL. A database file's path is relative to the catalog.")
+    history: Path = Field(Path("history.duckdb"), description="The DuckDB file that keeps results.")
+    history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
+    report_dir: Path = Field(Path("site"), description="Where the report is written.")
+    report_url: str | None = Field(None, description="Where readers open the report, for links in alerts.")
+    stale_after_days: int = Field(2, ge=1, description="A verdict older than this is shown as stale.")
+    schedule: Annotated[str, AfterValidator(_check_cron)] = Field(
+        "0 3 * * *", description="The nightly run's cron, in UTC, for `aavalid serve`."
+    )
+    runner: Runner | None = Field(None, description="Runs the metrics on a Dask cluster, not on threads.")
+    alerts: Alerts = Field(Alerts(), description="Where news is sent.")
+    sources: dict[str, Source]
+    metrics: dict[str, Metric]
+
+
+def select_metrics(catalog: Catalog, names: Iterable[str] | None) -> list[str]:
+    """The named metrics, each once; all of them if none is named."""
+    chosen = list(dict.fromkeys(names or catalog.metrics))
+    if unknown := [name for name in chosen if name not in catalog.metrics]:
+        raise SettingsError(
+            "\n".join(f"the catalog has no metric {name!r}; {suggestion(name, catalog.metrics)}" for name in unknown)
+        )
+    return chosen

@@ -1,0 +1,37 @@
+"""A source: one query, and how its rows become units."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from aavalid.model.fields import Names, Section
+
+
+class Population(Section):
+    """Who entered the experiment, and when."""
+
+    query: str = Field(description="SQL that gives the source's ID column and an entry time; or `sql`, a file.")
+    entry_time: str = Field("entry_time", description="The column that holds the entry time.")
+
+
+class Freshness(Section):
+    query: str = Field(description="SQL that gives the time of the newest loaded data; or `sql`, a file.")
+    max_lag_hours: float = Field(24, gt=0, description="How far before the window's end that time may be.")
+
+
+class Source(Section):
+    query: str = Field(description="SQL that may bind :start and :end; or `sql`, a file.")
+    id: str = Field(description="The column that experiments randomise on.")
+    window_days: int | None = Field(None, ge=1, description="start = end - window_days; end is the as-of date.")
+    grain: Literal["id", "event"] = Field("id", description="Whether a row is one ID or one event.")
+    event_time: str | None = Field(None, description="The events' time column, needed with a population.")
+    population: Population | None = Field(None, description="Counts each ID once, from its first entry.")
+    pre_experiment: Names = Field((), description="Columns that predate the experiment, which remedies may adjust for.")
+    freshness: Freshness | None = Field(None, description="Refuses a load that has not arrived yet.")
+    collapse: bool = Field(False, description="Have the warehouse collapse equal values to (value, count) rows.")
+    timeout_seconds: float = Field(1800, gt=0, description="The time limit of each query.")
+    retries: int = Field(3, ge=0, le=10, description="Further tries after a passing fault.")
+    max_rows: int = Field(100_000_000, ge=1, description="A result with more rows is refused.")
+    max_memory_mb: int | None = Field(
+        None, ge=1, description="A larger result is refused; half of free memory by default."
+    )

@@ -1,0 +1,46 @@
+"""What a run came to, and the exit code that says so."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from aavalid.errors import AavalidError
+from aavalid.model.results import Result
+
+
+@dataclass
+class Outcome:
+    results: list[Result] = field(default_factory=list)
+    findings: list[Result] = field(default_factory=list)
+    """The results that someone should act on."""
+    problems: list[str] = field(default_factory=list)
+    """What went wrong apart from any one metric, such as a report that could not be written."""
+    report: Path | None = None
+
+    @property
+    def unchecked(self) -> list[Result]:
+        return [result for result in self.results if result.is_unchecked]
+
+    @property
+    def exit_code(self) -> int:
+        if self.problems or self.unchecked:
+            return 2
+        return 1 if self.findings else 0
+
+
+class RunError(AavalidError):
+    """The result of a failed flow run. It keeps whatever the run did find."""
+
+    def __init__(self, message: str, outcome: Outcome) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+def starts_episode(result: Result) -> bool:
+    return result.change == "regressed" or (result.change == "new" and result.is_broken)
+
+
+def laid_over(stored: list[Result], fresh: list[Result]) -> list[Result]:
+    """Oldest first. A failed rerun shows its error, though history keeps the good result."""
+    merged = {(result.as_of, result.metric, result.split): result for result in stored + fresh}
+    return sorted(merged.values(), key=lambda result: result.as_of or date.min)

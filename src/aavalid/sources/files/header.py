@@ -1,0 +1,61 @@
+"""Finds the column names among the titles and notes that people put above a table."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from statistics import median_low
+
+from aavalid.sources.data.columns import find_column
+from aavalid.sources.files.numbers import BOOLEANS, MISSING
+
+HEAD_ROWS = 200
+NO_HEADER = "no row of column names was found; add one, or give its number with --header-row"
+
+Row = Sequence[str]
+
+_NUMBER = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+)?", re.IGNORECASE)
+_WORDS_FOR_VALUES = {word.lower() for word in (*MISSING, *BOOLEANS) if len(word) > 1}
+
+
+def find_header(rows: Sequence[Row]) -> int | None:
+    """The position of the row with the most names, up to the first row of data; None where that is no clear header."""
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        return None
+    names = [len({cell for cell in row if cell and not _is_value(cell)}) for row in rows]
+    usual = median_low(count for count in filled if count)
+    first_data = next((at for at, row in enumerate(rows) if filled[at] >= usual and has_value(row)), len(rows) - 1)
+
+    def likeness(at: int) -> tuple[int, ...]:
+        """A title with commas may have more parts than the data has columns, or as many."""
+        fits = names[at] == len(rows[first_data])
+        stands_apart = at > 0 and not filled[at - 1]
+        return fits, names[at], not has_value(rows[at]), stands_apart, any(filled[at + 1 : at + 2])
+
+    best = max(range(first_data + 1), key=likeness)
+    could_be_data = has_value(rows[best]) and names[best] <= max(names[best + 1 :], default=0)
+    return None if could_be_data or 2 * filled[best] < usual or not names[best] else best
+
+
+def header_notes(position: int, rows: Sequence[Row]) -> list[str]:
+    has_title = any(any(row) for row in rows[:position])
+    return [f"Row {position + 1} is taken for the header, and what is above it is left out."] if has_title else []
+
+
+def has_value(row: Row) -> bool:
+    return any(_is_value(cell) for cell in row)
+
+
+def column_position(name: str, names: Sequence[str]) -> int:
+    """A header may write user_id as User ID."""
+    named = [other for other in names if other]
+    alike = [other for other in named if folded(other) == folded(name)]
+    return names.index(find_column(alike[0] if len(alike) == 1 else name, named))
+
+
+def _is_value(cell: str) -> bool:
+    return cell.lower() in _WORDS_FOR_VALUES or _NUMBER.fullmatch(cell) is not None
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,0 +1,123 @@
+"""Routes to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
+
+import json
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from aavalid.sources.warehouse.routes import BATCH_ROWS, Route, empty_table, reader_to_tables, rows_to_table
+
+
+class Snowflake(Route):
+    extra = "snowflake"
+
+    def connect(self) -> Any:
+        parameters = {
+            "STATEMENT_TIMEOUT_IN_SECONDS": self.limit_seconds,
+            "TIMEZONE": "UTC",
+            "CLIENT_TELEMETRY_ENABLED": False,
+        }
+        return self.open_driver(self.url, session_parameters=parameters)
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        cursor = self.closed_later(connection.cursor())
+        cursor.execute(sql)
+        if cursor.rowcount == 0:  # there are no batches then, and so no columns
+            yield cursor.fetch_arrow_all(force_return_table=True)
+        else:
+            yield from cursor.fetch_arrow_batches()
+
+
+class BigQuery(Route):
+    extra = "bigquery"
+
+    def connect(self) -> Any:
+        return self.open_driver(self.url)
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        # The dialect builds these clients from the URL, and has no public way to hand them over.
+        client, storage_client = connection._client, connection._bqstorage_client
+        config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
+        job = client.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
+        self.cancel = job.cancel
+        rows = job.result()
+        if not rows.total_rows:
+            yield rows.to_arrow(create_bqstorage_client=False)
+            return
+        for batch in rows.to_arrow_iterable(bqstorage_client=storage_client):
+            yield pa.Table.from_batches([batch])
+
+
+class Databricks(Route):
+    extra = "databricks"
+
+    def connect(self) -> Any:
+        session = {"STATEMENT_TIMEOUT": str(self.limit_seconds), "TIMEZONE": "UTC"}
+        return self.open_driver(self.url, session_configuration=session, enable_telemetry=False)
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        cursor = self.closed_later(connection.cursor())
+        self.cancel = cursor.cancel
+        cursor.execute(sql)
+        while (batch := cursor.fetchmany_arrow(BATCH_ROWS)).num_rows:
+            yield batch
+        yield batch
+
+
+class ClickHouse(Route):
+    extra = "clickhouse"
+
+    def connect(self) -> Any:
+        return self.open_driver(self.url, send_receive_timeout=self.limit_seconds).client
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        # A user whose profile is read-only can change no setting, and needs none to be safe.
+        known = connection.server_settings
+        wanted = {"readonly": 2, "max_execution_time": self.limit_seconds, "session_timezone": "UTC"}
+        settings = {key: value for key, value in wanted.items() if key in known and not known[key].readonly}
+        with connection.query_arrow_stream(sql, settings=settings) as stream:
+            yield from reader_to_tables(stream.gen)
+
+
+class Trino(Route):
+    """Its driver has no Arrow, but it does declare types."""
+
+    extra = "trino"
+
+    def connect(self) -> Any:
+        properties = json.loads(self.url.normalized_query.get("session_properties", ["{}"])[0])
+        properties = {"query_max_run_time": f"{self.limit_seconds}s"} | properties
+        return self.open_driver(self.url, session_properties=properties, timezone="UTC")
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        cursor = self.closed_later(connection.cursor())
+        self.cancel = cursor.cancel
+        cursor.execute(sql)
+        names = [column.name for column in cursor.description]
+        yield empty_table(names, [_trino_type(column.type_code) for column in cursor.description])
+        while rows := cursor.fetchmany(BATCH_ROWS):
+            yield rows_to_table(rows, names)
+
+
+CLOUD_ROUTES: dict[str, type[Route]] = {
+    "snowflake": Snowflake,
+    "bigquery": BigQuery,
+    "databricks": Databricks,
+    "clickhousedb": ClickHouse,
+    "trino": Trino,
+}
+
+
+def _trino_type(declared: str) -> pa.DataType:
+    """An Arrow type of the same kind. The rows then bring their own widths."""
+    types = {
+        **dict.fromkeys(["tinyint", "smallint", "integer", "bigint"], pa.int64()),
+        **dict.fromkeys(["real", "double"], pa.float64()),
+        **dict.fromkeys(["date", "timestamp"], pa.timestamp("us")),
+        **dict.fromkeys(["array", "map", "row"], pa.list_(pa.null())),
+        "decimal": pa.decimal128(38),
+        "boolean": pa.bool_(),
+    }
+    return types.get(declared.lower().split("(")[0].split()[0], pa.string())

@@ -1,0 +1,117 @@
+"""Runs one statement within its limits of time, rows and memory, and tries again after a passing fault."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+from sqlalchemy import URL
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+
+from aavalid.errors import DataError
+from aavalid.model.source import Source
+from aavalid.sources.data.columns import kind_of
+from aavalid.sources.warehouse.cloud_routes import CLOUD_ROUTES
+from aavalid.sources.warehouse.faults import PassingError, explain
+from aavalid.sources.warehouse.routes import ROUTES, Route
+
+BACK_OFF = wait_exponential_jitter(max=60)
+_GRACE_SECONDS = 2
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def read(
+    url: URL, source: Source, sql: str, *, reads_data: bool = True, shrink: Callable[[pa.Table], pa.Table] | None = None
+) -> pa.Table:
+    """The whole result or a DataError, never a part. `shrink` is applied to each batch as it arrives."""
+    retrying = Retrying(
+        retry=retry_if_exception_type(PassingError),
+        stop=stop_after_attempt(source.retries + 1),
+        wait=BACK_OFF,
+        reraise=True,
+    )
+    try:
+        return retrying(_attempt, url, source, sql, reads_data, shrink)
+    except PassingError as fault:
+        raise DataError(f"{fault} (tried {source.retries + 1} times)" if source.retries else str(fault)) from None
+
+
+def _attempt(
+    url: URL, source: Source, sql: str, reads_data: bool, shrink: Callable[[pa.Table], pa.Table] | None
+) -> pa.Table:
+    """The driver works on a thread that can be left behind, since a silent network answers no request to cancel."""
+    route = (ROUTES | CLOUD_ROUTES).get(url.get_backend_name(), Route)(url, source.timeout_seconds)
+    outcome: Future[pa.Table | DataError] = Future()
+
+    def work() -> None:
+        try:
+            result = _collect(route, source, sql, shrink)
+        except Exception as error:
+            result = explain(error, url, may_quote_data=reads_data and route.is_connected)
+        outcome.set_result(result)
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        finished, _ = wait([outcome], source.timeout_seconds)
+    finally:
+        if not outcome.done():
+            threading.Thread(target=route.stop, daemon=True).start()
+            wait([outcome], _GRACE_SECONDS)
+    if not finished:
+        raise DataError(
+            f"the query passed its time limit of {source.timeout_seconds:g} s and was stopped; "
+            "speed it up, or raise the source's `timeout_seconds`"
+        )
+    if isinstance(result := outcome.result(), DataError):
+        raise result
+    return result
+
+
+def _collect(route: Route, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
+    limit_mb = source.max_memory_mb or max(1, _free_bytes() // 2 // 2**20)
+    way_out = "read less, set `collapse: true`, or raise the source's"
+    batches: list[pa.Table] = []
+    rows = size = 0
+    with closing(route.batches(sql)) as stream:
+        for batch in stream:
+            if batch is None:  # the route has started over
+                batches, rows, size = [], 0, 0
+                continue
+            batches.append(shrink(batch) if shrink else batch)
+            rows, size = rows + batch.num_rows, size + batches[-1].nbytes
+            if route.is_stopped:
+                raise DataError("the query was stopped")
+            if rows > source.max_rows:
+                raise DataError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")
+            if size > limit_mb * 2**20:
+                raise DataError(f"the query's result takes more than {limit_mb:,} MB; {way_out} `max_memory_mb`")
+    columns = [_joined([batch.column(place) for batch in batches]) for place in range(batches[0].num_columns)]
+    return pa.table(columns, names=batches[0].column_names)
+
+
+def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Some drivers choose types batch by batch: NULLs and then numbers, or narrow integers and then wide ones."""
+    types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
+    kinds = {kind_of(type_) for type_ in types}
+    if len(types) == 1:
+        (common,) = types
+    elif kinds <= {"integer", "float", "decimal"}:
+        schemas = [pa.schema([("", type_)]) for type_ in types]
+        common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    else:
+        common = pa.large_string()
+    typed = [
+        piece.cast(common, safe=False).chunks if piece.null_count < len(piece) else [pa.nulls(len(piece), common)]
+        for piece in pieces
+    ]
+    return pa.chunked_array([chunk for chunks in typed for chunk in chunks if len(chunk)], common)
+
+
+def _free_bytes() -> int:
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError):  # outside a container, or in one with no limit
+        free = min(free, int(_CONTAINER_LIMIT.read_text()) - int(psutil.Process().memory_info().rss))
+    return free

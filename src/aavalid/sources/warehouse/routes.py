@@ -1,0 +1,206 @@
+"""How each warehouse is opened read-only, read in batches, and stopped."""
+
+import math
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote, urlencode
+
+import pyarrow as pa
+from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy.exc import NoSuchModuleError
+
+from aavalid.errors import DataError
+from aavalid.sources.warehouse.urls import NOT_FILES
+
+BATCH_ROWS = 65_536
+# Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
+DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
+_SPILL_LOCK = threading.Lock()
+
+
+class Route:
+    """Any warehouse that SQLAlchemy knows. Rows are streamed through its driver, and nothing is committed."""
+
+    extra: ClassVar[str | None] = None
+
+    def __init__(self, url: URL, timeout_seconds: float) -> None:
+        self.url = url
+        # The warehouse's own limit is a little later than ours: it ends a query that a killed run leaves behind.
+        self.limit_seconds = min(math.ceil(timeout_seconds) + 5, 172_800)
+        self.is_connected = self.is_stopped = False
+        self.cancel: Callable[[], object] = lambda: None
+        self.cleanup = ExitStack()
+
+    def batches(self, sql: str) -> Generator[pa.Table | None, None, None]:
+        """At least one batch, so that an empty result has its columns. None withdraws the batches so far."""
+        with self.cleanup:
+            try:
+                connection = self.connect()
+            except (ImportError, NoSuchModuleError):
+                package = f"aavalid's `{self.extra}` extra" if self.extra else "its SQLAlchemy dialect"
+                raise DataError(f"no driver for {self.url.drivername} is installed; it comes with {package}") from None
+            self.is_connected = True
+            if not self.is_stopped:
+                yield from self.fetch(connection, sql)
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        with suppress(Exception):  # the query may have ended meanwhile
+            self.cancel()
+
+    def connect(self) -> Any:
+        return self.open(self.url)
+
+    def open(self, url: URL, **connect_args: Any) -> Any:
+        """SQLAlchemy's connection."""
+        engine = create_engine(url, connect_args=connect_args, poolclass=NullPool)
+        self.cleanup.callback(engine.dispose)
+        return self.closed_later(engine.connect())
+
+    def open_driver(self, url: URL, **connect_args: Any) -> Any:
+        """The driver's own connection, for a result that SQLAlchemy would turn into rows."""
+        return self.open(url, **connect_args).connection.driver_connection
+
+    def closed_later(self, resource: Any) -> Any:
+        """A failure to close must hide neither a whole result nor the fault that came before it."""
+
+        @self.cleanup.callback
+        def close() -> None:
+            with suppress(Exception):
+                resource.close()
+
+        return resource
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+        result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(sql)
+        names = list(self.closed_later(result).keys())
+        yield empty_table(names)
+        while rows := result.fetchmany(BATCH_ROWS):
+            yield rows_to_table(rows, names)
+
+
+class DuckDB(Route):
+    def connect(self) -> Any:
+        is_file = not (self.url.database or ":memory:").startswith(NOT_FILES)
+        if is_file:
+            _require_file(self.url)
+        with _SPILL_LOCK:
+            spill_folder = _spill_folder().name
+        config = {
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "preserve_insertion_order": False,
+            "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
+            "temp_directory": spill_folder,
+        }
+        config = {key: value for key, value in config.items() if key not in self.url.query}
+        return self.open_driver(self.url, read_only=is_file, config=config)
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+        self.cancel = connection.interrupt
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        try:
+            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
+        except Exception as error:
+            if "Out of Memory" not in str(error) or "memory_limit" in self.url.query:
+                raise
+            # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
+            yield None
+            connection.execute("RESET memory_limit")
+            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
+
+
+class SQLite(Route):
+    def connect(self) -> Any:
+        url = self.url.set(database=_require_file(self.url).as_uri()).update_query_dict({"mode": "ro", "uri": "true"})
+        connection = self.open(url)
+        self.cancel = connection.connection.driver_connection.interrupt
+        return connection
+
+
+class PostgreSQL(Route):
+    """Through ADBC, which reads binary COPY straight into Arrow."""
+
+    extra = "postgres"
+
+    def connect(self) -> Any:
+        from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
+
+        url = self.url
+        named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
+        options = {"connect_timeout": 20, "keepalives_idle": 60, "application_name": "aavalid"}
+        options |= {key: value for key, value in (named | {"dbname": url.database}).items() if value}
+        options |= {key: ",".join(values) for key, values in url.normalized_query.items()}
+        return self.closed_later(dbapi.connect(f"postgresql://?{urlencode(options, quote_via=quote)}"))
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+        cursor = self.closed_later(connection.cursor())
+        self.cancel = cursor.adbc_cancel
+        # All local to the transaction, so that nothing lingers on a pooled connection.
+        for setting in (
+            "TRANSACTION READ ONLY",
+            f"LOCAL statement_timeout = '{self.limit_seconds}s'",
+            "LOCAL TIME ZONE 'UTC'",
+            "LOCAL client_min_messages = error",
+        ):
+            cursor.execute(f"SET {setting}")
+        try:
+            # The public fetch_record_batch() unwraps this reader, and a fault mid-stream then loses its SQLSTATE.
+            yield from map(_mark_money, reader_to_tables(cursor.execute(sql)._results.reader))
+        except GeneratorExit:
+            self.stop()  # or closing would read the rest
+            raise
+
+
+ROUTES: dict[str, type[Route]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgresql": PostgreSQL}
+
+
+def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:
+    return pa.table([pa.nulls(0, type_) for type_ in types or [pa.null()] * len(names)], names=list(names))
+
+
+def reader_to_tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    yield pa.Table.from_batches([], reader.schema)
+    for batch in reader:
+        yield pa.Table.from_batches([batch])
+
+
+def rows_to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
+    return pa.table([_to_array(values) for values in zip(*rows, strict=True)], names=list(names))
+
+
+def _mark_money(table: pa.Table) -> pa.Table:
+    """It arrives as a whole number of a unit that depends on the server's locale, so it must not pass for one."""
+    for place, field in enumerate(table.schema):
+        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":
+            table = table.set_column(place, field.name, table[place].cast(pa.opaque(field.type, "money", "PostgreSQL")))
+    return table
+
+
+def _to_array(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        if all(isinstance(value, int | float | None) for value in values) and float in map(type, values):
+            return pa.array([None if value is None else float(value) for value in values])
+        # As text, mixed values fail only the metrics that need numbers, and huge IDs keep their digits.
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+@cache
+def _spill_folder() -> tempfile.TemporaryDirectory[str]:
+    """Private, as spilled rows hold IDs. One per process, as DuckDB wants the same settings on all connections."""
+    return tempfile.TemporaryDirectory(prefix="aavalid-spill-", ignore_cleanup_errors=True)
+
+
+def _require_file(url: URL) -> Path:
+    path = Path((url.database or "").removeprefix("file:")).absolute()
+    if not path.is_file():
+        raise DataError(f"the warehouse file {path} does not exist; check the catalog's `warehouse`")
+    return path

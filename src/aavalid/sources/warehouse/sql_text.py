@@ -1,0 +1,91 @@
+"""The text of a user's SQL: its binds and its fingerprint. It is split into tokens, but never parsed or rewritten."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+
+from pydantic import SecretStr
+from sqlglot import Dialect, exp
+from sqlglot.errors import SqlglotError, TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from aavalid.errors import DataError, SettingsError
+from aavalid.sources.warehouse.urls import dialect_of, parse_url
+
+# After a name or a bracket, a colon is a slice, a struct's key or a JSON path.
+_BIND = re.compile(r"""(?<![\w"'`\])]):([A-Za-z_]\w*)""")
+
+
+def binds(sql: str) -> set[str]:
+    """The names written as `:name`, outside comments and strings."""
+    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql)[0])}
+
+
+def normalised(sql: str) -> str:
+    """Equal for two queries that differ only in comments, spacing or a closing semicolon."""
+    tokens, is_whole = _tokens_in_any_dialect(sql)
+    texts = [sql[token.start : token.end + 1] for token in tokens if token.token_type != TokenType.SEMICOLON]
+    if not is_whole:
+        texts = sql.split()
+    # A keyword such as GROUP BY is one token, with the user's spacing inside.
+    return " ".join(" ".join(text.split()) if re.fullmatch(r"[\w\s]+", text) else text for text in texts)
+
+
+def select_all(url: SecretStr | str, table: str) -> str:
+    """`table` is a name, or schema.name. Parts that need quotes get them."""
+    dialect = dialect_of(parse_url(url))
+    try:
+        parts = [part.name for part in exp.to_table(table, dialect=dialect).parts] if set(table) & set('"`') else None
+    except SqlglotError:
+        parts = None
+    names = parts or table.split(".")
+    if not all(names):
+        raise SettingsError(f"{table!r} is not a table's name; write it as table or schema.table")
+    # Snowflake stores plain names in upper case, so quotes would change their meaning.
+    bare = dialect == "snowflake" and parts is None
+    quoted = [exp.to_identifier(name, quoted=None if bare else True).sql(dialect) for name in names]
+    return f"SELECT * FROM {'.'.join(quoted)}"
+
+
+def date_literal(day: date, dialect: str) -> str:
+    """SQLite has no dates, and BigQuery compares a timestamp with a string but not with a date."""
+    return f"'{day:%Y-%m-%d}'" if dialect in ("sqlite", "bigquery") else f"DATE '{day:%Y-%m-%d}'"
+
+
+def bound(sql: str, dates: Mapping[str, date], dialect: str) -> str:
+    """One statement, fit to be a subquery, with dates written in. No driver then looks for `%`, `?` or `:` in it."""
+    tokens, is_whole = _tokens(sql, dialect)
+    if not is_whole:
+        raise DataError("the SQL has a quote or a comment that is never closed")
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        sql = sql[: tokens.pop().start]
+    if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
+        raise DataError("the SQL must be exactly one SELECT statement; use WITH for its steps")
+    for match in reversed(_find_binds(sql, tokens)):
+        name = match[1].lower()
+        if name in dates:
+            sql = f"{sql[: match.start()]}{date_literal(dates[name], dialect)}{sql[match.end() :]}"
+        elif name == "start":
+            raise DataError("the SQL binds :start, so the source needs `window_days`")
+    return sql + "\n"  # ends any closing comment
+
+
+def _find_binds(sql: str, tokens: list[Token]) -> list[re.Match[str]]:
+    matches = [_BIND.match(sql, token.start) for token in tokens if token.token_type == TokenType.COLON]
+    # `list[:n]` is a slice too.
+    return [m for m in matches if m and (m[1].lower() in ("start", "end") or not sql.endswith("[", 0, m.start()))]
+
+
+def _tokens(sql: str, dialect: str) -> tuple[list[Token], bool]:
+    """The tokens up to any fault, and whether that is all of the text."""
+    tokenizer = Dialect.get_or_raise(dialect).tokenizer()
+    try:
+        return tokenizer.tokenize(sql), True
+    except TokenError:
+        return list(tokenizer.tokens), False
+
+
+def _tokens_in_any_dialect(sql: str) -> tuple[list[Token], bool]:
+    """Between them, these two know the supported warehouses' ways to write strings and comments."""
+    tokens, is_whole = _tokens(sql, "duckdb")
+    return (tokens, True) if is_whole else _tokens(sql, "bigquery")

@@ -1,0 +1,62 @@
+import pytest
+
+import aavalid
+from aavalid.model.splits import parse_split
+
+RATIO = {"numerator": "x", "denominator": "y"}
+
+
+@pytest.mark.parametrize(
+    ("written", "split"),
+    [
+        ("50/50", "50/50"),
+        (" 90 : 10 ", "90/10"),
+        (0.5, "50/50"),
+        (0.1, "90/10"),
+        ("0.95/0.05", "95/5"),
+        ("90%/10%", "90/10"),
+        ("10/10", "10/10"),
+        ("99.5/0.5", "99.5/0.5"),
+        ("33:33:33", "33/33/33"),
+    ],
+)
+def test_splits_as_people_write_them(written, split):
+    assert parse_split(written) == split == parse_split(split)
+
+
+def test_a_tiny_part_of_traffic_keeps_its_meaning():
+    assert parse_split(parse_split("0.5%/0.5%")) != "50/50"
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"split": "60/50"}, "add up to 110%"),
+        ({"split": "100/0"}, "not a split"),
+        ({"split": "9:1"}, "write 90/10 or 9/1"),
+        ({"split": [0.9, 0.1]}, "write 90/10"),
+        ({"split": 50}, "names one arm"),
+        ({"cap": "p100"}, "not a cap"),
+        ({"cap": 1, "lower_cap": 2}, "below cap"),
+        ({"cap": 5, "cap_among": "nonzero"}, "needs a percentile"),
+        ({"test": "welsh"}, "did you mean welch"),
+        ({"tests": "z"}, "did you mean test"),
+        ({"test": "naive"}, "needs per: event"),
+        ({"test": "delta"}, "needs a ratio"),
+        ({"test": "mood"}, "needs a quantile"),
+        ({"test": "z", "cap": 1}, "as they are"),
+        ({"test": "mann_whitney", "covariates": "y"}, "not ranks"),
+        ({"quantile": 0.9, "test": "student"}, "doesn't compare quantiles"),
+        ({"quantile": 0.9, "cap": "p99"}, "a cap either"),
+        ({"covariates": "x"}, "can't be the metric"),
+        ({"per": "event", "aggregate": "sum"}, "can't also aggregate"),
+        ({"per": "event", "cap": 5}, "each ID's total"),
+        ({"numerator": "x"}, "needs both"),
+        (RATIO | {"test": "mann_whitney"}, "use delta"),
+        (RATIO | {"transform": "log1p"}, "no value per ID"),
+        ({"simulations": 10**9}, "less than or equal to 1000000"),
+    ],
+)
+def test_nonsense_is_refused_with_its_reason(settings, reason):
+    with pytest.raises(aavalid.SettingsError, match=reason):
+        aavalid.validate({"x": [1, 2], "y": [3, 4]}, "x", **settings)

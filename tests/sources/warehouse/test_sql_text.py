@@ -1,0 +1,57 @@
+from datetime import date
+
+import pytest
+
+from aavalid.errors import DataError
+from aavalid.sources.warehouse.sql_text import binds, bound, normalised, select_all
+
+
+@pytest.mark.parametrize(
+    ("sql", "names"),
+    [
+        ("SELECT :end::date, a>=:START, (:ende)", {"start", "end", "ende"}),
+        ("SELECT a::end, ':end', \":end\", $$ :end $$ /* :end */ -- :end", set()),
+        ("SELECT payload:end, list[1:n], list[:n], {'a':b}", set()),
+        ("SELECT [:start, :end]", {"start", "end"}),
+        ("SELECT 'it\\'s :start' WHERE t < :end", {"end"}),
+        ("SELECT :end, 'never closed", {"end"}),
+        ("", set()),
+    ],
+)
+def test_binds(sql, names):
+    assert binds(sql) == names
+
+
+def test_comments_and_spacing_do_not_redefine_a_query():
+    assert normalised("SELECT a+1 -- why\nFROM t /* x */ GROUP\n  BY a;") == normalised(
+        "SELECT a + 1 FROM t GROUP BY a"
+    )
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("'a b'", "'a  b'"), ("'a'", "a"), ("'-- a'", "'-- b'"), ("1", "1.0"), ("'never closed", "'nor this")],
+)
+def test_any_other_change_does(one, other):
+    assert normalised(f"SELECT {one}") != normalised(f"SELECT {other}")
+
+
+def test_dates_are_written_in_each_warehouses_way():
+    dates = {"end": date(2024, 3, 1)}
+    assert bound("SELECT ':end', :end; -- bye", dates, "postgres").strip() == "SELECT ':end', DATE '2024-03-01'"
+    assert bound("SELECT :end # it's :end", dates, "bigquery").strip() == "SELECT '2024-03-01' # it's :end"
+    with pytest.raises(DataError, match="window_days"):
+        bound("SELECT :start", dates, "duckdb")
+
+
+@pytest.mark.parametrize(
+    ("url", "table", "expected"),
+    [
+        ("postgresql://host/db", "sales.Orders", '"sales"."Orders"'),
+        ("postgresql://host/db", 'sales."a.b"', '"sales"."a.b"'),
+        ("bigquery://project", "my-project.shop.orders", "`my-project`.`shop`.`orders`"),
+        ("snowflake://account/db", "shop.my orders", 'shop."my orders"'),
+    ],
+)
+def test_table_names(url, table, expected):
+    assert select_all(url, table) == f"SELECT * FROM {expected}"
