@@ -74,7 +74,8 @@ def test_defaults_and_anchors_lie_under_a_metrics_own_keys(load):
         + "  a: &a {column: a, cap: null, seed: 2, limits: {invalid_ks: 0.2}}\n  b: {<<: *a, seed: 3}\n"
         + "defaults: {source: people, cap: p99, seed: 1, limits: {valid_ks: 0.04}}"
     ).metrics
-    assert [(metric.cap, metric.seed) for metric in metrics.values()] == [("p99", 1), (None, 2), (None, 3)]
+    found = [(metric.written().get("cap"), metric.seed) for metric in metrics.values()]
+    assert found == [("p99", 1), (None, 2), (None, 3)]
     assert (metrics["b"].limits.valid_ks, metrics["b"].limits.invalid_ks) == (0.04, 0.2)
 
 
