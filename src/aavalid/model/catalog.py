@@ -56,6 +56,9 @@ class Catalog(Section):
     warehouse: SecretStr = Field(description="A SQLAlchemy URL. A database file's path is relative to the catalog.")
     history: Path = Field(Path("history.duckdb"), description="The DuckDB file that keeps results.")
     history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
+    keep_draws_days: int | None = Field(
+        None, ge=1, description="Each run deletes the draws of nights older than this; by default all are kept."
+    )
     report_dir: Path = Field(Path("site"), description="Where the report is written.")
     report_url: str | None = Field(None, description="Where readers open the report, for links in alerts.")
     stale_after_days: int = Field(2, ge=1, description="A verdict older than this is shown as stale.")
