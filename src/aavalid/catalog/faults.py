@@ -80,7 +80,7 @@ def _keys_under(model: type, key: Key) -> list[str]:
         annotation = get_type_hints(model)[str(name)]
         model = (get_args(annotation) or [annotation])[0]
     names = [*model.model_fields] if issubclass(model, BaseModel) else [*get_type_hints(model)]
-    return [*names, "sql"] if "query" in names else [name for name in names if name != "path"]
+    return [*names, "sql"] if "query" in names else [name for name in names if name not in ("path", "unsupported")]
 
 
 def _problem(model: type, error: ErrorDetails, hidden: bool) -> str:

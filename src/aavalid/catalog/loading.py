@@ -22,7 +22,7 @@ from aavalid.sources.warehouse.sql_text import normalised
 from aavalid.sources.warehouse.urls import parse_url
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
-TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", *SECTIONS))
+TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", "unsupported", *SECTIONS))
 
 
 def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | None = None) -> Catalog:

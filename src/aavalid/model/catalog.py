@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, SecretStr, create_model
+from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
 from aavalid.model.alerting import Acknowledgement, Alerts
@@ -69,13 +70,19 @@ class Catalog(Section):
     alerts: Alerts = Field(Alerts(), description="Where news is sent.")
     sources: dict[str, Source]
     metrics: dict[str, Metric]
+    unsupported: SkipJsonSchema[dict[str, str]] = {}
+    """Imported metrics that can't be validated, each with the reason. They are listed, and never run."""
 
 
 def select_metrics(catalog: Catalog, names: Iterable[str] | None) -> list[str]:
     """The named metrics, each once; all of them if none is named."""
     chosen = list(dict.fromkeys(names or catalog.metrics))
     if unknown := [name for name in chosen if name not in catalog.metrics]:
-        raise SettingsError(
-            "\n".join(f"the catalog has no metric {name!r}; {suggestion(name, catalog.metrics)}" for name in unknown)
-        )
+        raise SettingsError("\n".join(_why_absent(catalog, name) for name in unknown))
     return chosen
+
+
+def _why_absent(catalog: Catalog, name: str) -> str:
+    if name in catalog.unsupported:
+        return f"{name} can't be checked: {catalog.unsupported[name]}"
+    return f"the catalog has no metric {name!r}; {suggestion(name, catalog.metrics)}"
