@@ -21,11 +21,12 @@ RATIO = {"numerator": "x", "denominator": "y"}
     ],
 )
 def test_splits_as_people_write_them(written, split):
-    assert parse_split(written) == split == parse_split(split)
+    assert parse_split(written).label == split
+    assert parse_split(split) == parse_split(written)
 
 
 def test_a_tiny_part_of_traffic_keeps_its_meaning():
-    assert parse_split(parse_split("0.5%/0.5%")) != "50/50"
+    assert parse_split(parse_split("0.5%/0.5%").label).shares == (0.5, 0.5)
 
 
 @pytest.mark.parametrize(

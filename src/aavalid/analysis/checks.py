@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.subject import Purpose, Subject
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
-from aavalid.model.results import Result, series_name
+from aavalid.model.results import Result
+from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
-from aavalid.model.splits import Pairing, pairings
+from aavalid.model.splits import Comparison
 from aavalid.stats.classic import classic_tests, histograms
 from aavalid.stats.sensitivity import sensitivity
 from aavalid.stats.simulation import Simulation
@@ -27,7 +29,7 @@ def analyse(name: str, data: MetricData, settings: MetricSettings, *, thorough: 
     results, too_small = _analyse_population(name, None, data, settings, thorough), []
     for segment, part in _segments(data):
         if part.ids < MIN_SEGMENT_IDS:  # Or each country with one customer would raise an alarm.
-            too_small.append(segment)
+            too_small.append(segment.label)
             continue
         size = settings.size and max(4, round(settings.size * part.ids / data.ids))
         results += _analyse_population(name, segment, part, settings.model_copy(update={"size": size}), thorough)
@@ -38,44 +40,49 @@ def analyse(name: str, data: MetricData, settings: MetricSettings, *, thorough: 
     ]
 
 
-def failed(name: str, settings: MetricSettings, reason: str, segment: str | None = None) -> list[Result]:
+def failed(name: str, settings: MetricSettings, reason: str, segment: Segment | None = None) -> list[Result]:
     return [
-        replace(_blank(name, segment, pairing, settings), reason=reason)
+        replace(_blank(name, segment, comparison, settings), reason=reason)
         for split in settings.splits
-        for pairing in pairings(split)
+        for comparison in split.comparisons
     ]
 
 
-def _segments(data: MetricData) -> Iterator[tuple[str, MetricData]]:
+def _segments(data: MetricData) -> Iterator[tuple[Segment, MetricData]]:
     for column, factor in data.segments.items():
         for code, level in enumerate(factor.levels):
             if len(rows := np.flatnonzero(factor.codes == code)):
-                yield f"{column}={level}", data.at(rows)
+                yield Segment(column, level), data.at(rows)
 
 
 def _analyse_population(
-    name: str, segment: str | None, data: MetricData, settings: MetricSettings, thorough: bool
+    name: str, segment: Segment | None, data: MetricData, settings: MetricSettings, thorough: bool
 ) -> list[Result]:
     try:
         subject = Subject.of(data, settings)
         evidence, results = describe(subject), []
         for split in settings.splits:
             equal_arms: dict[float, Result] = {}
-            for pairing in pairings(split):
-                if pairing.treatment not in equal_arms:
-                    blank = replace(_blank(name, segment, pairing, settings), ids=data.ids, evidence=evidence)
-                    equal_arms[pairing.treatment] = _result(blank, subject, pairing, thorough)
-                results.append(replace(equal_arms[pairing.treatment], split=pairing.label))
+            for comparison in split.comparisons:
+                if comparison.treatment not in equal_arms:
+                    blank = replace(_blank(name, segment, comparison, settings), ids=data.ids, evidence=evidence)
+                    equal_arms[comparison.treatment] = _result(blank, subject, comparison, thorough)
+                results.append(
+                    replace(equal_arms[comparison.treatment], **_identity(SeriesKey(name, segment, comparison)))
+                )
     except DataError as error:
         return failed(name, settings, str(error), segment)
     return results
 
 
-def _blank(name: str, segment: str | None, pairing: Pairing, settings: MetricSettings) -> Result:
+def _identity(key: SeriesKey) -> dict[str, Any]:
+    return {"key": key, "metric": key.name, "segment": key.segment and key.segment.label, "split": key.comparison.label}
+
+
+def _blank(name: str, segment: Segment | None, comparison: Comparison, settings: MetricSettings) -> Result:
     return Result(
-        metric=series_name(name, segment),
-        segment=segment,
-        split=pairing.label,
+        **_identity(SeriesKey(name, segment, comparison)),
+        analysis=settings.analysis,
         verdict="error",
         alpha=settings.alpha,
         limits=settings.limits,
@@ -83,12 +90,12 @@ def _blank(name: str, segment: str | None, pairing: Pairing, settings: MetricSet
     )
 
 
-def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -> Result:
+def _result(blank: Result, subject: Subject, comparison: Comparison, thorough: bool) -> Result:
     settings = subject.settings
     if subject.untestable_reason:
         result, simulation = replace(blank, verdict="untestable", reason=subject.untestable_reason), None
     else:
-        experiment = subject.experiment(pairing)
+        experiment = subject.experiment(comparison)
         simulation = experiment.run([settings.planned_simulations] * _MAX_ROUNDS, subject.seed(Purpose.VERDICT))
         result = replace(_judged(blank, simulation, subject), extrapolated=experiment.assignment.resampled)
         if result.verdict != "untestable":
@@ -98,19 +105,19 @@ def _result(blank: Result, subject: Subject, pairing: Pairing, thorough: bool) -
     has_fault = settings.diagnose and (result.is_broken or result.failure is not None)
     if simulation and (has_fault or thorough):
         result = replace(
-            result, safe_range=safe_range(subject, pairing, simulation.judgement, result.evidence, thorough)
+            result, safe_range=safe_range(subject, comparison, simulation.judgement, result.evidence, thorough)
         )
     if not has_fault:
         return result
     assert result.evidence is not None
     distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
     evidence = replace(result.evidence, distinct_p_values=distinct)
-    cause, evidence = find_cause(subject, pairing, evidence, is_testable=result.verdict != "untestable")
+    cause, evidence = find_cause(subject, comparison, evidence, is_testable=result.verdict != "untestable")
     # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
     sizes = None if result.segment or cause == "outliers" else result.safe_range
     lift = result.sensitivity.detectable_lift if result.sensitivity else None
     return replace(
-        result, cause=cause, evidence=evidence, remedies=find_remedies(subject, pairing, evidence, sizes, lift)
+        result, cause=cause, evidence=evidence, remedies=find_remedies(subject, comparison, evidence, sizes, lift)
     )
 
 

@@ -12,7 +12,7 @@ from aavalid.analysis.caps import capped
 from aavalid.errors import DataError
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.model.splits import Pairing
+from aavalid.model.splits import Comparison
 from aavalid.stats.adjustment import Covariate, adjusted
 from aavalid.stats.arms import Formula
 from aavalid.stats.arrays import Floats
@@ -145,14 +145,14 @@ class Subject:
             sample, formula, alternative, self._lift_effects() if settings.is_capped or settings.transform else None
         )
 
-    def planned_size(self, pairing: Pairing) -> float:
+    def planned_size(self, comparison: Comparison) -> float:
         """The number of IDs in all arms."""
-        return self.settings.size or self.observed.ids * pairing.all_arms / 100
+        return self.settings.size or self.observed.ids * comparison.all_arms / 100
 
-    def experiment(self, pairing: Pairing, size: float | None = None) -> Experiment:
+    def experiment(self, comparison: Comparison, size: float | None = None) -> Experiment:
         settings = self.settings
-        per_id = (size or self.planned_size(pairing)) / self.observed.ids
-        control, treatment = (per_id * arm / pairing.all_arms for arm in (pairing.control, pairing.treatment))
+        per_id = (size or self.planned_size(comparison)) / self.observed.ids
+        control, treatment = (per_id * arm / comparison.all_arms for arm in (comparison.control, comparison.treatment))
         assignment = Assignment(control, treatment, resampled=per_id > 1 + 1e-9)
         return Experiment(self.test, assignment, settings.alpha, settings.alternative, settings.limits)
 

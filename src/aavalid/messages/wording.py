@@ -1,9 +1,14 @@
 """Results in plain sentences. The terminal, the report and the alerts all speak through these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
+from aavalid.model.analysis import Analysis
+from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Cause, Evidence, Movement, Remedy, Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
+from aavalid.stats.designs import DESIGNS
+from aavalid.stats.methods import METHODS
+from aavalid.stats.rules import RULES
 
 _ADVISED_REMEDIES = 2
 _NAMED_LEVELS = 3
@@ -12,6 +17,52 @@ _NUMBER_WORDS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "E
 
 def sentence(result: Result) -> str:
     return " ".join(part for part in (headline(result), explanation(result), advice(result)) if part)
+
+
+def describe(result: Result) -> str:
+    """The check in words: its statistic, unit, test and design, such as 'p95 of latency per event, Mood's test'."""
+    analysis = result.analysis
+    parts = [statistic_text(analysis), *_adjustments(analysis)]
+    if analysis.effect == "relative":
+        parts.append("relative lift")
+    parts.append(analysis.method.title if analysis.test in METHODS else f"the custom test {analysis.test}")
+    if not analysis.is_two_sided:
+        parts.append("one-sided")
+    if analysis.looks:
+        parts.append(
+            f"{analysis.looks} looks" + (f" from day {analysis.first_look}" if analysis.first_look != 1 else "")
+        )
+    if analysis.inference != Analysis.inference:
+        parts.append(RULES[analysis.inference].title)
+    if analysis.assignment != Analysis.assignment:
+        parts.append(
+            DESIGNS[analysis.assignment].title + (f" within {_listed(analysis.strata)}" if analysis.strata else "")
+        )
+    if analysis.platform:
+        parts.append(f"as on {PLATFORMS[analysis.platform].title}")
+    return ", ".join(parts)
+
+
+def statistic_text(analysis: Analysis) -> str:
+    """Such as 'mean of revenue per ID'."""
+    if analysis.statistic == "ratio":
+        return f"ratio of {analysis.numerator} to {analysis.denominator}"
+    statistic = "mean" if analysis.quantile is None else f"p{100 * analysis.quantile:g}"
+    measured = analysis.column or "events"
+    if analysis.aggregate not in (None, "sum"):
+        measured = f"{analysis.aggregate}({measured})"
+    return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
+
+
+def _adjustments(analysis: Analysis) -> Iterator[str]:
+    if caps := [
+        cap if isinstance(cap, str) else f"{cap:,g}" for cap in (analysis.lower_cap, analysis.cap) if cap is not None
+    ]:
+        yield f"capped {'from below ' if analysis.cap is None else ''}at {_listed(caps)}"
+    if analysis.transform:
+        yield analysis.transform
+    if analysis.covariates:
+        yield f"adjusted for {_listed(analysis.covariates)}"
 
 
 def headline(result: Result) -> str:
@@ -53,7 +104,7 @@ def advice(result: Result) -> str:
     if not result.remedies:
         if is_rare and result.is_broken:
             return "Don't use this metric: no remedy comes out valid."
-        if result.cause == "constant" and not {"cap", "lower_cap", "quantile"} & result.settings.keys():
+        if result.cause == "constant" and not result.analysis.is_capped and result.analysis.quantile is None:
             return "Check the query and the load."
         return "None of the remedies that were tried comes out valid."
     text = ", or ".join(_offer(remedy) for remedy in result.remedies[:_ADVISED_REMEDIES])
@@ -81,7 +132,7 @@ def sensitivity_text(result: Result) -> str:
     elif found.detectable_lift is None:
         text = f"No lift is detected with 80% power, though the formula promises {percent(found.formula_lift)}."
     else:
-        kind = "drop" if result.settings.get("alternative") == "less" else "lift"
+        kind = "drop" if result.analysis.alternative == "less" else "lift"
         text = (
             f"It detects a {kind} of {percent(found.detectable_lift)} with 80% power "
             f"(the formula says {percent(found.formula_lift)})."
@@ -144,7 +195,7 @@ def _harm(result: Result) -> str:
     rate, lower, higher = result.false_positive_rate or 0, result.lower_rate or 0, result.higher_rate or 0
     found, nominal = f"{percent(rate)} of A/A tests come out significant", f"{100 * result.alpha:g}%"
     if result.failure == "inflated":
-        leaning = max(lower, higher) / rate if "alternative" not in result.settings else 0
+        leaning = max(lower, higher) / rate if result.analysis.is_two_sided else 0
         side = "losses" if lower > higher else "wins"
         if leaning > 0.7:
             return f"{found}, {'nearly all' if leaning > 0.9 else 'mostly'} as {side}"
@@ -182,7 +233,7 @@ def _skew(result: Result, evidence: Evidence) -> str:
 
 
 def _rare_event(result: Result, evidence: Evidence) -> str:
-    if "quantile" in result.settings:
+    if result.analysis.quantile is not None:
         return "Too few IDs lie beyond the quantile."
     if evidence.zero_share < 0.5:
         return "Nearly every ID has the same value."
@@ -203,9 +254,7 @@ def _dependent_rows(result: Result, evidence: Evidence) -> str:
 def _unknown(result: Result, evidence: Evidence) -> str:
     if result.verdict == "untestable":
         return ""  # Its reason has said why.
-    if result.settings.get("test") == "price_bonett":
-        return "This test reads its error from the gaps between values near the quantile, and here they are uneven."
-    return "Outliers, skew and rare events don't explain it."
+    return result.analysis.method.weakness or "Outliers, skew and rare events don't explain it."
 
 
 _CAUSES: dict[Cause | None, Callable[[Result, Evidence], str]] = {
@@ -239,7 +288,7 @@ def _caveats(remedy: Remedy) -> list[str]:
     return caveats
 
 
-def _listed(parts: list[str]) -> str:
+def _listed(parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, TypeAdapter
 
+from aavalid.model.analysis import Analysis
+from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Failure, Limits, Verdict
 from aavalid.stats.summaries import Classic, Histograms, Sensitivity
 
@@ -115,6 +117,7 @@ class Result:
 
     __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
 
+    key: SeriesKey | None = None
     metric: str
     """For a segment's level, the metric's name and the level: 'revenue[country=UK]'."""
     split: str
@@ -137,6 +140,8 @@ class Result:
 
     ids: int | None = None
     """In the data, whatever the planned size."""
+    dropped_ids: int | None = None
+    """Left out of `ids`: by `nulls: drop`, for want of events, or since their window is still open."""
     simulations: int | None = None
     undefined_splits: int | None = None
     false_positive_rate: float | None = None
@@ -155,6 +160,7 @@ class Result:
     remedies: tuple[Remedy, ...] | None = None
     safe_range: SafeRange | None = None
 
+    analysis: Analysis = field(default_factory=Analysis)
     alpha: float = 0.05
     limits: Limits = field(default_factory=Limits)
     settings: dict[str, Any] = field(default_factory=dict)

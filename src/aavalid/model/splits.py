@@ -2,30 +2,62 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
 _NUMBER = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*%?\s*"
+_DECIMALS = 8
 
 
 @dataclass(frozen=True)
-class Pairing:
-    """One treatment arm against control, with each arm's percentage of all traffic."""
+class Split:
+    shares: tuple[float, ...]
+    """Each arm's percentage of all traffic, control first."""
 
-    split: str
-    control: float
-    treatment: float
-    all_arms: float
-    arm: str = "B"
+    @property
+    def label(self) -> str:
+        """Such as '90/10'."""
+        return _label(self.shares)
+
+    @property
+    def comparisons(self) -> list["Comparison"]:
+        return [Comparison(self, arm) for arm in range(1, len(self.shares))]
+
+    @classmethod
+    def of(cls, shares: Sequence[float]) -> "Split":
+        """Rounded as the label is, so that equal labels mean equal splits."""
+        return cls(tuple(round(share, _DECIMALS) for share in shares))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One treatment arm against control."""
+
+    split: Split
+    arm: int = 1
+
+    @property
+    def control(self) -> float:
+        return self.split.shares[0]
+
+    @property
+    def treatment(self) -> float:
+        return self.split.shares[self.arm]
+
+    @property
+    def all_arms(self) -> float:
+        return sum(self.split.shares)
 
     @property
     def label(self) -> str:
         """With several treatments, it ends in the arm's letter: '34/33/33 (C)'."""
-        return f"{self.split} ({self.arm})" if self.split.count("/") > 1 else self.split
+        return f"{self.split.label} ({ascii_uppercase[self.arm]})" if len(self.split.shares) > 2 else self.split.label
 
 
-def parse_split(written: object) -> str:
-    """The one spelling of a split: percentages of traffic, control first, such as '90/10'."""
+def parse_split(written: object) -> Split:
+    if isinstance(written, Split):
+        return written
     text = str(written)
     parts = [re.fullmatch(_NUMBER, part) for part in re.split("[/:]", text)]
     shares = [float(part[1]) for part in parts if part]
@@ -43,18 +75,13 @@ def parse_split(written: object) -> str:
     if ":" in text and total < 99:
         as_ratio = _label([100 * share / total for share in shares])
         raise ValueError(f"{text!r} could be a ratio or a part of traffic; write {as_ratio} or {_label(shares)}")
-    return _label(shares)
+    return Split.of(shares)
 
 
-def pairings(split: str) -> list[Pairing]:
-    """Each treatment against control."""
-    control, *treatments = shares = [float(share.rstrip("%")) for share in split.split("/")]
-    return [
-        Pairing(split, control, treatment, sum(shares), letter)
-        for letter, treatment in zip(ascii_uppercase[1:], treatments, strict=False)
-    ]
+def pairings(split: Split) -> list[Comparison]:
+    return split.comparisons
 
 
-def _label(shares: list[float]) -> str:
+def _label(shares: Sequence[float]) -> str:
     unit = "%" if math.isclose(sum(shares), 1) else ""  # Without it, these would be read back as fractions.
-    return "/".join(f"{share:.8f}".rstrip("0").rstrip(".") + unit for share in shares)
+    return "/".join(f"{share:.{_DECIMALS}f}".rstrip("0").rstrip(".") + unit for share in shares)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Alternative = Literal["two-sided", "greater", "less"]
+Effect = Literal["absolute", "relative"]
 Verdict = Literal["valid", "borderline", "invalid", "untestable", "error"]
 Failure = Literal["inflated", "lopsided", "conservative", "non_uniform"]
 
@@ -30,3 +31,14 @@ class Limits:
                 raise ValueError(f"valid_{name} {list(inner)} must hold 1 and lie inside invalid_{name} {list(outer)}")
         if not 0 < self.valid_ks <= self.invalid_ks <= 1:
             raise ValueError(f"valid_ks {self.valid_ks} must be above 0 and at most invalid_ks {self.invalid_ks}")
+
+
+@dataclass(frozen=True)
+class MinimumData:
+    """What a platform wants before it shows a result."""
+
+    ids_per_arm: int = 0
+    larger_total: float = 0
+    """Of the metric, in the arm that has more of it. Neither arm's may then be zero."""
+    conversions_per_arm: int = 0
+    """For a metric of 0s and 1s."""

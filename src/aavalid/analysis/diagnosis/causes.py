@@ -11,7 +11,7 @@ from aavalid.analysis.subject import Purpose, Subject
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.results import Cause, Evidence
 from aavalid.model.settings import MetricSettings
-from aavalid.model.splits import Pairing
+from aavalid.model.splits import Comparison
 from aavalid.stats.means import NaiveTest
 from aavalid.stats.quantiles import QuantileTest
 
@@ -25,7 +25,7 @@ _MOST_POPULATIONS = 50
 Diagnosis = tuple[Cause, Evidence]
 
 
-def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence, is_testable: bool) -> Diagnosis:
+def find_cause(subject: Subject, comparison: Comparison, evidence: Evidence, is_testable: bool) -> Diagnosis:
     if subject.untestable_reason:
         return "constant", evidence
     if isinstance(subject.test, QuantileTest) and subject.test.is_stuck:
@@ -36,14 +36,14 @@ def find_cause(subject: Subject, pairing: Pairing, evidence: Evidence, is_testab
         if abs(design_effect - 1) > 0.1:
             return "dependent_rows", evidence
     if not is_testable or not subject.settings.compares_means:  # The size of the extreme values plays no part.
-        return "rare_event" if _is_rare_event(subject, pairing) else "unknown", evidence
+        return "rare_event" if _is_rare_event(subject, comparison) else "unknown", evidence
     evidence = replace(evidence, explained_variance=explained_variance(subject))
-    if subject.settings.has_custom_test and _is_sound(subject.changed(test="welch"), pairing):
+    if subject.settings.has_custom_test and _is_sound(subject.changed(test="welch"), comparison):
         return "unknown", evidence  # The data is fine, so the fault is in the test.
-    return _cause_in_values(subject, pairing, evidence)
+    return _cause_in_values(subject, comparison, evidence)
 
 
-def _cause_in_values(subject: Subject, pairing: Pairing, evidence: Evidence) -> Diagnosis:
+def _cause_in_values(subject: Subject, comparison: Comparison, evidence: Evidence) -> Diagnosis:
     leading = leading_extremes(subject)
     handfuls = [extremes for extremes in leading if extremes.ids <= HANDFUL]
 
@@ -54,20 +54,22 @@ def _cause_in_values(subject: Subject, pairing: Pairing, evidence: Evidence) -> 
     dwarfing = [extremes for extremes in leading if extremes.gap >= 8 and extremes.variance_share >= 0.9]
     if dwarfing and _events(subject) - dwarfing[-1].ids >= _FEWEST_EVENTS and dwarfing[-1].ids <= HANDFUL:
         return outliers(dwarfing[-1])
-    if _is_rare_event(subject, pairing):
+    if _is_rare_event(subject, comparison):
         return "rare_event", evidence
     # Removing the top of any skewed metric helps, so IDs that stand apart are tried before skew, and others after.
     for extremes in (extremes for extremes in handfuls if extremes.gap >= 2):
-        if _is_sound(subject.without(extremes.rows), pairing, or_borderline=extremes.variance_share > 0.5):
+        if _is_sound(subject.without(extremes.rows), comparison, or_borderline=extremes.variance_share > 0.5):
             return outliers(extremes)
-    if name := _mixed_by(subject, pairing, evidence):
+    if name := _mixed_by(subject, comparison, evidence):
         return "mixed_population", replace(evidence, mixed_by=name)
     if dwarfing:
         return outliers(dwarfing[-1])
-    smaller_arm = subject.planned_size(pairing) * min(pairing.control, pairing.treatment) / pairing.all_arms
+    smaller_arm = subject.planned_size(comparison) * min(comparison.control, comparison.treatment) / comparison.all_arms
     is_skewed = abs(evidence.skewness) > 0.5 and smaller_arm < IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2
-    may_be_tails = (pairing.control == pairing.treatment or not is_skewed) and evidence.top_variance_shares[0] > 0.1
-    if handfuls and may_be_tails and _is_sound(subject.without(handfuls[-1].rows), pairing):
+    may_be_tails = (comparison.control == comparison.treatment or not is_skewed) and evidence.top_variance_shares[
+        0
+    ] > 0.1
+    if handfuls and may_be_tails and _is_sound(subject.without(handfuls[-1].rows), comparison):
         return outliers(handfuls[-1])
     return "skew" if is_skewed else "unknown", evidence
 
@@ -79,10 +81,10 @@ def _events(subject: Subject) -> int:
     return int(sample.counts[sample.values != usual].sum())
 
 
-def _is_rare_event(subject: Subject, pairing: Pairing) -> bool:
+def _is_rare_event(subject: Subject, comparison: Comparison) -> bool:
     """Few IDs differ from the usual value, and merely counting them fails too."""
     sample, events = subject.observed, _events(subject)
-    assignment = subject.experiment(pairing).assignment
+    assignment = subject.experiment(comparison).assignment
     if (quantile := subject.settings.quantile) is not None:
         events = min(events, round(sample.ids * min(quantile, 1 - quantile)))
     if events > _RARE_SHARE * sample.ids or events * min(assignment.control, assignment.treatment) > _PLENTY_OF_EVENTS:
@@ -91,22 +93,22 @@ def _is_rare_event(subject: Subject, pairing: Pairing) -> bool:
         return True
     kept = subject.settings.model_dump(include={"alpha", "alternative", "size", "seed"})
     counted = MetricData(np.array([0.0, 1.0]), counts=np.array([sample.ids - events, events]))
-    return not _is_sound(Subject.of(counted, MetricSettings(column="event", **kept)), pairing)
+    return not _is_sound(Subject.of(counted, MetricSettings(column="event", **kept)), comparison)
 
 
-def _mixed_by(subject: Subject, pairing: Pairing, evidence: Evidence) -> str | None:
+def _mixed_by(subject: Subject, comparison: Comparison, evidence: Evidence) -> str | None:
     """A continuous covariate may predict much, but it doesn't tell populations apart."""
     for name, share in evidence.explained_variance.items():
         column = subject.data.pre_experiment[name]
         if share < 0.25 or not (isinstance(column, Factor) or len(np.unique(column)) <= _MOST_POPULATIONS):
             continue
-        if share >= 0.5 or _is_sound(subject.changed(covariates=[*subject.settings.covariates, name]), pairing):
+        if share >= 0.5 or _is_sound(subject.changed(covariates=[*subject.settings.covariates, name]), comparison):
             return name
     return None
 
 
-def _is_sound(subject: Subject, pairing: Pairing, or_borderline: bool = False) -> bool:
+def _is_sound(subject: Subject, comparison: Comparison, or_borderline: bool = False) -> bool:
     if subject.untestable_reason:
         return False
-    verdict = probe(subject, pairing, Purpose.CAUSE).verdict
+    verdict = probe(subject, comparison, Purpose.CAUSE).verdict
     return verdict == "valid" or (or_borderline and verdict == "borderline")

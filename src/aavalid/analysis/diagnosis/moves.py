@@ -6,7 +6,7 @@ from typing import Any
 
 from aavalid.analysis.subject import Subject
 from aavalid.model.results import Evidence, SafeRange
-from aavalid.model.splits import Pairing, parse_split
+from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.arrays import dot
 
 _CAP_PERCENTILES = (99.999, 99.99, 99.9, 99.5, 99, 98, 95, 90)
@@ -38,12 +38,12 @@ def sound_test(subject: Subject) -> Move | None:
     return Move("use Welch's test", {"test": "welch"}, 0)
 
 
-def same_question(subject: Subject, pairing: Pairing, evidence: Evidence) -> list[Ladder]:
+def same_question(subject: Subject, comparison: Comparison, evidence: Evidence) -> list[Ladder]:
     """Changes that still compare means, and that may work in pairs."""
-    ladders = [] if subject.untestable_reason else [list(_caps(subject, pairing, evidence))]
-    if pairing.control != pairing.treatment:
-        arms = pairing.split.count("/") + 1
-        even = parse_split("/".join([f"{int(100 * pairing.all_arms / arms) / 100}%"] * arms))
+    ladders = [] if subject.untestable_reason else [list(_caps(subject, comparison, evidence))]
+    if comparison.control != comparison.treatment:
+        arms = len(comparison.split.shares)
+        even = parse_split("/".join([f"{int(100 * comparison.all_arms / arms) / 100}%"] * arms)).label
         ladders.append([Move(f"use {even}", {"split": even}, 3)])
         if subject.settings.test not in ("skew_corrected", "mann_whitney"):
             ladders.append([Move("use the skew-corrected test", {"test": "skew_corrected"}, 1)])
@@ -64,11 +64,11 @@ def other_question(subject: Subject) -> list[Ladder]:
     return ladders
 
 
-def more_ids(subject: Subject, pairing: Pairing, safe: SafeRange, evidence: Evidence) -> Ladder:
+def more_ids(subject: Subject, comparison: Comparison, safe: SafeRange, evidence: Evidence) -> Ladder:
     """Resampling a handful of events says nothing about a larger population, so those get no such advice."""
     if safe.valid_from is None or evidence.is_very_rare:
         return []
-    larger = [point.size for point in safe.curve if point.size > subject.planned_size(pairing)]
+    larger = [point.size for point in safe.curve if point.size > subject.planned_size(comparison)]
     return [Move(f"run with {size:,} IDs", {"size": size}, 20) for size in larger if size >= safe.valid_from]
 
 
@@ -80,7 +80,7 @@ def gentler_caps(subject: Subject) -> list[Ladder]:
     ] * subject.settings.is_capped
 
 
-def _caps(subject: Subject, pairing: Pairing, evidence: Evidence) -> Iterator[Move]:
+def _caps(subject: Subject, comparison: Comparison, evidence: Evidence) -> Iterator[Move]:
     if subject.is_binary:
         return
     deviations = subject.tested.deviations()
@@ -90,7 +90,7 @@ def _caps(subject: Subject, pairing: Pairing, evidence: Evidence) -> Iterator[Mo
     if subject.settings.is_ratio:  # An ID that pulls a ratio down usually has a huge denominator.
         upper, lower = True, lower and subject.observed.values[deviations.argmin()] < 0
     among_nonzero = evidence.zero_share > 0.5 or subject.settings.cap_among == "nonzero"
-    ids = min(subject.observed.ids, subject.planned_size(pairing)) * (1 - evidence.zero_share * among_nonzero)
+    ids = min(subject.observed.ids, subject.planned_size(comparison)) * (1 - evidence.zero_share * among_nonzero)
     for percentile in _CAP_PERCENTILES:
         if ids * (1 - percentile / 100) >= _MIN_CAPPED_IDS:
             caps = {"lower_cap": f"p{100 - percentile:.4g}"} if lower else {}

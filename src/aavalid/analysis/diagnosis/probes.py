@@ -4,7 +4,7 @@ import numpy as np
 
 from aavalid.analysis.subject import Purpose, Subject
 from aavalid.errors import DataError
-from aavalid.model.splits import Pairing
+from aavalid.model.splits import Comparison
 from aavalid.stats.simulation import Simulation
 from aavalid.stats.verdict import Judgement, judge
 
@@ -15,10 +15,10 @@ _FLIPS_PER_P_VALUE = 25_000
 
 
 def probe(
-    subject: Subject, pairing: Pairing, purpose: Purpose, size: int | None = None, thorough: bool = False
+    subject: Subject, comparison: Comparison, purpose: Purpose, size: int | None = None, thorough: bool = False
 ) -> Judgement:
     """A verdict from as many splits as it takes to settle it, or as the budget allows."""
-    experiment, rounds = subject.experiment(pairing, size), [_full_run(subject) // 5]
+    experiment, rounds = subject.experiment(comparison, size), [_full_run(subject) // 5]
     affordable = (_THOROUGH_BUDGET if thorough else _PROBE_BUDGET) / (experiment.flips_per_split + _FLIPS_PER_P_VALUE)
     while 2 * sum(rounds) <= min(affordable, 4 * _full_run(subject)):
         rounds.append(sum(rounds))
@@ -29,15 +29,15 @@ def probe(
         return judge(undefined, undefined < 0, experiment.alpha, experiment.alternative, experiment.limits)
 
 
-def is_affordable(subject: Subject, pairing: Pairing, size: int | None, reference: float, thorough: bool) -> bool:
+def is_affordable(subject: Subject, comparison: Comparison, size: int | None, reference: float, thorough: bool) -> bool:
     """Whether the shortest probe fits the budget, or costs about a full run at `reference` flips per split."""
-    flips = subject.experiment(pairing, size).flips_per_split * _full_run(subject) / 5
+    flips = subject.experiment(comparison, size).flips_per_split * _full_run(subject) / 5
     return flips <= max(_THOROUGH_BUDGET if thorough else _PROBE_BUDGET, reference * _full_run(subject))
 
 
-def prove(subject: Subject, pairing: Pairing) -> Simulation | None:
+def prove(subject: Subject, comparison: Comparison) -> Simulation | None:
     """Screens a remedy, then wants every interval wholly in the valid band on fresh splits, so that it holds again."""
-    experiment, splits = subject.experiment(pairing), _full_run(subject)
+    experiment, splits = subject.experiment(comparison), _full_run(subject)
 
     def is_decided(found: Judgement) -> bool:
         return found.is_surely_valid or found.is_surely_not_valid

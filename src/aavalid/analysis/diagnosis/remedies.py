@@ -11,7 +11,7 @@ from aavalid.analysis.diagnosis.moves import Ladder, Move
 from aavalid.analysis.diagnosis.probes import is_affordable, prove
 from aavalid.analysis.subject import Subject
 from aavalid.model.results import Evidence, Remedy, SafeRange
-from aavalid.model.splits import Pairing, pairings
+from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.arrays import dot
 from aavalid.stats.sensitivity import sensitivity
 
@@ -20,22 +20,22 @@ _INVASIVENESS_PER_SHARE = 10
 
 
 def find_remedies(
-    subject: Subject, pairing: Pairing, evidence: Evidence, safe: SafeRange | None, detectable_lift: float | None
+    subject: Subject, comparison: Comparison, evidence: Evidence, safe: SafeRange | None, detectable_lift: float | None
 ) -> tuple[Remedy, ...]:
     """Least invasive first. Without a safe range, more IDs are not proposed."""
-    search = _Search(subject, pairing, detectable_lift)
+    search = _Search(subject, comparison, detectable_lift)
     if subject.untestable_reason:
         failed = search.climb_each(moves.gentler_caps(subject))
-        search.climb_pairs(product(failed, moves.same_question(subject, pairing, evidence)))
+        search.climb_pairs(product(failed, moves.same_question(subject, comparison, evidence)))
         return search.ranked()
     if safe:
-        search.climb_each([moves.more_ids(subject, pairing, safe, evidence)])
+        search.climb_each([moves.more_ids(subject, comparison, safe, evidence)])
     if sound := moves.sound_test(subject):
         if search.attempt([sound]) and (subject.settings.test == "naive" or subject.settings.has_custom_test):
             return search.ranked()  # The test was at fault, and nothing else need change.
         if subject.settings.test == "naive" or not subject.settings.has_custom_test:
             search.base = [sound]
-    failed = search.climb_each(moves.same_question(subject, pairing, evidence))
+    failed = search.climb_each(moves.same_question(subject, comparison, evidence))
     search.climb_pairs(combinations(failed, 2))
     failed_others = search.climb_each(moves.other_question(subject))
     if not search.found:
@@ -44,8 +44,8 @@ def find_remedies(
 
 
 class _Search:
-    def __init__(self, subject: Subject, pairing: Pairing, detectable_lift: float | None) -> None:
-        self.subject, self.pairing, self.detectable_lift = subject, pairing, detectable_lift
+    def __init__(self, subject: Subject, comparison: Comparison, detectable_lift: float | None) -> None:
+        self.subject, self.comparison, self.detectable_lift = subject, comparison, detectable_lift
         self.base: list[Move] = []
         self.found: list[tuple[float, Remedy]] = []
 
@@ -53,7 +53,7 @@ class _Search:
         return tuple(remedy for _, remedy in sorted(self.found, key=lambda scored: scored[0]))
 
     def climb_each(self, ladders: Iterable[Ladder]) -> list[Ladder]:
-        """Returns what is worth pairing: of each ladder, the rungs below the first that works alone."""
+        """Returns what is worth comparison: of each ladder, the rungs below the first that works alone."""
         failed = [ladder[: self.climb([move] for move in ladder)] for ladder in ladders]
         return [ladder for ladder in failed if ladder]
 
@@ -71,16 +71,16 @@ class _Search:
         settings = {key: value for move in chosen for key, value in move.settings.items()}
         if len(settings) < sum(len(move.settings) for move in chosen):
             return False  # Two moves want the same setting.
-        pairing = pairings(settings["split"])[0] if "split" in settings else self.pairing
+        comparison = parse_split(settings["split"]).comparisons[0] if "split" in settings else self.comparison
         try:
             changed = self.subject.changed(**{key: value for key, value in settings.items() if key != "split"})
-            can_run = not changed.untestable_reason and self._is_affordable(changed, pairing)
-            proof = prove(changed, pairing) if can_run else None
+            can_run = not changed.untestable_reason and self._is_affordable(changed, comparison)
+            proof = prove(changed, comparison) if can_run else None
         except ValueError:  # The settings conflict, or the data breaks a rule under them.
             return False
         if proof is None:
             return False
-        experiment, found = changed.experiment(pairing), proof.judgement
+        experiment, found = changed.experiment(comparison), proof.judgement
         lift = sensitivity(experiment, proof).detectable_lift
         removed = _removed_share(self.subject, changed) if settings.get("cap") or settings.get("lower_cap") else None
         remedy = Remedy(
@@ -103,11 +103,11 @@ class _Search:
         self.found.append((cost + sum(move.invasiveness for move in chosen), remedy))
         return True
 
-    def _is_affordable(self, changed: Subject, pairing: Pairing) -> bool:
+    def _is_affordable(self, changed: Subject, comparison: Comparison) -> bool:
         """Only ranks within a part of a large metric can cost far more than the metric itself."""
         if changed.settings.test != "mann_whitney":
             return True
-        return is_affordable(changed, pairing, None, self.subject.experiment(self.pairing).flips_per_split, False)
+        return is_affordable(changed, comparison, None, self.subject.experiment(self.comparison).flips_per_split, False)
 
 
 def _removed_share(before: Subject, after: Subject) -> float | None:

@@ -6,9 +6,9 @@ from itertools import takewhile
 from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
 from aavalid.analysis.diagnosis.probes import is_affordable, probe
 from aavalid.analysis.subject import Purpose, Subject
+from aavalid.model.design import MAX_SIZE
 from aavalid.model.results import Evidence, SafeRange, SizePoint
-from aavalid.model.settings import MAX_SIZE
-from aavalid.model.splits import Pairing
+from aavalid.model.splits import Comparison, Split
 from aavalid.stats.verdict import Judgement
 
 _SIZES = [step * 10**power for power in range(2, 11) for step in (1, 3) if step * 10**power <= MAX_SIZE]
@@ -16,23 +16,25 @@ _SMALLER_ARMS = (50, 40, 30, 20, 10, 5, 2, 1)
 _REACH = 120
 
 
-def safe_range(subject: Subject, pairing: Pairing, found: Judgement, evidence: Evidence, thorough: bool) -> SafeRange:
-    curve = _curve(subject, pairing, found, thorough)
+def safe_range(
+    subject: Subject, comparison: Comparison, found: Judgement, evidence: Evidence, thorough: bool
+) -> SafeRange:
+    curve = _curve(subject, comparison, found, thorough)
     valid_tail = list(takewhile(lambda point: point.verdict == "valid", reversed(curve)))
-    smaller_share = min(pairing.control, pairing.treatment) / pairing.all_arms
+    smaller_share = min(comparison.control, comparison.treatment) / comparison.all_arms
     rule_applies = subject.settings.compares_means and subject.settings.test != "naive"
     rule_of_thumb = math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share)
     return SafeRange(
         curve=tuple(curve),
         valid_from=valid_tail[-1].size if valid_tail else None,
-        most_uneven_split=_most_uneven_split(subject, pairing, found, thorough),
+        most_uneven_split=_most_uneven_split(subject, comparison, found, thorough),
         rule_of_thumb_size=rule_of_thumb if rule_applies else None,
     )
 
 
-def _curve(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool) -> list[SizePoint]:
-    planned, ids = max(1, round(subject.planned_size(pairing))), subject.observed.ids
-    reference = subject.experiment(pairing).flips_per_split
+def _curve(subject: Subject, comparison: Comparison, found: Judgement, thorough: bool) -> list[SizePoint]:
+    planned, ids = max(1, round(subject.planned_size(comparison))), subject.observed.ids
+    reference = subject.experiment(comparison).flips_per_split
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
     grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > 0.2 for anchor in anchors)]
@@ -43,19 +45,19 @@ def _curve(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool)
         if size == planned:
             curve.append(_point(size, found, size > ids))
         elif planned / _REACH <= size <= max(anchors) * _REACH and is_affordable(
-            subject, pairing, size, reference, thorough
+            subject, comparison, size, reference, thorough
         ):
-            curve.append(_point(size, _probe_size(subject, pairing, size, thorough), size > ids))
+            curve.append(_point(size, _probe_size(subject, comparison, size, thorough), size > ids))
     return curve
 
 
-def _probe_size(subject: Subject, pairing: Pairing, size: int, thorough: bool) -> Judgement:
+def _probe_size(subject: Subject, comparison: Comparison, size: int, thorough: bool) -> Judgement:
     """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
-    found, ids = probe(subject, pairing, Purpose.SAFE_RANGE, size, thorough), subject.observed.ids
+    found, ids = probe(subject, comparison, Purpose.SAFE_RANGE, size, thorough), subject.observed.ids
     if size <= ids or found.verdict != "valid" or not subject.settings.compares_means:
         return found
     times = max(1, size // ids)
-    return probe(subject.copied(times), pairing, Purpose.SAFE_RANGE, times * ids, thorough)
+    return probe(subject.copied(times), comparison, Purpose.SAFE_RANGE, times * ids, thorough)
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
@@ -74,16 +76,15 @@ def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
     )
 
 
-def _most_uneven_split(subject: Subject, pairing: Pairing, found: Judgement, thorough: bool) -> str | None:
+def _most_uneven_split(subject: Subject, comparison: Comparison, found: Judgement, thorough: bool) -> str | None:
     """Of the IDs in these two arms, with the same arm the smaller; every evener split on the ladder is valid too."""
-    both, best = pairing.control + pairing.treatment, None
+    both, best = comparison.control + comparison.treatment, None
+    others = [share for arm, share in enumerate(comparison.split.shares) if arm not in (0, comparison.arm)]
     for smaller in _SMALLER_ARMS:
-        control = 100 - smaller if pairing.control >= pairing.treatment else smaller
-        tried = Pairing(
-            f"{control}/{100 - control}", both * control / 100, both * (1 - control / 100), pairing.all_arms
-        )
-        is_known = math.isclose(tried.control, pairing.control)
+        control = 100 - smaller if comparison.control >= comparison.treatment else smaller
+        tried = Comparison(Split((both * control / 100, both * (1 - control / 100), *others)))
+        is_known = math.isclose(tried.control, comparison.control)
         if (found if is_known else probe(subject, tried, Purpose.SAFE_RANGE, thorough=thorough)).verdict != "valid":
             break
-        best = tried.label
+        best = f"{control}/{100 - control}"
     return best
