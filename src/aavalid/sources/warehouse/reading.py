@@ -3,10 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
-import psutil
 import pyarrow as pa
 from sqlalchemy import URL
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
@@ -14,13 +12,13 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from aavalid.errors import DataError
 from aavalid.model.source import Source
 from aavalid.sources.data.columns import kind_of
+from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse.cloud_routes import CLOUD_ROUTES
 from aavalid.sources.warehouse.faults import PassingError, explain
 from aavalid.sources.warehouse.routes import ROUTES, Route
 
 BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def read(
@@ -71,7 +69,7 @@ def _attempt(
 
 
 def _collect(route: Route, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
-    limit_mb = source.max_memory_mb or max(1, _free_bytes() // 2 // 2**20)
+    limit_mb = source.max_memory_mb or max(1, memory_limit_bytes() // 2**20)
     way_out = "read less, set `collapse: true`, or raise the source's"
     batches: list[pa.Table] = []
     rows = size = 0
@@ -108,10 +106,3 @@ def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
         for piece in pieces
     ]
     return pa.chunked_array([chunk for chunks in typed for chunk in chunks if len(chunk)], common)
-
-
-def _free_bytes() -> int:
-    free = int(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):  # outside a container, or in one with no limit
-        free = min(free, int(_CONTAINER_LIMIT.read_text()) - int(psutil.Process().memory_info().rss))
-    return free

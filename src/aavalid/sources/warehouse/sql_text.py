@@ -31,6 +31,28 @@ def normalised(sql: str) -> str:
     return " ".join(" ".join(text.split()) if re.fullmatch(r"[\w\s]+", text) else text for text in texts)
 
 
+def without_comments(sql: str, url: SecretStr | str | None = None) -> str:
+    """The SQL as it was written, but for its comments, which may hold passwords.
+
+    Warehouses differ on `#` and `//`. Where the URL is not given, only `--` and `/* */` are sure to go.
+    """
+    tokens, _ = _tokens_in_any_dialect(sql) if url is None else _tokens(sql, dialect_of(parse_url(url)))
+    pieces, position = [], 0
+    for token in tokens:
+        if token.token_type != TokenType.HINT:
+            pieces += [_spacing(sql[position : token.start]), sql[token.start : token.end + 1]]
+            position = token.end + 1
+    return "".join(pieces).strip()
+
+
+def _spacing(gap: str) -> str:
+    """What lies between two tokens is spacing and comments. After a comment, the next line keeps its indent."""
+    if not gap.strip():
+        return gap
+    after = gap[len(gap.rstrip()) :]
+    return after[after.rindex("\n") :] if "\n" in after else " "
+
+
 def select_all(url: SecretStr | str, table: str) -> str:
     """`table` is a name, or schema.name. Parts that need quotes get them."""
     dialect = dialect_of(parse_url(url))
