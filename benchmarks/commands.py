@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aavalid.flows.runtime import NO_TELEMETRY, prefect_server
+from aavalid.flows.server.starting import NO_TELEMETRY, prefect_server
 from benchmarks.generated import shaped
 from benchmarks.night import MIX, write_night
 from benchmarks.timing import run_process

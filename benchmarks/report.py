@@ -53,13 +53,13 @@ def _fill(history: History) -> None:
     breaks_on = np.where(rng.random(METRICS) < BROKEN_SHARE, NIGHTS - rng.geometric(0.05, METRICS), NIGHTS)
 
     def result_of(model: Result, number: int, night: int) -> Result:
-        name, as_of = _name(number), LAST_NIGHT - timedelta(days=NIGHTS - 1 - night)
+        key, as_of = replace(model.key, metric=_name(number)), LAST_NIGHT - timedelta(days=NIGHTS - 1 - night)
         if rng.random() < ERROR_SHARE:
-            return Result(metric=name, split=model.split, as_of=as_of, verdict="error", reason="The query timed out.")
+            return Result(key=key, as_of=as_of, verdict="error", reason="The query timed out.")
         lower, higher = (int(rng.binomial(10_000, rate)) for rate in (model.lower_rate, model.higher_rate))
         return replace(
             model,
-            metric=name,
+            key=key,
             as_of=as_of,
             false_positive_rate=(lower + higher) / 10_000,
             rate_interval=wilson(lower + higher, 10_000),

@@ -53,6 +53,12 @@ def note(text: str) -> None:
     stderr.print(printable(text))
 
 
+def log_progress(line: str) -> None:
+    """For a log or a pipe, where no progress bar is drawn."""
+    if not stderr.is_terminal:
+        note(line)
+
+
 def printable(text: str) -> str:
     """Control characters spelled out, so that a name in a file can't drive the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)

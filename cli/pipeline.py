@@ -1,8 +1,9 @@
 """The commands that work on a catalog and its history.
 
-Each checks its arguments before it starts Prefect, so that a slip is reported at once.
+Each checks its arguments before it starts Prefect, so that a mistake is reported at once.
 """
 
+import os
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
@@ -31,15 +32,26 @@ def run(
 ) -> None:
     """Check the catalog's metrics, store the results, render the report and send the news."""
     from aavalid.catalog.loading import load_catalog
-    from aavalid.flows.dates import refuse_future
+    from aavalid.cli.output import note
+    from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
+    from aavalid.messages.wording import counted
     from aavalid.model.catalog import select_metrics
 
     catalog = load_catalog(catalog_path)
-    select_metrics(catalog, metrics or [])
+    names = select_metrics(catalog, metrics)
     if as_of:
         refuse_future(as_of)
+        if as_of < today() and not no_store:
+            refuse_undated_sources(catalog, names)
+    if catalog.unsupported and not metrics:
+        note(f"{counted(len(catalog.unsupported), 'imported metric')} can't be checked; `aavalid lint` says why.")
     outcome = _run_flow(
-        "nightly.validate_metrics", catalog=str(catalog.path), metrics=metrics, as_of=as_of, store=not no_store
+        "nightly.validate_metrics",
+        as_json,
+        catalog=str(catalog.path),
+        metrics=metrics,
+        as_of=as_of,
+        store=not no_store,
     )
     _finish(outcome, as_json)
 
@@ -64,7 +76,12 @@ def backfill(
     dates = dates_between(first, last, every)
     span = {"first": first, "last": last, "every": every}
     outcome = _run_flow(
-        "backfill.backfill_metrics", catalog=str(catalog.path), metrics=metrics, replace=replace, **span
+        "backfill.backfill_metrics",
+        as_json,
+        catalog=str(catalog.path),
+        metrics=metrics,
+        replace=replace,
+        **span,
     )
     if as_json and not outcome.problems:
         from aavalid.history.store import History
@@ -85,10 +102,13 @@ def report(
     """Render the report again from history, and print its path."""
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import write
+    from aavalid.flows.dates import refuse_future
     from aavalid.reports.site import render_history
 
     catalog = load_catalog(catalog_path)
-    history = _existing_history(catalog)
+    if as_of:
+        refuse_future(as_of)
+    history = _existing_history(catalog, out and out.resolve())
     if as_of and not history.snapshot(as_of).series:
         raise SettingsError(f"The history has no result up to {as_of}; `aavalid backfill` checks past dates")
     if out is None:
@@ -106,7 +126,7 @@ def demo(
     shop = build_demo(folder)
     note(f"Checking a generated shop from {shop.first} to {shop.last}.")
     span = {"first": shop.first, "last": shop.last, "every": shop.every}
-    outcome = _run_flow("backfill.backfill_metrics", catalog=str(shop.catalog_path), **span)
+    outcome = _run_flow("backfill.backfill_metrics", as_json=False, catalog=str(shop.catalog_path), **span)
     if outcome.exit_code == 2:
         _finish(outcome, as_json=False)
     show([result for result in outcome.results if result.as_of == shop.last], as_json=False)
@@ -125,7 +145,7 @@ def serve(
     """Run the catalog's nightly schedule, and take on-demand runs, until stopped."""
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note
-    from aavalid.flows.runtime import prefect_server
+    from aavalid.flows.server.starting import prefect_server
 
     catalog = load_catalog(catalog_path)
     with prefect_server(port, schedules=True) as connect:
@@ -150,23 +170,43 @@ def prune(
     write(f"Dropped {pruned.draws:,} draws from before {before}. The history went from {sizes}.\n")
 
 
-def _existing_history(catalog: "Catalog") -> "History":
+def _existing_history(catalog: "Catalog", report_dir: Path | None = None) -> "History":
     from aavalid.history.store import History
+    from aavalid.project.ownership import check_owner
 
     if not catalog.history.exists():
         raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
-    return History(catalog)
+    history = History(catalog)
+    check_owner(catalog, history, report_dir or catalog.report_dir)
+    return history
 
 
-def _run_flow(flow: str, **parameters: Any) -> "Outcome":
-    from aavalid.cli.output import progress, stdout_kept_clean
+def _run_flow(flow: str, as_json: bool, **parameters: Any) -> "Outcome":
+    from aavalid.cli.output import log_progress, progress, stdout_kept_clean
+    from aavalid.flows.observer import Observer
     from aavalid.flows.runtime import run_flow
+    from aavalid.flows.server.health import ServerLostError
 
-    with stdout_kept_clean():
-        return run_flow(f"aavalid.flows.{flow}", progress, parameters)
+    observer = Observer(progress, log_progress)
+    try:
+        with stdout_kept_clean():
+            run_flow(f"aavalid.flows.{flow}", observer, parameters)
+    except ServerLostError as error:
+        if not (outcome := observer.outcome):
+            raise
+        outcome.problems.append(str(error))
+        _print(outcome, as_json)
+        os._exit(outcome.exit_code)
+    assert observer.outcome
+    return observer.outcome
 
 
 def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
+    _print(outcome, as_json)
+    raise typer.Exit(outcome.exit_code)
+
+
+def _print(outcome: "Outcome", as_json: bool) -> None:
     from aavalid.cli.output import note, show
 
     show(outcome.results, as_json)
@@ -174,4 +214,3 @@ def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
         note(f"Error: {problem}")
     if outcome.report:
         note(f"Report: {outcome.report}")
-    raise typer.Exit(outcome.exit_code)

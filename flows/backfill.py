@@ -12,12 +12,13 @@ from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
-from aavalid.flows.progress import progress_bar
+from aavalid.flows.observer import observer
 from aavalid.flows.workers import workers_for
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics
-from aavalid.project.outcome import Outcome, laid_over, starts_episode
-from aavalid.tasks.parcel import Parcel
+from aavalid.project.outcome import Outcome, laid_over, verdict_counts
+from aavalid.project.ownership import claim
+from aavalid.tasks.payload import Payload
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results
 
@@ -48,7 +49,7 @@ def backfill_metrics(
         refuse_undated_sources(loaded, names)
         dates = dates_between(first, last, every)
         history = History(loaded)
-        history.verify()
+        claim(loaded, history)
 
         done = set() if replace else history.checked(dates)
         gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
@@ -57,20 +58,21 @@ def backfill_metrics(
         last_results = history.results(dates[-1:], names)
         outcome.results = laid_over(last_results, outcome.results)
         outcome.findings = findings_in([result for result in outcome.results if result.as_of == dates[-1]], loaded)
-        outcome.report = render_report(Parcel(loaded), history)
+        outcome.report = render_report(Payload(loaded), history)
     return final_state(outcome)
 
 
 def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date, list[str]]) -> None:
     """Each date is stored before the next starts, so a backfill that is cut short resumes where it stopped."""
     total = sum(map(len, gaps.values()))
-    with workers_for(catalog) as workers, progress_bar.get()("Backfilling", total) as advance:
-        for day, names in gaps.items():
-            stored = store_results(history, day, Parcel(check_metrics(catalog, names, day, workers, advance))).take()
+    with workers_for(catalog) as workers, observer().progress_bar("Backfilling", total) as advance:
+        for number, (day, names) in enumerate(gaps.items(), start=1):
+            stored = store_results(history, day, Payload(check_metrics(catalog, names, day, workers, advance))).take()
+            observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")
             outcome.results += [
                 with_fields(result, p_values=None, differences=None)
                 for result in stored.results
-                if starts_episode(result) or result.change == "recovered" or result.is_unchecked
+                if result.starts_episode or result.change == "recovered" or result.is_unchecked
             ]
             if stored.spooled:
                 raise AavalidError(f"{held_history(stored)} The backfill stopped after {day}; run it again.")

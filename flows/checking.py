@@ -5,18 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
+from typing import Any
 
 from prefect.futures import PrefectFuture, as_completed
 
 from aavalid.analysis.checks import failed
 from aavalid.flows.ending import describe
-from aavalid.flows.progress import Advance
+from aavalid.flows.observer import Advance
 from aavalid.flows.workers import ClusterError, Workers
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
 from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.extract import extract_source
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 from aavalid.tasks.simulate import simulate_metric
 
 
@@ -36,13 +37,13 @@ class _Night:
 
     def __init__(self, catalog: Catalog, as_of: date, workers: Workers, advance: Advance) -> None:
         self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
-        self.running: dict[PrefectFuture[Parcel[list[Result]]], str] = {}
+        self.running: dict[PrefectFuture[Payload[list[Result]]], tuple[str, Payload[Any]]] = {}
         self.results: dict[str, list[Result]] = {}
         self.workers_lost: str | None = None
 
     def submit_source(self, source: str, names: list[str]) -> None:
         with self._errors_for(names):
-            data = extract_source(Parcel(self.catalog), source, names, self.as_of).take()
+            data = extract_source(Payload(self.catalog), source, names, self.as_of).take()
             for name in names:
                 self.wait_until(running=2 * self.workers.threads - 1)
                 with self._errors_for([name]):
@@ -52,9 +53,9 @@ class _Night:
         if self.workers_lost:
             raise ClusterError(self.workers_lost)
         metric = self.catalog.metrics[name]
-        work = Parcel((metric, data.narrowed(metric)))
+        work = Payload((metric, data.narrowed(metric)))
         arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
-        self.running[self.workers.runner.submit(simulate_metric, arguments)] = name
+        self.running[self.workers.runner.submit(simulate_metric, arguments)] = name, work
 
     def wait_until(self, running: int) -> None:
         while len(self.running) > running:
@@ -63,7 +64,8 @@ class _Night:
             except TimeoutError:
                 self._check_workers()
                 continue
-            name = self.running.pop(future)
+            name, work = self.running.pop(future)
+            work.release()
             with self._errors_for([name]):
                 self._record(name, future.result().take())
 
@@ -73,7 +75,7 @@ class _Night:
             self.workers.require_alive()
         except ClusterError as fault:
             self.workers_lost = str(fault)
-            for name in self.running.values():
+            for name, _ in self.running.values():
                 self._record(name, failed(name, self.catalog.metrics[name], self.workers_lost))
             self.running.clear()
 
@@ -85,7 +87,7 @@ class _Night:
     def _errors_for(self, names: list[str]) -> Iterator[None]:
         try:
             yield
-        except (Exception, SystemExit) as fault:  # a team's own test may call sys.exit
+        except (Exception, SystemExit) as fault:  # a custom test may call sys.exit
             # Prefect has logged the error, and keeps it. Its frames would keep the data.
             traceback.clear_frames(fault.__traceback__)
             fault.__traceback__ = None

@@ -13,11 +13,14 @@ Every = Literal["day", "week", "month"]
 MAX_DATES = 3660
 
 
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
 def refuse_future(as_of: date) -> None:
     """Its window is not over, and it would stand in history as the latest night."""
-    today_furthest_east = (datetime.now(UTC) + timedelta(hours=14)).date()
-    if as_of > today_furthest_east:
-        raise SettingsError(f"{as_of} is in the future, so its data is not complete; give today or an earlier date")
+    if as_of > today():
+        raise SettingsError(f"{as_of} is in the future; give {today()}, which is today in UTC, or an earlier date")
 
 
 def dates_between(first: date, last: date, every: Every) -> list[date]:
@@ -38,6 +41,7 @@ def _step(first: date, every: Every, steps: int) -> date:
 
 
 def refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
+    """For past dates whose results would be stored."""
     undated = []
     for name in sorted({catalog.metrics[metric].source for metric in metrics}):
         source = catalog.sources[name]
@@ -45,6 +49,6 @@ def refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
             undated.append(name)
     if undated:
         raise SettingsError(
-            f"A backfill needs SQL that binds :end, or every past date would get today's data. It is not bound in: "
+            "A past date needs SQL that binds :end, or today's data would be stored under it. It is not bound in: "
             f"{', '.join(undated)}. Add a condition such as `created_at < :end`, or name other metrics with --metric."
         )

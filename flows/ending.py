@@ -8,13 +8,14 @@ from prefect import State, get_run_logger
 from prefect.states import Completed, Failed
 
 from aavalid.errors import AavalidError
+from aavalid.flows.observer import observer
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
 from aavalid.messages.wording import sentence
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
-from aavalid.project.outcome import Outcome, RunError, starts_episode
-from aavalid.tasks.parcel import Parcel
+from aavalid.project.outcome import Outcome, RunError
+from aavalid.tasks.payload import Payload
 from aavalid.tasks.summarise import headline, leave_summary
 
 
@@ -43,20 +44,23 @@ def findings_in(results: list[Result], catalog: Catalog) -> list[Result]:
     return [
         result
         for result in results
-        if starts_episode(result)
+        if result.starts_episode
         and result.as_of
         and not is_acknowledged(catalog.metrics[result.catalog_metric], result, result.as_of)
     ]
 
 
 def final_state(outcome: Outcome) -> State[Any]:
+    observer().outcome = outcome
     logger = get_run_logger()
     for result in outcome.findings + outcome.unchecked:
         logger.warning("%s at %s, as of %s: %s", result.metric, result.split, result.as_of, sentence(result))
     for problem in outcome.problems:
         logger.error("%s", problem)
-    with problems_noted(outcome):
-        leave_summary(Parcel(outcome))
+    summarised = leave_summary(Payload(outcome), return_state=True)
+    observer().last_task_run = summarised.state_details.task_run_id
+    if not summarised.is_completed():
+        outcome.problems.append("The run's summary could not be left in Prefect.")
 
     message = " ".join([f"{headline(outcome)}.", *outcome.problems])
     if outcome.exit_code == 2:

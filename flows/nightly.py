@@ -10,15 +10,16 @@ from prefect.runtime import flow_run
 from aavalid.analysis.checks import failed
 from aavalid.catalog.loading import load_catalog
 from aavalid.flows.checking import check_metrics
-from aavalid.flows.dates import refuse_future
+from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
-from aavalid.flows.progress import progress_bar
+from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.store import History
-from aavalid.model.catalog import select_metrics
+from aavalid.model.catalog import Catalog, select_metrics
 from aavalid.project.outcome import Outcome
+from aavalid.project.ownership import claim
 from aavalid.tasks.notify import notify_owners
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results
 
@@ -37,20 +38,25 @@ def validate_metrics(
     """
     outcome = Outcome()
     with problems_noted(outcome):
-        day = as_of or flow_run.scheduled_start_time.astimezone(UTC).date()
-        _run(outcome, Path(catalog), metrics or [], day, store)
+        loaded = load_catalog(Path(catalog))
+        names = select_metrics(loaded, metrics)
+        due = flow_run.scheduled_start_time.astimezone(UTC).date()
+        refuse_future(as_of or due)
+        if store and as_of and as_of < due:  # A run that starts late is still the check of its night.
+            refuse_undated_sources(loaded, names)
+        _run(outcome, loaded, names, as_of or due, store)
     return final_state(outcome)
 
 
-def _run(outcome: Outcome, catalog_path: Path, metrics: list[str], as_of: date, store: bool) -> None:
-    refuse_future(as_of)
-    catalog = load_catalog(catalog_path)
-    names = select_metrics(catalog, metrics)
+def _run(outcome: Outcome, catalog: Catalog, names: list[str], as_of: date, store: bool) -> None:
     history = History(catalog)
-    history.verify()
+    if store:
+        claim(catalog, history)
+    else:
+        history.verify()
 
     try:
-        with workers_for(catalog) as workers, progress_bar.get()(f"Checking {as_of}", len(names)) as advance:
+        with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
             outcome.results = check_metrics(catalog, names, as_of, workers, advance)
     except ClusterError as fault:  # as results, the fault reaches the report and the owners
         outcome.results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
@@ -60,13 +66,13 @@ def _run(outcome: Outcome, catalog_path: Path, metrics: list[str], as_of: date, 
         outcome.findings = findings_in(outcome.results, catalog)
         return
 
-    stored = store_results(history, as_of, Parcel(outcome.results)).take()
+    stored = store_results(history, as_of, Payload(outcome.results)).take()
     outcome.results = list(stored.results)
     outcome.findings = findings_in(outcome.results, catalog)
     if stored.spooled:
         outcome.problems.append(held_history(stored))
 
     with problems_noted(outcome):
-        outcome.report = render_report(Parcel(catalog), history)
+        outcome.report = render_report(Payload(catalog), history)
 
-    outcome.problems += notify_owners(Parcel((catalog, outcome.findings)), history)
+    outcome.problems += notify_owners(Payload((catalog, outcome.findings)), history)

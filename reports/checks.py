@@ -10,7 +10,6 @@ from aavalid.messages.page_names import page_path
 from aavalid.model.alerting import Acknowledgement
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.results import Result, severity
-from aavalid.model.splits import pairings
 from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]
@@ -64,8 +63,7 @@ class Check:
 
     @property
     def is_news(self) -> bool:
-        began = self.result is not None and self.result.change in ("regressed", "new")
-        return began and self.is_broken and self.is_current and not self.acknowledged
+        return self.result is not None and self.result.starts_episode and self.is_current and not self.acknowledged
 
     @property
     def page(self) -> str:
@@ -85,11 +83,11 @@ def all_checks(catalog: Catalog, snapshot: Snapshot) -> list[Check]:
     checks = [_stored(catalog, snapshot.as_of, series) for series in snapshot.series]
     stored = {(check.name, check.split) for check in checks}
     checks += [
-        Check(catalog_metric=name, split=pairing.label, metric=metric)
+        Check(catalog_metric=name, split=comparison.label, metric=metric)
         for name, metric in catalog.metrics.items()
         for split in metric.splits
-        for pairing in pairings(split)
-        if (name, pairing.label) not in stored
+        for comparison in split.comparisons
+        if (name, comparison.label) not in stored
     ]
     return sorted(checks, key=_urgency)
 

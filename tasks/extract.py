@@ -8,14 +8,14 @@ from aavalid.errors import AavalidError, DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.warehouse import extract
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 
 
 @task(name="extract", task_run_name="extract {source} as of {as_of}", persist_result=False)
-def extract_source(catalog: Parcel[Catalog], source: str, metrics: list[str], as_of: date) -> Parcel[SourceData]:
+def extract_source(catalog: Payload[Catalog], source: str, metrics: list[str], as_of: date) -> Payload[SourceData]:
     # Prefect logs an error with all its causes, and a driver's own text may hold a password or an ID.
     try:
-        return Parcel(extract.extract(catalog.take(), source, metrics, as_of))
+        return Payload(extract.extract(catalog.contents, source, metrics, as_of))
     except AavalidError as fault:
         reason = str(fault)
     except Exception as fault:

@@ -2,11 +2,13 @@
 
 import asyncio
 from functools import partial
+from uuid import UUID, uuid5
 
 from prefect import task
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 from prefect.events import emit_event
+from prefect.runtime import flow_run
 
 from aavalid.alerts.dispatch import send_news
 from aavalid.alerts.message import Message
@@ -15,13 +17,13 @@ from aavalid.history.store import History
 from aavalid.messages.wording import sentence
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 
 
 @task(name="notify", task_run_name="notify", persist_result=False)
-def notify_owners(parcel: Parcel[tuple[Catalog, list[Result]]], history: History) -> list[str]:
+def notify_owners(news: Payload[tuple[Catalog, list[Result]]], history: History) -> list[str]:
     """Gives the deliveries that failed."""
-    catalog, findings = parcel.take()
+    catalog, findings = news.contents
     for finding in findings:
         _emit(catalog, finding)
     channels = {block: partial(_send_through, block) for block in catalog.alerts.blocks}
@@ -37,6 +39,8 @@ def _emit(catalog: Catalog, finding: Result) -> None:
             "aavalid.split": finding.split,
             "aavalid.owner": catalog.metrics[finding.catalog_metric].owner or "",
         },
+        # The server keeps one event per ID, so a retry adds none.
+        id=uuid5(UUID(flow_run.id), f"{finding.metric} at {finding.split}"),
         payload=finding.to_dict() | {"summary": sentence(finding), "histograms": None},
     )
 

@@ -10,13 +10,13 @@ from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.model.catalog import Metric
 from aavalid.model.results import Result
 from aavalid.sources.data.source_data import SourceData
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 
 
 @task(name="simulate", task_run_name="simulate {name} as of {as_of}", persist_result=False)
 def simulate_metric(
-    name: str, as_of: date, work: Parcel[tuple[Metric, SourceData]], catalog_folder: Path
-) -> Parcel[list[Result]]:
-    metric, data = work.take()
-    find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
-    return Parcel(analyse(name, data.metric_data(metric), metric))
+    name: str, as_of: date, work: Payload[tuple[Metric, SourceData]], catalog_folder: Path
+) -> Payload[list[Result]]:
+    with work.used() as (metric, data):
+        find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
+        return Payload(analyse(name, data.metric_data(metric), metric))

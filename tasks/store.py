@@ -6,9 +6,10 @@ from prefect import task
 
 from aavalid.history.store import History, Stored
 from aavalid.model.results import Result
-from aavalid.tasks.parcel import Parcel
+from aavalid.tasks.payload import Payload
 
 
 @task(name="store", task_run_name="store {as_of}", persist_result=False)
-def store_results(history: History, as_of: date, results: Parcel[list[Result]]) -> Parcel[Stored]:
-    return Parcel(history.store(results.take()))
+def store_results(history: History, as_of: date, results: Payload[list[Result]]) -> Payload[Stored]:
+    with results.used() as contents:
+        return Payload(history.store(contents))

@@ -2,22 +2,21 @@
 
 import re
 import string
-from collections import Counter
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
 from aavalid.messages.wording import sentence
 from aavalid.model.results import Result, severity
-from aavalid.project.outcome import Outcome
-from aavalid.tasks.parcel import Parcel
+from aavalid.project.outcome import Outcome, verdict_counts
+from aavalid.tasks.payload import Payload
 
 MAX_ROWS = 100
 
 
 @task(name="summarise", task_run_name="summarise", persist_result=False)
-def leave_summary(outcome: Parcel[Outcome]) -> None:
-    create_markdown_artifact(summary_markdown(outcome.take()), key="aavalid-summary")
+def leave_summary(outcome: Payload[Outcome]) -> None:
+    create_markdown_artifact(summary_markdown(outcome.contents), key="aavalid-summary")
 
 
 def headline(outcome: Outcome) -> str:
@@ -30,8 +29,7 @@ def headline(outcome: Outcome) -> str:
 
 
 def summary_markdown(outcome: Outcome) -> str:
-    verdicts = Counter(result.verdict for result in outcome.results)
-    blocks = [f"# {headline(outcome)}", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())]
+    blocks = [f"# {headline(outcome)}", verdict_counts(outcome.results)]
     blocks += [f"**Problem:** {_plain(problem)}" for problem in outcome.problems]
     notable = [r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or r.is_unchecked]
     notable.sort(key=lambda result: (result not in outcome.findings, not result.is_unchecked, severity(result)))

@@ -13,7 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from aavalid.flows.runtime import NO_TELEMETRY, send_backlog
+from aavalid.flows.server.private_api import send_backlog
+from aavalid.flows.server.starting import NO_TELEMETRY
 from aavalid.sources.data.source_data import SourceData
 from tests.flows.prefect_api import Server
 from tests.flows.processes import background, eventually, free_port, is_listening, program

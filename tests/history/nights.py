@@ -11,6 +11,8 @@ import numpy as np
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Evidence, Result
+from aavalid.model.series import Segment, SeriesKey
+from aavalid.model.splits import parse_split
 
 SQL = "select id, x from t where day < :end"
 RATES = {"valid": 0.05, "borderline": 0.07, "invalid": 0.2}
@@ -35,7 +37,9 @@ def make_history(folder, metrics=None, **keys):
     return History(make_catalog(folder, metrics, **keys))
 
 
-def night(number, verdict="valid", *, metric="m", segment=None, ids=1000, draws=5, largest=10.0, **fields):
+def night(
+    number, verdict="valid", *, metric="m", segment=None, split="50/50", ids=1000, draws=5, largest=10.0, **fields
+):
     if verdict in RATES:
         rate, rng = RATES[verdict], np.random.default_rng(number)
         shape = {"mean": 1.0, "skewness": 2.0, "zero_share": 0.5, "nonzero_ids": ids // 2}
@@ -54,12 +58,11 @@ def night(number, verdict="valid", *, metric="m", segment=None, ids=1000, draws=
     else:
         own = {"reason": "The query failed." if verdict == "error" else "Every value is the same."}
     return Result(
-        metric=f"{metric}[{segment}]" if segment else metric,
-        segment=segment,
+        key=SeriesKey(metric, segment and Segment(*segment.split("=")), parse_split(split).comparisons[0]),
         as_of=day(number),
         verdict=verdict,
         ids=None if verdict == "error" else ids,
-        **{"split": "50/50", **own, **fields},
+        **own | fields,
     )
 
 

@@ -20,6 +20,10 @@ AWKWARD = """../<b class="planted">'a' & {{ b }}</b>"""
 LONG = "a_very_long_name_" * 8
 
 
+def named(result, name, **fields):
+    return replace(result, key=replace(result.key, metric=name), **fields)
+
+
 @pytest.fixture(scope="session")
 def models():
     """Real results of each kind, by name."""
@@ -81,7 +85,7 @@ def catalog(tmp_path_factory, models):
         catalog = load_catalog(path)
         History(catalog).store(
             [
-                replace(model, metric=name + model.metric.removeprefix("x"), as_of=FIRST_NIGHT + timedelta(days=night))
+                named(model, name, as_of=FIRST_NIGHT + timedelta(days=night))
                 for name, (_, kinds) in stories.items()
                 for night, kind in enumerate(kinds)
                 if night in nights

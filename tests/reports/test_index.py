@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from aavalid.history.store import History
 from aavalid.messages import wording
 from aavalid.reports.site import render_history
+from tests.reports.conftest import named
 
 PHONE = {"width": 360, "height": 740}
 
@@ -57,7 +57,7 @@ def test_each_trouble_is_in_its_section_without_javascript(visit, site, awkward)
 
 
 def test_metrics_that_failed_for_one_reason_share_a_line(index, models):
-    suspect = replace(models["partial"][0], metric="partial", suspect=True)
+    suspect = named(models["partial"][0], "partial", suspect=True)
     lines = index.locator("#unchecked li").all_inner_texts()
     assert len(lines) == 4
     assert all(text in lines[0] for text in ("No such table", "failing", "lingering"))

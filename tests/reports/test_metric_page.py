@@ -1,11 +1,11 @@
 import shlex
-from dataclasses import replace
 
 import pytest
 
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
 from aavalid.model.results import Movement
+from tests.reports.conftest import named
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def page_of(visit, site):
 
 
 def test_a_regression_has_its_whole_diagnosis(page_of, models):
-    result, page = replace(models["outlier"][0], metric="regressed"), page_of("regressed")
+    result, page = named(models["outlier"][0], "regressed"), page_of("regressed")
     text = page.inner_text("main")
     for expected in (
         wording.headline(result),

@@ -76,7 +76,7 @@ def _analyse_population(
 
 
 def _identity(key: SeriesKey) -> dict[str, Any]:
-    return {"key": key, "metric": key.name, "segment": key.segment and key.segment.label, "split": key.comparison.label}
+    return {"key": key}
 
 
 def _blank(name: str, segment: Segment | None, comparison: Comparison, settings: MetricSettings) -> Result:

@@ -8,10 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from aavalid.history.format_1 import upgraded_result
 from aavalid.history.ledger import Ledger
 from aavalid.history.movement import what_moved
 from aavalid.history.queries import fetch_table
-from aavalid.model.results import Result, series_name
+from aavalid.model.results import Result
 
 Row = dict[str, Any]
 
@@ -40,7 +41,7 @@ def to_results(ledger: Ledger, rows: Sequence[Row]) -> dict[int, Result]:
         result, baseline = stored[row["result_id"]], baselines.get(row["result_id"])
         return replace(
             result,
-            metric=series_name(row["metric"], row["segment"]),
+            key=replace(result.key, metric=row["metric"]),
             change=row["change"],
             redefined=row["redefined"],
             broken_since=row["broken_since"],
@@ -58,4 +59,7 @@ def _stored(ledger: Ledger, result_ids: set[int]) -> dict[int, Result]:
         # A literal list is tested inside the scan, so the other rows' text is never unpacked.
         listed = ", ".join(map(str, sorted(missing)))
         texts.update(ledger.db.execute(f"FROM history.details WHERE result_id IN ({listed})").fetchall())
-    return {result_id: Result.from_dict(json.loads(text)) for result_id, text in texts.items()}
+    return {
+        result_id: Result.from_dict(json.loads(text if '"key":{' in text else upgraded_result(text)))
+        for result_id, text in texts.items()
+    }

@@ -15,11 +15,10 @@ from aavalid.history.ledger import Ledger
 from aavalid.history.reading import Row, nights, to_results
 from aavalid.history.snapshot import Definition, Series, Snapshot, Timeline
 from aavalid.model.catalog import Catalog
-from aavalid.model.splits import pairings
 
 
 def split_labels(catalog: Catalog, metric_name: str) -> list[str]:
-    return [pairing.label for split in catalog.metrics[metric_name].splits for pairing in pairings(split)]
+    return [comparison.label for split in catalog.metrics[metric_name].splits for comparison in split.comparisons]
 
 
 def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:

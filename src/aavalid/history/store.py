@@ -76,6 +76,12 @@ class History:
         wanted = {name: set(split_labels(self._catalog, name)) for name in self._catalog.metrics}
         return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
 
+    def fingerprints(self) -> set[tuple[str, str]]:
+        """Each stored metric, with the fingerprint of its newest result."""
+        with self._reading() as ledger:
+            query = "SELECT metric, arg_max(fingerprint, as_of) FROM summaries GROUP BY metric"
+            return set(ledger.db.execute(query).fetchall())
+
     def snapshot(self, as_of: date | None = None) -> Snapshot:
         """History up to a date; by default, up to the newest one stored."""
         with self._reading() as ledger:

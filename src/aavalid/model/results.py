@@ -18,6 +18,8 @@ Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "s
 Cause = Literal["outliers", "skew", "rare_event", "mixed_population", "dependent_rows", "constant", "unknown"]
 Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
 
+BROKEN_VERDICTS = ("invalid", "untestable")
+"""These start an episode, which lasts until the metric is valid. The history's SQL reads them too."""
 VERY_RARE_IDS = 10
 
 
@@ -33,6 +35,9 @@ class Evidence:
     top_values: tuple[float, ...]
     """The values of the IDs that hold the most variance, most first."""
     top_variance_shares: tuple[float, ...]
+    raw_mean: float | None = None
+    raw_skewness: float | None = None
+    """Before any cap, transform or covariate. Where these are None, the other values may be capped."""
     top_denominators: tuple[float, ...] | None = None
     distinct_p_values: int | None = None
     """To two decimals, so 101 at most."""
@@ -111,22 +116,26 @@ class Movement:
     now: float
 
 
+@dataclass(frozen=True)
+class Edit:
+    """One key of a metric's definition that changed. None is its default; SQL is named, and not quoted."""
+
+    key: str
+    before: str | None = None
+    now: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What doesn't apply is None."""
 
     __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
 
-    key: SeriesKey | None = None
-    metric: str
-    """For a segment's level, the metric's name and the level: 'revenue[country=UK]'."""
-    split: str
+    key: SeriesKey
     as_of: date | None = None
     verdict: Verdict
     failure: Failure | None = None
     reason: str | None = None
-    segment: str | None = None
-    """Such as 'country=UK'."""
     unchecked_segments: tuple[str, ...] | None = None
     """The metric's levels that have too few IDs for any test."""
 
@@ -137,6 +146,8 @@ class Result:
     acknowledged_until: date | None = None
     """Set where the catalog's acknowledgement was written for this episode."""
     moved: tuple[Movement, ...] | None = None
+    edits: tuple[Edit, ...] | None = None
+    """How the definition changed: during an episode since the last valid night, and else since the night before."""
 
     ids: int | None = None
     """In the data, whatever the planned size."""
@@ -171,13 +182,31 @@ class Result:
     """Treatment minus control, for the same splits as `p_values`."""
 
     @property
+    def metric(self) -> str:
+        """For a segment's level, the metric's name and the level: 'revenue[country=UK]'."""
+        return self.key.name
+
+    @property
+    def split(self) -> str:
+        return self.key.comparison.label
+
+    @property
+    def segment(self) -> str | None:
+        """Such as 'country=UK'."""
+        return self.key.segment.label if self.key.segment else None
+
+    @property
     def catalog_metric(self) -> str:
         """The name in the catalog, which a metric's segments share."""
-        return self.metric.removesuffix(f"[{self.segment}]") if self.segment else self.metric
+        return self.key.metric
 
     @property
     def is_broken(self) -> bool:
-        return self.verdict in ("invalid", "untestable")
+        return self.verdict in BROKEN_VERDICTS
+
+    @property
+    def starts_episode(self) -> bool:
+        return self.broken_since is not None and self.broken_since == self.as_of
 
     @property
     def is_unchecked(self) -> bool:
@@ -189,15 +218,16 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the two arrays."""
         fields: dict[str, Any] = _adapter().dump_python(self, mode="json")
-        return fields
+        return {"metric": self.metric, "split": self.split, "segment": self.segment} | fields
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Result":
         return _adapter().validate_python(fields)
 
 
-def series_name(metric: str, segment: str | None) -> str:
-    return f"{metric}[{segment}]" if segment else metric
+def rounded(value: float) -> float:
+    """To three significant figures, since one ID's exact value, such as a phone number, can identify it."""
+    return float(f"{value:.3g}")
 
 
 def severity(result: Result) -> tuple[int, int, float]:

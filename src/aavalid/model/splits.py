@@ -78,10 +78,6 @@ def parse_split(written: object) -> Split:
     return Split.of(shares)
 
 
-def pairings(split: Split) -> list[Comparison]:
-    return split.comparisons
-
-
 def _label(shares: Sequence[float]) -> str:
     unit = "%" if math.isclose(sum(shares), 1) else ""  # Without it, these would be read back as fractions.
     return "/".join(f"{share:.{_DECIMALS}f}".rstrip("0").rstrip(".") + unit for share in shares)

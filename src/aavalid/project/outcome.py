@@ -1,5 +1,6 @@
 """What a run came to, and the exit code that says so."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -36,8 +37,9 @@ class RunError(AavalidError):
         self.outcome = outcome
 
 
-def starts_episode(result: Result) -> bool:
-    return result.change == "regressed" or (result.change == "new" and result.is_broken)
+def verdict_counts(results: list[Result]) -> str:
+    counts = Counter("suspect" if result.suspect else result.verdict for result in results)
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
 
 
 def laid_over(stored: list[Result], fresh: list[Result]) -> list[Result]:

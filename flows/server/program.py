@@ -7,6 +7,7 @@ standard input closes, which happens however the command ends, `kill -9` include
 import os
 import socket
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ import uvicorn
 from filelock import FileLock
 from prefect.settings import get_current_settings
 
-from aavalid.flows.runtime import collector_spared
+from aavalid.flows.server.imports import garbage_collection_paused
 
 
 class _Server(uvicorn.Server):
@@ -38,10 +39,19 @@ def _tell_parent(line: str) -> None:
 
 
 def main(port: int, schedules: bool) -> None:
-    if get_current_settings().api.url:
+    settings = get_current_settings()
+    if settings.api.url:
         _tell_parent("")
         return
-    with collector_spared():
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=settings.home).close()
+    except OSError as error:
+        sys.exit(
+            f"It keeps its database in {settings.home}, which can't be written to: {error.strerror}. "
+            "Set PREFECT_HOME to a folder that can, or PREFECT_API_URL to a server that is running."
+        )
+    with garbage_collection_paused():
         from prefect.server.api.server import create_app
 
         app = create_app(ephemeral=not schedules)

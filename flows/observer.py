@@ -1,0 +1,31 @@
+"""Lets a command follow a flow, whose parameters can't hold a function and whose result needs a live server."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+if TYPE_CHECKING:
+    from aavalid.project.outcome import Outcome
+
+Advance = Callable[[], None]
+
+
+@dataclass
+class Observer:
+    progress_bar: Callable[[str, int], AbstractContextManager[Advance]] = lambda description, total: nullcontext(
+        lambda: None
+    )
+    log_progress: Callable[[str], None] = lambda line: None
+    outcome: "Outcome | None" = None
+    last_task_run: UUID | None = None
+
+
+observing: ContextVar[Observer] = ContextVar("observing")
+
+
+def observer() -> Observer:
+    """Nobody follows a deployment's run."""
+    return observing.get(Observer())

@@ -1,0 +1,61 @@
+"""Whether the server still answers, and whether it has recorded a run."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from aavalid.errors import AavalidError
+from aavalid.flows.server.private_api import set_client_retries
+
+CHECK_EVERY_SECONDS = 3
+RECORDING_WAIT_SECONDS = 60
+
+
+class ServerLostError(AavalidError):
+    """The server stopped answering during a run. At exit, Prefect would try to reach it for minutes."""
+
+
+def health_error() -> Exception | None:
+    from prefect import get_client
+
+    try:
+        with get_client(sync_client=True) as client:  # a client that has never connected fails without retries
+            return client.api_healthcheck()
+    except Exception as error:
+        return error
+
+
+@contextmanager
+def no_retries_while_down() -> Iterator[None]:
+    """Prefect would retry each request to a dead server for over a minute. The checks need no server, so they go on."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(CHECK_EVERY_SECONDS):
+            if health_error():
+                retries = set_client_retries(0)
+                while not done.wait(CHECK_EVERY_SECONDS) and health_error():
+                    pass
+                set_client_retries(retries)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def wait_until_recorded(last_task_run: UUID) -> None:
+    """The server records task runs in the background, in order, and drops its backlog when it stops."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import TaskRunFilter
+
+    wanted = TaskRunFilter.model_validate({"id": {"any_": [last_task_run]}})
+    deadline = time.monotonic() + RECORDING_WAIT_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            if any(run.state and run.state.is_final() for run in client.read_task_runs(task_run_filter=wanted)):
+                return
+            time.sleep(0.05)
