@@ -70,6 +70,7 @@ class Ran:
 
     @property
     def results(self):
+        assert self.out, self.err
         printed = json.loads(self.out)
         assert list(printed) == ["results"]
         return printed["results"]

@@ -72,7 +72,7 @@ def test_a_trial_writes_nothing_and_still_compares_with_history(aavalid, shop):
 
 def test_a_failing_source_or_metric_fails_the_run_after_the_rest_are_stored(aavalid, shop, server):
     shop.edit(
-        sources={"gone": shop.source("select * from no_such_table")},
+        sources={"gone": shop.source("select * from no_such_table where day < :end")},
         metrics={"lost": shop.metric("steady", "gone"), "misspelt": shop.metric("stedy")},
     )
     ran = aavalid("run", "--as-of", BREAKS, "--json")
