@@ -10,6 +10,8 @@ import typer
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption
 from aavalid.errors import SettingsError
 
+_DEPLOYMENTS = Path(__file__).parents[1] / "prefect.yaml"
+
 
 def init(
     warehouse: Annotated[
@@ -22,6 +24,9 @@ def init(
     id_column: Annotated[
         str | None, typer.Option("--id", metavar="COLUMN", help="The column that experiments randomise on.")
     ] = None,
+    platform: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where your experiments are analysed, such as growthbook.")
+    ] = None,
 ) -> None:
     """Start a catalog from a warehouse's tables.
 
@@ -29,24 +34,33 @@ def init(
     """
     from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
-    from aavalid.project.proposal import propose_all
-    from aavalid.project.scaffold import CATALOG_NAME, URL_VARIABLE, refuse_existing, write_project, written_url
+    from aavalid.project.first_catalog import from_tables, parse_platform
+    from aavalid.project.scaffold import (
+        CATALOG_NAME,
+        URL_VARIABLE,
+        catalog_text,
+        refuse_existing,
+        write_project,
+        written_url,
+    )
     from aavalid.sources.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
+    platform = parse_platform(platform)
     url = parse_url(expanded(warehouse, (), _refuse_url))
-    proposals, passed_over = propose_all(url, tables or [], id_column, datetime.now(UTC).date())
-    for reason in passed_over:
+    draft = from_tables(url, tables or [], id_column, datetime.now(UTC).date())
+    for reason in draft.left_out:
         note(f"Left out: {reason}")
     written = warehouse if VARIABLE.fullmatch(warehouse) else written_url(url, folder)
-    files = write_project(folder, written, proposals)
+    needed = draft.files | {CATALOG_NAME: catalog_text(written, platform, draft.sections)}
+    files = write_project(folder, needed, _DEPLOYMENTS.read_text(encoding="utf-8"))
     lines = [f"{'Wrote' if is_new else 'Kept your'} {path}" for path, is_new in files.items()]
-    lines += [f"{one.table}: {len(one.metrics)} proposed, with {one.id} as the randomised unit." for one in proposals]
-    lines += ["", "Read the catalog, then:"]
+    lines += [*draft.summary, "", "Read the catalog, then:"]
     if written != warehouse and URL_VARIABLE in written:
         lines += [f"  export {URL_VARIABLE}=...  # the URL may hold a secret, so it is in no file"]
     option = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
-    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}", ""])))
+    as_of = f" --as-of {draft.as_of}  # the day after the last event" if draft.as_of else ""
+    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}{as_of}", ""])))
 
 
 def _refuse_url(_: object, problem: str) -> None:

@@ -1,6 +1,6 @@
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import duckdb
@@ -28,10 +28,12 @@ def shop(aavalid):
         connection.execute("create table notes as select 'hello' as note")
 
 
-def values(path):
-    catalog, today = load_catalog(Path(path)), datetime.now(UTC).date()
+def values(path, as_of=None, nulls="drop"):
+    """With the choice that init leaves to the user made."""
+    Path(path).write_text(Path(path).read_text().replace("column: tips}", f"column: tips, nulls: {nulls}}}"))
+    catalog, day = load_catalog(Path(path)), as_of or datetime.now(UTC).date()
     return {
-        name: sorted(extract(catalog, metric.source, [name], today).metric_data(metric).values)
+        name: sorted(extract(catalog, metric.source, [name], day).metric_data(metric).values)
         for name, metric in catalog.metrics.items()
     }
 
@@ -43,22 +45,77 @@ def files():
 def test_init_writes_a_catalog_that_works(aavalid, shop):
     outcome = aavalid("init project --warehouse duckdb:///shop.duckdb")
     assert "Left out: notes" in outcome.stderr
-    assert aavalid("lint --catalog project/aavalid.yaml").stdout == "No faults in 3 sources and 8 metrics.\n"
+    assert "Left out: old clicks: its events end on 2011-12-07" in outcome.stderr
+    assert "--as-of" not in outcome.stdout
+    assert aavalid("lint --catalog project/aavalid.yaml").stdout == "No faults in 2 sources and 5 metrics.\n"
     assert values("project/aavalid.yaml") == {
         "clicks_count": [1, 2],  # the oldest click is outside the window
-        "clicks_seconds": [1, 2],
-        "clicks_bought": [0, 1],
-        "old_clicks_count": [2, 2],
-        "old_clicks_seconds": [2, 4],
-        "old_clicks_bought": [0, 1],
+        "seconds": [1, 2],
+        "bought": [0, 1],
         "spend": [2.5, 3.5],
         "tips": [1],
     }
+    catalog = load_catalog(Path("project/aavalid.yaml"))
+    assert (catalog.keep_draws_days, catalog.sources["clicks"].event_time) == (90, "day")
+
+
+def test_init_leaves_the_meaning_of_nulls_to_the_user(aavalid, shop):
+    assert "NULLs in tips: add `nulls: zero`" in aavalid("init --warehouse duckdb:///shop.duckdb --table people").stdout
+    assert load_catalog(Path("aavalid.yaml")).metrics["tips"].nulls == "error"
+    assert values("aavalid.yaml", nulls="zero")["tips"] == [0, 1]
+
+
+def test_init_proposes_only_measurements(aavalid):
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute("""create table events as select i % 3 as user_id, i as amount, i % 5 as week, i as order_no,
+            i % 2 as variant, i % 2 = 0 as is_treated, 5550100 + i as phone, 447700900000 + i as contact,
+            1700000000 + i as created, 1700000000000.5 + i as sent, 20240101 + i as period from range(9) t(i)""")
+    outcome = aavalid("init --warehouse duckdb:///shop.duckdb")
+    assert list(load_catalog(Path("aavalid.yaml")).metrics) == ["events_count", "amount"]
+    assert "week, order_no, variant, is_treated, phone, contact, sent, period." in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("engine", "time"),
+    [
+        (duckdb, "timestamp '2011-12-09 10:00' - to_days(ago)"),
+        (duckdb, "(timestamp '2011-12-09 10:00' - to_days(ago))::text"),
+        (duckdb, "1323424800000 - ago * 86400000::bigint"),
+        (sqlite3, "datetime('2011-12-09 10:00', -ago || ' days')"),
+        (sqlite3, "strftime('%Y-%m-%dT%H:%M:%SZ', '2011-12-09 10:00', -ago || ' days')"),
+        (sqlite3, "1323424800 - ago * 86400"),
+        (sqlite3, "1323424800000 - ago * 86400000"),
+    ],
+)
+def test_init_sets_a_window_on_old_data_and_names_the_date_to_run(aavalid, engine, time):
+    with closing(engine.connect("shop.db")) as connection:
+        connection.execute(f"""create table clicks as with days (ago) as (values (0), (1), (27), (28), (90))
+            select ago % 2 as user_id, '2009-01-01' as joined, {time} as happened from days""")
+    outcome = aavalid(f"init --warehouse {'duckdb' if engine is duckdb else 'sqlite'}:///shop.db")
+    assert "aavalid run --as-of 2011-12-10" in outcome.stdout
+    assert values("aavalid.yaml", date(2011, 12, 10)) == {"clicks_count": [1, 2]}
+    assert values("aavalid.yaml", date(2011, 12, 9)) == {"clicks_count": [1, 2]}
+
+
+def test_init_says_when_it_finds_no_time_for_a_window(aavalid):
+    with closing(sqlite3.connect("shop.db")) as connection:
+        connection.execute("create table clicks as select 1 as user_id, '12/01/2026' as day union select 1, '1/2/2026'")
+    assert "No column has a readable time" in aavalid("init --warehouse sqlite:///shop.db").stdout
+
+
+def test_init_writes_the_platform_or_a_line_that_names_it_once_uncommented(aavalid, shop):
+    aavalid("init named --warehouse duckdb:///shop.duckdb --table people --platform Eppo")
+    assert load_catalog(Path("named/aavalid.yaml")).metrics["spend"].inference == "sequential"
+    aavalid("init --warehouse duckdb:///shop.duckdb --table people")
+    catalog = Path("aavalid.yaml")
+    assert load_catalog(catalog).metrics["spend"].platform is None
+    catalog.write_text(catalog.read_text().replace("# platform:", "platform:"))
+    assert load_catalog(catalog).metrics["spend"].platform == "growthbook"
 
 
 def test_init_writes_the_repositorys_deployments(aavalid, shop):
     aavalid("init --warehouse duckdb:///shop.duckdb --table people")
-    assert Path("prefect.yaml").read_text() == (ROOT / "prefect.yaml").read_text(), "copy it to src/aavalid/catalog/"
+    assert Path("prefect.yaml").read_text() == (ROOT / "prefect.yaml").read_text()
 
 
 def test_init_keeps_a_variable_as_it_was_typed(aavalid, shop, monkeypatch):
@@ -116,6 +173,8 @@ def test_init_keeps_a_projects_own_prefect_yaml(aavalid, shop):
         ("duckdb:///shop.duckdb --table notes", "pick one with --id"),
         ("duckdb:///shop.duckdb --table peple", "peple"),
         ("duckdb:///shop.duckdb --table people --id usr_id", "did you mean 'user_id'"),
+        ("duckdb:///shop.duckdb --table clicks --table 'old clicks'", "in a folder of its own"),
+        ("duckdb:///shop.duckdb --platform epo", "did you mean eppo"),
         ("duckdb:///none.duckdb", "does not exist"),
     ],
 )

@@ -70,7 +70,7 @@ class Catalog(Section):
     alerts: Alerts = Field(Alerts(), description="Where news is sent.")
     sources: dict[str, Source]
     metrics: dict[str, Metric]
-    unsupported: SkipJsonSchema[dict[str, str]] = {}
+    unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """Imported metrics that can't be validated, each with the reason. They are listed, and never run."""
 
 

@@ -5,12 +5,11 @@ from datetime import date, timedelta
 
 import pyarrow as pa
 from sqlalchemy import URL
-from sqlglot import exp
 
 from aavalid.errors import DataError, SettingsError
-from aavalid.model.source import Source
-from aavalid.model.suggestions import likely_ids
-from aavalid.sources.data.columns import find_column, kind_of
+from aavalid.model.suggestions import likely_ids, role_of
+from aavalid.project.table_facts import LIMITS, Sample, read_facts
+from aavalid.sources.data.columns import find_column
 from aavalid.sources.data.tables import metric_columns
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import select_all
@@ -19,8 +18,7 @@ from aavalid.sources.warehouse.urls import dialect_of
 WINDOW_DAYS = 28
 MAX_TABLES = 10
 
-_SAMPLE_ROWS = 1000
-_LIMITS = Source(query="", id="", retries=0, timeout_seconds=300)
+_LOAD_LAG = timedelta(days=2)  # A table that is still loaded has rows from yesterday or the day before.
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,39 @@ class Proposal:
     sql: str
     id: str
     has_events: bool
-    has_window: bool
+    event_time: str | None
+    newest: date | None
+    """The day of the last event."""
     metrics: list[ProposedMetric]
+    not_metrics: list[str]
+    """The columns whose numbers are IDs, arms, times or codes."""
 
 
 def propose_all(url: URL, tables: list[str], id_column: str | None, today: date) -> tuple[list[Proposal], list[str]]:
-    """The proposals, and why any table was passed over. With no table named, every one is looked at."""
-    proposals, reasons = [], []
+    """The proposals, and why any table was left out. With no table named, every one is looked at."""
+    found, reasons = [], []
     for table in dict.fromkeys(tables or _table_names(url)):
         try:
-            proposals.append(_propose(url, table, id_column, today))
+            found.append(_propose(url, table, id_column, today))
         except DataError as error:
             reasons.append(f"{table}: {error}")
+    # A catalog's windows all end on one day, so a table that ended much earlier would fail in every run.
+    start = (past_as_of(found, today) or today) - timedelta(days=WINDOW_DAYS)
+    proposals = [one for one in found if one.newest is None or one.newest >= start]
+    reasons += [
+        f"{one.table}: its events end on {one.newest}, long before the others'; run init for it in a folder of its own"
+        for one in found
+        if one not in proposals
+    ]
     if not proposals or (tables and reasons):
         raise DataError("\n".join(reasons))
     return proposals, reasons
+
+
+def past_as_of(proposals: list[Proposal], today: date) -> date | None:
+    """The date to check, where the tables are no longer loaded and a window that ends today would miss their events."""
+    newest = max((one.newest for one in proposals if one.newest), default=today)
+    return newest + timedelta(days=1) if newest < today - _LOAD_LAG else None
 
 
 def _table_names(url: URL) -> list[str]:
@@ -62,7 +78,7 @@ def _table_names(url: URL) -> list[str]:
         "WHERE lower(table_schema) NOT IN ('information_schema', 'pg_catalog', 'system')"
     )
     try:
-        schemas, tables = (column.to_pylist() for column in read(url, _LIMITS, sql, reads_data=False).columns)
+        schemas, tables = (column.to_pylist() for column in read(url, LIMITS, sql, reads_data=False).columns)
     except DataError as error:
         raise DataError(
             f"{error}\nIf the URL is right and only the listing failed, name a table with --table"
@@ -80,54 +96,46 @@ def _table_names(url: URL) -> list[str]:
 
 def _propose(url: URL, table: str, id_column: str | None, today: date) -> Proposal:
     rows = select_all(url.render_as_string(hide_password=False), table)
-    # SQLite declares no types, so they are taken from rows.
-    schema = read(url, _LIMITS, f"{rows} LIMIT {_SAMPLE_ROWS}", reads_data=False).schema
-    ids = [find_column(id_column, schema.names)] if id_column else likely_ids(schema.names)
+    sample = Sample(url, rows)
+    names = sample.schema.names
+    ids = [find_column(id_column, names)] if id_column else likely_ids(names)
     if not ids:
-        raise DataError(f"no column is named like an ID; pick one with --id: {', '.join(schema.names)}")
-    measured = [name for name in metric_columns(schema, ids[0]) if not likely_ids([name])]
-    times = [field.name for field in schema if kind_of(field.type) == "time"]
-    quoted = {name: exp.to_identifier(name, quoted=True).sql(dialect_of(url)) for name in [ids[0], *measured, *times]}
-    facts = _Facts(url, rows, quoted, ids[0], times)
-    has_events = facts.distinct_ids < facts.filled[ids[0]]
-    if not facts.distinct_ids or not (measured or has_events):
-        raise DataError(f"there is no {'numeric or boolean column' if facts.distinct_ids else 'row with an ID'}")
+        raise DataError(f"no column is named like an ID; pick one with --id: {', '.join(names)}")
+    key, numeric = sample.quoted(ids[0]), metric_columns(sample.schema, ids[0])
+    measured = {name: sample.quoted(name) for name in numeric if not (role_of(name) or sample.holds_codes(name))}
+    times = {name: sql for name in names if name != ids[0] and (sql := sample.as_time(name))}
+    facts = read_facts(url, rows, key, measured, times, today)
+    if not facts.distinct_ids:
+        raise DataError("there is no row with an ID")
+    if not (measured or facts.ids_repeat):
+        raise DataError("there is no numeric or boolean column, other than IDs, arms, times and codes")
 
-    filters = [f"{quoted[ids[0]]} IS NOT NULL  -- a row with no ID can't be randomised"] * facts.has_null_ids
-    time = next((name for name in times if has_events and facts.is_full(name)), None)
-    # A window that ends today would be empty on a table that is no longer loaded.
-    has_window = time is not None and facts.newest[time] >= f"{today - timedelta(days=WINDOW_DAYS // 2)}"
+    columns, filters, metrics = [key, *measured.values()], [], []
+    if facts.has_null_ids:
+        filters.append(f"{key} IS NOT NULL  -- a row with no ID can't be randomised")
+    # An ID's own dates, such as of its sign-up, are rarely as recent as its events.
+    time = max(facts.newest, key=facts.newest.__getitem__, default=None) if facts.ids_repeat else None
     if time:
-        filters += [f"{quoted[time]} >= :start"] * has_window + [f"{quoted[time]} < :end"]
-    columns = ",\n    ".join(quoted[name] for name in [ids[0], *measured])
-    sql = f"SELECT\n    {columns}\n{rows.removeprefix('SELECT * ')}\n"
-    sql += "".join(f"{'  AND' if position else 'WHERE'} {test}\n" for position, test in enumerate(filters))
-
-    metrics = [ProposedMetric(None, "count")] * has_events
+        columns.append(times[time] if times[time] == sample.quoted(time) else f"{times[time]} AS {sample.quoted(time)}")
+        filters += [f"{times[time]} >= :start", f"{times[time]} < :end"]
+    if facts.ids_repeat:
+        metrics.append(ProposedMetric(None, "count"))
     for name in measured:
-        aggregate = "any" if pa.types.is_boolean(schema.field(name).type) else "sum"
-        metrics.append(ProposedMetric(name, aggregate if has_events else None, not facts.is_full(name)))
-    return Proposal(table, sql, ids[0], has_events, has_window, metrics)
+        aggregate = "any" if pa.types.is_boolean(sample.schema.field(name).type) else "sum"
+        metrics.append(ProposedMetric(name, aggregate if facts.ids_repeat else None, name in facts.with_nulls))
+    return Proposal(
+        table=table,
+        sql=_query(columns, rows.removeprefix("SELECT * "), filters),
+        id=ids[0],
+        has_events=facts.ids_repeat,
+        event_time=time,
+        newest=facts.newest[time] if time else None,
+        metrics=metrics,
+        not_metrics=[name for name in numeric if name not in (*measured, time)],
+    )
 
 
-class _Facts:
-    """What one pass over the table says of the rows that have an ID."""
-
-    def __init__(self, url: URL, rows: str, quoted: dict[str, str], id_column: str, times: list[str]) -> None:
-        key = quoted[id_column]
-        figures = [
-            "COUNT(*)",
-            f"COUNT(DISTINCT {key})",
-            *(f"COUNT(CASE WHEN {key} IS NOT NULL THEN {name} END)" for name in quoted.values()),
-            *(f"MAX({quoted[name]})" for name in times),
-        ]
-        select = ", ".join(f"{figure} AS f{position}" for position, figure in enumerate(figures))
-        found = read(url, _LIMITS, f"SELECT {select} FROM ({rows}) AS t")
-        count, self.distinct_ids, *rest = (column[0].as_py() for column in found.columns)
-        self.filled: dict[str, int] = dict(zip(quoted, rest, strict=False))
-        self.newest = dict(zip(times, map(str, rest[len(quoted) :]), strict=True))
-        self._with_id = self.filled[id_column]
-        self.has_null_ids: bool = self._with_id < count
-
-    def is_full(self, column: str) -> bool:
-        return self.filled[column] == self._with_id
+def _query(columns: list[str], from_table: str, filters: list[str]) -> str:
+    lines = ["SELECT", ",\n".join(f"    {column}" for column in columns), from_table]
+    lines += [f"{'  AND' if position else 'WHERE'} {test}" for position, test in enumerate(filters)]
+    return "\n".join(lines) + "\n"

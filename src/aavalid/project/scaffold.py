@@ -1,25 +1,38 @@
 """The files that `aavalid init` writes."""
 
-import json
+import io
 import os
 import re
 from collections import Counter
-from importlib.resources import files
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.schema import catalog_schema
 from aavalid.errors import SettingsError
+from aavalid.model.platforms import PLATFORMS
 from aavalid.project.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 
 CATALOG_NAME = "aavalid.yaml"
 SCHEMA_NAME = "aavalid.schema.json"
 URL_VARIABLE = "WAREHOUSE_URL"
+KEEP_DRAWS_DAYS = 90
 
 # Any other parameter may be a secret, whatever its name.
 _PUBLIC_PARAMETERS = {"host", "port", "sslmode", "warehouse", "role", "catalog", "schema", "http_path", "location"}
+_NO_WRAPPING = 10_000
+_COMMENTS = {
+    "id": "must be what your experiments randomise on",
+    "entity": "must be what your experiments randomise on",
+    "grain": "IDs repeat, so each metric aggregates its ID's rows",
+    "event_time": "an ID enters with its first event",
+    "window_days": "the length of a usual experiment",
+}
 
 
 def written_url(url: URL, folder: Path) -> str:
@@ -31,20 +44,54 @@ def written_url(url: URL, folder: Path) -> str:
     return url.render_as_string()
 
 
-def write_project(folder: Path, warehouse: str, proposals: list[Proposal]) -> dict[Path, bool]:
-    """Each file, and whether it was written. An existing prefect.yaml or schema is kept."""
+def table_sections(proposals: list[Proposal]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The catalog's `sources` and `metrics`, and the SQL files that they name."""
     sources = dict(zip(_distinct([_slug(proposal.table) for proposal in proposals]), proposals, strict=True))
-    needed = {folder / "sql" / f"{name}.sql": proposal.sql for name, proposal in sources.items()}
-    needed[folder / CATALOG_NAME] = _catalog_text(warehouse, sources)
-    refuse_existing(list(needed))
-    texts = {
-        folder / "prefect.yaml": files(__package__).joinpath("prefect.yaml").read_text(encoding="utf-8"),
-        folder / SCHEMA_NAME: catalog_schema(),
-    } | needed
+    proposed = [(name, metric) for name, source in sources.items() for metric in source.metrics]
+    uses = Counter(metric.column for _, metric in proposed)
+    names = [
+        _slug(metric.column if metric.column and uses[metric.column] == 1 else f"{source}_{metric.column or 'count'}")
+        for source, metric in proposed
+    ]
+    metrics = CommentedMap()
+    for name, (source, metric) in zip(_distinct(names), proposed, strict=True):
+        metrics[name] = _metric_keys(source, metric)
+        if metric.has_nulls:
+            metrics.yaml_add_eol_comment("has NULLs: add `nulls: zero` or `nulls: drop`", name, column=0)
+    sections = {"sources": {name: _source_keys(name, source) for name, source in sources.items()}, "metrics": metrics}
+    return sections, {f"sql/{name}.sql": source.sql for name, source in sources.items()}
+
+
+def catalog_text(warehouse: str, platform: str | None, sections: Mapping[str, Any]) -> str:
+    """`sections` say where the metrics come from."""
+    defaults = CommentedMap({"platform": platform} if platform else {}, splits="50/50")
+    defaults.yaml_add_eol_comment("control/treatment; list each one that you run, as in [50/50, 90/10]", "splits")
+    if platform is None and "growthbook" not in sections:
+        hint = (
+            "Name your platform: a metric that is valid as a plain difference can be broken as a platform tests it.\n"
+            f"platform: growthbook  # one of {', '.join(PLATFORMS)}"
+        )
+        defaults.yaml_set_comment_before_after_key("splits", before=hint, indent=2)
+    catalog = CommentedMap(warehouse=warehouse, keep_draws_days=KEEP_DRAWS_DAYS, defaults=defaults, **sections)
+    catalog.yaml_set_start_comment(f"yaml-language-server: $schema={SCHEMA_NAME}")
+    catalog.yaml_add_eol_comment("older nights keep their verdicts, and lose only their draws", "keep_draws_days")
+    for name in ("defaults", *sections):
+        catalog.yaml_set_comment_before_after_key(name, before="\n")
+    writer, text = YAML(), io.StringIO()
+    writer.width = _NO_WRAPPING
+    writer.dump(catalog, text)
+    return text.getvalue()
+
+
+def write_project(folder: Path, needed: Mapping[str, str], deployments: str) -> dict[Path, bool]:
+    """Each file, and whether it was written. An existing prefect.yaml or schema is kept."""
+    refuse_existing([folder / name for name in needed])
+    optional = {"prefect.yaml": deployments, SCHEMA_NAME: catalog_schema()}
+    texts = {folder / name: text for name, text in {**optional, **needed}.items()}
     is_new = {path: not os.path.lexists(path) for path in texts}
     try:
-        (folder / "sql").mkdir(parents=True, exist_ok=True)
         for path in filter(is_new.__getitem__, texts):
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:
                 file.write(texts[path])
     except OSError as error:
@@ -57,42 +104,27 @@ def refuse_existing(paths: list[Path]) -> None:
         raise SettingsError(f"{', '.join(existing)} already exists, so nothing was written; run init in another folder")
 
 
-def _catalog_text(warehouse: str, sources: dict[str, Proposal]) -> str:
-    lines = [
-        f"# yaml-language-server: $schema={SCHEMA_NAME}",
-        f"warehouse: {_scalar(warehouse)}",
-        "",
-        "defaults:",
-        "  splits: [50/50]  # control/treatment; list each one that you run, such as 90/10",
-        "",
-        "sources:",
-    ]
-    for name, source in sources.items():
-        lines += [f"  {name}:", f"    sql: sql/{name}.sql"]
-        lines += [f"    id: {_scalar(source.id)}  # must be what your experiments randomise on"]
-        lines += ["    grain: event  # IDs repeat, so each metric aggregates its ID's rows"] * source.has_events
-        lines += [f"    window_days: {WINDOW_DAYS}  # the length of a usual experiment"] * source.has_window
-    metrics = [(name, metric) for name, source in sources.items() for metric in source.metrics]
-    uses = Counter(metric.column for _, metric in metrics)
-    names = [
-        _slug(metric.column if metric.column and uses[metric.column] == 1 else f"{source}_{metric.column or 'count'}")
-        for source, metric in metrics
-    ]
-    lines += ["", "metrics:"]
-    lines += [_metric_line(name, *metric) for name, metric in zip(_distinct(names), metrics, strict=True)]
-    return "\n".join(lines) + "\n"
+def _source_keys(name: str, source: Proposal) -> CommentedMap:
+    keys = {"sql": f"sql/{name}.sql", "id": source.id}
+    if source.has_events:
+        keys["grain"] = "event"
+    if source.event_time:
+        return _explained(keys | {"event_time": source.event_time, "window_days": WINDOW_DAYS})
+    return _explained(keys)
 
 
-def _metric_line(name: str, source: str, metric: ProposedMetric) -> str:
-    nulls = "drop" if metric.has_nulls else None
-    keys = {"source": source, "column": metric.column, "aggregate": metric.aggregate, "nulls": nulls}
-    written = ", ".join(f"{key}: {_scalar(value)}" for key, value in keys.items() if value)
-    return f"  {name}: {{{written}}}" + "  # has NULLs: say zero if they mean none" * metric.has_nulls
+def _explained(keys: Mapping[str, Any]) -> CommentedMap:
+    section = CommentedMap(keys)
+    for key in section.keys() & _COMMENTS.keys():
+        section.yaml_add_eol_comment(_COMMENTS[key], key, column=0)
+    return section
 
 
-def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z_][\w./]*(://[\w./@:-]*\w)?|\$\{\w+\}", text) and text.lower() != "null"
-    return text if is_plain else json.dumps(text, ensure_ascii=False)
+def _metric_keys(source: str, metric: ProposedMetric) -> CommentedMap:
+    keys = {"source": source, "column": metric.column, "aggregate": metric.aggregate}
+    line = CommentedMap({key: value for key, value in keys.items() if value})
+    line.fa.set_flow_style()
+    return line
 
 
 def _slug(text: str) -> str:
