@@ -60,7 +60,8 @@ def test_paths_start_at_the_catalog_wherever_it_is_loaded_from(load, tmp_path, m
 @pytest.mark.parametrize("written", ["50/50", '"50:50"', "50:50", "0.5", "[50:50]", "[0.5, 50 / 50]", "50%/50%"])
 @pytest.mark.parametrize("directive", ["", "%YAML 1.1\n---\n"])
 def test_splits_as_people_type_them(load, written, directive):
-    assert load(f"{directive}{SOUND}defaults:\n  splits: {written}\n").metrics["revenue"].splits == ("50/50",)
+    metric = load(f"{directive}{SOUND}defaults:\n  splits: {written}\n").metrics["revenue"]
+    assert [split.label for split in metric.splits] == ["50/50"]
 
 
 def test_text_stays_as_it_was_typed(load):
