@@ -1,6 +1,7 @@
 """`aavalid check`: the metrics in one file, with no catalog, history or Prefect."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -31,9 +32,12 @@ def check(
         Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines (any gzipped), Parquet, xlsx, or - for stdin.")
     ],
     id_column: Annotated[str | None, _option("--id", "COLUMN", "The column that experiments randomise on.")] = None,
+    rows_are_units: Annotated[
+        bool, typer.Option("--rows-are-units", help="Each row is randomised on its own, even if an ID repeats.")
+    ] = False,
     metrics: Annotated[
         list[str] | None,
-        _option("--metric", "COLUMN", "A column to check; by default, every numeric or boolean one. Repeatable."),
+        _option("--metric", "COLUMN", "A column to check; by default, every measured one. Repeatable."),
     ] = None,
     pre_experiment: Annotated[
         list[str] | None, _option("--pre-experiment", "COLUMN", "A column that remedies may adjust for. Repeatable.")
@@ -46,7 +50,11 @@ def check(
         str | None, _option("--delimiter", "CHARACTER", "What separates fields.", callback=_parse_delimiter)
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, _option("--decimal", ".|,", "The decimal mark.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, _option("--date-order", "dmy|mdy|ymd", "How to read 01/02/2024.")
+    ] = None,
     header_row: Annotated[int | None, _option("--header-row", "ROW", "The row of column names.", min=1)] = None,
+    last_row: Annotated[int | None, _option("--last-row", "ROW", "The last row to read.", min=1)] = None,
     drop_rows: Annotated[list[int] | None, _option("--drop-row", "ROW", "A row to leave out. Repeatable.")] = None,
     totals: Annotated[
         Literal["drop", "keep"] | None, _option("--totals", "drop|keep", "What to do with rows that look like totals.")
@@ -54,10 +62,12 @@ def check(
     **keys: Any,
 ) -> None:
     """Check the metrics in a file, with no catalog or history."""
+    from aavalid.catalog.custom_tests import find_custom_tests_in
     from aavalid.cli import output
-    from aavalid.cli.file_check import FileCheck
     from aavalid.project.outcome import Outcome
+    from aavalid.project.table_check import Request, TableCheck, choose_metrics
     from aavalid.sources.files.cells import ReadOptions
+    from aavalid.sources.files.reading import open_file
 
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise SettingsError(f"--report {report} should end in .html, in a folder that exists")
@@ -66,15 +76,29 @@ def check(
         encoding=encoding,
         delimiter=delimiter,
         decimal=decimal,
+        date_order=date_order,
         header_row=header_row,
+        last_row=last_row,
         drop_rows=frozenset(drop_rows or ()),
         totals=totals,
     )
-    plan = FileCheck.read(file, options, id_column, metrics or [], pre_experiment or [], given_keys(keys))
-    for text in plan.notes:
+    keys = given_keys(keys)
+    request = Request(
+        metrics=choose_metrics(metrics or [], keys),
+        keys=keys,
+        id=id_column,
+        pre_experiment=pre_experiment or [],
+        rows_are_units=rows_are_units,
+        spell=_spell,
+    )
+    find_custom_tests_in(Path.cwd(), request.metrics.values())
+    with open_file(file, options) as columns:
+        checked = TableCheck.read(columns, request, strict=True)
+    del columns  # The file's text is not needed while simulating.
+    for text in checked.notes + checked.warnings:
         output.note(text)
-    with output.stdout_kept_clean(), output.progress("Simulating", len(plan.metrics)) as advance:
-        results = plan.run(advance)
+    with output.stdout_kept_clean(), output.progress("Simulating", len(checked.metrics)) as advance:
+        results = checked.run(advance)
     output.show(results, as_json)
     if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):
         output.note("\nFor check, write a catalog's `key: value` as --key value.")
@@ -82,6 +106,11 @@ def check(
         _write_report(results, file, report)
         output.note(f"Report: {report}")
     raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_broken]).exit_code)
+
+
+def _spell(key: str, value: str | bool) -> str:
+    flag = "--" + key.replace("_", "-")
+    return flag if value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 def _write_report(results: "list[Result]", file: Path, report: Path) -> None:

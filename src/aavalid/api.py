@@ -1,20 +1,14 @@
 """The Python interface: `aavalid.validate`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-import pyarrow as pa
-
-from aavalid.analysis.checks import analyse, failed
-from aavalid.catalog.faults import metric_settings
-from aavalid.errors import DataError, SettingsError
 from aavalid.messages import wording
 from aavalid.model.results import Result
-from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.tables import from_table, metric_columns
-from aavalid.sources.frames import as_table
-from aavalid.stats.machine import thread_count
+from aavalid.project.table_check import Request, TableCheck, choose_metrics, named_metric
+from aavalid.sources.frames import frame_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +32,27 @@ class ShownResult(Result):
 
 
 class Results(list[ShownResult]):
+    """A list of results. Its `notes` say what was assumed of the frame, such as which column is the unit."""
+
+    def __init__(self, results: Iterable[ShownResult] = (), notes: Iterable[str] = ()) -> None:
+        super().__init__(results)
+        self.notes = list(dict.fromkeys(notes))
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> ShownResult: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Results": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> "ShownResult | Results":
+        if isinstance(index, slice):
+            return Results(super().__getitem__(index), self.notes)
+        return super().__getitem__(index)
+
+    def __add__(self, other: list[ShownResult]) -> "Results":  # type: ignore[override]
+        return Results(super().__add__(other), self.notes + getattr(other, "notes", []))
+
+    def copy(self) -> "Results":
+        return self[:]
+
     def to_frame(self) -> "pd.DataFrame":
         """A row per metric and split."""
         import pandas as pd
@@ -55,7 +70,7 @@ class Results(list[ShownResult]):
     def _repr_html_(self) -> str:
         from aavalid.reports.notebook import results_html
 
-        return results_html(self)
+        return results_html(self) + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
 
 
 def validate(
@@ -65,6 +80,7 @@ def validate(
     id: str | None = None,
     split: str | float | Sequence[str | float] | None = None,
     pre_experiment: str | Sequence[str] = (),
+    rows_are_units: bool = False,
     **settings: Any,
 ) -> Results:
     """Runs A/A tests on a frame's metrics, and returns a result per metric, segment and split.
@@ -84,66 +100,21 @@ def validate(
     """
     if split is not None:
         settings["splits"] = split
-    table = as_table(frame)
-    pre_experiment = [pre_experiment] if isinstance(pre_experiment, str) else pre_experiment
+    columns = frame_columns(frame)
     if isinstance(metrics, Mapping):
-        chosen = {name: _named(name, settings | dict(own)) for name, own in metrics.items()}
+        chosen = {name: named_metric(name, settings | dict(own)) for name, own in metrics.items()}
     else:
         names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*map(str, metrics)]
-        chosen = choose_metrics(table.schema, names, id, pre_experiment, settings)
-    return Results(ShownResult(**vars(result)) for result in validate_table(table, chosen, id, pre_experiment))
+        chosen = choose_metrics(names, settings)
+    pre_experiment = [pre_experiment] if isinstance(pre_experiment, str) else pre_experiment
+    request = Request(
+        metrics=chosen, keys=settings, id=id, pre_experiment=pre_experiment, rows_are_units=rows_are_units, spell=_spell
+    )
+    check = TableCheck.read(columns, request, strict=False)
+    for warning in check.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Results((ShownResult(**vars(result)) for result in check.run()), check.notes + check.warnings)
 
 
-def choose_metrics(
-    schema: pa.Schema, names: Sequence[str], id_column: str | None, pre_experiment: Sequence[str], keys: dict[str, Any]
-) -> dict[str, MetricSettings]:
-    """The named columns; or the one metric that the keys spell out; or else every column that could be a metric."""
-    if any(keys.get(key) for key in ("column", "numerator", "denominator")) or (
-        not names and keys.get("aggregate") == "count"
-    ):
-        if len(names) > 1:
-            raise SettingsError(
-                "column, numerator and denominator describe one metric, so give at most one name for it"
-            )
-        only = metric_settings(**keys)
-        name = only.column or (f"{only.numerator}/{only.denominator}" if only.numerator else "count")
-        return {names[0] if names else name: only}
-    if not names:
-        shared = metric_settings(**keys | {"column": "\0"})
-        taken = {name.strip().casefold() for name in (*shared.covariates, *shared.segments, *pre_experiment)}
-        names = [name for name in metric_columns(schema, id_column) if name.strip().casefold() not in taken]
-    if not names:
-        raise DataError(f"no column is numeric or boolean, out of: {', '.join(schema.names)}")
-    return {name: _named(name, keys) for name in names}
-
-
-def validate_table(
-    table: pa.Table,
-    metrics: Mapping[str, MetricSettings],
-    id_column: str | None,
-    pre_experiment: Sequence[str] = (),
-    advance: Callable[[], None] = lambda: None,
-) -> list[Result]:
-    """`advance` is called once per finished metric."""
-    try:
-        source = from_table(table, id_column, metrics.values(), pre_experiment)
-    except DataError as error:
-        return [result for name, settings in metrics.items() for result in failed(name, settings, str(error))]
-
-    def check(name: str) -> list[Result]:
-        try:
-            return analyse(name, source.metric_data(metrics[name]), metrics[name])
-        except DataError as error:
-            return failed(name, metrics[name], str(error))
-        finally:
-            advance()
-
-    if len(metrics) == 1:
-        return check(*metrics)
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return [result for results in pool.map(check, metrics) for result in results]
-
-
-def _named(name: str, keys: dict[str, Any]) -> MetricSettings:
-    """A metric's column is its name, unless its keys say otherwise."""
-    return metric_settings(**keys if {"column", "numerator", "denominator"} & keys.keys() else keys | {"column": name})
+def _spell(key: str, value: str | bool) -> str:
+    return f"{'metrics' if key == 'metric' else key}={value!r}"

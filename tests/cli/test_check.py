@@ -76,7 +76,7 @@ def test_a_finding_exits_1_with_the_sentence_and_yaml_to_paste(aavalid, frame):
 def test_standard_input_without_an_id_says_what_is_assumed(aavalid, frame):
     outcome = aavalid(f"check - --metric spend --json {QUICK}", Path("shop.csv").read_bytes())
     assert (outcome.exit_code, results(outcome)[0]["ids"]) == (0, 2000)
-    assert "Each row is taken for one randomised unit" in outcome.stderr
+    assert "user_id is taken for the randomised unit" in outcome.stderr
 
 
 def test_a_column_that_cannot_be_read_exits_2_and_the_others_are_checked(aavalid, frame):
@@ -96,7 +96,7 @@ def test_a_column_that_cannot_be_read_exits_2_and_the_others_are_checked(aavalid
         ("shop.csv --metric spnd", "did you mean 'spend'"),
         ("shop.csv --test welsh", "did you mean welch"),
         ("shop.csv --quantile 0.9 --covariate before", "not quantiles"),
-        ("shop.csv --aggregate sum", "--id"),
+        ("shop.csv --id user_id --rows-are-units", "can't go with an ID"),
         ("shop.csv --report shop.csv", "should end in .html"),
         ("shop.csv --delimiter ab", "one character"),
     ],
@@ -119,7 +119,7 @@ def test_a_crash_is_never_a_finding(aavalid, frame, monkeypatch, crash):
     def fail(*args, **keys):
         raise crash
 
-    monkeypatch.setattr("aavalid.cli.file_check.validate_table", fail)
+    monkeypatch.setattr("aavalid.project.table_check.analyse", fail)
     assert aavalid("check shop.csv").exit_code == 2
 
 

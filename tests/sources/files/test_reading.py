@@ -2,19 +2,16 @@ import csv
 import gzip
 import io
 import json
-from types import SimpleNamespace
 
-import openpyxl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aavalid.errors import DataError
-from aavalid.sources.files import formats
 from aavalid.sources.files.cells import ReadOptions
-from aavalid.sources.files.reading import Wanted, read_file
+from aavalid.sources.files.reading import open_file
+from aavalid.sources.selection import Wanted
+from tests.sources.files.saving import parquet, workbook
 
 CLEAN = "user_id,land,umsätze,paid\n007,Österreich,1234.5,true\n7,NA,0,false\n8,France,-12.25,true\n"
 GERMAN = "user_id;land;umsätze;paid\n007;Österreich;1.234,5;WAHR\n7;NA;0;FALSCH\n8;France;-12,25;WAHR\n"
@@ -22,35 +19,8 @@ ROWS = [["007", "Österreich", 1234.5, True], ["7", "NA", 0, False], ["8", "Fran
 NAMES = ["user_id", "land", "umsätze", "paid"]
 EXPECTED = dict(zip(NAMES, map(list, zip(*ROWS, strict=True)), strict=True))
 RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
-ALL = Wanted(id="user_id", measured=["umsätze", "paid"], labels=["land"])
+ALL = Wanted(ids=["user_id"], measured=["umsätze", "paid"], labels=["land"])
 SPENDS = "id,spend\n" + "".join(f"u{n},{n * n}.5\n" for n in range(1, 9))
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(saved := io.BytesIO())
-    return saved.getvalue()
-
-
-def parquet(columns):
-    pq.write_table(pa.table(columns), saved := io.BytesIO())
-    return saved.getvalue()
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("files") / "export [1].dat"
-
-    def read(content, wanted=None, **options):
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, wanted or Wanted(), ReadOptions(**options))
-
-    return read
 
 
 SAVED = {
@@ -58,10 +28,9 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "german": GERMAN,
-    "spaces between thousands, in cp1252": GERMAN.replace("1.234", "1\xa0234").encode("cp1252"),
+    "spaces between thousands": GERMAN.replace("1.234", "1\xa0234"),
     "thousands commas and dollars": CLEAN.replace("1234.5", '"$1,234.50"').replace("-12.25", "($12.25)"),
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -160,7 +129,7 @@ def test_a_spreadsheet_error_is_not_an_empty_cell(read):
 
 def test_only_numbers_and_booleans_are_picked_and_the_rest_is_named(read):
     file = read(
-        ",id,sex,day,x,ok\n0,1,F,1.08.2019,2,yes\n1,2,F,2.08.2019,3,no\n2,3,M,3.08.2019,4,no\n", Wanted(id="id")
+        ",id,sex,day,x,ok\n0,1,F,1.08.2019,2,yes\n1,2,F,2.08.2019,3,no\n2,3,M,3.08.2019,4,no\n", Wanted(ids=["id"])
     )
     assert file.measured == ["x", "ok"]
     assert "sex, day" in file.notes[0]
@@ -200,17 +169,17 @@ def test_an_outlier_in_the_last_row_is_data(read):
 )
 def test_ids_that_a_spreadsheet_rounded_are_called_out(read, content):
     with pytest.raises(DataError, match=r"rounded 1 of the IDs .* row 2"):
-        read(content, Wanted(id="id"))
+        read(content, Wanted(ids=["id"]))
 
 
 def test_ids_that_are_equal_as_numbers_stay_apart(read):
-    assert read("id,x\n7,1\n007,2\n0x7,3\n", Wanted(id="id")).table["id"].to_pylist() == ["7", "007", "0x7"]
+    assert read("id,x\n7,1\n007,2\n0x7,3\n", Wanted(ids=["id"])).table["id"].to_pylist() == ["7", "007", "0x7"]
 
 
 def test_long_ids_keep_every_digit(read):
     ids = [str(2**64 - 1), str(2**64 - 2)]
     for text in ("id,x\n{},1\n{},2\n", '{{"id": {}, "x": 1}}\n{{"id": {}, "x": 2}}'):
-        assert read(text.format(*ids), Wanted(id="id")).table["id"].to_pylist() == ids
+        assert read(text.format(*ids), Wanted(ids=["id"])).table["id"].to_pylist() == ids
 
 
 def test_levels_that_look_alike_are_kept_apart_with_a_note(read):
@@ -224,10 +193,11 @@ def test_levels_that_look_alike_are_kept_apart_with_a_note(read):
         ("id,x\na,1\nb,2\n(2 rows)\n", "row 4 has 1 of the header's 2 fields", {"drop_rows": {4}}, [1, 2]),
         ("id,2024\na,1\nb,2\n", "--header-row", {"header_row": 1}, [1, 2]),
         ("id,x\na,1\nb,2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [1, 2]),
-        ("id:x\na:1\nb:2\n", "--delimiter", {"delimiter": ":"}, [1, 2]),
+        ("id\tx\na\t1\nb\t2\n".encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}, [1, 2]),
+        ("id,x\né,1\nb,2\n".encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}, [1, 2]),
         (workbook(a=[["x"], [1], [2], [3]], b=[["x"], [4], [5], [6]]), "--sheet", {"sheet": "B"}, [4, 5, 6]),
     ],
-    ids=["footer", "number for a name", "no bom", "colons", "two sheets"],
+    ids=["footer", "number for a name", "no bom", "utf-16", "cp1252", "two sheets"],
 )
 def test_each_refusal_names_an_option_that_works(read, content, message, options, values):
     with pytest.raises(DataError, match=message):
@@ -262,11 +232,8 @@ def test_another_encoding_can_be_named(read):
     assert read("ид,сумма\nя,1\n".encode("cp1251"), encoding="cp1251").measured == ["сумма"]
 
 
-def test_a_file_too_large_for_memory_is_refused_zipped_or_not(read, monkeypatch):
-    monkeypatch.setattr(formats.psutil, "virtual_memory", lambda: SimpleNamespace(available=6000))
-    for content in (b"x\n" + b"1\n" * 1000, gzip.compress(b"x\n" + b"1\n" * 1000), parquet({"x": [1] * 1000})):
-        with pytest.raises(DataError, match="sixth of the free memory"):
-            read(content)
+def test_another_delimiter_can_be_named(read):
+    assert read("id:x\na:1\nb:2\n", delimiter=":").table.to_pydict() == {"x": [1, 2]}
 
 
 @pytest.mark.parametrize(
@@ -278,6 +245,7 @@ def test_a_file_too_large_for_memory_is_refused_zipped_or_not(read, monkeypatch)
     ],
 )
 def test_real_exports(public_data, name, rows, column):
-    file = read_file(public_data / "exports" / name, Wanted(), ReadOptions())
+    with open_file(public_data / "exports" / name, ReadOptions()) as columns:
+        file = columns.read(Wanted())
     assert (len(file.table), file.faults) == (rows, {})
     assert column in file.measured

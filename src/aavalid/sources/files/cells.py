@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Totals = Literal["drop", "keep"]
 
 
@@ -21,9 +22,14 @@ class ReadOptions:
     encoding: str | None = None
     delimiter: str | None = None
     decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     header_row: int | None = None
+    last_row: int | None = None
     drop_rows: frozenset[int] = frozenset()
     totals: Totals | None = None
+
+    def leaves_out(self, row: int) -> bool:
+        return row in self.drop_rows or (self.last_row is not None and row > self.last_row)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Decides which columns of text hold numbers, and reads them. What could be misread is refused, naming the row."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -9,20 +10,48 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.sources.data.columns import kind_of
-from aavalid.sources.files.cells import Cells, DecimalMark, is_text
-from aavalid.sources.files.header import folded
+from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
 from aavalid.sources.files.numbers import Marks, find_marks, read_booleans, read_numbers, sample, without_missing
+from aavalid.sources.files.rows import find_totals
+from aavalid.sources.files.times import looks_like_times, read_times
+from aavalid.sources.selection import Selection, Wanted, folded, select
 
 # Spreadsheets show 12 digits or more this way, and save what they show.
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"
+# With more cells than this that are not numbers, a column is taken for text.
+_STRAY_SHARE = 0.1
+_MOST_LISTED = 5
 
 
-class Columns:
-    """A file's columns, by position."""
+class CellColumns:
+    """The columns of a file whose cells are text, or may be."""
 
-    def __init__(self, cells: Cells, decimal: DecimalMark | None) -> None:
-        self._cells, self._decimal = cells, decimal
+    def __init__(self, cells: Cells, options: ReadOptions) -> None:
+        self.names, self._cells, self._options = cells.names, cells, options
         self._marks: dict[int, Marks] = {}
+
+    def read(self, wanted: Wanted) -> Selection:
+        cells = self._cells
+        first_row = {str(column[0].as_py()) for column in cells.columns}
+        if below := [name for name in wanted.named if name in first_row and name not in cells.names]:
+            raise DataError(
+                f"{below[0]!r} is below the row that looks like the header; add --header-row {cells.rows[0]}"
+            )
+        # Nothing is refused yet, since the cause may be a row of totals.
+        found = select(self, replace(wanted, strict=False))
+        numbers = [found.table[name] for name in found.measured if name not in found.faults]
+        if self._options.totals == "keep" or not (totals := find_totals(cells, numbers)).any():
+            found = select(self, wanted) if found.faults else found
+            levels = [name for name in (*wanted.labels, *wanted.covariates) if name not in found.faults]
+            spellings = [note for name in levels for note in _spelling_notes(name, found.table[name])]
+            return replace(found, notes=cells.notes + found.notes + spellings)
+        rows = ", ".join(map(str, cells.rows[totals][:_MOST_LISTED])) + (", ..." if totals.sum() > _MOST_LISTED else "")
+        if self._options.totals is None:
+            raise DataError(
+                f"row {rows} looks like totals; add --totals drop to leave it out, or --totals keep if it is data"
+            )
+        rest = cells.without(totals, f"Left out as totals: row {rows}.")
+        return CellColumns(rest, replace(self._options, totals="keep")).read(wanted)
 
     def holds_values(self, position: int) -> bool:
         """Whether a column is meant as numbers or booleans. A few stray cells don't hide it: reading it names them."""
@@ -32,12 +61,20 @@ class Columns:
         values = sample(column)
         numbers = pc.coalesce(read_numbers(values, "."), read_numbers(values, ","))
         strays: int = min(numbers.null_count, _boolean_strays(values))
-        return strays <= max(1, len(values) // 10) and 2 * strays < len(values)
+        return strays <= max(1, _STRAY_SHARE * len(values)) and 2 * strays < len(values)
+
+    def holds_times(self, position: int) -> bool:
+        column = self._cells.columns[position]
+        return is_text(column) and looks_like_times(column)
+
+    def times(self, position: int) -> pa.ChunkedArray:
+        cells = self._cells
+        return read_times(cells.columns[position], cells.names[position], self._options.date_order, cells.rows.item)
 
     def values(self, position: int) -> pa.ChunkedArray:
         column = self._cells.columns[position]
         if not is_text(column):
-            return column.cast(pa.float64()) if pa.types.is_null(column.type) else column
+            return column
         text = without_missing(column)
         head = sample(text)
         if 2 * _boolean_strays(head) < len(head):
@@ -49,7 +86,7 @@ class Columns:
             row, others = self._cells.rows[first], f" (and {strays - 1:,} more)" if strays > 1 else ""
             raise DataError(
                 f"column {self._cells.names[position]!r} holds {text[first].as_py()[:40]!r} in row {row}{others}, "
-                f"which is not {kind}; mend or empty the cell, or leave the row out with --drop-row {row}"
+                f"which is not {kind}; fix or empty the cell, or leave the row out with --drop-row {row}"
             )
         return values
 
@@ -73,25 +110,25 @@ class Columns:
             raise DataError(
                 f"a spreadsheet rounded {rounded:,} of the IDs in {self._cells.names[position]!r} to a form like "
                 f"1.03E+19, first in row {row}, so they can't be told apart; export them again as text, "
-                "or leave out --id if each row is known to be one ID"
+                "or give --rows-are-units, and no --id, if each row is known to be one ID"
             )
         return without_missing(column)
 
     def _mark(self, position: int) -> DecimalMark:
         """The option, or else what the column says, or else what all the other columns agree on."""
-        if self._decimal:
-            return self._decimal
+        if self._options.decimal:
+            return self._options.decimal
         marks = self._own_marks(position)
         if marks.open_value is None:
             return marks.likely or "."
         text = without_missing(self._cells.columns[position])
         written, other = (".", ",") if "." in marks.open_value else (",", ".")
         is_fixed = pc.all(pc.match_substring_regex(text, f"^0$|[{written}]")).as_py()  # always three decimals
-        is_programs = self._cells.is_comma_separated and written == "."
-        if is_fixed and is_programs:
+        is_from_program = self._cells.is_comma_separated and written == "."
+        if is_fixed and is_from_program:
             return "."
         # Bare 987 beside 1.234, and never a 1.23, speaks for thousands whatever the other columns say.
-        if self._file_marks == {other} or (self._file_marks == {written} and (is_fixed or is_programs)):
+        if self._file_marks == {other} or (self._file_marks == {written} and (is_fixed or is_from_program)):
             return next(iter(self._file_marks))
         row = self._cells.rows[pc.index(text, marks.open_value).as_py()]
         raise DataError(
@@ -110,7 +147,7 @@ class Columns:
         return {mark for position in numeric if (mark := self._own_marks(position).likely)}
 
 
-def spelling_notes(name: str, labels: pa.ChunkedArray) -> list[str]:
+def _spelling_notes(name: str, labels: pa.ChunkedArray) -> list[str]:
     """Levels such as France and FRANCE may or may not be one, so they are kept apart, and the user is told."""
     if not is_text(labels) or len(levels := pc.unique(labels).drop_null()) > MAX_COVARIATE_LEVELS:
         return []

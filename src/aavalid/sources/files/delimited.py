@@ -1,24 +1,21 @@
-"""CSV, TSV and their kin, read as text so that no value is changed by a guess at its type."""
+"""CSV, TSV and the like: finds the delimiter and the header."""
 
 import csv
 import io
-from collections import Counter, deque
+from collections import Counter
 from contextlib import suppress
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+from itertools import islice
 
 from aavalid.errors import DataError
-from aavalid.sources.files.cells import Cells, ReadOptions, trimmed
+from aavalid.sources.files.cells import Cells, ReadOptions
+from aavalid.sources.files.delimited_rows import Shape, read_rows
 from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, Row, find_header, header_notes
 
 # A comma goes last among equals, since it is also a decimal mark.
 _DELIMITERS = "\t;|,"
 _ONE_COLUMN = "\x1f"
 _HEAD_BYTES = 1 << 20
-_BLOCK_BYTES = 1 << 24
+_NO_HEADER_FIT, _NO_FIT = -1, -2
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Cells:
@@ -29,9 +26,13 @@ def read_delimited(content: bytes, options: ReadOptions) -> Cells:
     head, header = heads[delimiter], headers[delimiter]
     if header is None:
         raise DataError(NO_HEADER)
-    names = _names(head, header)
-    cells = _parsed(content, delimiter, names, header + 1, options)
-    cells.notes.extend(header_notes(header, head))
+    names, notes = _names(head, header), header_notes(header, head)
+    if _has_row_names(content, head, header, delimiter):
+        names = ["", *names]
+        notes.append("The header has no name for the first column, which is taken for R's row names and left out.")
+    full_rows = [row for row in head[header + 1 :] if len(row) == len(names) and any(row)]
+    cells = read_rows(content, Shape(delimiter, names, header + 1, full_rows), options)
+    cells.notes.extend(notes)
     return cells
 
 
@@ -39,7 +40,7 @@ def _head(content: bytes, delimiter: str, options: ReadOptions) -> list[Row]:
     lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="")
     rows: list[Row] = []
     with suppress(csv.Error):  # a stray quote, or the wrong delimiter; the full read reports what is amiss
-        for row in csv.reader(lines, delimiter=delimiter):
+        for row in islice(csv.reader(lines, delimiter=delimiter), options.last_row):
             rows.append([cell.strip().strip('"') for cell in row])
             if len(rows) > HEAD_ROWS + (options.header_row or 0):
                 break
@@ -55,14 +56,14 @@ def _header(rows: list[Row], options: ReadOptions) -> int | None:
 def _fit(rows: list[Row], header: int | None, delimiter: str) -> float:
     """The share of rows that the delimiter cuts into the header's columns. One column is the last resort."""
     if header is None:
-        return -1
+        return _NO_HEADER_FIT
     width = len(_names(rows, header))
     if delimiter == _ONE_COLUMN:
         # Where a delimiter cuts the first row and most others, this is a table without a header, not one column.
         is_table = any(all(mark in row[0] for row in rows if any(row)) for mark in _DELIMITERS)
-        return -2 if is_table else 0
+        return _NO_FIT if is_table else 0
     widths = [len(row) for row in rows[header + 1 :] if any(row)]
-    return -3 if width == 1 else (widths.count(width) + 1) / (len(widths) + 1)
+    return _NO_FIT if width == 1 else (widths.count(width) + 1) / (len(widths) + 1)
 
 
 def _names(rows: list[Row], header: int) -> list[str]:
@@ -73,54 +74,11 @@ def _names(rows: list[Row], header: int) -> list[str]:
     return names if any(any(row[shared:]) for row in [names, *body]) else (names + [""] * width)[:width]
 
 
-def _parsed(content: bytes, delimiter: str, names: list[str], header_row: int, options: ReadOptions) -> Cells:
-    skipped: list[int] = []
-    misfits: list[pyarrow.csv.InvalidRow] = []
-
-    def on_misfit(row: pyarrow.csv.InvalidRow) -> str:
-        if row.number <= header_row or row.number in options.drop_rows or not row.text.replace(delimiter, "").strip():
-            skipped.append(row.number)
-            return "skip"
-        misfits.append(row)
-        return "error"
-
-    keys = [str(position) for position in range(len(names))]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            # With threads, Arrow can't tell a row's number.
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_misfit
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        if not misfits:
-            raise DataError("a row never ends; close its quote") from None
-        row = misfits[0]
-        raise DataError(
-            f"row {row.number} has {row.actual_columns} of the header's {row.expected_columns} fields; mend it, "
-            f"leave it out with --drop-row {row.number}, or set --delimiter or --header-row"
-        ) from None
-    count = len(table) + len(skipped)
-    if b'"' in content and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
-        _refuse_stray_quote(content, delimiter)
-    rows = np.delete(np.arange(1, count + 1), np.array(skipped, dtype=np.int64) - 1)
-    first = int(np.searchsorted(rows, header_row, side="right"))
-    columns = [column[first:] for column in table.columns]
-    del table
-    for position, column in enumerate(columns):  # one at a time, so that the file is never held twice
-        columns[position] = trimmed(column)
-    return Cells(names, columns, rows[first:], is_comma_separated=delimiter == ",")
-
-
-def _refuse_stray_quote(content: bytes, delimiter: str) -> None:
-    """Arrow lets an unclosed quote swallow the rows after it; the standard library's strict mode doesn't."""
-    csv.field_size_limit(max(len(content), csv.field_size_limit()))
-    reader = csv.reader(io.StringIO(content.decode(), newline=""), delimiter=delimiter, strict=True)
-    ended = deque([0], maxlen=1)
-    try:
-        ended.extend(reader.line_num for _ in reader)
-    except csv.Error:
-        raise DataError(f"a quote on line {ended[0] + 1} is not closed, so it runs into later rows; mend it") from None
+def _has_row_names(content: bytes, rows: list[Row], header: int, delimiter: str) -> bool:
+    """R's write.table starts each row with a name of its own, and gives these no cell in the header."""
+    body = [row for row in rows[header + 1 :] if any(row)]
+    if {len(row) for row in body} != {len(rows[header]) + 1} or not any(row[-1] for row in body):
+        return False
+    # Between commas the extra field may be a number's decimals, so there R's quotes must show too.
+    is_from_r = delimiter != "," or f'\n"{body[0][0]}",'.encode() in content[:_HEAD_BYTES]
+    return is_from_r and len({row[0] for row in body}) == len(body)

@@ -8,20 +8,20 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-import psutil
-from bs4 import UnicodeDammit
-
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions
 from aavalid.sources.files.delimited import read_delimited
 from aavalid.sources.files.json_lines import read_json
+from aavalid.sources.files.size import memory_needed, refuse_too_large
 from aavalid.sources.files.workbook import read_workbook
 
 STANDARD_INPUT = Path("-")
+PARQUET = b"PAR1"
 
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BLOCK_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 22
+_PEEK_BYTES = 1000
 
 
 def read_bytes(path: Path) -> bytes:
@@ -47,39 +47,30 @@ def read_cells(content: bytes, options: ReadOptions) -> Cells:
         raise DataError("is not a workbook, so it has no sheets; leave out --sheet")
     if not re.search(rb"[^\s\xef\xbb\xbf]", content):
         raise DataError("is empty; check the export")
-    content, notes = _as_utf8(content, options.encoding)
-    if content[:1000].count(0) > len(content[:1000]) / 10:
+    content = _as_utf8(content, options.encoding or "utf-8")
+    head = content[:_PEEK_BYTES]
+    if head.count(0) > len(head) / 10:  # half of UTF-16's bytes are zeros; a stray one is harmless
         raise DataError("is not text, a workbook or Parquet; for UTF-16 without a BOM, add --encoding utf-16-le")
-    is_json = re.search(rb'(?m)^[\s\[]*\{\s*"[^"]', content[:1000])
-    cells = read_json(content) if is_json else read_delimited(content, options)
-    cells.notes.extend(notes)
-    return cells
+    if not re.search(rb'(?m)^[\s\[]*\{\s*"[^"]', head):
+        return read_delimited(content, options)
+    return read_json(content)
 
 
-def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
-    if encoding:
-        try:
-            return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode(), []
-        except (LookupError, UnicodeError):
-            raise DataError(f"can't be read as {encoding}; give --encoding another, such as cp1252") from None
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    assumed = decoded.original_encoding or "utf-8"
-    note = f"The file is not UTF-8, and is read as {assumed}; if names look wrong, set --encoding."
-    return (decoded.unicode_markup or "").encode(), [] if assumed.startswith("utf") else [note]
+def _as_utf8(content: bytes, encoding: str) -> bytes:
+    try:
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode()
+    except (LookupError, UnicodeError):
+        raise DataError(
+            f"can't be read as {encoding}; name its encoding, such as --encoding cp1252 for Excel's CSV "
+            "or --encoding utf-16 for its Unicode text"
+        ) from None
 
 
 def _read_whole(stream: IO[bytes] | gzip.GzipFile) -> bytes:
-    content = io.BytesIO()
+    content, needed = io.BytesIO(), 0.0
     while block := stream.read(_BLOCK_BYTES):
         content.write(block)
-        refuse_too_large(content.tell())
+        is_packed = content.getbuffer()[:4].tobytes().startswith((PARQUET, _GZIP, *_WORKBOOKS))
+        needed += len(block) if is_packed else memory_needed(block)
+        refuse_too_large(needed)
     return content.getvalue()
-
-
-def refuse_too_large(size: int) -> None:
-    """Reading takes about five times a file's size."""
-    if size > (limit := psutil.virtual_memory().available // 6):
-        raise DataError(
-            f"holds over {limit / 1e6:,.0f} MB, a sixth of the free memory; "
-            "export fewer columns, or query it with DuckDB from a catalog"
-        )

@@ -1,14 +1,15 @@
 """Finds the column names among the titles and notes that people put above a table."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from statistics import median_low
 
-from aavalid.sources.data.columns import find_column
+from aavalid.errors import DataError
 from aavalid.sources.files.numbers import BOOLEANS, MISSING
 
 HEAD_ROWS = 200
+TITLE_ROWS = 12
+"""How far below an empty row a second table's first values are looked for."""
 NO_HEADER = "no row of column names was found; add one, or give its number with --header-row"
 
 Row = Sequence[str]
@@ -42,20 +43,23 @@ def header_notes(position: int, rows: Sequence[Row]) -> list[str]:
     return [f"Row {position + 1} is taken for the header, and what is above it is left out."] if has_title else []
 
 
+def refuse_second_table(rows: Sequence[Row], numbers: Sequence[int]) -> None:
+    """`rows` follow an empty row. They start a table if, past any titles, a full row of names has values below it."""
+    start = next((at for at, row in enumerate(rows) if has_value(row)), 0)
+    if not start:
+        return
+    names, first = ([bool(cell) for cell in row] for row in rows[start - 1 : start + 1])
+    if sum(names) >= max(2, sum(first)):
+        gap, header = numbers[0] - 1, numbers[start - 1]
+        raise DataError(
+            f"the file stacks several tables: another starts in row {header}; read the one above it with "
+            f"--last-row {gap}, or this one with --header-row {header}"
+        )
+
+
 def has_value(row: Row) -> bool:
     return any(_is_value(cell) for cell in row)
 
 
-def column_position(name: str, names: Sequence[str]) -> int:
-    """A header may write user_id as User ID."""
-    named = [other for other in names if other]
-    alike = [other for other in named if folded(other) == folded(name)]
-    return names.index(find_column(alike[0] if len(alike) == 1 else name, named))
-
-
 def _is_value(cell: str) -> bool:
     return cell.lower() in _WORDS_FOR_VALUES or _NUMBER.fullmatch(cell) is not None
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())

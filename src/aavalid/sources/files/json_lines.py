@@ -1,48 +1,64 @@
 """JSON Lines, or one JSON array of objects."""
 
-import json
+import io
+import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
+from pydantic_core import from_json
 
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, cell_text, is_text, text_column, trimmed
 
+_BATCH = 10_000
+_TYPES: list[tuple[set[type], pa.DataType]] = [
+    ({str}, pa.string()),
+    ({bool}, pa.bool_()),
+    ({int}, pa.int64()),
+    ({int, float}, pa.float64()),
+]
+
 
 def read_json(content: bytes) -> Cells:
-    """`content` is UTF-8. Arrow reads the usual case; it refuses arrays and mixed types, and rounds huge integers."""
-    with suppress(pa.ArrowInvalid):
-        table = pyarrow.json.read_json(pa.BufferReader(content)) if content.lstrip()[:1] == b"{" else None
-        if table is not None and not any(map(_may_be_rounded, table.columns)):
-            columns = [trimmed(column) if is_text(column) else column for column in table.columns]
-            return Cells([name.strip() for name in table.column_names], columns, np.arange(1, len(table) + 1))
-    records = _records(content)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    columns = [text_column(cell_text(record.get(name)) for record in records) for name in names]
-    return Cells([name.strip() for name in names], columns, np.arange(1, len(records) + 1))
+    """`content` is UTF-8."""
+    records, count = _records(content), 0
+    values: dict[str, list[Any]] = {}
+    while batch := list(islice(records, _BATCH)):
+        if set(map(type, batch)) != {dict}:
+            raise DataError('each JSON record should be an object, such as {"user_id": 7, "revenue": 1.5}')
+        values |= {name: [None] * count for name in dict.fromkeys(chain(*batch)) if name not in values}
+        for name, column in values.items():
+            column.extend([record.get(name) for record in batch])
+        count += len(batch)
+    names = list(values)
+    return Cells([name.strip() for name in names], [_column(values.pop(n)) for n in names], np.arange(1, count + 1))
 
 
-def _may_be_rounded(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_floating(column.type) and pc.any(pc.greater_equal(pc.abs(column), 2.0**53)).as_py())
-
-
-def _records(content: bytes) -> list[dict[str, Any]]:
-    if content.lstrip()[:1] == b"[":
-        records = _decoded(content, 1)
-    else:
-        records = [_decoded(line, number) for number, line in enumerate(content.splitlines(), 1) if line.strip()]
-    if not all(isinstance(record, dict) for record in records):
-        raise DataError('each JSON record should be an object, such as {"user_id": 7, "revenue": 1.5}')
-    return list(records)
-
-
-def _decoded(content: bytes, first_line: int) -> Any:
+def _records(content: bytes) -> Iterator[Any]:
+    number, is_array = 1, re.match(rb"\s*\[", content)
     try:
-        return json.loads(content)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise DataError(f"line {line} is not valid JSON ({error.msg}); write one whole object on each line") from None
+        if is_array:
+            yield from from_json(content)
+            return
+        for number, line in enumerate(io.BytesIO(content), 1):  # noqa: B007, as the error names the line
+            if not line.isspace():
+                yield from_json(line)
+    except ValueError as error:
+        why, _, place = str(error).partition(" at line ")
+        line_number = place.split()[0] if is_array else number
+        raise DataError(f"line {line_number} is not valid JSON ({why}); write one whole object on each line") from None
+
+
+def _column(values: list[Any]) -> pa.ChunkedArray:
+    """Values of mixed types become text, and so do integers that are too long for any other type."""
+    found = set(map(type, values)) - {type(None)}
+    type_ = next((type_ for types, type_ in _TYPES if found <= types), None)
+    if type_ is not None:
+        with suppress(pa.ArrowInvalid, OverflowError):
+            column = pa.chunked_array([values], type_)
+            return trimmed(column) if is_text(column) else column
+    return text_column(map(cell_text, values))

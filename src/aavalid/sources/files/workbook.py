@@ -1,6 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import zlib
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -9,14 +12,18 @@ from aavalid.errors import DataError
 from aavalid.model.suggestions import suggestion
 from aavalid.sources.files.cells import Cells, ReadOptions, cell_text, text_column
 from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, find_header, has_value, header_notes
+from aavalid.sources.files.size import refuse_large_sheet, refuse_large_xlsx
+
+# A sheet of notes may have a date or a version on it.
+_FEWEST_TABLE_ROWS = 3
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheet = _sheet(book, options.sheet)
-        rows = _rows(book, sheet)
-    except CalamineError as error:
+        sheet = _sheet(book, content, options.sheet)
+        rows = _rows(book, content, sheet)
+    except (CalamineError, BadZipFile, ParseError, zlib.error) as error:
         raise DataError(
             f"this is not a workbook that can be read ({error}); unzip it, or save it as xlsx or CSV"
         ) from None
@@ -28,7 +35,7 @@ def read_workbook(content: bytes, options: ReadOptions) -> Cells:
     return Cells(rows[header], columns, np.arange(header + 2, len(rows) + 1), notes + header_notes(header, rows))
 
 
-def _sheet(book: CalamineWorkbook, wanted: str | None) -> str:
+def _sheet(book: CalamineWorkbook, content: bytes, wanted: str | None) -> str:
     """The sheet that was asked for, or the only one that holds a table of values."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
@@ -38,7 +45,7 @@ def _sheet(book: CalamineWorkbook, wanted: str | None) -> str:
         raise DataError(f"there is no sheet {wanted!r}; {suggestion(wanted, names.values())}")
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     if len(visible) > 1:
-        visible = [name for name in visible if _holds_table(_rows(book, name, HEAD_ROWS))] or visible
+        visible = [name for name in visible if _holds_table(_rows(book, content, name, HEAD_ROWS))] or visible
     if len(visible) != 1:
         raise DataError(
             f"the data could be on any of the sheets {', '.join(map(repr, visible))}; pick one with --sheet"
@@ -47,12 +54,14 @@ def _sheet(book: CalamineWorkbook, wanted: str | None) -> str:
 
 
 def _holds_table(rows: list[list[str]]) -> bool:
-    return sum(map(has_value, rows)) >= 3
+    return sum(map(has_value, rows)) >= _FEWEST_TABLE_ROWS
 
 
-def _rows(book: CalamineWorkbook, sheet: str, limit: int | None = None) -> list[list[str]]:
+def _rows(book: CalamineWorkbook, content: bytes, name: str, limit: int | None = None) -> list[list[str]]:
+    refuse_large_xlsx(content, name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    last_row, last_column = sheet.end or (0, 0)
+    refuse_large_sheet(last_row + 1, last_column + 1)
     # Without preserve_errors, #DIV/0! would pass for an empty cell.
-    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
-        skip_empty_area=False, nrows=limit, preserve_errors=True
-    )
+    rows = sheet.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
     return [[cell_text(value) for value in row] for row in rows]

@@ -1,0 +1,80 @@
+"""Which column is the randomised unit, when none is named. Rows taken for units would hide a repeated one."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from string import ascii_uppercase
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aavalid.errors import DataError, SettingsError
+from aavalid.model.suggestions import role_of
+from aavalid.sources.data.columns import kind_of, plain
+from aavalid.sources.selection import Columns, column_position
+
+Spelling = Callable[[str, str | bool], str]
+"""A key and its value, as the user would type them: `--id user_id` or `id="user_id"`."""
+
+_MAX_ARMS = len(ascii_uppercase)  # as in a split
+
+
+def guess_unit(candidates: list[str], has_events: bool, spell: Spelling) -> str | None:
+    """A person's ID is plainly the unit. Events can't show which of several it is."""
+    people = [name for name in candidates if role_of(name) == "person"]
+    if has_events and len(people) != 1:
+        example = spell("id", candidates[0] if candidates else "COLUMN")
+        raise SettingsError(f"events are split by ID; name the column that experiments randomise on, as in {example}")
+    return people[0] if people else None
+
+
+def refuse_repeated_units(candidates: Mapping[str, pa.ChunkedArray], columns: Columns, spell: Spelling) -> None:
+    """`candidates` are named like IDs, the likeliest unit first. Beside a person's ID, the others may repeat."""
+    counts = {name: (len(ids := _known(column)), len(pc.unique(ids))) for name, column in candidates.items()}
+    people = {name for name in candidates if role_of(name) == "person"}
+    # A column with one value, such as the market that was exported, can't be split.
+    repeated = [name for name, (rows, ids) in counts.items() if ids < rows and (ids > 1 or name in people)]
+    if not repeated or (people and people.isdisjoint(repeated)):
+        return
+    likeliest = repeated[0]
+    found = " and ".join(f"{name} repeats ({counts[name][1]:,} in {counts[name][0]:,} rows)" for name in repeated)
+    events = (
+        f"if experiments randomise on {likeliest}, give {spell('id', likeliest)}, with {spell('aggregate', 'sum')} "
+        f"for a total per ID or {spell('per', 'event')} for the mean row"
+    )
+    raise SettingsError(
+        f"{found}, so a row may not be a randomised unit; {copies_advice(columns, likeliest) or events}. "
+        f"If each row is randomised on its own, give {spell('rows_are_units', True)}"
+    )
+
+
+def copies_advice(columns: Columns, id_column: str) -> str | None:
+    """Where an ID repeats only in rows that are equal in every column. Adding those up would count values twice."""
+    with suppress(DataError, pa.ArrowException):
+        ids = plain(columns.labels(column_position(id_column, columns.names)))
+        named = [plain(columns.labels(position)) for position, name in enumerate(columns.names) if name]
+        flat = {str(place): column for place, column in enumerate(named) if kind_of(column.type) != "nested"}
+        rows = pa.table(flat).filter(ids.is_valid())
+        distinct = len(rows.group_by(rows.column_names).aggregate([]))
+        if len(flat) > 1 and len(rows) > distinct == len(pc.unique(ids.drop_null())):
+            return (
+                f"the repeats are exact copies of other rows ({len(rows) - distinct:,} of them), as a join or "
+                "a second load leaves; remove them, with SELECT DISTINCT or drop_duplicates()"
+            )
+    return None
+
+
+def pooled_arms(candidates: Mapping[str, pa.ChunkedArray], spell: Spelling) -> list[str]:
+    """A note for each column that is named like an experiment's arms, and has as few levels."""
+    return [
+        f"{name} looks like an experiment's arms, which were pooled. If they differ, that distorts the check; "
+        f"give {spell('arm', name)} to find out, and to check the experiment's own p-value."
+        for name, column in candidates.items()
+        if 1 < len(pc.unique(_known(column))) <= _MAX_ARMS
+    ]
+
+
+def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    column = plain(column)
+    if kind_of(column.type) == "nested":
+        return pa.chunked_array([], pa.int8())
+    return column.filter(pc.invert(column.is_null(nan_is_null=True)))
