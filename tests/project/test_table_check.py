@@ -34,7 +34,7 @@ def test_ids_arms_and_times_are_checked_only_when_named():
     ],
 )
 def test_a_likely_unit_that_repeats_is_refused_with_options_that_work(columns, unit, others):
-    with pytest.raises(SettingsError, match=rf"^{unit} repeats \(60 in 120 rows\)") as refusal:
+    with pytest.raises(SettingsError, match=rf"^{unit} repeats \(60 IDs in 120 rows\)") as refusal:
         checked(columns, "spend")
     for part in (f"id='{unit}'", "aggregate='sum'", "per='event'", "rows_are_units=True", *others):
         assert part in str(refusal.value)

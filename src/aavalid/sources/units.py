@@ -36,7 +36,7 @@ def refuse_repeated_units(candidates: Mapping[str, pa.ChunkedArray], columns: Co
     if not repeated or (people and people.isdisjoint(repeated)):
         return
     likeliest = repeated[0]
-    found = " and ".join(f"{name} repeats ({counts[name][1]:,} in {counts[name][0]:,} rows)" for name in repeated)
+    found = " and ".join(f"{name} repeats ({counts[name][1]:,} IDs in {counts[name][0]:,} rows)" for name in repeated)
     events = (
         f"if experiments randomise on {likeliest}, give {spell('id', likeliest)}, with {spell('aggregate', 'sum')} "
         f"for a total per ID or {spell('per', 'event')} for the mean row"

@@ -90,7 +90,8 @@ def test_a_stray_cell_far_from_the_table_is_refused_before_the_sheet_is_loaded(r
 def test_the_memory_limit_counts_cells_and_not_only_bytes(read, monkeypatch):
     monkeypatch.setattr(size, "memory_limit_bytes", lambda: 200_000)
     digits = b"x\n" + b"1\n" * 10_000
-    for content in (digits, gzip.compress(digits), parquet({"x": [1] * 10_000}), workbook(data=[["x"], *[[1]] * 2000])):
+    for content in (digits, gzip.compress(digits), workbook(data=[["x"], *[[1]] * 2000])):
         with pytest.raises(DataError, match="half of the free memory"):
             read(content)
+    assert "half of the free memory" in read(parquet({"x": [1] * 10_000})).faults["x"]
     assert len(read(b"x\n" + b"1.234567890123456789\n" * 1000).table) == 1000

@@ -69,9 +69,8 @@ def refuse_large_xlsx(content: bytes, sheet: str) -> None:
 def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo | None:
     """None in the other formats that are zipped."""
     try:
-        book, links = (
-            ElementTree.fromstring(archive.read(f"xl/{n}")) for n in ("workbook.xml", "_rels/workbook.xml.rels")
-        )
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     except KeyError:
         return None
     entries = [entry.attrib for entry in book.iterfind(".//{*}sheet") if entry.get("name") == sheet]
