@@ -56,6 +56,7 @@ class DefinitionSettings(Section):
     nulls: Literal["error", "zero", "drop"] = Field("error", description="What a missing value means.")
     aggregate: Aggregate | None = Field(None, description="On event rows: how each ID's events become one value.")
     per: Literal["id", "event"] = Field("id", description="On event rows: 'event' is the mean event, split by ID.")
+    no_events: Literal["drop", "zero"] = Field("drop", description="The mean or max of an ID with no events.")
     filter: Filter | None = Field(
         None, description="On event rows: an SQL condition. Only the events that meet it count."
     )
@@ -178,6 +179,10 @@ class DefinitionSettings(Section):
         yield any(aggregates) and not all(aggregates), "give both the numerator and the denominator an aggregate"
         yield per_event and any(aggregates), "per: event averages events, so it can't also aggregate per ID"
         yield per_event and self.denominator is not None, "per: event already divides by the number of events"
+        yield (
+            self.no_events == "zero" and not {"mean", "max"} & set(aggregates),
+            "no_events: zero is for aggregate: mean or max; the others give 0 already",
+        )
         event_keys = ["filter", *self.keys_from_entry] if any(m.filters for m in measures) else self.keys_from_entry
         for key in event_keys:
             yield not self.reads_events, f"{key} chooses among an ID's events, so it needs aggregate or per: event"

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 from sqlalchemy import make_url
 
+from aavalid.sources import memory
 from aavalid.sources.warehouse import reading, routes
 from tests.flows.processes import free_port
 from tests.postgres import PASSWORD
@@ -90,8 +91,8 @@ def test_too_much_memory_is_refused_without_reading_on(warehouse):
 
 def test_the_default_memory_limit_follows_a_containers(duck, tmp_path, monkeypatch):
     limit = tmp_path / "memory.max"
-    limit.write_text(str(reading.psutil.Process().memory_info().rss + 100 * 2**20))
-    monkeypatch.setattr(reading, "_CONTAINER_LIMIT", limit)
+    limit.write_text(str(memory.psutil.Process().memory_info().rss + 100 * 2**20))
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit)
     assert "max_memory_mb" in duck.fault(endless_rows(duck), max_rows=20_000_000)
 
 
