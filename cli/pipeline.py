@@ -209,7 +209,7 @@ def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
 def _print(outcome: "Outcome", as_json: bool) -> None:
     from aavalid.cli.output import note, show
 
-    show(outcome.results, as_json)
+    show(outcome.results, as_json, only_news=outcome.report is not None)
     for problem in outcome.problems:
         note(f"Error: {problem}")
     if outcome.report:

@@ -57,7 +57,7 @@ def backfill_metrics(
 
         last_results = history.results(dates[-1:], names)
         outcome.results = laid_over(last_results, outcome.results)
-        outcome.findings = findings_in([result for result in outcome.results if result.as_of == dates[-1]], loaded)
+        outcome.findings = findings_in([result for result in outcome.results if result.as_of == dates[-1]])
         outcome.report = render_report(Payload(loaded), history)
     return final_state(outcome)
 

@@ -12,7 +12,6 @@ from aavalid.flows.observer import observer
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
 from aavalid.messages.wording import sentence
-from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
 from aavalid.project.outcome import Outcome, RunError
 from aavalid.tasks.payload import Payload
@@ -40,13 +39,11 @@ def held_history(stored: Stored) -> str:
     )
 
 
-def findings_in(results: list[Result], catalog: Catalog) -> list[Result]:
+def findings_in(results: list[Result]) -> list[Result]:
     return [
         result
         for result in results
-        if result.starts_episode
-        and result.as_of
-        and not is_acknowledged(catalog.metrics[result.catalog_metric], result, result.as_of)
+        if result.starts_episode and result.as_of and not is_acknowledged(result, result.as_of)
     ]
 
 

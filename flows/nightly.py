@@ -63,12 +63,12 @@ def _run(outcome: Outcome, catalog: Catalog, names: list[str], as_of: date, stor
 
     if not store:
         outcome.results = history.preview(outcome.results)
-        outcome.findings = findings_in(outcome.results, catalog)
+        outcome.findings = findings_in(outcome.results)
         return
 
     stored = store_results(history, as_of, Payload(outcome.results)).take()
     outcome.results = list(stored.results)
-    outcome.findings = findings_in(outcome.results, catalog)
+    outcome.findings = findings_in(outcome.results)
     if stored.spooled:
         outcome.problems.append(held_history(stored))
 

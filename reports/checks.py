@@ -101,7 +101,7 @@ def _stored(catalog: Catalog, as_of: date, series: Series) -> Check:
         metric=metric,
         series=series,
         stale=judged is not None and (as_of - (judged.as_of or as_of)).days > catalog.stale_after_days,
-        acknowledged=metric.acknowledged if judged and is_acknowledged(metric, judged, as_of) else None,
+        acknowledged=metric.acknowledged if judged and is_acknowledged(judged, as_of) else None,
     )
 
 

@@ -1,10 +1,20 @@
 """One self-contained page, for results that have no catalog or history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from aavalid.model.results import Result, severity
 from aavalid.reports.templating import render
 
 
-def render_single(results: Iterable[Result], title: str) -> str:
-    return render("single.html", results=sorted(results, key=severity), title=title, address=None)
+def render_single(
+    results: Iterable[Result], title: str, *, notes: Sequence[str] = (), overview: Sequence[Mapping[str, str]] = ()
+) -> str:
+    """`overview` has a row per result, by heading. It replaces the summary table, and keeps the results' order."""
+    return render(
+        "single.html",
+        results=list(results) if overview else sorted(results, key=severity),
+        title=title,
+        notes=notes,
+        overview=overview,
+        address=None,
+    )

@@ -23,7 +23,7 @@ screened AS (
             short OR bool_or(short AND segment = '') OVER (PARTITION BY metric, split, as_of)
         ) AS suspect,
         verdict <> 'error' AND NOT suspect AS judged,
-        judged AND verdict IN ('invalid', 'untestable') AS breaks
+        judged AND verdict IN ($broken_verdicts) AS breaks
     FROM measured
 ),
 
@@ -31,6 +31,7 @@ remembered AS (
     SELECT
         *,
         last_value(CASE WHEN judged THEN fingerprint END IGNORE NULLS) OVER earlier AS last_fingerprint,
+        last_value(CASE WHEN judged THEN result_id END IGNORE NULLS) OVER earlier AS last_judged_id,
         last_value(CASE WHEN judged AND verdict = 'valid' THEN as_of END IGNORE NULLS) OVER earlier AS last_valid,
         last_value(CASE WHEN judged AND verdict = 'valid' THEN result_id END IGNORE NULLS) OVER earlier AS last_valid_id,
         last_value(CASE WHEN breaks THEN true WHEN judged AND verdict = 'valid' THEN false END IGNORE NULLS)

@@ -10,3 +10,11 @@ WHERE metric = getvariable('old')
     );
 
 UPDATE acknowledgements SET metric = getvariable('new') WHERE metric = getvariable('old');
+UPDATE failed_reruns SET metric = getvariable('new') WHERE metric = getvariable('old');
+
+UPDATE listings SET metric = getvariable('new')
+WHERE metric = getvariable('old') AND as_of NOT IN (SELECT as_of FROM listings WHERE metric = getvariable('new'));
+
+DELETE FROM renames WHERE earlier = getvariable('old');
+UPDATE renames SET metric = getvariable('new') WHERE metric = getvariable('old');
+INSERT INTO renames VALUES (getvariable('old'), getvariable('new'));

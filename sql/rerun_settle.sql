@@ -15,4 +15,7 @@ FROM earlier SEMI JOIN worse
     ON (earlier.metric, earlier.split, earlier.as_of) = (worse.metric, worse.split, worse.as_of)
     AND worse.segment IN ('', earlier.segment);
 
+DELETE FROM failed_reruns WHERE (metric, split, as_of) IN (SELECT metric, split, as_of FROM incoming);
+INSERT INTO failed_reruns SELECT metric, segment, split, as_of, fields FROM incoming ANTI JOIN summaries USING (result_id);
+
 SELECT result_id FROM earlier ANTI JOIN summaries USING (result_id);

@@ -26,8 +26,8 @@ def notify_owners(news: Payload[tuple[Catalog, list[Result]]], history: History)
     catalog, findings = news.contents
     for finding in findings:
         _emit(catalog, finding)
-    channels = {block: partial(_send_through, block) for block in catalog.alerts.blocks}
-    return list(send_news(catalog, history, channels).failures)
+    blocks = [block for channels in catalog.alerts.by_owner.values() for block in channels.blocks]
+    return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks}).failures
 
 
 def _emit(catalog: Catalog, finding: Result) -> None:

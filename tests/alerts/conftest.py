@@ -2,6 +2,7 @@ import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 import pytest
 from requests.adapters import HTTPAdapter
@@ -9,7 +10,8 @@ from requests.adapters import HTTPAdapter
 
 class Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
-        payload = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        payload = json.loads(body) if body.startswith("{") else dict(parse_qsl(body))
         is_down = self.path in self.server.down
         if not is_down:
             self.server.received.append({"path": self.path, **payload})

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from apprise.conversion import markdown_to_html
@@ -10,21 +11,22 @@ from aavalid.alerts.dispatch import send_news
 from aavalid.alerts.inert import inert
 from aavalid.history.store import History
 from aavalid.messages.wording import sentence
-from tests.history.nights import make_catalog, night
+from tests.history.nights import day, make_catalog, night
 
 MARKUP = ["<!channel>", "@everyone", "<at>Team</at>", "<b>", "*", "_", "`", "~~", "||", "\\", "\n# ", "[a](b)", "&lt;"]
 SERVICES = {
     "slack": "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ",
     "discord": f"discord://{'1' * 24}/{'t' * 64}",
-    "teams": "workflow://127.0.0.1:443/abc123/signature",
+    "teams": "https://a1.b2.environment.api.powerplatform.com:443/powerautomate/automations/direct/workflows/abc123"
+    "/triggers/manual/paths/invoke?api-version=1&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=signature",
 }
 
 
 def send(folder, metrics, results, urls=(), **keys):
-    catalog, messages = make_catalog(folder, metrics, alerts={"urls": urls}, **keys), []
+    catalog, messages = make_catalog(folder, metrics, alerts={"urls": urls, "blocks": "chat/team"}, **keys), []
     history = History(catalog)
     stored = history.store(results).results
-    assert send_news(catalog, history, {"block": messages.append}).failures == []
+    assert send_news(catalog, history, {"chat/team": messages.append}).failures == []
     return messages[0], stored
 
 
@@ -55,12 +57,62 @@ def test_one_message_by_owner_worst_first_with_sentence_and_link(tmp_path):
 def test_a_bad_night_fits_every_service_and_counts_what_it_leaves_out(tmp_path, server):
     names = [f"net_revenue_{number}_{'x_' * (number % 40)}" for number in range(300)]
     results = [night(0, "invalid", metric=name, false_positive_rate=0.9 - n / 1000) for n, name in enumerate(names)]
-    message, _ = send(tmp_path, {name: {"owner": name[:13]} for name in names}, results, [SERVICES["discord"]])
+    short = [
+        "pagerduty://key@apikey",
+        f"pover://{'u' * 30}@{'t' * 30}",
+        f"twilio://AC{'a' * 32}:{'b' * 32}@15550001111/15550002222",
+    ]
+    message, _ = send(tmp_path, {name: {"owner": name[:13]} for name in names}, results, [SERVICES["discord"], *short])
     assert len(message.body) <= 1600
     assert f"And {300 - message.body.count('•')} more" in message.body
     assert "net_revenue_0" in message.body.splitlines()[1]
+    discord, pagerduty, pushover, sms = server.received
+    assert 1000 < len(discord["content"]) <= 2000
+    for text in (pagerduty["payload"]["summary"], pushover["message"]):
+        assert 500 < len(text) <= 1024
+        assert text.endswith("index.html")
+    assert "300 broken" in sms["Body"]
+    assert len(sms["Body"]) <= 160
+
+
+def test_teams_own_url_is_called_as_pasted_and_its_links_are_markdown(tmp_path, server):
+    send(
+        tmp_path,
+        {"a_b": {}},
+        [night(0, "invalid", metric="a_b")],
+        [SERVICES["teams"]],
+        report_url="https://r.example/a a",
+    )
     [posted] = server.received
-    assert 1000 < len(posted["content"]) <= 2000
+    assert posted["path"].startswith("/powerautomate/automations/direct/workflows/abc123/triggers/manual/paths/invoke?")
+    html = markdown_to_html(posted["attachments"][0]["content"]["body"][-1]["text"])
+    assert re.findall('href="(.*?)"', html) == [
+        f"https://r.example/a%20a/{page}.html" for page in ("metrics/a_b", "index")
+    ]
+    assert "use a_b at 50/50" in html
+
+
+def test_metrics_of_one_source_that_break_for_one_cause_are_one_incident(tmp_path):
+    causes = {"a": "outliers", "b": "outliers", "c": "outliers", "rare": "rare_event", "earlier": "outliers"}
+    results = [night(1, "invalid", metric=name, cause=cause) for name, cause in causes.items()]
+    results = [replace(one, evidence=replace(one.evidence, extreme_ids=1, extreme_share=0.9)) for one in results]
+    results += [night(0, metric="a"), results[-1].dated(day(0))]
+    message, _ = send(tmp_path, {name: {"owner": name} for name in causes}, results)
+    assert message.title == "aavalid 2026-01-02: 4 broken, 1 still broken"
+    assert message.body.count("•") == 3
+    assert (
+        "Owner: a, b, c\n• Broken since 2026-01-02: 3 metrics of the source s, for one cause, outliers (a, b, c)."
+        in message.body
+    )
+    assert "Invalid on 1 of the last 2 nights." in message.body
+
+
+@pytest.mark.parametrize(("keys", "why"), [({}, "the data changed"), ({"cap": "p99"}, "cap: p99 was added")])
+def test_a_recovery_says_whether_the_data_or_the_definition_changed(tmp_path, keys, why):
+    send(tmp_path, {"m": {}}, [night(0, "invalid")])
+    message, _ = send(tmp_path, {"m": keys}, [night(1), night(2), night(3)])
+    assert why in message.body
+    assert "Invalid on 1 of the last 4 nights." in message.body
 
 
 @pytest.mark.parametrize("service", SERVICES)
@@ -70,7 +122,7 @@ def test_no_service_is_sent_a_mention_or_markup(tmp_path, server, service):
     send(tmp_path, {text: {"owner": text}}, results, [SERVICES[service]])
     posted = json.dumps(server.received, ensure_ascii=False).replace("\\\\", "")
     assert posted.count("everyone") >= 3
-    assert not re.search(r"@|<[!/a-z]|[*`~|]|\]\(|https://trap|\"mention|allow_mentions", posted)
+    assert not re.search(r"@|<[!/a-z]|[*`~|]|\]\((?!file:)|https://trap|\"mention|allow_mentions", posted)
 
 
 @settings(max_examples=300)

@@ -3,7 +3,7 @@
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-from tests.flows.shop import BEFORE, BREAKS, FIRST, RECOVERS, STILL
+from tests.flows.shop import BEFORE, BREAKS, FIRST, STILL
 
 
 def test_a_regression_is_one_event_and_one_alert(aavalid, shop, server, webhook):
@@ -45,8 +45,8 @@ def test_a_block_that_fails_fails_the_run_and_is_tried_again(aavalid, shop, webh
     assert shop.reported()["spiky", BREAKS] == "invalid"
 
     webhook.status = 200
-    assert [aavalid("run", "--as-of", night).code for night in (STILL, STILL, RECOVERS)] == [0, 0, 0]
-    assert ["spiky" in alert for alert in webhook.received] == [True, True]
+    assert [aavalid("run", "--as-of", night).code for night in (STILL, STILL)] == [0, 0]
+    assert ["spiky" in alert for alert in webhook.received] == [True]
 
 
 def test_a_block_that_does_not_exist_is_named(aavalid, shop):

@@ -3,6 +3,8 @@ from statistics import median
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from aavalid.messages.edits import edits_text
+from aavalid.model.analysis import Analysis
 from tests.history.nights import SQL, day, make_history, night
 
 VERDICTS = ["valid", "borderline", "invalid", "untestable", "error"]
@@ -114,3 +116,14 @@ def test_a_regression_says_what_moved_since_the_last_valid_night(tmp_path):
     [result] = history.store([night(3, "invalid", largest=9000.0)]).results
     assert [(moved.name, moved.before, moved.now) for moved in result.moved] == [("largest_value", 10, 9000)]
     assert history.snapshot().series[0].judged == result
+
+
+def test_a_removed_cap_is_an_edit_and_no_movement_of_the_data(tmp_path):
+    capped = night(0, largest=271.0, analysis=Analysis(cap="p99"))  # as format 1 stored it, with no raw figures
+    make_history(tmp_path, {"m": {"cap": "p99"}}, source={"window_days": 7}).store([capped])
+    edited = make_history(tmp_path, source={"window_days": 14, "query": f"{SQL} and x > 0"})
+    for result in edited.store([night(number, "invalid", largest=250_000.0) for number in (1, 2)]).results:
+        assert result.moved == ()
+        assert edits_text(result) == (
+            "Its definition changed: cap: p99 was removed; window_days went from 7 to 14; the SQL was edited."
+        )

@@ -121,3 +121,13 @@ def test_prune_drops_old_draws_keeps_the_rest_and_shrinks_the_file(tmp_path):
     assert ask(tmp_path, "from mine.notes") == [("keep me",)]
     assert history.file.path.stat().st_mode & 0o777 == 0o640
     assert history.store([night(4)]).results[0].change == "steady"
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.5, 0.999])
+def test_a_file_that_was_cut_short_is_called_that(tmp_path, kept):
+    history = make_history(tmp_path)
+    history.store([night(0)])
+    whole = history.file.path.read_bytes()
+    history.file.path.write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(HistoryError, match=r"cut short\. Restore it from a backup"):
+        history.store([night(1)])

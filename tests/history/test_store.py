@@ -8,7 +8,7 @@ import pytest
 from aavalid.history.episodes import is_acknowledged
 from aavalid.model.results import Remedy
 from aavalid.stats.summaries import Classic, ClassicTest
-from tests.history.nights import SQL, ask, day, make_catalog, make_history, night
+from tests.history.nights import SQL, ask, day, make_history, night
 
 
 def test_users_can_query_results_and_draws(tmp_path):
@@ -130,7 +130,7 @@ def test_segment_levels_come_and_go(tmp_path):
     history = make_history(tmp_path, {"m": {"segments": "c"}})
     history.store([night(0), night(0, "invalid", segment="c=a"), night(1), night(1, segment="c=b"), night(2, "error")])
     assert [one.latest.metric for one in history.snapshot().series] == ["m", "m[c=b]"]
-    assert [one.latest.metric for one in make_history(tmp_path).snapshot(day(1)).series] == ["m"]
+    assert [one.latest.metric for one in make_history(tmp_path).snapshot().series] == ["m"]
     back = history.store([night(3), night(3, "invalid", segment="c=a")]).results[1]
     assert (back.change, back.broken_since) == ("still_broken", day(0))
 
@@ -156,13 +156,13 @@ def test_where_both_names_have_a_night_the_new_name_stands(tmp_path):
 def test_an_acknowledgement_covers_only_the_episode_it_was_written_for(tmp_path):
     make_history(tmp_path).store([night(0, "invalid"), night(0, split="90/10")])
     keys = {"m": {"acknowledged": {"reason": "known", "until": day(9)}}}
-    history, metric = make_history(tmp_path, keys), make_catalog(tmp_path, keys).metrics["m"]
+    history = make_history(tmp_path, keys)
 
     current, other_split = history.store([night(1, "invalid"), night(1, "invalid", split="90/10")]).results
-    assert [is_acknowledged(metric, current, day(number)) for number in (1, 9, 10)] == [True, True, False]
-    assert not is_acknowledged(metric, other_split, day(1))
+    assert [is_acknowledged(current, day(number)) for number in (1, 9, 10)] == [True, True, False]
+    assert not is_acknowledged(other_split, day(1))
     later = history.store([night(2), night(3, "invalid")]).results[1]
-    assert not is_acknowledged(metric, later, day(3))
+    assert not is_acknowledged(later, day(3))
 
     rewritten = make_history(tmp_path, {"m": {"acknowledged": {"reason": "again", "until": day(9)}}})
     assert rewritten.snapshot().series[0].judged.acknowledged_until == day(9)
@@ -172,3 +172,43 @@ def test_results_need_a_date_and_must_not_repeat(tmp_path):
     for results in ([night(0), night(0)], [replace(night(0), as_of=None)]):
         with pytest.raises(ValueError, match="needs a date"):
             make_history(tmp_path).store(results)
+
+
+def test_a_past_snapshot_has_the_catalog_of_its_night(tmp_path):
+    then = {"m": {"owner": "ads", "splits": ["50/50", "90/10"]}, "old": {}, "idle": {}}
+    make_history(tmp_path, then).store([night(1, "invalid"), night(1, split="90/10"), night(1, metric="old")])
+    note = {"reason": "known", "until": day(9)}
+    history = make_history(tmp_path, {"new": {"renamed_from": "m", "acknowledged": note}, "later": {}})
+    history.store([night(2, "invalid", metric="new"), night(2, metric="later")])
+
+    past = history.snapshot(day(1))
+    assert {name: listing.owner for name, listing in past.listings.items()} == {"m": "ads", "old": None, "idle": None}
+    assert [(one.latest.metric, one.latest.split) for one in past.series] == [
+        ("m", "50/50"),
+        ("m", "90/10"),
+        ("old", "50/50"),
+    ]
+    assert (past.series[0].judged.acknowledged_until, past.retired) == (None, {})
+    assert history.snapshot(day(2)).series[1].judged.acknowledged_until == day(9)
+
+    history.store([night(number, metric="later") for number in (0, 1)])  # a backfill adds to a night, and no more
+    assert [set(history.snapshot(day(n)).listings) for n in (0, 1)] == [{"later"}, {"m", "old", "idle", "later"}]
+
+
+def test_a_failed_rerun_leaves_a_trace_until_one_succeeds(tmp_path):
+    history = make_history(tmp_path)
+    for result, reason in [(night(0), None), (night(0, "error"), "The query failed."), (night(0), None)]:
+        history.store([result])
+        [series] = history.snapshot().series
+        assert (series.latest.verdict, series.failed_rerun and series.failed_rerun.reason) == ("valid", reason)
+
+
+def test_keep_draws_days_drops_old_draws_and_the_file_stops_growing(tmp_path):
+    history, sizes = make_history(tmp_path, keep_draws_days=2), []
+    for number in range(12):
+        history.store([night(number, draws=250_000)])
+        sizes.append(history.file.path.stat().st_size)
+    assert max(sizes[6:]) - max(sizes[:6]) < 250_000 * 8  # six more nights add less than the draws of one
+    history.store([night(0).dated(day(-1))])
+    assert ask(tmp_path, "select distinct as_of from draws order by 1") == [(day(10),), (day(11),)]
+    assert ask(tmp_path, "select count(*) from results") == [(13,)]

@@ -3,19 +3,23 @@
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from apprise import Apprise, AppriseAsset, NotifyFormat
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat
+from apprise.conversion import convert_between
+from apprise.plugins.workflows import NotifyWorkflows
 from pydantic import SecretStr
 
 from aavalid.alerts.message import Message
 from aavalid.errors import AavalidError
+from aavalid.model.alerting import Alerts
 
-# Discord takes 2,000 characters, with the title and any escapes. Most services take far more.
-_SHORT_MESSAGE = 1_600
-_LONG_MESSAGE = 6_000
+_LONGEST_MESSAGE = 6_000  # Nobody reads more, whatever the service takes.
+# A Prefect block doesn't say what it takes. Discord takes 2,000 characters, with the title and any escapes.
+_BLOCK_LENGTH = 1_600
+_SHORTER_BLOCKS = {"pager-duty-webhook": 1_024}
 _LOGGERS_THAT_SHOW_URLS = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager", "httpx")
 _STATUS = re.compile(r"(?:error[= ]'?|status(?: code)?[=: ]+|HTTP Error )([345]\d\d)\b", re.IGNORECASE)
 
@@ -27,7 +31,10 @@ class Channel:
     key: str
     """For the history."""
     send: Callable[[Message], None]
-    length: int = _SHORT_MESSAGE
+    fits: Callable[[Message], bool]
+    needs_markdown: bool = False
+    owners: frozenset[str | None] = frozenset()
+    """Whose news it takes. None stands for every metric whose owner has no channel."""
 
     def deliver(self, message: Message) -> str | None:
         """What went wrong, if anything. Others' error text may quote the address, so only a status is taken from it."""
@@ -41,22 +48,53 @@ class Channel:
         return None
 
 
-def apprise_channel(position: int, url: SecretStr) -> Channel:
+def channels_of(alerts: Alerts, senders: Mapping[str, Callable[[Message], None]]) -> list[Channel]:
+    """`senders` are by block name. A channel that several owners share is one channel, so it gets one message."""
+    channels: dict[str, Channel] = {}
+    for owner, own in alerts.by_owner.items():
+        whose = f" of {owner}" if owner else ""
+        listed = [_apprise_channel(f"URL {place}{whose}", url) for place, url in enumerate(own.urls, start=1)]
+        for channel in [*listed, *(_block_channel(block, senders[block]) for block in own.blocks)]:
+            known = channels.get(channel.key, channel)
+            channels[channel.key] = replace(known, owners=known.owners | {owner})
+    return list(channels.values())
+
+
+def _block_channel(name: str, send: Callable[[Message], None]) -> Channel:
+    length = _SHORTER_BLOCKS.get(name.partition("/")[0], _BLOCK_LENGTH)
+    return Channel(name, name, send, lambda message: len(message.title) + len(message.body) < length)
+
+
+def _apprise_channel(place: str, url: SecretStr) -> Channel:
     client = Apprise(asset=AppriseAsset(app_id="aavalid", app_desc="aavalid", async_mode=False))
     with _logs_held_back():
         client.add(url.get_secret_value())
+    services = list(client)
+    # A Teams card shows a bare address as text, and only a Markdown link as a link.
+    needs_markdown = bool(services) and all(isinstance(service, NotifyWorkflows) for service in services)
+    body_format = NotifyFormat.MARKDOWN if needs_markdown else NotifyFormat.TEXT
 
     def send(message: Message) -> None:
         if not client:
             raise AavalidError("Apprise doesn't understand the URL")
-        if not client.notify(message.body, message.title, body_format=NotifyFormat.TEXT):
+        if not client.notify(message.body, message.title, body_format=body_format):
             raise AavalidError("the service couldn't be reached, or refused the message")
 
-    is_roomy = all(service.body_maxlen > _LONG_MESSAGE for service in client)
+    def fits(message: Message) -> bool:
+        return len(message.body) <= _LONGEST_MESSAGE and all(_takes(one, message, body_format) for one in services)
+
     # A slow hash, since the history gets passed around and the URL may hold a weak password.
     key = hashlib.pbkdf2_hmac("sha256", url.get_secret_value().encode(), b"aavalid", 100_000, dklen=8).hex()
-    name = " ".join([f"URL {position}", *(f"({service.service_name})" for service in client)])
-    return Channel(name, key, send, _LONG_MESSAGE if is_roomy else _SHORT_MESSAGE)
+    name = " ".join([place, *(f"({service.service_name})" for service in services)])
+    return Channel(name, key, send, fits, needs_markdown)
+
+
+def _takes(service: NotifyBase, message: Message, body_format: NotifyFormat) -> bool:
+    """Counts bytes, as the strictest services do, once Apprise has escaped the text."""
+    counts_title = service.title_maxlen <= 0 or service.overflow_amalgamate_title
+    text = f"**{message.title}**\r\n{message.body}" if counts_title else message.body
+    sent = convert_between(body_format, service.notify_format, text)  # type: ignore[no-untyped-call]
+    return len(sent.encode()) <= int(service.body_maxlen)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from filelock import FileLock, Timeout
 
 from aavalid.alerts.announcements import record, told_to
-from aavalid.alerts.channels import Channel, apprise_channel
+from aavalid.alerts.channels import Channel, channels_of
 from aavalid.alerts.message import Message, compose
-from aavalid.alerts.news import find_news
+from aavalid.alerts.news import News, find_news
 from aavalid.history.file import HistoryError
 from aavalid.history.series import take_snapshot
 from aavalid.history.store import History
@@ -25,10 +25,9 @@ class Delivery:
     """Sentences that hold no secret. The next run tries again."""
 
 
-def send_news(catalog: Catalog, history: History, extra_channels: Mapping[str, Callable[[Message], None]]) -> Delivery:
-    """Sends to the catalog's Apprise URLs, and through callables that raise if they fail."""
-    channels = [apprise_channel(position, url) for position, url in enumerate(catalog.alerts.urls, start=1)]
-    channels += [Channel(name, name, send) for name, send in extra_channels.items()]
+def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable[[Message], None]]) -> Delivery:
+    """Sends to the catalog's Apprise URLs, and to its blocks through the senders, which raise if they fail."""
+    channels = channels_of(catalog.alerts, senders)
     delivery = Delivery()
     if not channels:
         return delivery
@@ -40,7 +39,7 @@ def send_news(catalog: Catalog, history: History, extra_channels: Mapping[str, C
                 turn.acquire()
             except Timeout:
                 raise HistoryError("Another run is still sending alerts.") from None
-        _send(catalog, history, {channel.key: channel for channel in channels}.values(), delivery)
+        _send(catalog, history, channels, delivery)
     except HistoryError as fault:
         delivery.failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
     finally:
@@ -53,16 +52,24 @@ def _send(catalog: Catalog, history: History, channels: Iterable[Channel], deliv
     with history.writing() as ledger:
         snapshot = take_snapshot(ledger, None)
         for channel in channels:
-            found = find_news(catalog, snapshot, told_to(ledger.db, channel.key))
+            found = [
+                item for item in find_news(snapshot, told_to(ledger.db, channel.key)) if _is_for(channel, item, catalog)
+            ]
             # Starts are noted first, so that a channel hears of an episode that ends before it is back up.
             noted = [item for item in found if not (item.is_over and item.is_worth_telling)]
             record(ledger.db, channel.key, noted, delivered=False)
             if news := [item for item in found if item.is_worth_telling]:
                 outbox.append((channel, news))
     for channel, news in outbox:
-        if fault := channel.deliver(compose(catalog, snapshot.as_of, news, channel.length)):
+        if fault := channel.deliver(compose(catalog, snapshot.as_of, news, channel.fits, channel.needs_markdown)):
             delivery.failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
             continue
         delivery.sent.append(channel.name)
         with history.writing() as ledger:
             record(ledger.db, channel.key, news, delivered=True)
+
+
+def _is_for(channel: Channel, item: News, catalog: Catalog) -> bool:
+    """A channel hears the end of what it was told, even if the metric has changed hands."""
+    owner = catalog.metrics[item.trouble.metric].owner
+    return item.is_over or (owner if owner in catalog.alerts.by_owner else None) in channel.owners

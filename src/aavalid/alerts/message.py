@@ -1,20 +1,24 @@
-"""One run's news as one plain-text message."""
+"""One run's news as one message."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from urllib.parse import quote, urlencode
 
+from aavalid.alerts.incidents import STATES, Incident, incidents
 from aavalid.alerts.inert import inert
 from aavalid.alerts.news import News
+from aavalid.history.episodes import record_text
+from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
-from aavalid.messages.wording import sentence
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import severity
 
-_STATES = ("broken", "not checked", "recovered")
 _NAME_LENGTH = 100
+_SENTENCE_LENGTH = 700
+_MOST_NAMES = 12
+_ROOM_FOR_SENTENCES = 0.75  # The rest names the incidents that get none.
 
 
 @dataclass(frozen=True)
@@ -25,58 +29,102 @@ class Message:
 
 @dataclass(frozen=True)
 class _Entry:
-    owner: str
+    owners: str
+    metrics: int
     brief: str
     detailed: str
+    link: str
 
 
-def compose(catalog: Catalog, as_of: date, news: Sequence[News], length: int) -> Message:
-    """Where the body would pass `length`, the worst keep their sentences, the next are named and the rest counted."""
-    # A metric that can't run fails at every split, for the one reason.
-    once = {(_state(item), _name(item)): item for item in reversed(news)}
-    items = sorted(once.values(), key=lambda item: (_STATES.index(_state(item)), severity(item.result), _name(item)))
-    entries = [_entry(catalog, item) for item in items]
-    counts, everything = Counter(_state(item) for item in items), range(len(entries) + 1)
+def compose(
+    catalog: Catalog, as_of: date, news: Sequence[News], fits: Callable[[Message], bool], as_markdown: bool = False
+) -> Message:
+    """Where not all of it fits, the worst incidents keep their sentences, the next are named and the rest counted."""
+    found = incidents(news, as_of)
+    counts = Counter(incident.state for incident in found for _ in incident.metrics)
+    title = f"aavalid {as_of}: " + ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
+    entries = [_entry(catalog, incident) for incident in found]
+    line_break = "\n\n" if as_markdown else "\n"
 
-    def body(detailed: int, named: int) -> str:
-        by_owner = defaultdict(list)
+    def link(label: str, address: str) -> str:
+        return f"[{label}]({quote(address, safe=':/?=&%+#~')})" if as_markdown else address
+
+    report = f"Report: {link('open it', _address(catalog, _index_for(catalog, news)))}"
+
+    def message(detailed: int, named: int) -> Message:
+        by_owner: dict[str, list[str]] = defaultdict(list)
         for place, entry in enumerate(entries[:named]):
-            by_owner[entry.owner].append(entry.detailed if place < detailed else entry.brief)
-        groups = ["\n".join([owner, *lines]) for owner, lines in by_owner.items()]
-        more = f"And {len(entries) - named:,} more. " if named < len(entries) else ""
-        return "\n\n".join([*groups, f"{more}Report: {_link(catalog, 'index.html')}"])
+            lines = [entry.detailed, link("Details", entry.link)] if place < detailed else [entry.brief]
+            by_owner[entry.owners] += lines
+        groups = [line_break.join([owners, *lines]) for owners, lines in by_owner.items()]
+        left_out = sum(entry.metrics for entry in entries[named:])
+        more = f"And {left_out:,} more. " if named and left_out else ""
+        return Message(title, "\n\n".join([*groups, more + report]))
 
-    def fitting(room: float, detailed: int | None = None) -> int:
-        return bisect_right(everything, room, key=lambda n: len(body(n if detailed is None else detailed, n))) - 1
+    def most(build: Callable[[int], Message]) -> int:
+        return bisect_left(range(1, len(entries) + 1), True, key=lambda count: not fits(build(count)))
 
-    detailed = named = len(entries)
-    if len(body(detailed, named)) > length:
-        detailed = max(1, fitting(0.75 * length))
-        named = max(detailed, fitting(length, detailed))
-    summary = ", ".join(f"{counts[state]:,} {state}" for state in _STATES if counts[state])
-    return Message(f"aavalid {as_of}: {summary}", body(detailed, named))
-
-
-def _state(item: News) -> str:
-    return "recovered" if item.is_over else "broken" if item.trouble.kind == "broken" else "not checked"
+    detailed = most(lambda count: message(count, count))
+    if detailed == len(entries):
+        return message(detailed, detailed)
+    detailed = min(detailed, max(1, int(_ROOM_FOR_SENTENCES * detailed)))
+    shortened = message(detailed, most(lambda count: message(detailed, count)))
+    return shortened if fits(shortened) else Message(title, "See the report.")
 
 
-def _name(item: News) -> str:
-    return item.result.metric if item.trouble.kind == "failing" else f"{item.result.metric} at {item.result.split}"
+def _entry(catalog: Catalog, incident: Incident) -> _Entry:
+    lead, result = incident.lead, incident.lead.result
+    owners = {catalog.metrics[items[0].trouble.metric].owner for items in incident.metrics} - {None}
+    heading = f"• Broken since {result.broken_since}" if result.broken_since else f"• {incident.state.capitalize()}"
+    parts = [wording.headline(result), lead.recovery.text] if lead.recovery else [wording.sentence(result)]
+    sentences = [inert(part, _SENTENCE_LENGTH) for part in parts]
+    if not result.is_unchecked:
+        sentences += [_also(incident.metrics[0]), record_text(lead.series.timeline)]
 
-
-def _entry(catalog: Catalog, item: News) -> _Entry:
-    owner = catalog.metrics[item.trouble.metric].owner
-    since = f" since {item.result.broken_since}" if item.result.broken_since else ""
-    heading = f"• {_state(item).capitalize()}{since}"
+    if len(incident.metrics) == 1:
+        brief = f"{heading}: {inert(result.metric if result.is_unchecked else _name(lead), _NAME_LENGTH)}"
+    else:
+        brief = heading = f"{heading}: {_together(incident)}"
     return _Entry(
-        owner=f"Owner: {inert(owner, _NAME_LENGTH)}" if owner else "No owner",
-        brief=f"{heading}: {inert(_name(item), _NAME_LENGTH)}",
-        detailed=f"{heading}. {inert(sentence(item.result), 700)}\n{_link(catalog, page_path(item.result.metric))}",
+        owners=f"Owner: {inert(', '.join(sorted(map(str, owners))), _NAME_LENGTH)}" if owners else "No owner",
+        metrics=len(incident.metrics),
+        brief=brief,
+        detailed=" ".join(filter(None, [f"{heading}.", *sentences])),
+        link=_address(catalog, page_path(result.metric)),
     )
 
 
-def _link(catalog: Catalog, page: str) -> str:
-    if catalog.report_url is None:
-        return (catalog.report_dir / page).absolute().as_uri()
-    return f"{catalog.report_url.removesuffix('index.html').rstrip('/')}/{page}"
+def _together(incident: Incident) -> str:
+    sources = {items[0].series.definition.source for items in incident.metrics}
+    of_source = f" of the source {inert(min(sources))}" if len(sources) == 1 else ""
+    cause = incident.lead.result.cause if incident.lead.result.broken_since else None
+    why = f", for one cause, {cause.replace('_', ' ')}" if cause else ""
+    names = _some([items[0].trouble.metric for items in incident.metrics])
+    return f"{len(incident.metrics):,} metrics{of_source}{why} ({names})"
+
+
+def _also(items: list[News]) -> str:
+    """One metric's other splits and segments."""
+    return f"Also {_some([_name(item) for item in items[1:]])}." if items[1:] else ""
+
+
+def _name(item: News) -> str:
+    return f"{item.result.metric} at {item.result.split}"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(inert(name, _NAME_LENGTH) for name in names[:_MOST_NAMES]) + more
+
+
+def _index_for(catalog: Catalog, news: Sequence[News]) -> str:
+    """An owner with channels of their own is led to their own view."""
+    owner, *others = {catalog.metrics[item.trouble.metric].owner for item in news}
+    return (
+        f"index.html?{urlencode({'owner': owner})}" if not others and owner in catalog.alerts.owners else "index.html"
+    )
+
+
+def _address(catalog: Catalog, page: str) -> str:
+    root = catalog.report_url or catalog.report_dir.absolute().as_uri()
+    return f"{root.removesuffix('index.html').rstrip('/')}/{page}"

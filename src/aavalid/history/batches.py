@@ -13,9 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pydantic import SecretStr
 
 from aavalid.history.definitions import definition_of, digest
 from aavalid.history.file import HistoryError
+from aavalid.history.format_1 import upgraded_batch
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
 
@@ -29,7 +31,8 @@ _SCHEMA = pa.schema(
         **dict.fromkeys(["min_ids_ratio", "false_positive_rate", "rate_low", "rate_high"], pa.float64()),
         **dict.fromkeys(["lower_rate", "higher_rate"], pa.float64()),
         **dict.fromkeys(["p_values", "differences"], pa.large_list(pa.float32())),
-    }
+    },
+    metadata={"format": "2"},
 )
 
 
@@ -60,11 +63,12 @@ def spooled(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.parquet"))
 
 
-def read_spooled(path: Path) -> pa.Table:
+def read_spooled(path: Path, warehouse: SecretStr) -> pa.Table:
     try:
-        return pq.ParquetFile(path).read()
+        batch = pq.ParquetFile(path).read()
     except pa.ArrowInvalid:
         raise HistoryError(f"The waiting results in {path} are damaged. Delete it, and run its date again.") from None
+    return batch if b"format" in (batch.schema.metadata or {}) else upgraded_batch(batch, warehouse)
 
 
 def _metric_columns(catalog: Catalog, name: str) -> dict[str, object]:

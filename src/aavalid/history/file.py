@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
+from pydantic import SecretStr
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random
 
 from aavalid.errors import AavalidError
@@ -27,6 +28,7 @@ _THREAD_LOCK = threading.Lock()
 _CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
 # By another process, by another process on Windows, and by this process.
 _HELD_SIGNS = ("Could not set lock", "already open in", "file handle conflict")
+_DAMAGE_SIGNS = ("Corrupt database", "Could not read enough bytes", "Could not read all bytes")
 
 
 class HistoryError(AavalidError):
@@ -38,9 +40,10 @@ class HistoryHeldError(HistoryError):
 
 
 class HistoryFile:
-    def __init__(self, path: Path, wait_seconds: float) -> None:
+    def __init__(self, path: Path, wait_seconds: float, warehouse: SecretStr) -> None:
         self.path = path.resolve()  # Every route to the file must meet the same lock.
         self._wait_seconds = wait_seconds
+        self._warehouse = warehouse  # Its dialect says what a comment is, in SQL that an older format stored.
         self._was_held = False
 
     def beside(self, suffix: str) -> Path:
@@ -92,8 +95,8 @@ class HistoryFile:
             yield
         except (OSError, duckdb.Error) as fault:
             advice = (
-                "Restore it from a backup, or move it away and backfill."
-                if "Corrupt database" in str(fault)
+                "The file is damaged or cut short. Restore it from a backup, or move it away and backfill."
+                if any(sign in str(fault) for sign in _DAMAGE_SIGNS)
                 else "Check that the disk has room and that this user may write to the file and its folder."
             )
             raise HistoryError(f"Can't {verb} the history {self.path}: {_first_line(fault)}. {advice}") from fault
@@ -132,8 +135,18 @@ class HistoryFile:
                 self._attach(db, read_only=False)
             elif version == 0:
                 db.execute("USE memory; DETACH DATABASE IF EXISTS history; ATTACH ':memory:' AS history; USE history")
-            migrations.migrate(db)
+            migrations.migrate(db, self._warehouse)
+            if 0 < version < len(migrations.STEPS):
+                self._rewrite(db)
             return db, locks.pop_all()
+
+    def _rewrite(self, db: DuckDBPyConnection) -> None:
+        """What a migration removed, such as a password in a comment, stays in the file's free blocks until then."""
+        if shutil.disk_usage(self.path.parent).free > _SPARE_BYTES + self.path.stat().st_size:
+            db.execute("CHECKPOINT history")
+            with self.replacing(db, "rewritten"):
+                db.execute("COPY FROM DATABASE history TO rewritten")
+            self._attach(db, read_only=False)
 
     def _take_turn(self, locks: ExitStack) -> None:
         """DuckDB's own lock can't guard a file that is being created, or replaced by `prune`."""

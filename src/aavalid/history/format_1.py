@@ -5,6 +5,10 @@ from dataclasses import asdict, fields, replace
 from string import ascii_uppercase
 from typing import Any
 
+import pyarrow as pa
+from pydantic import SecretStr
+
+from aavalid.history.definitions import defining
 from aavalid.model.analysis import Analysis
 from aavalid.model.results import rounded
 from aavalid.model.series import Segment, SeriesKey
@@ -26,11 +30,24 @@ def upgraded_result(text: str) -> str:
     return json.dumps(stored | {"key": asdict(key), "analysis": asdict(analysis)}, separators=(",", ":"))
 
 
-def upgraded_definition(text: str) -> str:
+def upgraded_definition(text: str, result_text: str, warehouse: SecretStr) -> str:
+    """Drops the SQL's comments, and takes the metric's keys from one of its results."""
     stored = json.loads(text)
-    return json.dumps(
-        stored | {name: stored[name] and without_comments(stored[name]) for name in ("sql", "population_sql")}
-    )
+    queries = {name: stored[name] and without_comments(stored[name], warehouse) for name in ("sql", "population_sql")}
+    return json.dumps(stored | queries | {"metric_keys": defining(json.loads(result_text).get("settings", {}))})
+
+
+def upgraded_batch(batch: pa.Table, warehouse: SecretStr) -> pa.Table:
+    """Results that were left waiting beside the history."""
+    rows = [
+        row
+        | {
+            "fields": upgraded_result(row["fields"]),
+            "definition": upgraded_definition(row["definition"], row["fields"], warehouse),
+        }
+        for row in batch.to_pylist()
+    ]
+    return pa.Table.from_pylist(rows, batch.schema)
 
 
 def _key(stored: dict[str, Any]) -> SeriesKey:

@@ -31,7 +31,7 @@ class Ledger:
                 run(db, "rename", old=old, new=new)
 
     def add_spooled(self, path: Path) -> None:
-        batch = read_spooled(path)
+        batch = read_spooled(path, self.catalog.warehouse)
         names = [self.new_names.get(name, name) for name in batch["metric"].to_pylist()]
         self.db.register("waiting", batch.drop_columns("metric").append_column("metric", pa.array(names, pa.string())))
         self.add(fetch_table(self.db, "not_yet_stored"))

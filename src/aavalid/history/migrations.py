@@ -3,6 +3,9 @@
 from importlib.resources import files
 
 from duckdb import DuckDBPyConnection
+from pydantic import SecretStr
+
+from aavalid.history.format_1 import upgraded_definition, upgraded_result
 
 STEPS = [
     step.read_text(encoding="utf-8")
@@ -20,9 +23,18 @@ def format_version(db: DuckDBPyConnection) -> int | None:
     return int(version)
 
 
-def migrate(db: DuckDBPyConnection) -> None:
+def migrate(db: DuckDBPyConnection, warehouse: SecretStr) -> None:
     """A step that fails leaves its transaction open, and closing the connection undoes it."""
-    for done in range(format_version(db) or 0, len(STEPS)):
+    if (version := format_version(db) or 0) == len(STEPS):
+        return
+    db.create_function("upgraded_result", upgraded_result, ["VARCHAR"], "VARCHAR")
+    db.create_function(
+        "upgraded_definition",
+        lambda text, result: upgraded_definition(text, result, warehouse),
+        ["VARCHAR"] * 2,
+        "VARCHAR",
+    )
+    for done in range(version, len(STEPS)):
         db.begin()
         db.execute(STEPS[done])
         db.execute("UPDATE aavalid_format SET version = ?", [done + 1])

@@ -6,6 +6,8 @@ from importlib.resources import files
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from aavalid.model.results import BROKEN_VERDICTS
+
 
 def run(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyConnection:
     _set(db, variables)
@@ -30,4 +32,6 @@ def _set(db: DuckDBPyConnection, variables: dict[str, object]) -> None:
 
 @cache
 def _text(name: str) -> str:
-    return (files("aavalid.sql") / f"{name}.sql").read_text(encoding="utf-8")
+    """The verdicts are written in, since a view that is saved in the file can't read a variable."""
+    text = (files("aavalid.sql") / f"{name}.sql").read_text(encoding="utf-8")
+    return text.replace("$broken_verdicts", ", ".join(map(quoted, BROKEN_VERDICTS)))

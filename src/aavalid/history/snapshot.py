@@ -2,23 +2,46 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.model.results import Result
+from aavalid.model.alerting import Acknowledgement
+from aavalid.model.results import Edit, Result
+from aavalid.model.splits import Comparison, Split
 
 
 @dataclass(frozen=True)
 class Definition:
-    """What a result was computed from. The SQL is as the user wrote it, with no URL."""
+    """What a result was computed from. The SQL is as the user wrote it, without its comments."""
 
     source: str
     sql: str
     window_days: int | None
     fingerprint: str
-    """Equal for equal SQL (comments and spacing aside) and equal settings (seed and simulations aside)."""
+    """Equal for equal SQL (spacing aside) and equal keys."""
     population_sql: str | None = None
+    metric_keys: dict[str, Any] = field(default_factory=dict)
+    source_keys: dict[str, Any] | None = None
+    """Format 1 didn't store them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """What the catalog says of a metric, apart from its definition."""
+
+    name: str
+    owner: str | None = None
+    tags: tuple[str, ...] = ()
+    description: str | None = None
+    acknowledged: Acknowledgement | None = None
+    splits: tuple[Split, ...] = ()
+    segments: tuple[str, ...] = ()
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for split in self.splits for comparison in split.comparisons]
 
 
 @dataclass(frozen=True)
@@ -28,13 +51,23 @@ class Timeline:
     as_of: NDArray[np.datetime64]
     verdict: NDArray[np.str_]
     change: NDArray[np.str_]
+    broken_since: NDArray[np.datetime64]
     redefined: NDArray[np.bool_]
     suspect: NDArray[np.bool_]
+    judged: NDArray[np.bool_]
     false_positive_rate: NDArray[np.float64]
     rate_low: NDArray[np.float64]
     rate_high: NDArray[np.float64]
     lower_rate: NDArray[np.float64]
     higher_rate: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Redefinition:
+    as_of: date
+    edits: tuple[Edit, ...]
+    before: Result
+    """The last result of the earlier definition."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +82,9 @@ class Series:
     """The newest valid result before `judged`."""
     definition: Definition
     timeline: Timeline
+    redefinitions: tuple[Redefinition, ...] = ()
+    failed_rerun: Result | None = None
+    """A later run of the date of `latest` that failed, and so didn't replace it."""
 
 
 @dataclass(frozen=True)
@@ -56,5 +92,13 @@ class Snapshot:
     as_of: date
     series: tuple[Series, ...]
     """In the catalog's order, without the metrics, splits and segment levels that have left."""
+    listings: dict[str, Listing]
+    """The catalog's metrics as they stood."""
+    departed: tuple[Result, ...] = ()
+    """The last result of each series that has left."""
     retired: dict[str, date] = field(default_factory=dict)
     """Metrics that have left the catalog, with the date on which each was last checked."""
+    retired_listings: dict[str, Listing] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
+    """Today's name for each earlier one."""
+    is_past: bool = False

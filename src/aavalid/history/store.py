@@ -12,13 +12,16 @@ import pyarrow.compute as pc
 from aavalid.history.batches import spool, spooled, to_batch
 from aavalid.history.file import HistoryFile, HistoryHeldError
 from aavalid.history.ledger import Ledger
+from aavalid.history.listings import listings_of, record_listings
 from aavalid.history.pruning import Pruned, prune
 from aavalid.history.queries import run
-from aavalid.history.reading import nights, to_results
-from aavalid.history.series import split_labels, take_snapshot
+from aavalid.history.reading import as_failed_rerun, nights, to_results
+from aavalid.history.series import take_snapshot
 from aavalid.history.snapshot import Snapshot
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
+
+_LONGEST_DAYS = 100_000  # longer than any history, and within the range of dates
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,12 @@ class History:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self.file = HistoryFile(catalog.history, catalog.history_wait_seconds)
+        self.file = HistoryFile(catalog.history, catalog.history_wait_seconds, catalog.warehouse)
         self._spool = self.file.beside("waiting")
 
     def verify(self) -> None:
         """Refuses a file that isn't ours, or is too new, before any work is spent on it."""
-        with suppress(HistoryHeldError), HistoryFile(self.file.path, wait_seconds=0).reading():
+        with suppress(HistoryHeldError), HistoryFile(self.file.path, 0, self._catalog.warehouse).reading():
             pass
 
     def store(self, results: Sequence[Result]) -> Stored:
@@ -47,7 +50,12 @@ class History:
         batch = to_batch(self._catalog, results)
         try:
             with self.writing(batch.nbytes) as ledger:
-                return Stored(_add(ledger, batch, results))
+                if results:
+                    record_listings(ledger, batch["as_of"].unique().to_pylist())
+                stored = Stored(_add(ledger, batch, results))
+                if days := self._catalog.keep_draws_days:
+                    run(ledger.db, "expire_draws", days=min(days, _LONGEST_DAYS))
+                return stored
         except HistoryHeldError:
             derived = list(results)
             with suppress(HistoryHeldError):
@@ -73,7 +81,8 @@ class History:
         """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
         with self._reading() as ledger:
             found = run(ledger.db, "checked", dates=list(dates)).fetchall()
-        wanted = {name: set(split_labels(self._catalog, name)) for name in self._catalog.metrics}
+        listings = listings_of(self._catalog).items()
+        wanted = {name: {comparison.label for comparison in listing.comparisons} for name, listing in listings}
         return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
 
     def fingerprints(self) -> set[tuple[str, str]]:
@@ -122,6 +131,6 @@ def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[Res
     return [
         replace(derived[result_id], p_values=result.p_values, differences=result.differences)
         if result_id in derived
-        else replace(result, suspect=result.verdict != "error")  # It gave way to a better result for its date.
+        else as_failed_rerun(result)
         for result_id, result in zip(result_ids, results, strict=True)
     ]

@@ -25,10 +25,26 @@ class Acknowledgement(Section):
     until: date = Field(description="The last date on which the current episode is quiet.")
 
 
-class Alerts(Section):
+class Channels(Section):
     urls: Annotated[tuple[SecretStr, ...], BeforeValidator(_listed_urls, json_schema_input_type=list[str] | str)] = (
         Field((), description="Apprise URLs, such as ${SLACK_URL}.")
     )
     blocks: Annotated[Names, AfterValidator(_check_blocks)] = Field(
         (), description="Prefect notification blocks, as type-slug/name."
     )
+
+
+def _as_channels(written: object) -> object:
+    """URLs may be written without their key."""
+    return written if isinstance(written, dict | Channels) else {"urls": written}
+
+
+class Alerts(Channels):
+    owners: dict[
+        str, Annotated[Channels, BeforeValidator(_as_channels, json_schema_input_type=Channels | list[str] | str)]
+    ] = Field({}, description="Channels by owner. The news of any other metric goes to the default channels.")
+
+    @property
+    def by_owner(self) -> dict[str | None, Channels]:
+        """The default channels are under None. An owner whose channels are all unset has none of their own."""
+        return {None: self, **{owner: own for owner, own in self.owners.items() if own.urls or own.blocks}}

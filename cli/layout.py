@@ -1,0 +1,141 @@
+"""Results as the terminal's tables and paragraphs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from aavalid.messages import wording
+from aavalid.messages.brief import brief_analysis
+from aavalid.model.results import Result, severity
+
+_COLOURS = {"valid": "green", "borderline": "yellow", "invalid": "bold red", "untestable": "red", "error": "magenta"}
+_TEXT_COLUMNS = ("as of", "metric", "split", "verdict", "change", "analysis", "first remedy")
+_FIRST_TO_GO = ("IDs", "detects\nlift of")
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a name in a file can't drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def paragraph(text: str, indent: int = 0, style: str = "") -> Padding:
+    return Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False)
+
+
+def table(rows: Sequence[Mapping[str, str]]) -> Table:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    for heading in headings:
+        is_text = heading in _TEXT_COLUMNS
+        is_fixed = not is_text and ("\n" in heading or " " not in heading)
+        drawn.add_column(heading, justify="left" if is_text else "right", overflow="fold", no_wrap=is_fixed)
+    for row in rows:
+        styles = {"verdict": _COLOURS.get(row.get("verdict", ""), "")}
+        drawn.add_row(*(Text(printable(row[heading]), styles.get(heading, "")) for heading in headings))
+    return drawn
+
+
+def results_table(results: Sequence[Result], width: int) -> Iterator[RenderableType]:
+    """What most rows share is said once. A narrow terminal loses the least needed columns before it folds a name."""
+    rows = [_cells(result) for result in results]
+    if len({result.as_of for result in results}) == 1 and results[0].as_of:
+        yield paragraph(f"As of {results[0].as_of}")
+        rows = [row | {"as of": ""} for row in rows]
+    [(usual, _)] = Counter(row["analysis"] for row in rows).most_common(1)
+    others = {row["metric"]: row["analysis"] for row in rows if row["analysis"] != usual}
+    rows = [row | {"analysis": ""} if row["analysis"] == usual else row for row in rows]
+    is_listed_below = _width(rows) > width
+    if is_listed_below:
+        rows = [row | {"analysis": ""} for row in rows]
+    for heading in _FIRST_TO_GO:
+        if _width(rows) > width:
+            rows = [row | {heading: ""} for row in rows]
+    yield table(rows)
+    if is_listed_below:
+        for name, analysis in others.items():
+            yield paragraph(f"{name}: {analysis}.", style="dim")
+    yield paragraph(f"{'All others' if others else 'Checked'}: {usual}.", style="dim")
+
+
+def _width(rows: Sequence[Mapping[str, str]]) -> int:
+    columns = [
+        [*heading.split("\n"), *(row[heading] for row in rows)]
+        for heading in rows[0]
+        if any(row[heading] for row in rows)
+    ]
+    return sum(max(map(cell_len, texts)) + 2 for texts in columns) - 2
+
+
+def _cells(result: Result) -> dict[str, str]:
+    flags = [result.change, result.redefined and "redefined", result.suspect and "suspect"]
+    rates = {
+        "false\npositives": result.false_positive_rate,
+        "as\nlosses": result.lower_rate,
+        "as\nwins": result.higher_rate,
+    }
+    lift = result.sensitivity.detectable_lift if result.sensitivity else None
+    return {
+        "as of": str(result.as_of or ""),
+        "metric": result.metric,
+        "split": result.split,
+        "verdict": result.verdict,
+        "change": ", ".join(flag for flag in flags if flag),
+        "IDs": "" if result.ids is None else f"{result.ids:,}",
+        **{heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()},
+        "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else wording.percent(lift),
+        "analysis": brief_analysis(result),
+    }
+
+
+def advice(results: Sequence[Result]) -> Iterator[RenderableType]:
+    """Everything that there is to say of the last date's results."""
+    last = _last_date(results)
+    for result in last:
+        is_plain = result.verdict == "valid" and wording.sentence(result) == wording.headline(result)
+        if not (is_plain or result.is_unchecked):
+            yield paragraph(f"\n{result.metric} at {result.split}: {result.verdict}", style=_COLOURS[result.verdict])
+            yield paragraph(wording.sentence(result), 2)
+            for number, remedy in enumerate(result.remedies or (), start=1):
+                cost = wording.remedy_cost(remedy)
+                yield paragraph(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
+                yield paragraph(remedy.yaml.rstrip(), 4, "cyan")
+    yield from _not_checked(last)
+
+
+def news(results: Sequence[Result]) -> Iterator[RenderableType]:
+    """A sentence for each metric that broke on the last date, at its worst split."""
+    last, told = _last_date(results), set()
+    for result in last:
+        if result.starts_episode and not result.acknowledged_until and result.catalog_metric not in told:
+            told.add(result.catalog_metric)
+            yield paragraph(f"\n{wording.sentence(result)}")
+    yield from _not_checked(last)
+
+
+def _last_date(results: Sequence[Result]) -> list[Result]:
+    """Worst first."""
+    last = max((result.as_of for result in results if result.as_of), default=None)
+    return sorted((result for result in results if result.as_of == last), key=severity)
+
+
+def _not_checked(results: Sequence[Result]) -> Iterator[RenderableType]:
+    """What stops many metrics, such as a failed query or a partial load, is told once."""
+    stopped: dict[str, dict[str, None]] = {}
+    for result in results:
+        if result.suspect:
+            reason = (
+                "There are far fewer IDs than usual, so the load may be partial. Run the date again once it is whole."
+            )
+            stopped.setdefault(reason, {})[result.catalog_metric] = None
+        elif result.verdict == "error":
+            stopped.setdefault(result.reason or "", {})[result.metric] = None
+    for reason, names in stopped.items():
+        yield paragraph(f"\n{', '.join(names)} could not be checked:", style=_COLOURS["error"])
+        yield paragraph(reason, 2)

@@ -1,0 +1,62 @@
+"""The catalog as it stood on each night, for reports of past dates."""
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+from datetime import date
+from functools import cache
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from aavalid.history.definitions import digest
+from aavalid.history.ledger import Ledger
+from aavalid.history.queries import run
+from aavalid.history.snapshot import Listing
+from aavalid.model.alerting import Acknowledgement
+from aavalid.model.catalog import Catalog
+
+
+def listings_of(catalog: Catalog) -> dict[str, Listing]:
+    copied = [field.name for field in fields(Listing) if field.name != "name"]
+    return {
+        name: Listing(name=name, **{key: getattr(metric, key) for key in copied})
+        for name, metric in catalog.metrics.items()
+    }
+
+
+def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
+    """Call it before the dates' results are added."""
+    texts = {name: _adapter().dump_json(listing).decode() for name, listing in listings_of(ledger.catalog).items()}
+    columns = {"metric": [*texts], "definition_id": [*map(digest, texts.values())], "fields": [*texts.values()]}
+    ledger.db.register("listed", pa.table(columns))
+    run(ledger.db, "insert_listings", dates=list(dates))
+
+
+def last_listings(ledger: Ledger, day: date) -> dict[str, tuple[date, Listing]]:
+    """By today's name: each metric's last entry up to a date, and the night of that entry."""
+    rows = run(ledger.db, "listings", last=day).fetchall()
+    return {metric: (as_of, _adapter().validate_json(text)) for metric, as_of, text in rows}
+
+
+def listings_on(ledger: Ledger, day: date, last_checked: dict[str, date]) -> dict[str, Listing]:
+    """By today's name. Format 1 and backfills of earlier dates record no catalog, so their results speak for it."""
+    entries = last_listings(ledger, day)
+    recorded_on = max((as_of for as_of, _ in entries.values()), default=date.min)
+    listings = {metric: listing for metric, (as_of, listing) in entries.items() if as_of == recorded_on}
+
+    query = "SELECT DISTINCT metric FROM summaries WHERE as_of >= ?"
+    ran_since = {name for (name,) in ledger.db.execute(query, [max(last_checked.values(), default=day)]).fetchall()}
+    query = "SELECT metric, reason, until FROM acknowledgements WHERE written_after < ? ORDER BY written_after"
+    pins = ledger.db.execute(query, [day]).fetchall()
+    acknowledged = {name: Acknowledgement(reason=reason, until=until) for name, reason, until in pins}
+    today = listings_of(ledger.catalog)
+    for name, checked_on in last_checked.items():
+        if name not in listings and checked_on >= recorded_on and (name in today or name in ran_since):
+            listing = today.get(name, Listing(name=name))
+            listings[name] = replace(listing, acknowledged=acknowledged.get(name), splits=(), segments=())
+    return listings
+
+
+@cache
+def _adapter() -> TypeAdapter[Listing]:
+    return TypeAdapter(Listing)

@@ -1,0 +1,35 @@
+from dataclasses import replace
+
+from aavalid.cli.output import show, show_rows
+from aavalid.model.analysis import Analysis
+from aavalid.stats.summaries import Sensitivity
+from tests.history.nights import day, night
+
+
+def test_a_night_prints_its_table_and_only_what_is_new(capsys):
+    old = [night(5, "invalid", metric=f"old_{n}", change="still_broken", broken_since=day(1)) for n in range(10)]
+    fresh = [
+        night(5, "invalid", metric="fresh", split=s, change="regressed", broken_since=day(5))
+        for s in ("50/50", "90/10")
+    ]
+    partial = [night(5, metric=f"short_{n}", suspect=True) for n in range(13)]
+    show([*old, *fresh, *partial], as_json=False, only_news=True)
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) <= 25 + 10
+    assert (printed.count("Don't use"), printed.count("may be partial"), printed.count("old_3")) == (1, 1, 1)
+
+
+def test_the_table_names_the_statistic_the_unit_and_the_test(capsys):
+    means = [night(0, metric=name, analysis=Analysis(column=name)) for name in "ab"]
+    p95 = night(0, metric="slow", analysis=Analysis(statistic="quantile", column="ms", quantile=0.95, test="mood"))
+    show([*means, replace(p95, sensitivity=Sensitivity(None, 0.5, None))], as_json=False)
+    lines = capsys.readouterr().out.splitlines()
+    row = next(line for line in lines if line.startswith("slow"))
+    assert "p95 per ID, Mood" in row
+    assert " none " in row
+    assert any(line.startswith("All others: mean per ID, Welch") for line in lines)
+
+
+def test_any_rows_are_printed_as_text_without_their_empty_columns(capsys):
+    show_rows("[b]Plan", [{"metric": "[red]a\x1b", "days needed": "", "verdict": "valid"}])
+    assert capsys.readouterr().out.replace("─", "").split() == ["[b]Plan", "metric", "verdict", "[red]a\\x1b", "valid"]
