@@ -5,8 +5,8 @@ from pathlib import Path
 
 from aavalid.catalog.faults import Fault
 from aavalid.model.catalog import Catalog, Metric
-from aavalid.model.source import Source
-from aavalid.sources.warehouse.sql_text import binds
+from aavalid.model.source import Source, switchback_conflicts
+from aavalid.sources.warehouse.sql_text import binds, without_comments
 
 
 def source_faults(source: Source) -> Iterator[Fault]:
@@ -23,7 +23,17 @@ def source_faults(source: Source) -> Iterator[Fault]:
         yield Fault(("population",), "needs event rows, to count each ID from its entry; add `grain: event`")
     if source.population and source.event_time is None:
         yield Fault(("event_time",), "is missing; with a population, name the events' time column")
-    if source.id in source.pre_experiment:
+    yield from _switchback_faults(source)
+
+
+def _switchback_faults(source: Source) -> Iterator[Fault]:
+    for name, reason in switchback_conflicts(source.period, source.washout, source.event_time):
+        yield Fault((name,), reason)
+    if source.period and source.grain != "event":
+        yield Fault(("period",), "needs event rows, to put each in its period; add `grain: event`")
+    if source.period and source.population:
+        yield Fault(("period",), "makes each ID in each period a unit, so no population enters; remove one of the two")
+    if source.id in source.pre_experiment and not source.period:
         yield Fault(("pre_experiment",), f"{source.id} is the ID, which can't be adjusted for; leave it out")
 
 
@@ -32,15 +42,38 @@ def metric_faults(metric: Metric, source: Source) -> Iterator[Fault]:
         yield Fault((), f"source {metric.source} has event rows; add `aggregate:` (such as sum) or `per: event`")
     if source.grain == "id" and metric.reads_events:
         yield Fault(
-            ("aggregate" if metric.aggregate else "per",),
+            ("aggregate" if metric.aggregate else "per" if metric.per == "event" else "numerator",),
             f"needs event rows, and source {metric.source} has a row per ID; remove it, or add `grain: event` there",
         )
-    for key in ("column", "numerator", "denominator"):
-        if getattr(metric, key) == source.id and metric.aggregate != "count":
+    keys = ("numerator", "denominator") if metric.denominator else ("column",)
+    for key, measure in zip(keys, metric.measures, strict=True):
+        if measure.column == source.id and measure.needs_numbers:
             yield Fault((key,), f"{source.id} is the source's ID; name a measured column")
-    for key in ("covariates", "segments"):
-        if source.id in getattr(metric, key):
+        # A metric's keys are stored and shown as they were written.
+        for sql in (sql for sql in measure.filters if without_comments(sql) != sql):
+            problem = "holds a comment, or a quote that is never closed; write only the condition"
+            yield Fault(("filter" if sql == metric.filter else key,), problem)
+    for key in ("covariates", "segments", "strata"):
+        if source.id in getattr(metric, key) and not source.period:
             yield Fault((key,), f"{source.id} is the source's ID, which has a level for every row; leave it out")
+    yield from _time_faults(metric, source)
+
+
+def _time_faults(metric: Metric, source: Source) -> Iterator[Fault]:
+    name = f"source {metric.source}"
+    for key in [*metric.keys_from_entry, *(["looks"] if metric.looks else [])]:
+        if source.grain != "event" or source.event_time is None:
+            yield Fault((key,), f"needs event rows with times; give {name} `grain: event` and an `event_time`")
+        elif source.period and key != "looks":
+            yield Fault((key,), f"counts from an ID's entry, and {name} is a switchback, which has none; remove it")
+    if metric.pre_period_days and source.population is None and "start" not in binds(source.query):
+        yield Fault(
+            ("pre_period_days",),
+            f"needs events from before each ID's entry; bind :start in the SQL of {name}, or give it a population",
+        )
+    if source.collapse and (metric.looks or metric.is_event_quantile):
+        key, needed = ("looks", "days") if metric.looks else ("quantile", "events")
+        yield Fault((key,), f"needs each ID's own {needed}, which `collapse: true` merges; remove that from {name}")
 
 
 def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[Fault]:

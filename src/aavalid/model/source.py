@@ -1,10 +1,11 @@
 """A source: one query, and how its rows become units."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
 
-from aavalid.model.durations import Length, Offset
+from aavalid.model.durations import Duration, Length, Offset
 from aavalid.model.fields import Names, Section
 
 
@@ -40,3 +41,15 @@ class Source(Section):
     max_memory_mb: int | None = Field(
         None, ge=1, description="A larger result is refused; half of free memory by default."
     )
+
+
+def switchback_conflicts(
+    period: Duration | None, washout: Duration | None, event_time: str | None
+) -> Iterator[tuple[str, str]]:
+    """Each key that makes no sense as it stands, and why."""
+    if period and event_time is None:
+        yield "period", "needs the events' times; name their column as event_time"
+    if washout and not period:
+        yield "washout", "is the start of a switchback's period, so it needs period"
+    if washout and period and washout.seconds >= period.seconds:
+        yield "washout", f"must be shorter than the period of {period}, or no event is left"

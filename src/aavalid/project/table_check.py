@@ -11,8 +11,8 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.model.suggestions import likely_ids, role_of
-from aavalid.sources.data.source_data import SourceData
-from aavalid.sources.data.tables import from_table
+from aavalid.sources.data.table_options import table_options
+from aavalid.sources.data.tables import TableData, from_table
 from aavalid.sources.selection import Columns, Selection, Wanted, folded
 from aavalid.sources.units import Spelling, copies_advice, guess_unit, pooled_arms, refuse_repeated_units
 from aavalid.stats.machine import thread_count
@@ -76,7 +76,7 @@ def named_metric(name: str, keys: dict[str, Any]) -> MetricSettings:
 @dataclass(frozen=True)
 class TableCheck:
     metrics: Mapping[str, MetricSettings]
-    source: SourceData | None
+    source: TableData | None
     faults: dict[str, str]
     """The metrics that can't be checked, and why."""
     notes: list[str] = field(default_factory=list)
@@ -144,7 +144,7 @@ def _unit_note(request: Request) -> str:
 
 def _source(
     found: Selection, metrics: Mapping[str, MetricSettings], request: Request, columns: Columns
-) -> tuple[SourceData | None, dict[str, str]]:
+) -> tuple[TableData | None, dict[str, str]]:
     """The rows per ID, and each fault. A column that could not be read fails only the metrics that need it."""
     needs = {name: request.wanted([settings]).named for name, settings in metrics.items()}
     faults = {name: found.faults[column] for name in metrics for column in needs[name] if column in found.faults}
@@ -152,7 +152,8 @@ def _source(
     if not sound:
         return None, faults
     try:
-        return from_table(found.table, request.id, sound.values(), request.pre_experiment), faults
+        options = table_options(id=request.id, pre_experiment=list(request.pre_experiment))
+        return from_table(found.table, options, sound.values()), faults
     except DataError as error:
         copies = request.id and not request.has_events and copies_advice(columns, request.id)
         reason = f"the ID column {request.id!r} has repeated IDs; {copies}" if copies else str(error)

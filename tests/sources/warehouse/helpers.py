@@ -63,7 +63,7 @@ class Warehouse:
 
 class Reading:
     def __init__(self, catalog):
-        self.metrics = catalog.metrics
+        self.catalog, self.metrics = catalog, catalog.metrics
         self.source = extract(catalog, "s", catalog.metrics, AS_OF, keep_ids=True)
 
     def data(self, name="x"):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from aavalid.errors import DataError
-from aavalid.sources.warehouse import routes
+from aavalid.sources.warehouse import connectors
 from aavalid.sources.warehouse.extract import check_columns, extract
 from aavalid.sources.warehouse.sql_text import select_all
 from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
@@ -142,7 +142,7 @@ def test_postgres_money_is_not_taken_for_cents(postgres, source):
 
 
 def test_sqlite_columns_may_change_type_between_batches(sqlite, monkeypatch):
-    monkeypatch.setattr(routes, "BATCH_ROWS", 2)
+    monkeypatch.setattr(connectors, "BATCH_ROWS", 2)
     rows = [(1, None, 1), (2, None, 2), (3, 1, 3), (4, 2, 4), (5, 1.5, "n/a"), (6, 2**60, 6)]
     sqlite.table("t", "id, x, y", rows)
     reading = sqlite.read(ALL, columns("x", "y", nulls="zero"))

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import make_url
 
 from aavalid.sources import memory
-from aavalid.sources.warehouse import reading, routes
+from aavalid.sources.warehouse import connectors, reading
 from tests.flows.processes import free_port
 from tests.postgres import PASSWORD
 from tests.sources.warehouse.helpers import Warehouse
@@ -213,7 +213,7 @@ def test_duckdbs_memory_is_raised_for_a_query_that_cannot_spill(duck, monkeypatc
     duck.execute("SELECT 1")
     query = "SELECT 1 AS id, MEDIAN(range::double) AS x FROM range(5000001)"
     assert "out of memory" in Warehouse(f"{duck.url}?memory_limit=20MB").fault(query)
-    monkeypatch.setattr(routes, "DUCKDB_MEMORY_MB", 20)
+    monkeypatch.setattr(connectors, "DUCKDB_MEMORY_MB", 20)
     assert duck.read(query).by_id() == {1: 2_500_000}
 
 

@@ -109,17 +109,27 @@ def not_numeric(name: str, type_: pa.DataType, column: pa.ChunkedArray | None = 
         filled = len(column) - column.null_count
         words = filled - (pc.sum(pc.match_substring_regex(column, _NUMBER)).as_py() or 0) if is_text else filled
         found += f" ({counted(words, 'non-numeric value')})" if words else f" ({counted(filled, 'number')} as text)"
-    return DataError(f"column {name!r} holds {found}, but a number is needed; mend the values or cast the column")
+    return DataError(f"column {name!r} holds {found}, but a number is needed; fix the values or cast the column")
 
 
-def factor(column: pa.ChunkedArray, name: str, limit: int) -> Factor:
+def ranks(column: pa.ChunkedArray) -> NDArray[np.int32]:
+    """Each row's place among the column's distinct values, sorted, with NULL last. Row order plays no part."""
+    codes, distinct = _encoded(column)
+    places = np.empty(len(distinct), np.int32)
+    places[as_array(pa.chunked_array([pc.sort_indices(distinct)]), np.int64)] = np.arange(len(distinct))
+    return places[codes]
+
+
+def nameless_factor(column: pa.ChunkedArray, name: str) -> Factor:
+    """For a column that may hold IDs, such as the names of pairs."""
+    codes = ranks(_comparable(column, name))
+    return Factor(codes, ("",) * (int(codes.max()) + 1))
+
+
+def factor(column: pa.ChunkedArray, name: str, limit: int | None = None) -> Factor:
     """NULL, and NaN with it, is a level of its own."""
-    if kind_of(column.type) in ("float", "decimal", "interval"):
-        values = numbers(column, name) + 0.0  # -0.0 is 0.0
-        column = from_array(np.where(np.isnan(values), np.nan, values))
-    encoded = pc.dictionary_encode(plain(column).combine_chunks(), null_encoding="encode")
-    distinct = encoded.dictionary
-    if len(distinct) > limit:
+    codes, distinct = _encoded(_comparable(column, name))
+    if limit is not None and len(distinct) > limit:
         raise DataError(f"column {name!r} has {len(distinct):,} levels, over the limit of {limit}; group the rare ones")
     try:
         texts = distinct.cast(pa.string()).to_pylist()
@@ -131,8 +141,12 @@ def factor(column: pa.ChunkedArray, name: str, limit: int) -> Factor:
     nulls = distinct.is_null(nan_is_null=True).to_pylist()
     labels = [null_level if null else text for text, null in zip(texts, nulls, strict=True)]
     levels = sorted(set(labels))
-    recoded = np.array([levels.index(label) for label in labels], dtype=np.int32)
-    return Factor(recoded[as_array(pa.chunked_array([encoded.indices]), np.int32)], tuple(levels))
+    places = {level: place for place, level in enumerate(levels)}
+    return Factor(np.array([places[label] for label in labels], dtype=np.int32)[codes], tuple(levels))
+
+
+def taken(column: pa.ChunkedArray, rows: NDArray[np.intp]) -> pa.ChunkedArray:
+    return plain(column).take(from_array(rows))
 
 
 def from_array(values: NDArray[Any], nulls_of: pa.ChunkedArray | None = None) -> pa.ChunkedArray:
@@ -140,6 +154,19 @@ def from_array(values: NDArray[Any], nulls_of: pa.ChunkedArray | None = None) ->
     validity = pa.py_buffer(np.packbits(~is_null(nulls_of), bitorder="little")) if has_nulls else None
     type_ = pa.from_numpy_dtype(values.dtype)
     return pa.chunked_array([pa.Array.from_buffers(type_, len(values), [validity, pa.py_buffer(values)])])
+
+
+def _comparable(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """With one way to write each number: -0.0 as 0.0, and NULL as NaN."""
+    if kind_of(column.type) not in ("float", "decimal", "interval"):
+        return column
+    values = numbers(column, name) + 0.0
+    return from_array(np.where(np.isnan(values), np.nan, values))
+
+
+def _encoded(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
+    encoded = pc.dictionary_encode(plain(column).combine_chunks(), null_encoding="encode")
+    return as_array(pa.chunked_array([encoded.indices]), np.int32), encoded.dictionary
 
 
 def _seconds(column: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -2,22 +2,32 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
 from aavalid.errors import DataError
+from aavalid.model.definition import Aggregate
+from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.data.columns import NUMERIC_KINDS, Kind, find_column, kind_of, matching_columns, not_numeric
+from aavalid.sources.data.timeline import Timeline
 
 Role = Literal[
     "id",
+    "period",  # a switchback's period, counted from 1970
     "ids",  # how many IDs a collapsed row stands for
+    "suspect",  # 1 if the rules on IDs and times may be broken
     "value",  # the ID's one value of the column
     "varies",  # 1 if the ID's rows disagree on that value
+    "entry",  # the time of the ID's entry
+    "open",  # 1 if the ID's window is still open at the end
+    "day",  # splits an ID's row into one per active day
+    "event",  # splits an ID's row into one per value of the column
     "events",
     "present",  # the events that have a value
+    "distinct",
     "infinite",  # the events whose value is infinite
     "witness",  # where types are undeclared, the greatest raw value: text if any is, as text sorts above numbers
     "sum",
@@ -25,6 +35,20 @@ Role = Literal[
     "any",
     "squares",
 ]
+
+
+class Scope(NamedTuple):
+    """Which of an ID's events count. Lengths are in seconds, and zero where they are not set."""
+
+    filters: tuple[str, ...] = ()
+    delay: int = 0
+    window: int = 0
+    before: int = 0
+    """The events of this long before the entry, and none after it."""
+
+    @property
+    def counts_from_entry(self) -> bool:
+        return bool(self.delay or self.window or self.before)
 
 
 class Part(NamedTuple):
@@ -35,9 +59,29 @@ class Part(NamedTuple):
     beside: str = ""
     """Only events that also have a value in this column count."""
     in_population: bool = False
+    scope: Scope = Scope()
+
+    def total(self, role: Role) -> "Part":
+        """Another total of the same events."""
+        if role == "events" or (role == "present" and not self.column and not self.beside):
+            return Part("events", scope=self.scope)
+        return self._replace(role=role)
 
 
-IDS, EVENTS = Part("ids"), Part("events")
+class Measured(NamedTuple):
+    """A metric's value, or one side of its ratio."""
+
+    part: Part
+    aggregate: Aggregate | None
+
+
+IDS, EVENTS, ENTRY, DAYS = Part("ids"), Part("events"), Part("entry"), Part("day")
+PERIOD, SUSPECT = Part("period"), Part("suspect")
+
+
+def window_of(settings: MetricSettings) -> Scope:
+    delay, window = (duration.seconds if duration else 0 for duration in (settings.delay, settings.window))
+    return Scope(delay=delay, window=window)
 
 
 @dataclass(frozen=True)
@@ -47,6 +91,9 @@ class Layout:
     has_events: bool = False
     population: pa.Schema | None = None
     pre_experiment: tuple[str, ...] = ()
+    timeline: Timeline | None = None
+    filter_errors: dict[str, str] = field(default_factory=dict)
+    """Why a filter can't be used, by its SQL."""
 
     @property
     def id_part(self) -> Part:
@@ -55,25 +102,45 @@ class Layout:
             raise DataError(f"the ID column {part.column!r} holds {self.type(part)}; an ID is one number or text")
         return part
 
+    @property
+    def unit_parts(self) -> list[Part]:
+        """What tells one unit from another."""
+        return [self.id_part, PERIOD] if self.timeline and self.timeline.period else [self.id_part]
+
     def type(self, part: Part) -> pa.DataType:
         return (self.population if self.population and part.in_population else self.schema).field(part.column).type
 
     def kind(self, part: Part) -> Kind:
         return kind_of(self.type(part))
 
-    def measured(self, settings: MetricSettings) -> list[Part]:
-        """The metric's column, or a ratio's two, or none for a count of events."""
-        if settings.reads_events and not self.has_events:
-            raise DataError("`aggregate` and `per: event` need event rows; give the source `grain: event`")
-        if self.has_events and not settings.reads_events:
-            raise DataError("the rows are events, so the metric needs `aggregate` or `per: event`")
-        wanted = settings.measured_columns
-        names = [find_column(name, self.schema.names) for name in wanted]
-        drops_pairs = self.has_events and settings.nulls == "drop" and len(names) == 2
-        return [Part("value", name, names[1 - place] if drops_pairs else "") for place, name in enumerate(names)]
+    def can_be_infinite(self, part: Part) -> bool:
+        """Or NaN. Of the decimals, only PostgreSQL's can, and Arrow has no type for those."""
+        return self.kind(part) in ("float", "decimal", "unknown") and not pa.types.is_decimal(self.type(part))
+
+    def measured(self, settings: MetricSettings) -> list[Measured]:
+        """The metric's value, or a ratio's two."""
+        self._require_rows(settings)
+        measures = settings.measures
+        names = [find_column(m.column, self.schema.names) if m.column is not None else "" for m in measures]
+        same_events = self.has_events and len(measures) == 2 and measures[0].filters == measures[1].filters
+        besides = names[::-1] if same_events and settings.nulls == "drop" else [""] * len(names)
+        return [
+            Measured(Part("value", name, beside, scope=window_of(settings)._replace(filters=m.filters)), m.aggregate)
+            for m, name, beside in zip(measures, names, besides, strict=True)
+        ]
+
+    def measured_before(self, settings: MetricSettings) -> list[Measured]:
+        """The same, over the metric's pre-period, if it has one."""
+        if not settings.pre_period_days:
+            return []
+        before = settings.pre_period_days * DAY_SECONDS
+        return [
+            Measured(part._replace(scope=Scope(part.scope.filters, before=before)), aggregate)
+            for part, aggregate in self.measured(settings)
+        ]
 
     def attribute(self, wanted: str) -> Part:
-        """A covariate or segment. The population's column is preferred, since IDs with no events have it too."""
+        """A covariate, segment or stratum. The population's column comes first, as IDs with no events have it too."""
         entered = self.population.names if self.population else []
         in_population = bool(matching_columns(wanted, entered))
         names = entered if in_population else [*self.schema.names, *entered]
@@ -84,7 +151,7 @@ class Layout:
 
     def candidates(self, settings: MetricSettings) -> dict[str, Part]:
         """The pre-experiment columns that exist, and that the metric neither measures nor adjusts for."""
-        used = [Part("value", part.column) for part in self.measured(settings)]
+        used = [Part("value", part.column) for part, _ in self.measured(settings)]
         used += map(self.attribute, settings.covariates)
         found = {}
         for name in self.pre_experiment:
@@ -93,40 +160,82 @@ class Layout:
         return {name: part for name, part in found.items() if part not in used}
 
     def require_numbers(self, settings: MetricSettings) -> None:
-        for part in self.measured(settings):
-            if settings.aggregate != "count" and self.kind(part) not in NUMERIC_KINDS:
+        for (part, _), measure in zip(self.measured(settings), settings.measures, strict=True):
+            if part.column and measure.needs_numbers and self.kind(part) not in NUMERIC_KINDS:
                 raise not_numeric(part.column, self.type(part))
 
     def parts(self, settings: MetricSettings) -> list[Part]:
         measured = self.measured(settings)
         attributes = [
-            *map(self.attribute, settings.covariates + settings.segments),
+            *map(self.attribute, settings.covariates + settings.segments + settings.strata),
             *self.candidates(settings).values(),
         ]
         if not self.has_events:
-            return list(dict.fromkeys(measured + attributes))
+            return list(dict.fromkeys([part for part, _ in measured] + attributes))
         self.require_numbers(settings)
-        totals = [part._replace(role=role) for part in measured for role in self._roles(part, settings)]
-        return list(dict.fromkeys([EVENTS, *totals, *attributes, *(a._replace(role="varies") for a in attributes)]))
+        parts = self._totals(measured, settings) + self._totals(self.measured_before(settings), settings)
+        parts += [*attributes, *(part.total("varies") for part in attributes)]
+        if window_of(settings).counts_from_entry:
+            parts.append(Part("open", scope=window_of(settings)))
+        if settings.looks:
+            parts.append(ENTRY)
+        return list(dict.fromkeys(parts))
 
-    def part_sets(self, metrics: Iterable[MetricSettings]) -> list[list[Part]]:
-        """Each metric's parts. A metric with a faulty column has none: it fails alone, when its data is asked for."""
-        sets = {}
+    def step_parts(self, settings: MetricSettings) -> list[Part]:
+        """What the metric needs for each of an ID's days or events. Most need nothing."""
+        measured = self.measured(settings)
+        splits = [DAYS] if settings.looks else []
+        if settings.is_event_quantile:
+            splits.append(measured[0].part.total("event"))
+        return list(dict.fromkeys([*splits, *self._totals(measured, settings)])) if splits else []
+
+    def readable(self, metrics: Iterable[MetricSettings]) -> list[MetricSettings]:
+        """A metric with a faulty column is left out: it fails alone, when its data is asked for."""
+        kept = []
         for settings in metrics:
             with suppress(DataError):
-                parts = self.parts(settings)
-                sets[frozenset(parts)] = parts
-        return list(sets.values())
+                self.parts(settings)
+                kept.append(settings)
+        return kept
 
-    def _roles(self, part: Part, settings: MetricSettings) -> list[Role]:
-        if settings.aggregate == "count":
-            return ["present"]
-        kind = self.kind(part)
-        roles: list[Role] = ["present", settings.aggregate if settings.aggregate in ("max", "any") else "sum"]
-        if kind in ("float", "decimal", "unknown"):
+    def _require_rows(self, settings: MetricSettings) -> None:
+        if settings.reads_events and not self.has_events:
+            raise DataError("`aggregate` and `per: event` need event rows; give the source `grain: event`")
+        if self.has_events and not settings.reads_events:
+            raise DataError("the rows are events, so the metric needs `aggregate` or `per: event`")
+        timed = ["looks"] if settings.looks else settings.keys_from_entry
+        if timed and self.timeline is None:
+            raise DataError(
+                f"`{timed[0]}` needs event rows with times; name their column as `event_time` (--event-time)"
+            )
+        if self.timeline:
+            self.timeline.require_resolution(window=settings.window, delay=settings.delay)
+            if self.timeline.period and settings.keys_from_entry:
+                raise DataError(f"`{settings.keys_from_entry[0]}` counts from an ID's entry, which a switchback lacks")
+            if self.timeline.start and self.timeline.start >= self.timeline.end:
+                raise DataError(
+                    "the data's first `pre_period_days` serve as the pre-period, which leaves no day for the "
+                    "experiment; lower it, or give more data"
+                )
+        for sql in (sql for measure in settings.measures for sql in measure.filters):
+            if sql in self.filter_errors:
+                raise DataError(f"in the filter, {self.filter_errors[sql]}")
+
+    def _totals(self, measured: list[Measured], settings: MetricSettings) -> list[Part]:
+        return [EVENTS, *(each.part.total(role) for each in measured for role in self._roles(each, settings))]
+
+    def _roles(self, measured: Measured, settings: MetricSettings) -> list[Role]:
+        part, aggregate = measured
+        roles: list[Role] = ["events", "present"]
+        if aggregate == "count" or not part.column:
+            return roles
+        if aggregate == "count_distinct":
+            return [*roles, "distinct"]
+        roles.append(aggregate if aggregate in ("max", "any") else "sum")
+        if self.can_be_infinite(part):
             roles.append("infinite")
-        if kind == "unknown":
+        if self.kind(part) == "unknown":
             roles.append("witness")
-        if settings.needs_event_squares:
+        if settings.needs_event_squares and not part.scope.before:
             roles.append("squares")
         return roles

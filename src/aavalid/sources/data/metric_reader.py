@@ -1,6 +1,7 @@
 """One metric's arrays from a table with a row per ID, under the rules on values."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,52 +11,75 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
-from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
-from aavalid.sources.data.columns import NUMERIC_KINDS, as_array, factor, from_array, is_null, kind_of, numbers, plain
-from aavalid.sources.data.layout import EVENTS, IDS, Layout, Part, Role
+from aavalid.sources.data.aggregates import Values, aggregated, has_value
+from aavalid.sources.data.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, taken
+from aavalid.sources.data.layout import IDS, Layout, Measured, Part, window_of
+from aavalid.sources.data.step_reader import StepReader
+from aavalid.sources.data.units import Floats, Units, total
 
-Floats = NDArray[np.float64]
+_EXACT_INTEGERS = 2.0**53
+"""Above this, a float64 skips whole numbers."""
+_LEAST_RELATIVE_RANGE = 2.0**-32
+"""Values that span this share of their size keep about six digits of their differences, which is enough."""
 
 
 class MetricReader:
-    def __init__(self, layout: Layout, table: dict[Part, pa.ChunkedArray], settings: MetricSettings) -> None:
-        self._layout, self._table, self._settings = layout, table, settings
-        self._counts = as_array(table[IDS].cast(pa.int64()), np.int64) if IDS in table else None
+    def __init__(self, layout: Layout, table: Units, settings: MetricSettings) -> None:
+        self._layout, self._table, self._columns, self._settings = layout, table, table.columns, settings
+        self._counts = as_array(self._columns[IDS].cast(pa.int64()), np.int64) if IDS in self._columns else None
         self._kept: NDArray[np.bool_] | None = None
 
     def read(self) -> MetricData:
         layout, settings = self._layout, self._settings
         measured = layout.measured(settings)
-        arrays = self._from_events(measured) if layout.has_events else [self._values(part) for part in measured]
+        found = self._from_events(measured) if layout.has_events else Values(*(self._values(p) for p, _ in measured))
         covariates = {name: layout.attribute(name) for name in settings.covariates}
         numeric = {name: self._values(part) for name, part in covariates.items() if self._is_numeric(part)}
         if self._kept is not None and not self._kept.any():
             raise DataError("no ID is left with a value; check that the metric's columns are filled")
-        # Levels come last, so that they are those of the IDs that remain.
-        values, denominators, event_squares = [*map(self._kept_values, arrays), None, None][:3]
+        values, denominators, event_squares = (None if array is None else self._kept_values(array) for array in found)
         assert values is not None
-        return MetricData(
+        for each, array in zip(measured, (values, denominators), strict=False):
+            self._refuse_rounded_away(each, array)
+        # Levels come last, so that they are those of the IDs that remain.
+        adjusted: dict[str, Floats | Factor] = {
+            name: self._kept_values(numeric[name]) if name in numeric else self._factor(part, MAX_COVARIATE_LEVELS)
+            for name, part in covariates.items()
+        }
+        data = MetricData(
             values=values,
             denominators=denominators,
             event_squares=event_squares,
             counts=None if self._counts is None else self._kept_values(self._counts),
-            covariates={
-                name: self._kept_values(numeric[name]) if name in numeric else self._factor(part, MAX_COVARIATE_LEVELS)
-                for name, part in covariates.items()
-            },
-            segments={name: self._factor(layout.attribute(name), MAX_SEGMENT_LEVELS) for name in settings.segments},
+            covariates=adjusted | self._pre_period(),
+            segments={name: self._segment(layout.attribute(name)) for name in settings.segments},
             candidate_covariates=self._candidates(),
+            dropped_ids=0 if self._kept is None else self._count(~self._kept),
+            precision=max(map(self._precision, measured)),
+            strata={name: self._stratum(layout.attribute(name)) for name in settings.strata},
+            arms=self._arms(),
+        )
+        if not (settings.looks or settings.is_event_quantile):
+            return data
+        steps = StepReader(
+            layout, self._table, settings, np.ones(len(values), bool) if self._kept is None else self._kept
+        )
+        return replace(
+            data,
+            activity=steps.activity() if settings.looks else None,
+            events=steps.events() if settings.is_event_quantile else None,
         )
 
     def kept_rows(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        return column if self._kept is None else plain(column).take(from_array(np.flatnonzero(self._kept)))
+        return column if self._kept is None else taken(column, np.flatnonzero(self._kept))
 
     def _kept_values(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self._kept is None else values[self._kept]
 
-    def _keep(self, rows: NDArray[np.bool_]) -> None:
-        if not rows.all():
+    def _keep(self, rows: NDArray[np.bool_] | None) -> None:
+        if rows is not None and not rows.all():
             self._kept = rows if self._kept is None else self._kept & rows
 
     def _values(self, part: Part) -> Floats:
@@ -68,80 +92,120 @@ class MetricReader:
             self._keep(~missing)
         return np.where(missing, 0.0, values)
 
-    def _from_events(self, measured: list[Part]) -> list[Floats]:
-        """Values, then any denominators, then any squares."""
+    def _from_events(self, measured: list[Measured]) -> Values:
+        values = self._aggregated(measured)
+        if (window := window_of(self._settings)).counts_from_entry:
+            self._keep(is_closed := total(self._columns, Part("open", scope=window)) == 0)
+            if not is_closed.any():
+                raise DataError(
+                    "every ID's window is still open where the data ends; shorten `window` or `delay`, "
+                    "or read more days"
+                )
+        self._keep(has_value(self._columns, self._layout, self._settings))
+        return values
+
+    def _aggregated(self, measured: list[Measured]) -> Values:
+        for part, aggregate in measured:
+            infinite = np.zeros(1)
+            if aggregate not in ("count", "count_distinct"):  # those ask only whether there is a value
+                total(self._columns, part.total("witness"))  # raises if it holds text
+                infinite = total(self._columns, part.total("infinite"))
+            events, present = (total(self._columns, part.total(role)) for role in ("events", "present"))
+            self._check_values(part, infinite, missing=events - present)
+        return aggregated(self._columns, measured, self._settings)
+
+    def _pre_period(self) -> dict[str, Floats]:
+        """An ID with no events before its entry has zero, whatever the aggregate."""
+        measured = self._layout.measured_before(self._settings)
         if not measured:
-            return [self._total(EVENTS, "events")]
-        with np.errstate(over="ignore", invalid="ignore"):
-            arrays = [array for part in measured for array in self._aggregated(part)]
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise DataError(f"the events of column {measured[0].column!r} are too large to add up; rescale them")
-        return arrays
-
-    def _aggregated(self, part: Part) -> list[Floats]:
-        aggregate, nulls = self._settings.aggregate, self._settings.nulls
-        events, present = self._total(EVENTS, "events"), self._total(part, "present")
-        infinite = np.zeros_like(events)
-        if aggregate != "count":  # a count asks only whether there is a value
-            self._total(part, "witness")  # raises if it holds text
-            infinite = self._total(part, "infinite")
-        self._check_values(part, infinite, missing=events - present)
-        counted_events = present if nulls == "drop" else events
-        if aggregate in ("mean", "max") or self._layout.population is None:
-            self._keep(counted_events > 0)
-        if aggregate == "count":
-            return [present]
-        if aggregate == "any":
-            return [self._total(part, "any")]
-        if aggregate == "max":
-            greatest = self._total(part, "max")
-            return [np.where(counted_events > present, np.maximum(greatest, 0), greatest)]
-        sums = self._total(part, "sum")
-        if aggregate is not None:
-            return [sums if aggregate == "sum" else sums / np.maximum(counted_events, 1)]
-        if not self._settings.needs_event_squares:
-            return [sums, counted_events]
-        # Pools the events that have a value with those that count as zero (Chan, Golub and LeVeque's update).
-        between = (counted_events - present) * sums / np.maximum(present * counted_events, 1) * sums
-        return [sums, counted_events, np.maximum(self._total(part, "squares"), 0) + between]
-
-    def _total(self, part: Part, role: Role) -> Floats:
-        """Zero for an ID with nothing to total, and where the column's type made the total needless."""
-        column = self._table.get(part._replace(role=role))
-        if column is None:
-            return np.zeros(len(self._table[EVENTS]))
-        return np.where(is_null(column), 0.0, numbers(column, part.column))
+            return {}
+        if not any(total(self._columns, part.total("events")).any() for part, _ in measured):
+            raise DataError(
+                f"no ID has an event in the {counted(self._settings.pre_period_days or 0, 'day')} before its entry, "
+                "so `pre_period_days` has nothing to adjust for; check that the data reaches back that far"
+            )
+        arrays = (self._kept_values(array) for array in self._aggregated(measured) if array is not None)
+        return dict(zip(self._settings.pre_period_names, arrays, strict=True))
 
     def _check_values(self, part: Part, infinite: NDArray[Any], missing: NDArray[Any]) -> None:
+        where = " in the pre-period" if part.scope.before else ""
         if count := self._count(infinite):
             raise DataError(
-                f"column {part.column!r} has {counted(count, 'infinite value')}; "
-                "look for a division by zero, and mend those rows or filter them out"
+                f"column {part.column!r} has {counted(count, 'infinite value')}{where}; "
+                "look for a division by zero, and fix those rows or filter them out"
             )
         if self._settings.nulls == "error" and (count := self._count(missing)):
             raise DataError(
-                f"column {part.column!r} has {counted(count, 'NULL value')}; "
+                f"column {part.column!r} has {counted(count, 'NULL value')}{where}; "
                 "set `nulls: zero` if a missing value means none, or `nulls: drop` to leave those rows out"
             )
+
+    def _refuse_rounded_away(self, measured: Measured, values: Floats | None) -> None:
+        part = measured.part
+        if values is None or not part.column or self._layout.kind(part) == "float" or abs(values[0]) < _EXACT_INTEGERS:
+            return
+        if np.ptp(values) < abs(values[0]) * _LEAST_RELATIVE_RANGE:
+            raise DataError(
+                f"column {part.column!r} holds numbers above 2^53 that lie too close together for a 64-bit float to "
+                "tell apart; subtract a constant from them, or leave the column out if it holds IDs or times"
+            )
+
+    def _precision(self, measured: Measured) -> float:
+        part, aggregate = measured
+        if aggregate in ("count", "count_distinct", "any") or not pa.types.is_floating(self._layout.type(part)):
+            return FLOAT64_PRECISION
+        return float(np.finfo(f"f{self._layout.type(part).byte_width}").eps)
 
     def _count(self, per_row: NDArray[Any]) -> int:
         return int((per_row if self._counts is None else per_row * self._counts).sum())
 
     def _column(self, part: Part) -> pa.ChunkedArray:
-        if self._layout.has_events and (count := self._count(self._total(part, "varies"))):
-            raise DataError(
-                f"column {part.column!r} differs between the rows of {counted(count, 'ID')}; a covariate or segment "
-                "needs one value per ID, so take the value from before the experiment"
+        if self._layout.has_events and (count := self._count(total(self._columns, part.total("varies")))):
+            is_switchback = self._layout.timeline and self._layout.timeline.period
+            unit, advice = (
+                ("unit", "one value for each ID in each period")
+                if is_switchback
+                else ("ID", "one value per ID, so take the value from before the experiment")
             )
-        column = self._table[part]
+            raise DataError(
+                f"column {part.column!r} differs between the rows of {counted(count, unit)}; "
+                f"a covariate, segment or stratum needs {advice}"
+            )
+        column = self._columns[part]
         return column.cast(pa.bool_()) if self._layout.kind(part) == "boolean" else column
 
     def _is_numeric(self, part: Part) -> bool:
-        is_categorical = pa.types.is_dictionary(self._layout.type(part))
-        return not is_categorical and kind_of(self._table[part].type) in NUMERIC_KINDS
+        """The numbers of strata, and of a switchback's places, are only names."""
+        layout = self._layout
+        names = [*self._settings.strata, *([layout.id_column] if layout.has_events and layout.id_column else [])]
+        is_categorical = pa.types.is_dictionary(layout.type(part)) or part in map(layout.attribute, names)
+        return not is_categorical and kind_of(self._columns[part].type) in NUMERIC_KINDS
 
     def _factor(self, part: Part, limit: int) -> Factor:
         return factor(self.kept_rows(self._column(part)), part.column, limit)
+
+    def _stratum(self, part: Part) -> Factor:
+        return nameless_factor(self.kept_rows(self._column(part)), part.column)
+
+    def _segment(self, part: Part) -> Factor:
+        kept = self._factor(part, MAX_SEGMENT_LEVELS)
+        return kept if self._kept is None else self._with_dropped(kept, factor(self._column(part), part.column))
+
+    def _arms(self) -> Factor | None:
+        arms = self._table.arms
+        if arms is None or self._kept is None:
+            return arms
+        kept = arms.at(np.flatnonzero(self._kept))
+        sizes = np.bincount(kept.codes, minlength=len(arms.levels))
+        if not sizes.all():
+            raise DataError(f"no ID of the arm {arms.levels[sizes.argmin()]!r} is left with a value")
+        return self._with_dropped(kept, arms)
+
+    def _with_dropped(self, kept: Factor, whole: Factor) -> Factor:
+        assert self._kept is not None
+        weights = ~self._kept if self._counts is None else ~self._kept * self._counts
+        dropped = dict(zip(whole.levels, np.bincount(whole.codes, weights), strict=True))
+        return replace(kept, dropped_ids=tuple(int(dropped.get(level, 0)) for level in kept.levels))
 
     def _candidates(self) -> dict[str, Floats | Factor]:
         """Only those that could be made covariates with no other change, so that a remedy holds as it was tried."""

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.layout import IDS, Layout, Part
+from aavalid.sources.data.columns import from_array, numbers, plain
+from aavalid.sources.data.layout import IDS, PERIOD, Layout
 from aavalid.sources.data.metric_reader import MetricReader
+from aavalid.sources.data.units import Units
 
 
 @dataclass(frozen=True, repr=False, eq=False)  # a repr would put IDs in logs
 class SourceData:
     layout: Layout
-    tables: tuple[dict[Part, pa.ChunkedArray], ...]
-    """One table, or for a collapsed source one for each set of columns that a metric needs."""
+    tables: tuple[Units, ...]
+    """One for each statement that was run, or for a collapsed source each set of columns that a metric needs."""
 
     def metric_data(self, settings: MetricSettings) -> MetricData:
         """Raises DataError if the metric's columns are missing or break a rule."""
@@ -24,25 +28,29 @@ class SourceData:
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
         """The ID of each row of `metric_data`, if IDs were kept. For a collapsed row it is one of the IDs."""
         table = self._table(settings)
-        ids = next((column for part, column in table.items() if part.role == "id"), None)
+        ids = next((column for part, column in table.columns.items() if part.role == "id"), None)
         if ids is None:
             return None
+        if self.layout.timeline and (period := self.layout.timeline.period):
+            starts = from_array(numbers(table.columns[PERIOD], "").astype(np.int64) * period.seconds)
+            texts = [column.cast(pa.string()) for column in (plain(ids), starts.cast(pa.timestamp("s")))]
+            ids = pc.binary_join_element_wise(*texts, " from ")
         reader = MetricReader(self.layout, table, settings)
         reader.read()
         return reader.kept_rows(ids).combine_chunks()
 
     def narrowed(self, settings: MetricSettings) -> "SourceData":
-        """Only this metric's columns, shared and not copied. A fault is left for `metric_data` to raise."""
+        """Only this metric's columns, shared and not copied. An error is left for `metric_data` to raise."""
         try:
-            table, parts = self._table(settings), [*self.layout.parts(settings), IDS]
+            table = self._table(settings).only([*self.layout.parts(settings), IDS], self.layout.step_parts(settings))
         except DataError:
             return SourceData(self.layout, ())
-        return SourceData(self.layout, ({part: table[part] for part in parts if part in table},))
+        return SourceData(self.layout, (table,))
 
-    def _table(self, settings: MetricSettings) -> dict[Part, pa.ChunkedArray]:
-        parts = self.layout.parts(settings)
-        holders = [table for table in self.tables if all(part in table for part in parts)]
+    def _table(self, settings: MetricSettings) -> Units:
+        parts, step_parts = self.layout.parts(settings), self.layout.step_parts(settings)
+        holders = [table for table in self.tables if table.holds(parts, step_parts)]
         if not holders:
             self.layout.require_numbers(settings)
             raise DataError("this metric's columns were not read from the source")
-        return min(holders, key=len)
+        return min(holders, key=lambda table: len(table.columns))

@@ -1,28 +1,37 @@
 """Has the warehouse collapse equal rows, for each metric's columns apart, in one pass."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aavalid.sources.data.layout import IDS, Part
-from aavalid.sources.data.per_id_sql import alias
+from aavalid.model.settings import MetricSettings
+from aavalid.sources.data.layout import IDS, SUSPECT, Layout, Part
+from aavalid.sources.data.units import Request, Units
+from aavalid.sources.data.value_sql import alias
 
 _WITHOUT_GROUPING_SETS = ("sqlite", "mysql")
+_WITHOUT_A_LIMIT = ("duckdb", "postgres", *_WITHOUT_GROUPING_SETS)
+_MAX_GROUPED_COLUMNS = 48
+"""BigQuery takes 50 columns in GROUPING SETS, and Spark 64. More metrics than fit take another statement."""
 
 
 class Collapse:
-    def __init__(self, parts: list[Part], part_sets: list[list[Part]], dialect: str) -> None:
-        self._parts = parts
-        self._ids = [part for part in parts if part.role == "id"]
-        if dialect in _WITHOUT_GROUPING_SETS:
-            part_sets = [[part for part in parts if part.role != "id"]]
+    """`ids` are not grouped: one ID stands for each collapsed row."""
+
+    def __init__(self, layout: Layout, part_sets: list[list[Part]], ids: list[Part], dialect: str) -> None:
+        parts = list(dict.fromkeys(part for members in part_sets for part in members))
+        self.request, self._ids = Request(layout, [*ids, *parts], [], reads_ids=False), ids
         # Largest first: the first set whose columns are all grouped is then the row's own.
-        self._sets = sorted(part_sets, key=len, reverse=True)
+        self._sets = [parts] if dialect in _WITHOUT_GROUPING_SETS else sorted(part_sets, key=len, reverse=True)
 
     def select(self, per_id_sql: str) -> str:
-        """The parts in order, then the number of IDs, then the number of the row's set."""
-        names = {part: alias(place) for place, part in enumerate(self._parts)}
-        columns = [f"MIN(CAST({name} AS VARCHAR))" if part in self._ids else name for part, name in names.items()]
-        sets = [[names[part] for part in parts] for parts in self._sets]
+        """The request's parts in order, then the number of IDs, then the number of the row's set."""
+        names = {part: alias(place) for place, part in enumerate(self.request.parts)}
+        forms = {"id": "MIN(CAST({} AS VARCHAR))", SUSPECT.role: "MAX({})"}
+        columns = [forms.get(part.role, "{}").format(name) for part, name in names.items()]
+        # A switchback's period stays grouped, so that it is the period of the ID beside it.
+        sets = [[names[part] for part in [*parts, *self._ids[1:]]] for parts in self._sets]
         set_number, grouping = "0", ", ".join(sets[0])
         if len(sets) > 1:
             tests = [" + ".join(f"GROUPING({name})" for name in members) for members in sets]
@@ -32,10 +41,21 @@ class Collapse:
             SELECT {", ".join(columns)}, COUNT(*) AS aavalid_count, {set_number} AS aavalid_set
             FROM ({per_id_sql}) AS aavalid_ids GROUP BY {grouping}"""
 
-    def tables(self, result: pa.Table) -> tuple[dict[Part, pa.ChunkedArray], ...]:
-        columns = dict(zip([*self._parts, IDS], result.columns[:-1], strict=True))
+    def tables(self, result: pa.Table) -> list[Units]:
+        columns = dict(zip([*self.request.parts, IDS], result.columns[:-1], strict=True))
         rows = [pc.equal(result.columns[-1].cast(pa.int64()), number) for number in range(len(self._sets))]
-        return tuple(
-            {part: columns[part].filter(chosen) for part in [*parts, *self._ids, IDS]}
+        return [
+            Units({part: columns[part].filter(chosen) for part in [*parts, *self._ids, IDS]})
             for parts, chosen in zip(self._sets, rows, strict=True)
-        )
+        ]
+
+
+def collapses(layout: Layout, metrics: Iterable[MetricSettings], ids: list[Part], dialect: str) -> list[Collapse]:
+    """One for each statement."""
+    groups: list[list[list[Part]]] = []
+    for parts in {frozenset(parts): parts for parts in map(layout.parts, metrics)}.values():
+        if groups and (dialect in _WITHOUT_A_LIMIT or len(set(parts).union(*groups[-1])) <= _MAX_GROUPED_COLUMNS):
+            groups[-1].append(parts)
+        else:
+            groups.append([parts])
+    return [Collapse(layout, part_sets, ids, dialect) for part_sets in groups]

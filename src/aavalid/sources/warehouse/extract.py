@@ -1,123 +1,132 @@
 """Reads a source: its columns first, which costs the warehouse no work, and then only those that metrics need."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date, timedelta
-from typing import TypeVar
+from datetime import date
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
-import sqlglot
 
 from aavalid.errors import DataError
-from aavalid.model.catalog import Catalog
+from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.source import Source
 from aavalid.sources.data.columns import from_array, kind_of, numbers
-from aavalid.sources.data.ids import check_ids, refuse_no_rows
+from aavalid.sources.data.id_checks import check_ids, counting_sql, judge_counted, refuse_no_rows
 from aavalid.sources.data.layout import Layout, Part
-from aavalid.sources.data.per_id_sql import POPULATION, ROWS, Entry, PerIdSql
+from aavalid.sources.data.per_id_sql import per_id_sql
 from aavalid.sources.data.source_data import SourceData
-from aavalid.sources.warehouse.collapse import Collapse
+from aavalid.sources.data.units import Request, Units, requests
+from aavalid.sources.data.value_sql import ValueSql
+from aavalid.sources.warehouse.collapse import Collapse, collapses
+from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.freshness import check_freshness
-from aavalid.sources.warehouse.reading import read
-from aavalid.sources.warehouse.sql_text import bound, date_literal
-from aavalid.sources.warehouse.urls import dialect_of, parse_url
+from aavalid.sources.warehouse.queries import Queries
+from aavalid.sources.warehouse.queries import WhereColumnError as WhereColumnError
 
 T = TypeVar("T")
 
+LINT_ROWS = 1_000
+"""On SQLite, whose times have no type, `lint` tries this many rows of each query."""
+
+
+class _Read(NamedTuple):
+    """One statement, and how its result becomes units."""
+
+    request: Request
+    collapse: Collapse | None = None
+
+    @property
+    def select(self) -> str:
+        sql = per_id_sql(ValueSql(self.request.layout), self.request.parts)
+        return self.collapse.select(sql) if self.collapse else sql
+
 
 def extract(
-    catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date, *, keep_ids: bool = False
+    catalog: Catalog,
+    source_name: str,
+    metric_names: Iterable[str],
+    as_of: date,
+    *,
+    keep_ids: bool = False,
+    where: str | None = None,
 ) -> SourceData:
-    """Raises DataError for a fault of the whole source. One metric's fault waits until its data is asked for."""
-    source = catalog.sources[source_name]
-    queries = _Queries(catalog, source, as_of)
+    """Raises DataError for a fault of the whole source. One metric's fault waits until its data is asked for.
+
+    `where` chooses rows of the population, if there is one, or else of the source. If they lack one of its columns,
+    the error is a WhereColumnError.
+    """
+    source, metrics = catalog.sources[source_name], [catalog.metrics[name] for name in metric_names]
+    queries = Queries(catalog, source, as_of)
     if source.freshness:
-        check_freshness(
-            queries.first_rows(source.freshness.query, 2, "freshness"), as_of, source.freshness.max_lag_hours
-        )
-    layout = queries.layout()
-    sql = PerIdSql(layout, queries.entry())
-    metrics = [catalog.metrics[name] for name in metric_names]
-    if source.collapse:  # a warehouse can't group by every type
-        metrics = [settings for settings in metrics if _fault(layout.require_numbers, settings) is None]
-    part_sets = layout.part_sets(metrics)
-    if not part_sets:
-        return SourceData(layout, ())
-    warehouse_checks_ids = layout.has_events or source.collapse
-    parts = [layout.id_part] if keep_ids or not warehouse_checks_ids else []
-    parts += dict.fromkeys(part for members in part_sets for part in members)
-    if warehouse_checks_ids:
-        sql.judge(queries.run(sql.checks()))
-    if source.collapse:
-        collapse = Collapse(parts, part_sets, queries.dialect)
-        return SourceData(layout, collapse.tables(queries.run(collapse.select(sql.select(parts)), parts)))
-    result = queries.run(sql.select(parts), parts)
-    refuse_no_rows(result.num_rows)
-    if not warehouse_checks_ids:
-        check_ids(result.column(0), layout.id_part.column)
-    columns = zip(parts, result.columns, strict=True)
-    return SourceData(layout, ({part: column for part, column in columns if keep_ids or part.role != "id"},))
+        newest = queries.first_rows(source.freshness.query, 2, "freshness")
+        check_freshness(newest, as_of, source.freshness.max_lag_hours)
+    layout = queries.prepare(metrics, where)
+    reads = _reads(layout, source, metrics, queries.dialect, keep_ids)
+    if reads and _counts_rows_first(source):
+        _count_rows(queries, layout)
+    return SourceData(layout, tuple(units for each in reads for units in _units(queries, each)))
+
+
+def statements(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> list[str]:
+    """The statements that read a sound source's rows. They depend on its columns, which the warehouse is asked for."""
+    source, metrics = catalog.sources[source_name], [catalog.metrics[name] for name in metric_names]
+    queries = Queries(catalog, source, as_of, LINT_ROWS)
+    layout = queries.prepare(metrics)
+    selects = [each.select for each in _reads(layout, source, metrics, queries.dialect)]
+    if selects and _counts_rows_first(source):
+        selects.insert(0, counting_sql(ValueSql(layout)))
+    freshness = [queries.bound(source.freshness.query)] if source.freshness else []
+    return [*freshness, *map(queries.statement, selects)]
 
 
 def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> dict[str, str]:
-    """Each metric's fault that shows without reading a row. A fault of the whole source raises DataError."""
-    source = catalog.sources[source_name]
-    queries = _Queries(catalog, source, as_of)
+    """Each metric's fault that shows without reading its rows. A fault of the whole source raises DataError."""
+    source, metrics = catalog.sources[source_name], {name: catalog.metrics[name] for name in metric_names}
+    queries = Queries(catalog, source, as_of, LINT_ROWS)
     if source.freshness:
         queries.first_rows(source.freshness.query, 0, "freshness")
-    layout = queries.layout()
-    PerIdSql(layout, queries.entry())
+    layout = queries.prepare(metrics.values())
     for name in source.pre_experiment:
-        if fault := _fault(layout.attribute, name):
-            raise DataError(f"in `pre_experiment`, {fault}")
-    metrics = {name: catalog.metrics[name] for name in metric_names}
-    faults = {name: _fault(layout.parts, m) or _fault(layout.require_numbers, m) for name, m in metrics.items()}
-    return {name: fault for name, fault in faults.items() if fault}
+        if error := _error(layout.attribute, name):
+            raise DataError(f"in `pre_experiment`, {error}")
+    for each in _reads(layout, source, list(metrics.values()), queries.dialect):
+        queries.plan_only(each.select)
+    errors = {name: _error(layout.parts, m) or _error(layout.require_numbers, m) for name, m in metrics.items()}
+    return {name: error for name, error in errors.items() if error}
 
 
-class _Queries:
-    """A source's queries, on one date."""
+def _reads(layout: Layout, source: Source, metrics: list[Metric], dialect: str, keep_ids: bool = False) -> list[_Read]:
+    ids = layout.unit_parts if keep_ids else []
+    if not source.collapse:
+        return [_Read(request) for request in requests(layout, metrics, ids)]
+    # A warehouse can't group by every type.
+    numeric = [settings for settings in layout.readable(metrics) if _error(layout.require_numbers, settings) is None]
+    return [_Read(collapse.request, collapse) for collapse in collapses(layout, numeric, ids, dialect)]
 
-    def __init__(self, catalog: Catalog, source: Source, as_of: date) -> None:
-        self._url, self._source = parse_url(catalog.warehouse), source
-        self.dialect = dialect_of(self._url)
-        if self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
-            self._url = self._url.set(query={"file_search_path": str(catalog.path.parent), **self._url.query})
-        self._dates = {"end": as_of}
-        if source.window_days:
-            self._dates["start"] = as_of - timedelta(days=min(source.window_days, as_of.toordinal() - 1))
 
-    def first_rows(self, query: str, count: int, name: str = "") -> pa.Table:
-        """`name` tells a fault of the source's other queries from one of its main query."""
-        try:
-            sql = f"SELECT * FROM ({bound(query, self._dates, self.dialect)}) AS {ROWS} LIMIT {count}"
-            return read(self._url, self._source, sql, reads_data=count > 0)
-        except DataError as fault:
-            raise DataError(f"in the {name} query, {fault}" if name else str(fault)) from None
+def _counts_rows_first(source: Source) -> bool:
+    """Collapsed rows show no sign of a repeated ID."""
+    return source.collapse and source.grain == "id"
 
-    def layout(self) -> Layout:
-        source = self._source
-        schema = self.first_rows(source.query, 0).schema
-        population = self.first_rows(source.population.query, 0, "population").schema if source.population else None
-        return Layout(schema, source.id, source.grain == "event", population, source.pre_experiment)
 
-    def entry(self) -> Entry | None:
-        source = self._source
-        if source.population is None:
-            return None
-        assert source.event_time is not None, "the catalog refuses a population without it"
-        end = date_literal(self._dates["end"], self.dialect)
-        instant = "JULIANDAY({})" if self.dialect == "sqlite" else "{}"
-        return Entry(source.event_time, source.population.entry_time, end, instant)
+def _count_rows(queries: Queries, layout: Layout) -> None:
+    judge_counted(queries.run(counting_sql(ValueSql(layout))), layout)
 
-    def run(self, select: str, parts: Sequence[Part] = ()) -> pa.Table:
-        """Our statement is translated, and the user's queries are put before it as they were written."""
-        queries = {ROWS: self._source.query}
-        if self._source.population:
-            queries[POPULATION] = self._source.population.query
-        steps = ", ".join(f"{name} AS ({bound(sql, self._dates, self.dialect)})" for name, sql in queries.items())
-        (ours,) = sqlglot.transpile(select, read="duckdb", write=self.dialect or sqlglot.Dialect)
-        sql = f"WITH {steps}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {steps} {ours}"
-        return read(self._url, self._source, sql, shrink=lambda batch: _decimals_to_floats(batch, parts))
+
+def _units(queries: Queries, read: _Read) -> list[Units]:
+    request, layout = read.request, read.request.layout
+    try:
+        result = queries.run(read.select, lambda batch: _decimals_to_floats(batch, request.parts))
+    except WithheldError:
+        queries.plan_only(read.select)  # if the error lies in the SQL, its words can be shown
+        raise
+    if layout.has_events and request.is_suspect(result):
+        _count_rows(queries, layout)
+    refuse_no_rows(result.num_rows)
+    if read.collapse:
+        return read.collapse.tables(result)
+    if not layout.has_events:
+        check_ids(result.column(request.parts.index(layout.id_part)), layout.id_part.column)
+    return [request.units(result)]
 
 
 def _decimals_to_floats(batch: pa.Table, parts: Sequence[Part]) -> pa.Table:
@@ -129,9 +138,9 @@ def _decimals_to_floats(batch: pa.Table, parts: Sequence[Part]) -> pa.Table:
     return batch
 
 
-def _fault(check: Callable[[T], object], subject: T) -> str | None:
+def _error(check: Callable[[T], object], subject: T) -> str | None:
     try:
         check(subject)
-    except DataError as fault:
-        return str(fault)
+    except DataError as error:
+        return str(error)
     return None

@@ -1,4 +1,4 @@
-"""Runs one statement within its limits of time, rows and memory, and tries again after a passing fault."""
+"""Runs one statement within its limits of time, rows and memory, and retries after a transient error."""
 
 import threading
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from aavalid.errors import DataError
 from aavalid.model.source import Source
 from aavalid.sources.data.columns import kind_of
 from aavalid.sources.memory import memory_limit_bytes
-from aavalid.sources.warehouse.cloud_routes import CLOUD_ROUTES
-from aavalid.sources.warehouse.faults import PassingError, explain
-from aavalid.sources.warehouse.routes import ROUTES, Route
+from aavalid.sources.warehouse.cloud_connectors import CLOUD_CONNECTORS
+from aavalid.sources.warehouse.connectors import CONNECTORS, Connector
+from aavalid.sources.warehouse.driver_errors import TransientError, explain
 
 BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
@@ -26,29 +26,29 @@ def read(
 ) -> pa.Table:
     """The whole result or a DataError, never a part. `shrink` is applied to each batch as it arrives."""
     retrying = Retrying(
-        retry=retry_if_exception_type(PassingError),
+        retry=retry_if_exception_type(TransientError),
         stop=stop_after_attempt(source.retries + 1),
         wait=BACK_OFF,
         reraise=True,
     )
     try:
         return retrying(_attempt, url, source, sql, reads_data, shrink)
-    except PassingError as fault:
-        raise DataError(f"{fault} (tried {source.retries + 1} times)" if source.retries else str(fault)) from None
+    except TransientError as error:
+        raise DataError(f"{error} (tried {source.retries + 1} times)" if source.retries else str(error)) from None
 
 
 def _attempt(
     url: URL, source: Source, sql: str, reads_data: bool, shrink: Callable[[pa.Table], pa.Table] | None
 ) -> pa.Table:
     """The driver works on a thread that can be left behind, since a silent network answers no request to cancel."""
-    route = (ROUTES | CLOUD_ROUTES).get(url.get_backend_name(), Route)(url, source.timeout_seconds)
+    connector = (CONNECTORS | CLOUD_CONNECTORS).get(url.get_backend_name(), Connector)(url, source.timeout_seconds)
     outcome: Future[pa.Table | DataError] = Future()
 
     def work() -> None:
         try:
-            result = _collect(route, source, sql, shrink)
+            result = _collect(connector, source, sql, shrink)
         except Exception as error:
-            result = explain(error, url, may_quote_data=reads_data and route.is_connected)
+            result = explain(error, url, may_quote_data=reads_data and connector.is_connected)
         outcome.set_result(result)
 
     threading.Thread(target=work, daemon=True).start()
@@ -56,7 +56,7 @@ def _attempt(
         finished, _ = wait([outcome], source.timeout_seconds)
     finally:
         if not outcome.done():
-            threading.Thread(target=route.stop, daemon=True).start()
+            threading.Thread(target=connector.stop, daemon=True).start()
             wait([outcome], _GRACE_SECONDS)
     if not finished:
         raise DataError(
@@ -68,19 +68,19 @@ def _attempt(
     return result
 
 
-def _collect(route: Route, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
+def _collect(connector: Connector, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
     limit_mb = source.max_memory_mb or max(1, memory_limit_bytes() // 2**20)
     way_out = "read less, set `collapse: true`, or raise the source's"
     batches: list[pa.Table] = []
     rows = size = 0
-    with closing(route.batches(sql)) as stream:
+    with closing(connector.batches(sql)) as stream:
         for batch in stream:
-            if batch is None:  # the route has started over
+            if batch is None:  # the connector has started over
                 batches, rows, size = [], 0, 0
                 continue
             batches.append(shrink(batch) if shrink else batch)
             rows, size = rows + batch.num_rows, size + batches[-1].nbytes
-            if route.is_stopped:
+            if connector.is_stopped:
                 raise DataError("the query was stopped")
             if rows > source.max_rows:
                 raise DataError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")

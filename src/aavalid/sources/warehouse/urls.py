@@ -15,21 +15,35 @@ NOT_FILES = (":memory:", "md:", "motherduck:")
 
 _ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
 _DIALECTS = {"postgresql": "postgres", "clickhousedb": "clickhouse", "mariadb": "mysql", "awsathena": "athena"}
+_UNSUPPORTED = {"redshift": "Redshift", "mssql": "SQL Server"}
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
 
 
 def parse_url(secret: SecretStr | str) -> URL:
+    text = secret if isinstance(secret, str) else secret.get_secret_value()
     try:
-        url = make_url(secret if isinstance(secret, str) else secret.get_secret_value())
+        url = make_url(text)
     except (ArgumentError, ValueError):
         url = None  # raised below, as this error quotes the URL
     # After a stray @, the rest of a password would be taken for the host, and be shown in errors.
-    if url is None or "@" in (url.host or "") or (url.password and "@" in (url.database or "")):
+    if url is None or "@" in (url.host or "") or (url.password and _has_stray_at(text)):
         raise DataError(
             "the warehouse URL can't be read; write it as dialect://user:password@host:port/database, "
-            "with any @ in the password as %40"
+            "with any other @ as %40"
         )
+    is_redshift = re.search(r"\.redshift(-serverless)?\.amazonaws\.com$", url.host or "")
+    if name := _UNSUPPORTED.get("redshift" if is_redshift else url.get_backend_name()):
+        raise DataError(f"{name} is not supported, as it can't run our SQL; export the rows to Parquet, and use DuckDB")
     return url.set(drivername=_ALIASES.get(url.drivername, url.drivername))
+
+
+def _has_stray_at(text: str) -> bool:
+    """Whether an @ follows the one that ends the password. An option's value may hold one, as an email does."""
+    rest = text.partition("://")[2].partition(":")[2].partition("@")[2]
+    address, _, options = rest.partition("?")
+    if "/" in address:
+        options = re.sub(r"(^|&)\w+=[^&@]*@[^&@/:?]*(?=&|$)", "", options)
+    return "@" in address + options
 
 
 def dialect_of(url: URL) -> str:

@@ -2,11 +2,8 @@
 
 import math
 import os
-import tempfile
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
@@ -16,15 +13,17 @@ from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import NoSuchModuleError
 
 from aavalid.errors import DataError
+from aavalid.sources.warehouse import sqlite_times
+from aavalid.sources.warehouse.private_apis import adbc_reader
+from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
 
 BATCH_ROWS = 65_536
 # Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
 DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
-_SPILL_LOCK = threading.Lock()
 
 
-class Route:
+class Connector:
     """Any warehouse that SQLAlchemy knows. Rows are streamed through its driver, and nothing is committed."""
 
     extra: ClassVar[str | None] = None
@@ -68,7 +67,7 @@ class Route:
         return self.open(url, **connect_args).connection.driver_connection
 
     def closed_later(self, resource: Any) -> Any:
-        """A failure to close must hide neither a whole result nor the fault that came before it."""
+        """A failure to close must hide neither a whole result nor the error that came before it."""
 
         @self.cleanup.callback
         def close() -> None:
@@ -85,19 +84,17 @@ class Route:
             yield rows_to_table(rows, names)
 
 
-class DuckDB(Route):
+class DuckDB(Connector):
     def connect(self) -> Any:
         is_file = not (self.url.database or ":memory:").startswith(NOT_FILES)
         if is_file:
             _require_file(self.url)
-        with _SPILL_LOCK:
-            spill_folder = _spill_folder().name
         config = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             "preserve_insertion_order": False,
             "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
-            "temp_directory": spill_folder,
+            "temp_directory": spill_folder(),
         }
         config = {key: value for key, value in config.items() if key not in self.url.query}
         return self.open_driver(self.url, read_only=is_file, config=config)
@@ -116,15 +113,17 @@ class DuckDB(Route):
             yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
 
 
-class SQLite(Route):
+class SQLite(Connector):
     def connect(self) -> Any:
         url = self.url.set(database=_require_file(self.url).as_uri()).update_query_dict({"mode": "ro", "uri": "true"})
         connection = self.open(url)
-        self.cancel = connection.connection.driver_connection.interrupt
+        driver: Any = connection.connection.driver_connection
+        driver.create_function(sqlite_times.REFUSE, 0, sqlite_times.refuse)
+        self.cancel = driver.interrupt
         return connection
 
 
-class PostgreSQL(Route):
+class PostgreSQL(Connector):
     """Through ADBC, which reads binary COPY straight into Arrow."""
 
     extra = "postgres"
@@ -151,14 +150,13 @@ class PostgreSQL(Route):
         ):
             cursor.execute(f"SET {setting}")
         try:
-            # The public fetch_record_batch() unwraps this reader, and a fault mid-stream then loses its SQLSTATE.
-            yield from map(_mark_money, reader_to_tables(cursor.execute(sql)._results.reader))
+            yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
         except GeneratorExit:
             self.stop()  # or closing would read the rest
             raise
 
 
-ROUTES: dict[str, type[Route]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgresql": PostgreSQL}
+CONNECTORS: dict[str, type[Connector]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgresql": PostgreSQL}
 
 
 def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:
@@ -191,12 +189,6 @@ def _to_array(values: Sequence[Any]) -> pa.Array:
             return pa.array([None if value is None else float(value) for value in values])
         # As text, mixed values fail only the metrics that need numbers, and huge IDs keep their digits.
         return pa.array([None if value is None else str(value) for value in values], pa.string())
-
-
-@cache
-def _spill_folder() -> tempfile.TemporaryDirectory[str]:
-    """Private, as spilled rows hold IDs. One per process, as DuckDB wants the same settings on all connections."""
-    return tempfile.TemporaryDirectory(prefix="aavalid-spill-", ignore_cleanup_errors=True)
 
 
 def _require_file(url: URL) -> Path:

@@ -5,32 +5,38 @@ import re
 from sqlalchemy import URL
 
 from aavalid.errors import DataError
+from aavalid.sources.warehouse.sqlite_times import REFUSED
 from aavalid.sources.warehouse.urls import without_secrets
 
 # SQLSTATEs: a lost connection, a shutdown or restart, too many connections, a conflict, a deadlock, a held lock.
-_PASSING_STATES = ("08", "57P", "53300", "40001", "40P01", "55P03")
-_PASSING_CLASSES = {
+_TRANSIENT_STATES = ("08", "57P", "53300", "40001", "40P01", "55P03")
+_TRANSIENT_CLASSES = {
     *("ConnectionError", "TimeoutError", "ChunkedEncodingError", "IncompleteRead", "ProtocolError"),
     *("ServiceUnavailable", "ServiceUnavailableError", "TooManyRequests", "BadGateway", "GatewayTimeout"),
     *("TrinoConnectionError", "Http502Error", "Http503Error", "Http504Error"),
 }
-_PASSING = (
+_TRANSIENT = (
     "connection refused|connection reset|connection timed out|timeout expired|closed the connection|connection lost"
     "|terminating connection|connection aborted|no connection to the server|could not receive data|eof detected"
     "|is starting up|is shutting down|in recovery mode|not yet accepting connections|too many clients"
     "|too many connections|connection slots are reserved|temporary failure|could not set lock|database is locked"
     "|max retries exceeded|temporarily unavailable|service unavailable|could not connect to snowflake"
 )
-_LASTING = (
+_PERMANENT = (
     "division by zero|divide by zero|invalid input syntax|could not convert|could not parse|can't be cast|cannot cast"
     "|out of range|overflow|underflow|out of memory|no space left|permission denied|read-only|readonly"
     "|more than one row|malformed|is not recognized|invalid input|no such function|csv error|statement timeout"
     "|operator does not exist|cannot compare|no function matches|is ambiguous|memory limit|quota exceeded"
+    f"|{REFUSED}"
 )
 
 
-class PassingError(DataError):
-    """A fault that another try may not meet."""
+class TransientError(DataError):
+    """An error that a retry may not meet."""
+
+
+class WithheldError(DataError):
+    """An error whose own words are not shown, since they may quote a value."""
 
 
 def explain(error: Exception, url: URL, may_quote_data: bool) -> DataError:
@@ -43,18 +49,20 @@ def explain(error: Exception, url: URL, may_quote_data: bool) -> DataError:
     # Even while planning, a warehouse may sniff a file or call a function, and quote what it met.
     if may_quote_data or classes & {"DataError", "InvalidInputException"} or state.startswith(("22", "P0")):
         # Values turn up unquoted too, so nothing is kept but phrases known to be the warehouse's own.
-        phrases = dict.fromkeys(re.findall(f"{_LASTING}|{_PASSING}", text.lower()))
+        phrases = dict.fromkeys(re.findall(f"{_PERMANENT}|{_TRANSIENT}", text.lower()))
         known = ", ".join([*phrases, type(error).__name__, *([f"SQLSTATE {state}"] if state else [])])
         message = f"the query failed ({known}); the warehouse's own words may quote IDs, so run it there to see them"
+        permanent: type[DataError] = WithheldError
     else:
         # What follows these marks is an excerpt of our statement around the user's.
         text = re.split(r"\n\s*LINE \d+:|\n\s*Query was:", without_secrets(text, url))[0]
         message = f"the warehouse answered: {' '.join(text.split())[:600]}"
-    return PassingError(message) if _is_passing(text, state, classes) else DataError(message)
+        permanent = DataError
+    return TransientError(message) if _is_transient(text, state, classes) else permanent(message)
 
 
-def _is_passing(text: str, state: str, classes: set[str]) -> bool:
-    if state.startswith(_PASSING_STATES) or classes & _PASSING_CLASSES:
+def _is_transient(text: str, state: str, classes: set[str]) -> bool:
+    if state.startswith(_TRANSIENT_STATES) or classes & _TRANSIENT_CLASSES:
         return True
     is_the_querys = state.startswith(("22", "42", "P0")) or classes & {"ProgrammingError", "DataError"}
-    return not is_the_querys and re.search(_PASSING, text.lower()) is not None
+    return not is_the_querys and re.search(_TRANSIENT, text.lower()) is not None

@@ -1,4 +1,4 @@
-"""Routes to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
+"""Connectors to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
 
 import json
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from aavalid.sources.warehouse.routes import BATCH_ROWS, Route, empty_table, reader_to_tables, rows_to_table
+from aavalid.sources.warehouse.connectors import BATCH_ROWS, Connector, empty_table, reader_to_tables, rows_to_table
+from aavalid.sources.warehouse.private_apis import bigquery_clients
 
 
-class Snowflake(Route):
+class Snowflake(Connector):
     extra = "snowflake"
 
     def connect(self) -> Any:
@@ -30,15 +31,14 @@ class Snowflake(Route):
             yield from cursor.fetch_arrow_batches()
 
 
-class BigQuery(Route):
+class BigQuery(Connector):
     extra = "bigquery"
 
     def connect(self) -> Any:
         return self.open_driver(self.url)
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
-        # The dialect builds these clients from the URL, and has no public way to hand them over.
-        client, storage_client = connection._client, connection._bqstorage_client
+        client, storage_client = bigquery_clients(connection)
         config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
         job = client.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
         self.cancel = job.cancel
@@ -50,7 +50,7 @@ class BigQuery(Route):
             yield pa.Table.from_batches([batch])
 
 
-class Databricks(Route):
+class Databricks(Connector):
     extra = "databricks"
 
     def connect(self) -> Any:
@@ -66,7 +66,7 @@ class Databricks(Route):
         yield batch
 
 
-class ClickHouse(Route):
+class ClickHouse(Connector):
     extra = "clickhouse"
 
     def connect(self) -> Any:
@@ -81,7 +81,7 @@ class ClickHouse(Route):
             yield from reader_to_tables(stream.gen)
 
 
-class Trino(Route):
+class Trino(Connector):
     """Its driver has no Arrow, but it does declare types."""
 
     extra = "trino"
@@ -101,7 +101,7 @@ class Trino(Route):
             yield rows_to_table(rows, names)
 
 
-CLOUD_ROUTES: dict[str, type[Route]] = {
+CLOUD_CONNECTORS: dict[str, type[Connector]] = {
     "snowflake": Snowflake,
     "bigquery": BigQuery,
     "databricks": Databricks,
@@ -115,7 +115,8 @@ def _trino_type(declared: str) -> pa.DataType:
     types = {
         **dict.fromkeys(["tinyint", "smallint", "integer", "bigint"], pa.int64()),
         **dict.fromkeys(["real", "double"], pa.float64()),
-        **dict.fromkeys(["date", "timestamp"], pa.timestamp("us")),
+        "date": pa.date32(),
+        "timestamp": pa.timestamp("us"),
         **dict.fromkeys(["array", "map", "row"], pa.list_(pa.null())),
         "decimal": pa.decimal128(38),
         "boolean": pa.bool_(),

@@ -1,0 +1,130 @@
+"""The rules on rows, IDs and times, which fail a whole source. Arrow or the warehouse counts, and one place judges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aavalid.errors import DataError
+from aavalid.messages.wording import counted
+from aavalid.sources.data.columns import as_array, find_column, plain
+from aavalid.sources.data.layout import Layout, Part
+from aavalid.sources.data.timeline import DAY, day_number
+from aavalid.sources.data.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    rows: int
+    null_ids: int = 0
+    repeats: int = 0
+    """Rows past each ID's first."""
+    null_times: int = 0
+    times_of_day: int = 0
+    """Rows whose time is not midnight."""
+    before_end: int = 0
+
+
+def check_ids(ids: pa.ChunkedArray, name: str) -> None:
+    """For a column that should hold each ID once."""
+    ids = plain(ids)
+    nulls = (pc.sum(ids.is_null(nan_is_null=True)).as_py() or 0) if pa.types.is_floating(ids.type) else ids.null_count
+    judge_rows(RowCounts(len(ids), nulls, 0 if nulls else _repeats(ids)), name)
+
+
+def counting_sql(values: ValueSql) -> str:
+    """One row: the fields of RowCounts for the source, and then for its population."""
+    counts = _counts_sql(values, values.layout.id_part, ROWS, "r")
+    if values.layout.population is None:
+        return counts
+    entries = _counts_sql(values, entered_id(values.layout), POPULATION, "p")
+    return f"SELECT * FROM ({counts}) AS of_events CROSS JOIN ({entries}) AS of_entries"
+
+
+def judge_counted(answer: pa.Table, layout: Layout) -> None:
+    """`answer` is the result of `counting_sql`."""
+    cells, timeline = [int(column[0].as_py()) for column in answer.columns], layout.timeline
+    width = len(RowCounts.__dataclass_fields__)
+    events = RowCounts(*cells[:width])
+    judge_rows(events, layout.id_part.column, timeline.event_time if timeline else None)
+    if timeline is None:
+        return
+    if layout.population is None:
+        refuse_no_rows(events.before_end, "the data before the window's end")
+        return
+    entries = RowCounts(*cells[width:])
+    judge_rows(entries, entered_id(layout).column, timeline.entry_time, "the population", "population row")
+    refuse_no_rows(entries.before_end, "the population before the window's end")
+    if entries.times_of_day and not events.times_of_day and not timeline.dates_only:
+        raise DataError(
+            f"column {timeline.event_time!r} is always midnight, but {timeline.entry_time!r} has times of day, so the "
+            "events of each ID's first day would seem to precede its entry; cast both columns to DATE"
+        )
+
+
+def judge_rows(
+    counts: RowCounts, id_name: str, time_name: str | None = None, holder: str = "the data", row: str = "row"
+) -> None:
+    refuse_no_rows(counts.rows, holder)
+    if counts.null_ids:
+        raise DataError(
+            f"the ID column {id_name!r} is NULL in {counted(counts.null_ids, row)}; "
+            "a row with no ID can't be randomised, so filter those out"
+        )
+    if counts.repeats:
+        raise DataError(
+            f"the ID column {id_name!r} has a repeated ID in {counted(counts.repeats, row)}; give one row per ID, "
+            "or treat the rows as events with `aggregate` or `per: event` (in a catalog, on a `grain: event` source)"
+        )
+    if counts.null_times:
+        raise DataError(
+            f"column {time_name!r} has no time in {counted(counts.null_times, 'row')}; "
+            "give each row a timestamp, such as 2024-03-01 09:30:00, or filter those out"
+        )
+
+
+def refuse_no_rows(rows: int, holder: str = "the data") -> None:
+    if not rows:
+        raise DataError(f"{holder} has no rows; check its filters and dates, and that it was loaded")
+
+
+def entered_id(layout: Layout) -> Part:
+    """The population's ID column, or with no population the source's."""
+    if layout.population is None:
+        return layout.id_part
+    part = Part("id", population_column(layout.id_part.column, layout.population), in_population=True)
+    kinds = {layout.kind(layout.id_part), layout.kind(part)}
+    if "text" in kinds and kinds & {"integer", "float", "decimal"}:  # some warehouses would match '007' to 7
+        raise DataError("the ID is text in one query and a number in the other; cast both to the same type")
+    return part
+
+
+def population_column(wanted: str, population: pa.Schema) -> str:
+    try:
+        return find_column(wanted, population.names)
+    except DataError as error:
+        raise DataError(f"in the population query, {error}") from None
+
+
+def _counts_sql(values: ValueSql, id_part: Part, table: str, name: str) -> str:
+    ids, time, timeline = values.present(id_part), f"{name}.{TIME}", values.layout.timeline
+    counts = dict.fromkeys(RowCounts.__dataclass_fields__, "0")
+    counts |= {"rows": "COUNT(*)", "null_ids": f"COUNT(*) - COUNT({ids})"}
+    if not values.layout.has_events:
+        counts["repeats"] = f"COUNT({ids}) - COUNT(DISTINCT {ids})"
+    if timeline:
+        counts["null_times"] = f"COUNT(*) - COUNT({time})"
+        counts["times_of_day"] = f"COUNT(CASE WHEN {time} > {rounded_down(time, DAY)} THEN 1 END)"
+        counts["before_end"] = f"COUNT(CASE WHEN {time} < {day_number(timeline.end) * DAY} THEN 1 END)"
+    return f"SELECT {', '.join(f'{sql} AS {name}_{key}' for key, sql in counts.items())} FROM {table} AS {name}"
+
+
+def _repeats(ids: pa.ChunkedArray) -> int:
+    if not pa.types.is_integer(ids.type):
+        return len(ids) - len(pc.unique(ids))
+    values = as_array(ids, f"i{ids.type.byte_width}")
+    if (values[1:] > values[:-1]).all():
+        return 0
+    ordered = np.sort(values)  # several times faster than hashing
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))

@@ -1,0 +1,158 @@
+"""The SQL that totals each unit's events."""
+
+from collections.abc import Sequence
+
+from aavalid.sources.data.conditions import filter_column
+from aavalid.sources.data.layout import DAYS, Part, Scope
+from aavalid.sources.data.timeline import DAY, SECOND, day_number
+from aavalid.sources.data.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
+
+ENTRY_TIME = "n.aavalid_entry"
+_EVENT_TIME = f"r.{TIME}"
+_LIMB = 2**26
+
+
+class TotalsSql:
+    """Gives a row per unit. With `splits` it gives a row per day or value of each, which holds the totals so far.
+
+    Every total is made of sums, counts and extremes that are exact, so a unit's last row is the same either way.
+    """
+
+    def __init__(self, values: ValueSql, name: str, splits: Sequence[Part] = ()) -> None:
+        self._values, self._layout, self._name = values, values.layout, name
+        self._events, self._ranges, self._scaled, self._groups, self._running = (SelectList(name + s) for s in "evugr")
+        self._keys = {part: self._events.add(self._key(part)) for part in [*self._layout.unit_parts, *splits]}
+        self._unit = ", ".join(self._keys[part] for part in self._layout.unit_parts)
+        self._order = ", ".join(dict.fromkeys(f"{self._keys[part]} NULLS FIRST" for part in splits))
+        self.table = f"aavalid_{name}_totals"
+        self.id = f"{name}.{self._keys[self._layout.id_part]}"
+
+    def steps(self, rows: str) -> str:
+        """For a WITH clause, once every total has been asked for. `rows` is what follows FROM."""
+        name, keys = f"aavalid_{self._name}", ", ".join(dict.fromkeys(self._keys.values()))
+        return f"""
+            {name}_events AS (SELECT {str(self._events).removeprefix(",")} FROM {rows}),
+            {name}_ranges AS (SELECT * {self._ranges} FROM {name}_events),
+            {name}_scaled AS (SELECT * {self._scaled} FROM {name}_ranges),
+            {name}_groups AS (SELECT {keys} {self._groups} FROM {name}_scaled GROUP BY {keys}),
+            {self.table} AS (SELECT * {self._running} FROM {name}_groups)"""
+
+    def total(self, part: Part) -> str:
+        if part.role == "id" and self._order:  # a collation may take two spellings for one ID
+            return self._so_far("FIRST_VALUE", self._keys[part])
+        if part in self._keys:
+            return f"{self._name}.{self._keys[part]}"
+        if part.role == "entry":
+            return self.extreme("MIN", _EVENT_TIME)
+        if part.role in ("value", "varies"):
+            return self._attribute(part)
+        if part.role == "witness":
+            return self.extreme("MAX", self._counted(part, self._values.raw(part)))
+        if part.role == "infinite":
+            return self._count(
+                self._counted(part._replace(beside=""), f"CASE WHEN {self._values.is_infinite(part)} THEN 1 END")
+            )
+        if part.role in ("events", "present"):
+            return self._count(self._counted(part, self._values.present(part) if part.column else "1"))
+        if part.role == "distinct":
+            return self._distinct(self._events.add(self._counted(part, self._values.comparable(part))))
+        return self._of_numbers(part)
+
+    def extreme(self, function: str, value: str) -> str:
+        return self._aggregate(function, self._events.add(value))
+
+    def _key(self, part: Part) -> str:
+        if part.role == "id":
+            return self._values.raw(part)
+        if part.role == "event":
+            return self._counted(part, self._values.finite(part))
+        timeline = self._layout.timeline
+        assert timeline is not None, "days and periods need times"
+        return floor_divided(_EVENT_TIME, timeline.period.seconds * SECOND if part != DAYS and timeline.period else DAY)
+
+    def _counted(self, part: Part, value: str) -> str:
+        """The value, or NULL for an event that doesn't count."""
+        conditions = self._conditions(part.scope)
+        if part.beside:
+            conditions.append(f"{self._values.present(Part('value', part.beside))} IS NOT NULL")
+        return f"CASE WHEN {' AND '.join(conditions)} THEN {value} END" if conditions else value
+
+    def _conditions(self, scope: Scope) -> list[str]:
+        conditions = [f"r.{filter_column(sql)} = 1" for sql in scope.filters]
+        if scope.delay:
+            conditions.append(f"{_EVENT_TIME} >= {ENTRY_TIME} + {scope.delay * SECOND}")
+        if scope.window:
+            conditions.append(f"{_EVENT_TIME} < {ENTRY_TIME} + {(scope.delay + scope.window) * SECOND}")
+        if scope.before:
+            conditions.append(f"{_EVENT_TIME} >= {ENTRY_TIME} - {scope.before * SECOND}")
+            # Another metric's longer pre-period may have brought earlier events, which must not change this one.
+            if self._layout.timeline and (start := self._layout.timeline.start):
+                conditions.append(f"{_EVENT_TIME} >= {day_number(start) * DAY - scope.before * SECOND}")
+        return conditions
+
+    def _attribute(self, part: Part) -> str:
+        value = self._values.comparable(part)
+        least, rows = self.extreme("MIN", value), self._count("1")
+        if part.role == "varies":
+            return differs(least, self.extreme("MAX", value), self._count(value), rows)
+        return f"CASE WHEN {rows} > 0 THEN {least} END"  # where an outer join finds no row, ClickHouse gives 0 or ''
+
+    def _of_numbers(self, part: Part) -> str:
+        value = self._events.add(self._counted(part, self._values.finite(part)))
+        if part.role == "squares":
+            return self._squares(value)
+        if part.role == "max":
+            return self._aggregate("MAX", value)
+        if part.role == "any":
+            return self._aggregate("MAX", flag(f"{value} <> 0"))
+        if self._layout.kind(part) in ("integer", "decimal", "boolean"):
+            return self._aggregate("SUM", value)
+        return self._float_sum(value, self._over_unit(f"MAX(ABS({value}))"))
+
+    def _count(self, value: str) -> str:
+        return self._whole_sum("COUNT(*)" if value == "1" else f"COUNT({self._events.add(value)})")
+
+    def _distinct(self, value: str) -> str:
+        if DAYS in self._keys:  # a value counts on its first day only
+            day = self._keys[DAYS]
+            first_day = self._ranges.add(f"MIN({day}) OVER (PARTITION BY {self._unit}, {value})")
+            value = f"CASE WHEN {day} = {first_day} THEN {value} END"
+        return self._whole_sum(f"COUNT(DISTINCT {value})")
+
+    def _whole_sum(self, count: str) -> str:
+        """A running sum of counts would otherwise be a decimal, which is twice as wide."""
+        total = self._so_far("SUM", self._groups.add(count))
+        return f"CAST({total} AS BIGINT)" if self._order else total
+
+    def _aggregate(self, function: str, value: str) -> str:
+        return self._so_far(function, self._groups.add(f"{function}({value})"))
+
+    def _so_far(self, function: str, column: str) -> str:
+        if self._order:
+            rows = f"PARTITION BY {self._unit} ORDER BY {self._order} ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+            column = self._running.add(f"{function}({column}) OVER ({rows})")
+        return f"{self._name}.{column}"
+
+    def _over_unit(self, aggregate: str) -> str:
+        return self._ranges.add(f"{aggregate} OVER (PARTITION BY {self._unit})")
+
+    def _float_sum(self, value: str, bound: str) -> str:
+        """A sum that is the same in any order, which SUM of floats is not (after Demmel and Nguyen's pre-rounding).
+
+        Each value is cut into three whole numbers of 26 bits, on a scale set by the ID's largest. Those add exactly.
+        """
+        exponent = f"CEIL(LN(CASE WHEN {bound} > 1e-250 THEN {bound} ELSE 1e-250 END) / LN(CAST(2 AS DOUBLE)))"
+        scale = self._scaled.add(f"POWER(CAST(2 AS DOUBLE), {exponent} - 26)")
+        high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
+        limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
+        highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
+        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._aggregate('MAX', scale)})"
+
+    def _squares(self, column: str) -> str:
+        """Distances are taken from the ID's least event, so that a large mean costs no digits."""
+        value = f"CAST({column} AS DOUBLE)"
+        least = self._over_unit(f"MIN({value})")
+        distance, span = f"({value} - {least})", f"({self._over_unit(f'MAX({value})')} - {least})"
+        total = self._float_sum(distance, span)
+        squares = self._float_sum(f"{distance} * {distance}", f"{span} * {span}")
+        return f"{squares} - {total} / NULLIF({self._whole_sum(f'COUNT({column})')}, 0) * {total}"

@@ -1,0 +1,109 @@
+"""One column's value in a row, as SQL that every warehouse reads alike.
+
+All of our SQL is written in DuckDB's dialect, and translated for other warehouses.
+"""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from aavalid.sources.data.layout import Layout, Part
+
+ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_history"
+"""The names of the user's queries: the source's, its population's, and the source's again with an earlier start."""
+TIME = "aavalid_time"
+"""Where events have times, each of those has this column too."""
+
+_LARGEST = "1.7976931348623157e308"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def alias(place: int) -> str:
+    return f"aavalid_{place}"
+
+
+def flag(condition: str) -> str:
+    return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
+
+
+def floor_divided(time: str, length: int) -> str:
+    """By CEIL, since SQLAlchemy replaces SQLite's FLOOR with one that fails on NULL."""
+    return f"CAST(-CEIL(-CAST({time} AS DOUBLE) / {length}) AS BIGINT)"
+
+
+def rounded_down(time: str, length: int) -> str:
+    return f"{floor_divided(time, length)} * {length}"
+
+
+class SelectList:
+    """One step's columns. An expression that is asked for twice is computed once."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._names: dict[str, str] = {}
+
+    def add(self, expression: str) -> str:
+        return self._names.setdefault(expression, f"aavalid_{self._prefix}{len(self._names)}")
+
+    def __str__(self) -> str:
+        """To follow a first column."""
+        return "".join(f", {expression} AS {name}" for expression, name in self._names.items())
+
+
+class ValueSql:
+    """The source's rows go by `r`, and the population's by `p`."""
+
+    def __init__(self, layout: Layout, quote: Callable[[str], str] = quoted) -> None:
+        self.layout, self._quote = layout, quote
+
+    def raw(self, part: Part) -> str:
+        return f"{'p' if part.in_population else 'r'}.{self._quote(part.column)}"
+
+    def readable(self, part: Part, value: str | None = None) -> str:
+        """Of the warehouse's own types, a UUID would arrive as bytes, and a NUMERIC slowly, as text."""
+        value, kind = value or self.raw(part), self.layout.kind(part)
+        if not isinstance(self.layout.type(part), pa.BaseExtensionType) or (kind, part.role) == ("decimal", "id"):
+            return value
+        return f"CAST({value} AS {'DOUBLE' if kind == 'decimal' else 'VARCHAR'})"
+
+    def number(self, part: Part) -> str:
+        forms = {
+            "boolean": "CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END",
+            "interval": "CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE)",
+            "float": "CAST({0} AS DOUBLE)",
+            "unknown": "CAST({0} AS DOUBLE)",
+        }
+        return forms.get(self.layout.kind(part), "{0}").format(self.raw(part))
+
+    def finite(self, part: Part) -> str:
+        number = self.number(part)
+        return (
+            f"CASE WHEN ABS({number}) <= {_LARGEST} THEN {number} END" if self.layout.can_be_infinite(part) else number
+        )
+
+    def is_infinite(self, part: Part) -> str:
+        """Warehouses disagree on how NaN compares and how infinity is spelled, but only infinity has a zero inverse."""
+        number = self.number(part)
+        return f"CASE WHEN ABS({number}) > {_LARGEST} THEN 1 / {number} END = 0"
+
+    def present(self, part: Part) -> str:
+        """The column, with NULL for NaN."""
+        if self.layout.kind(part) == "unknown" or not self.layout.can_be_infinite(part):
+            return self.raw(part)
+        number = self.number(part)
+        return f"CASE WHEN ABS({number}) <= {_LARGEST} OR {self.is_infinite(part)} THEN {number} END"
+
+    def comparable(self, part: Part) -> str:
+        """In a type that every warehouse can take the MIN of."""
+        kind = self.layout.kind(part)
+        if kind in ("text", "other"):
+            return f"CAST({self.raw(part)} AS VARCHAR)"
+        return self.number(part) if kind in ("boolean", "interval") else self.present(part)
+
+
+def differs(least: str, greatest: str, present: str, rows: str) -> str:
+    """1 if a group's rows have more than one value, with NULL as a value."""
+    return flag(f"{least} <> {greatest} OR ({present} > 0 AND {present} < {rows})")

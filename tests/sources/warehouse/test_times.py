@@ -1,0 +1,63 @@
+import pytest
+
+from aavalid.errors import DataError
+from aavalid.sources.warehouse.extract import check_columns
+from tests.sources.warehouse.helpers import AS_OF
+
+ENTRY = {"grain": "event", "event_time": "seen", "population": {"query": "SELECT * FROM entries"}}
+SUM = {"x": {"column": "x", "aggregate": "sum"}}
+NOT_ISO = [1_800_000_000, "1800000000", "12/01/2026", "20240201", ""]
+
+
+def load(warehouse, declared, clock=""):
+    warehouse.table("entries", "id INT, entry_time TIMESTAMP", [(1, "2024-02-10 15:00:00")])
+    warehouse.table(
+        "t", f"id INT, seen {declared}, x INT", [(1, f"2024-02-{9 + n:02}{clock}", 10**n) for n in range(3)]
+    )
+
+
+def test_dated_events_count_from_the_day_of_entry(warehouse):
+    load(warehouse, "DATE")
+    metrics = SUM | {"day": SUM["x"] | {"window": "24h"}, "hour": SUM["x"] | {"window": "1h"}}
+    reading = warehouse.read("SELECT * FROM t", metrics, **ENTRY)
+    assert (reading.by_id(), reading.by_id("day")) == ({1: 110}, {1: 10})
+    assert "`window: 1h` needs times of day" in reading.fault("hour")
+    assert list(check_columns(reading.catalog, "s", metrics, AS_OF)) == ["hour"]
+    assert "needs times of day" in warehouse.fault(
+        "SELECT * FROM t", SUM, grain="event", event_time="seen", period="4h"
+    )
+
+
+def test_timestamps_cut_to_midnight_are_refused_beside_entries_with_times(warehouse):
+    load(warehouse, "TIMESTAMP", " 00:00:00")
+    assert "is always midnight" in warehouse.fault("SELECT * FROM t", SUM, **ENTRY)
+
+
+def test_times_compare_as_instants_to_the_microsecond(typed):
+    typed.table("entries", "id INT, entry_time TIMESTAMPTZ", [(1, "2024-02-11 00:00:00.000002+09")])
+    typed.table("t", "id INT, seen TIMESTAMP, x INT", [(1, f"2024-02-10 15:00:00.00000{n}", 10**n) for n in (1, 2, 3)])
+    assert typed.read("SELECT * FROM t", SUM, **ENTRY).by_id() == {1: 1100}
+
+
+@pytest.mark.parametrize("time", NOT_ISO)
+@pytest.mark.parametrize(
+    ("query", "source"),
+    [
+        ("SELECT id, SUM(x) AS x FROM t WHERE seen < :end GROUP BY id", {}),
+        ("SELECT id, x FROM t WHERE t.seen BETWEEN :start AND (:end)", {"window_days": 9}),
+        ("SELECT id, (SELECT COUNT(*) FROM t AS u WHERE DATE(:end, '-1 day') >= u.seen) AS x FROM t", {}),
+        ("SELECT * FROM t", {"grain": "event", "event_time": "seen"}),
+    ],
+)
+def test_sqlite_times_that_would_compare_wrongly_are_refused(sqlite, time, query, source):
+    sqlite.table("t", "id, x, seen", [(1, 1, "2024-02-28 10:00"), (2, 1, time)])
+    metrics = SUM if "grain" in source else None
+    assert "seen holds a time that is not text such as" in sqlite.fault(query, metrics, **source)
+    with pytest.raises(DataError, match="would compare wrongly"):
+        check_columns(sqlite.catalog(query, metrics, **source), "s", ["x"], AS_OF)
+
+
+@pytest.mark.parametrize("test", ["DATETIME(seen, 'unixepoch') < :end", "seen < CAST(STRFTIME('%s', :end) AS INT)"])
+def test_sqlite_epochs_work_once_converted(sqlite, test):
+    sqlite.table("t", "id, x, seen", [(1, 1, 1_700_000_000), (2, 1, 1_800_000_000), (3, 1, None)])
+    assert sqlite.read(f"SELECT id, x FROM t WHERE {test}").by_id() == {1: 1}
