@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from aavalid.errors import DataError
-from aavalid.sources.warehouse.sql_text import binds, bound, normalised, select_all
+from aavalid.sources.warehouse.sql_text import binds, bound, normalised, select_all, without_comments
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,18 @@ def test_dates_are_written_in_each_warehouses_way():
 )
 def test_table_names(url, table, expected):
     assert select_all(url, table) == f"SELECT * FROM {expected}"
+
+
+@pytest.mark.parametrize(
+    ("sql", "url", "expected"),
+    [
+        ("-- pw: hunter2\nSELECT a,  b -- hunter2\n  FROM t /* hunter2 */;", None, "SELECT a,  b\n  FROM t ;"),
+        ("SELECT '-- kept', \"/* kept */\"/* hunter2 */x", None, "SELECT '-- kept', \"/* kept */\" x"),
+        ("SELECT /*+ hunter2 */ a GROUP /* hunter2 */ BY a", "mysql://host/db", "SELECT a GROUP BY a"),
+        ("SELECT a # hunter2\nFROM t", "bigquery://project", "SELECT a\nFROM t"),
+        ("SELECT a // 2 FROM t", "duckdb:///:memory:", "SELECT a // 2 FROM t"),
+        ("SELECT a /* hunter2", None, "SELECT a"),
+    ],
+)
+def test_comments_go_and_the_rest_stays(sql, url, expected):
+    assert without_comments(sql, url) == expected

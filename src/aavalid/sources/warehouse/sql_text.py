@@ -40,7 +40,12 @@ def without_comments(sql: str, url: SecretStr | str | None = None) -> str:
     pieces, position = [], 0
     for token in tokens:
         if token.token_type != TokenType.HINT:
-            pieces += [_spacing(sql[position : token.start]), sql[token.start : token.end + 1]]
+            text = sql[token.start : token.end + 1]
+            # A keyword such as GROUP BY is one token, even with a comment between its words.
+            hides_comment = (
+                text[-1:].isalpha() and text.upper().split() != token.text.upper().split() and " " in token.text
+            )
+            pieces += [_spacing(sql[position : token.start]), token.text if hides_comment else text]
             position = token.end + 1
     return "".join(pieces).strip()
 

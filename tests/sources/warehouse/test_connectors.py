@@ -1,0 +1,62 @@
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from unittest.mock import Mock
+
+import pytest
+
+from aavalid.errors import DataError
+from aavalid.sources.warehouse.private_apis import bigquery_clients
+from aavalid.sources.warehouse.urls import parse_url
+
+HOLD = "from aavalid.sources.warehouse.spill import spill_folder as f; print(f(), flush=True); input()"
+
+
+def test_the_next_run_removes_the_spill_folder_of_a_killed_run_but_not_of_a_live_one(duck, tmp_path, monkeypatch):
+    duck.table("t", "id INT, x INT", [(1, 2)])
+    duck.read("FROM t")  # so that this process's own folder is made elsewhere
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", HOLD], env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as run:
+        spilled = tmp_path / run.stdout.readline().strip() / "duckdb_temp_storage-0.tmp"
+        spilled.write_text("ann@example.com")
+        duck.read("FROM t")
+        assert spilled.exists()
+        run.send_signal(signal.SIGKILL)
+    duck.read("FROM t")
+    assert not spilled.parent.exists()
+
+
+@pytest.mark.parametrize("password", ["Xy@secret?z", "Xy@secret?z=1", "Xy@secret/z", "Xy@secret#z", "Xy@secret/a?z=1"])
+@pytest.mark.parametrize("address", ["127.0.0.1:5432/shop", "127.0.0.1/shop?sslmode=require"])
+def test_no_part_of_a_password_becomes_the_host(password, address):
+    with pytest.raises(DataError, match="%40") as caught:
+        parse_url(f"postgresql://me:{password}@{address}")
+    assert "secret" not in str(caught.value)
+
+
+def test_a_user_and_an_option_may_hold_an_at():
+    url = parse_url("snowflake://me@example.com:pw@account/shop?role=a&email=me@example.com")
+    assert (url.username, url.host, url.query["email"]) == ("me@example.com", "account", "me@example.com")
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("redshift+psycopg2://me@host/shop", "Redshift"),
+        ("postgresql://me@shop.abc.eu-west-1.redshift.amazonaws.com/shop", "Redshift"),
+        ("mssql+pyodbc://me@host/shop", "SQL Server"),
+    ],
+)
+def test_warehouses_that_cannot_run_our_sql_are_refused_by_name(url, name):
+    with pytest.raises(DataError, match=f"{name} is not supported"):
+        parse_url(url)
+
+
+def test_bigquerys_connection_still_holds_its_clients():
+    dbapi = pytest.importorskip("google.cloud.bigquery.dbapi", reason="needs the bigquery extra")
+    clients = Mock(), Mock()
+    clients[0]._ensure_bqstorage_client.return_value = clients[1]
+    assert bigquery_clients(dbapi.Connection(*clients)) == clients
