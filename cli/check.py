@@ -3,16 +3,12 @@
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from aavalid.cli.options import JsonOption
+from aavalid.cli.options import JsonOption, PageOption, WhereOption, write_page
 from aavalid.cli.settings_options import given_keys, with_settings_options
-from aavalid.errors import SettingsError
-
-if TYPE_CHECKING:
-    from aavalid.model.results import Result
 
 
 def _option(name: str, metavar: str, description: str, **more: Any) -> Any:
@@ -42,8 +38,22 @@ def check(
     pre_experiment: Annotated[
         list[str] | None, _option("--pre-experiment", "COLUMN", "A column that remedies may adjust for. Repeatable.")
     ] = None,
+    where: WhereOption = None,
+    event_time: Annotated[
+        str | None, _option("--event-time", "COLUMN", "The events' time. An ID enters with its first event.")
+    ] = None,
+    period: Annotated[
+        str | None, _option("--period", "DURATION", "A switchback: the unit is the ID in each period, such as 4h.")
+    ] = None,
+    washout: Annotated[
+        str | None, _option("--washout", "DURATION", "Leave out the start of each period, such as 15m.")
+    ] = None,
+    arm: Annotated[
+        str | None, _option("--arm", "COLUMN", "A real experiment's arms: check its own p-value too.")
+    ] = None,
+    control: Annotated[str | None, _option("--control", "LEVEL", "The control arm, if its name isn't plain.")] = None,
     as_json: JsonOption = False,
-    report: Annotated[Path | None, _option("--report", "FILE.html", "Also write a self-contained page.")] = None,
+    report: PageOption = None,
     sheet: Annotated[str | None, _option("--sheet", "NAME", "The workbook's sheet.")] = None,
     encoding: Annotated[str | None, _option("--encoding", "NAME", "The text's encoding, such as cp1251.")] = None,
     delimiter: Annotated[
@@ -66,11 +76,10 @@ def check(
     from aavalid.cli import output
     from aavalid.project.outcome import Outcome
     from aavalid.project.table_check import Request, TableCheck, choose_metrics
+    from aavalid.sources.data.table_options import table_options
     from aavalid.sources.files.cells import ReadOptions
     from aavalid.sources.files.reading import open_file
 
-    if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
-        raise SettingsError(f"--report {report} should end in .html, in a folder that exists")
     options = ReadOptions(
         sheet=sheet,
         encoding=encoding,
@@ -86,8 +95,16 @@ def check(
     request = Request(
         metrics=choose_metrics(metrics or [], keys),
         keys=keys,
-        id=id_column,
-        pre_experiment=pre_experiment or [],
+        options=table_options(
+            id=id_column,
+            where=where,
+            event_time=event_time,
+            period=period,
+            washout=washout,
+            arm=arm,
+            control=control,
+            pre_experiment=pre_experiment,
+        ),
         rows_are_units=rows_are_units,
         spell=_spell,
     )
@@ -103,20 +120,13 @@ def check(
     if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):
         output.note("\nFor check, write a catalog's `key: value` as --key value.")
     if report:
-        _write_report(results, file, report)
-        output.note(f"Report: {report}")
+        from aavalid.reports.single import render_single
+
+        title = ("standard input" if file.name == "-" else file.name) + (f", where {where}" if where else "")
+        write_page(report, render_single(results, title, notes=checked.notes + checked.warnings))
     raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_broken]).exit_code)
 
 
 def _spell(key: str, value: str | bool) -> str:
     flag = "--" + key.replace("_", "-")
     return flag if value is True else f"{flag} {shlex.quote(str(value))}"
-
-
-def _write_report(results: "list[Result]", file: Path, report: Path) -> None:
-    from aavalid.reports.single import render_single
-
-    try:
-        report.write_text(render_single(results, "standard input" if file.name == "-" else file.name), encoding="utf-8")
-    except OSError as error:
-        raise SettingsError(f"can't write {report}: {error.strerror}") from None

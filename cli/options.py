@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from aavalid.errors import SettingsError
+
 DEFAULT_CATALOG = Path("aavalid.yaml")
 
 
@@ -20,6 +22,30 @@ def _parse_date(text: str) -> date:
         raise typer.BadParameter(f"{text!r} is not a date; write it as YYYY-MM-DD") from error
 
 
+def _check_page(path: Path | None) -> Path | None:
+    """Before the work, and so that a slip of the hand can't overwrite the data."""
+    if path and (path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir()):
+        raise typer.BadParameter(f"{path} should end in .html, in a folder that exists")
+    return path
+
+
+def write_page(path: Path, html: str) -> None:
+    from aavalid.cli.output import note
+
+    try:
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"can't write {path}: {error.strerror}") from None
+    note(f"Report: {path}")
+
+
+PageOption = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", callback=_check_page, help="Also write a self-contained page."),
+]
+WhereOption = Annotated[
+    str | None, typer.Option("--where", metavar="SQL", help="Only the rows that meet this, such as \"region = 'UK'\".")
+]
 CatalogOption = Annotated[Path, typer.Option("--catalog", metavar="FILE", help="The catalog.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON, and nothing else.")]
 AsOfOption = Annotated[

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 from aavalid.messages import wording
 from aavalid.model.results import Result
 from aavalid.project.table_check import Request, TableCheck, choose_metrics, named_metric
+from aavalid.sources.data.table_options import table_options
 from aavalid.sources.frames import frame_columns
 
 if TYPE_CHECKING:
@@ -79,6 +80,12 @@ def validate(
     *,
     id: str | None = None,
     split: str | float | Sequence[str | float] | None = None,
+    where: str | None = None,
+    event_time: str | None = None,
+    period: str | None = None,
+    washout: str | None = None,
+    arm: str | None = None,
+    control: str | int | bool | None = None,
     pre_experiment: str | Sequence[str] = (),
     rows_are_units: bool = False,
     **settings: Any,
@@ -86,17 +93,42 @@ def validate(
     """Runs A/A tests on a frame's metrics, and returns a result per metric, segment and split.
 
     Args:
-        frame: A pandas or Polars DataFrame, an Arrow table, or a dict of columns.
+        frame: A pandas or Polars DataFrame, an Arrow table, or a dict of columns. A row is one ID, or with
+            `aggregate` or `per="event"` one event.
         metrics: Column names, or a mapping from names to their own settings. By default, every numeric or
-            boolean column that plays no other part.
-        id: The column that experiments randomise on. Without it, each row is one unit.
+            boolean column that plays no other part, and is not named like an ID, an arm, a time or a code.
+        id: The column that experiments randomise on. By default a person's ID, such as user_id, or else each row.
         split: Control/treatment in percent of traffic, such as "90/10", or a list of them. By default "50/50".
             It wins over `splits`, so that a remedy's settings can be laid over a result's.
+        where: An SQL condition, such as "country = 'UK'". Only the rows that meet it are read.
+        event_time: The events' time column, for `looks`, `window`, `delay`, `pre_period_days` and `period`.
+            An ID enters with its first event. Times with no zone are in UTC.
+        period: A switchback's period, such as "4h". The unit is then the `id`, a city say, in each period.
+        washout: How much of the start of each period to leave out, such as "15m".
+        arm: The column of a real experiment's arms. They are pooled for the A/A tests, and each result's
+            `observed` has the experiment's own p-value, its randomisation p-value and a sample-ratio check.
+        control: The control arm's level, where its name doesn't show it.
         pre_experiment: Columns that a remedy may adjust for.
-        settings: Any metric key of the catalog, such as `cap="p99"`, `test="mann_whitney"` or `seed=1`.
+        rows_are_units: Each row is randomised on its own, even if a column such as user_id repeats.
+        settings: Any metric key of the catalog, for all the metrics:
+            What is measured: column, numerator, denominator, nulls, quantile.
+            From events: aggregate, per, filter, window, delay, no_events, pre_period_days.
+            Adjustments: cap, lower_cap, cap_among, transform, covariates.
+            The design: size, assignment, strata, segments.
+            The analysis: platform, test, effect, inference, tuning, prior_sd, looks, first_look, alternative, alpha.
+            The simulation: simulations, seed, limits, diagnose, remedies.
+
+    Returns:
+        A list of results, with `to_frame()`, and with `notes` on what was assumed of the frame.
 
     Raises:
-        SettingsError: If an argument is wrong. Data that breaks a rule gives an `error` result for that metric.
+        SettingsError: If an argument is wrong, or if no `id` is given and a likely unit repeats.
+        DataError: If there is nothing to check. Data that breaks a rule gives an `error` result for that metric.
+
+    Examples:
+        validate(users, "revenue", split="90/10", platform="growthbook")
+        validate(orders, "amount", id="user_id", aggregate="sum", event_time="ordered_at", looks="daily")
+        validate(experiment, "converted", arm="variant")[0].observed
     """
     if split is not None:
         settings["splits"] = split
@@ -106,10 +138,17 @@ def validate(
     else:
         names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*map(str, metrics)]
         chosen = choose_metrics(names, settings)
-    pre_experiment = [pre_experiment] if isinstance(pre_experiment, str) else pre_experiment
-    request = Request(
-        metrics=chosen, keys=settings, id=id, pre_experiment=pre_experiment, rows_are_units=rows_are_units, spell=_spell
+    options = table_options(
+        id=id,
+        where=where,
+        event_time=event_time,
+        period=period,
+        washout=washout,
+        arm=arm,
+        control=control,
+        pre_experiment=pre_experiment,
     )
+    request = Request(metrics=chosen, keys=settings, options=options, rows_are_units=rows_are_units, spell=_spell)
     check = TableCheck.read(columns, request, strict=False)
     for warning in check.warnings:
         warnings.warn(warning, stacklevel=2)

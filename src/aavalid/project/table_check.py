@@ -1,18 +1,23 @@
 """From a file's or a frame's columns to results: what `aavalid check` and `aavalid.validate` share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import pyarrow as pa
+
 from aavalid.analysis.checks import analyse, failed
 from aavalid.catalog.faults import metric_settings
 from aavalid.errors import DataError, SettingsError
+from aavalid.model.definition import Measure
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.model.suggestions import likely_ids, role_of
-from aavalid.sources.data.table_options import table_options
-from aavalid.sources.data.tables import TableData, from_table
+from aavalid.sources.data.conditions import condition_columns
+from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.data.table_options import TableOptions
+from aavalid.sources.data.tables import TableData, from_table, rows_where
 from aavalid.sources.selection import Columns, Selection, Wanted, folded
 from aavalid.sources.units import Spelling, copies_advice, guess_unit, pooled_arms, refuse_repeated_units
 from aavalid.stats.machine import thread_count
@@ -27,33 +32,46 @@ class Request:
     metrics: Mapping[str, MetricSettings]
     keys: dict[str, Any]
     """The metric keys as they were given, for the columns that are checked when none is named."""
-    id: str | None
-    pre_experiment: Sequence[str]
+    options: TableOptions
     rows_are_units: bool
     spell: Spelling
 
     def __post_init__(self) -> None:
-        if self.rows_are_units and (self.id or self.has_events):
+        options, measures = self.options, _measures(self.metrics.values())
+        if self.rows_are_units and (options.id or self.has_events):
             raise SettingsError(f"{self.spell('rows_are_units', True)} can't go with an ID, or with rows as events")
-        measures = [measure for settings in self.metrics.values() for measure in settings.measures]
-        if self.id and any(measure.column == self.id and measure.needs_numbers for measure in measures):
-            raise SettingsError(f"{self.id} is the ID; check a measured column")
+        if options.period and not options.id:
+            raise SettingsError(f"a switchback needs the column of its places, as in {self.spell('id', 'city')}")
+        for part, name in (("ID", options.id), ("arm", options.arm), ("time", options.event_time)):
+            if name and any(measure.column == name and measure.needs_numbers for measure in measures):
+                raise SettingsError(f"{name} is the {part}; check a measured column")
+        try:
+            self.wanted(self.metrics.values())
+        except DataError as error:  # a filter that is not one SQL condition
+            raise SettingsError(str(error)) from None
 
     @property
     def has_events(self) -> bool:
-        return any(settings.reads_events for settings in self.metrics.values())
+        return bool(self.options.event_time) or any(settings.reads_events for settings in self.metrics.values())
 
-    def wanted(self, metrics: Iterable[MetricSettings]) -> Wanted:
-        metrics = list(metrics)
-        measures = [measure for settings in metrics for measure in settings.measures]
-        measured = [measure.column for measure in measures if measure.column and measure.needs_numbers]
-        counted = [measure.column for measure in measures if measure.column and not measure.needs_numbers]
+    def wanted(self, metrics: Collection[MetricSettings]) -> Wanted:
+        options, measures = self.options, _measures(metrics)
+        columns = [(measure.column, measure.needs_numbers) for measure in measures if measure.column]
+        finds_columns = any(name == _ANY_COLUMN for name, _ in columns)
+        conditions = [*filter(None, [options.where]), *(sql for measure in measures for sql in measure.filters)]
         return Wanted(
-            ids=[*filter(None, [self.id]), *(name for name in counted if name != _ANY_COLUMN)],
-            measured=None if any(m.column == _ANY_COLUMN for m in measures) else list(dict.fromkeys(measured)),
-            covariates=[*(name for settings in metrics for name in settings.covariates), *self.pre_experiment],
-            labels=[name for settings in metrics for name in (*settings.segments, *settings.strata)],
+            ids=list(filter(None, [options.id])),
+            measured=None if finds_columns else list(dict.fromkeys(name for name, is_number in columns if is_number)),
+            times=list(filter(None, [options.event_time])),
+            covariates=[*(name for settings in metrics for name in settings.covariates), *options.pre_experiment],
+            filtered_on=[name for sql in conditions for name in condition_columns(sql)],
+            labels=[*filter(None, [options.arm]), *(name for m in metrics for name in (*m.segments, *m.strata))],
+            counted=[name for name, is_number in columns if not is_number and name != _ANY_COLUMN],
         )
+
+
+def _measures(metrics: Iterable[MetricSettings]) -> list[Measure]:
+    return [measure for settings in metrics for measure in settings.measures]
 
 
 def choose_metrics(names: Sequence[str], keys: dict[str, Any]) -> dict[str, MetricSettings]:
@@ -76,7 +94,7 @@ def named_metric(name: str, keys: dict[str, Any]) -> MetricSettings:
 @dataclass(frozen=True)
 class TableCheck:
     metrics: Mapping[str, MetricSettings]
-    source: TableData | None
+    source: SourceData | TableData | None
     faults: dict[str, str]
     """The metrics that can't be checked, and why."""
     notes: list[str] = field(default_factory=list)
@@ -86,26 +104,24 @@ class TableCheck:
     @classmethod
     def read(cls, columns: Columns, request: Request, *, strict: bool) -> Self:
         """With `strict`, a column that is missing raises DataError; without, it fails the metrics that need it."""
-        asked = request.wanted(request.metrics.values())
+        asked, options = request.wanted(request.metrics.values()), request.options
         taken = {folded(name) for name in (*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels)}
         free = [name for name in columns.names if folded(name) not in taken]
-        guesses = request.id is None and not request.rows_are_units
+        guesses = options.id is None and not request.rows_are_units
         units = likely_ids(free) if guesses else []
-        arms = [name for name in free if role_of(name) == "arm"]
+        arms = [] if options.arm else [name for name in free if role_of(name) == "arm"]
         if guesses:
-            request = replace(request, id=guess_unit(units, request.has_events, request.spell))
-        wanted = replace(request.wanted(request.metrics.values()), looked_at=[*units, *arms], strict=strict)
-        found = columns.read(wanted)
-        metrics = request.metrics if wanted.measured is not None else _every_measured(found, request, columns)
-
-        def read(names: list[str]) -> dict[str, Any]:
-            return {name: found.table[name] for name in names if name not in found.faults}
-
+            unit = guess_unit(units, request.has_events, request.spell)
+            request = replace(request, options=options.model_copy(update={"id": unit}))
+        found = columns.read(replace(request.wanted(request.metrics.values()), looked_at=units + arms, strict=strict))
+        metrics = request.metrics if asked.measured is not None else _every_measured(found, request, columns)
+        if options.where:
+            found = replace(found, table=_rows_where(found, options.where))
         if guesses and not request.has_events:
-            refuse_repeated_units(read(units), columns, request.spell)
+            refuse_repeated_units(found.readable(units), columns, request.spell)
         notes = [*found.notes, _unit_note(request)] if guesses else found.notes
         source, faults = _source(found, metrics, request, columns)
-        return cls(metrics, source, faults, notes, pooled_arms(read(arms), request.spell))
+        return cls(metrics, source, faults, notes, pooled_arms(found.readable(arms), request.spell))
 
     def run(self, advance: Callable[[], None] = lambda: None) -> list[Result]:
         """`advance` is called once per finished metric."""
@@ -136,9 +152,16 @@ def _every_measured(found: Selection, request: Request, columns: Columns) -> dic
     return choose_metrics(found.measured, request.keys)
 
 
+def _rows_where(found: Selection, where: str) -> pa.Table:
+    for name in condition_columns(where):
+        if name in found.faults:
+            raise DataError(f"in `where`, {found.faults[name]}")
+    return rows_where(found.table, where)
+
+
 def _unit_note(request: Request) -> str:
-    if request.id:
-        return f"{request.id} is taken for the randomised unit. For another, give {request.spell('id', 'COLUMN')}."
+    if unit := request.options.id:
+        return f"{unit} is taken for the randomised unit. For another, give {request.spell('id', 'COLUMN')}."
     return f"Each row is taken for one randomised unit. To have that checked, give {request.spell('id', 'COLUMN')}."
 
 
@@ -151,10 +174,10 @@ def _source(
     sound = {name: settings for name, settings in metrics.items() if name not in faults}
     if not sound:
         return None, faults
+    unit = request.options.id
     try:
-        options = table_options(id=request.id, pre_experiment=list(request.pre_experiment))
-        return from_table(found.table, options, sound.values()), faults
+        return from_table(found.table, request.options.model_copy(update={"where": None}), sound.values()), faults
     except DataError as error:
-        copies = request.id and not request.has_events and copies_advice(columns, request.id)
-        reason = f"the ID column {request.id!r} has repeated IDs; {copies}" if copies else str(error)
+        copies = unit and not request.has_events and "repeated" in str(error) and copies_advice(columns, unit)
+        reason = f"the ID column {unit!r} has repeated IDs; {copies}" if copies else str(error)
         return None, faults | dict.fromkeys(sound, reason)

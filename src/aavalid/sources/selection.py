@@ -26,6 +26,8 @@ class Wanted:
     filtered_on: Sequence[str] = ()
     """Named in SQL, so numbers, times or labels, as they look."""
     labels: Sequence[str] = ()
+    counted: Sequence[str] = ()
+    """Read as IDs, since only their presence or their distinct values matter."""
     looked_at: Sequence[str] = ()
     """Columns that may be the unit or the arm. They are read as IDs, or passed over if they can't be."""
     strict: bool = True
@@ -33,7 +35,8 @@ class Wanted:
 
     @property
     def named(self) -> list[str]:
-        return [*self.ids, *(self.measured or ()), *self.times, *self.covariates, *self.filtered_on, *self.labels]
+        parts = (self.ids, self.measured, self.times, self.covariates, self.filtered_on, self.labels, self.counted)
+        return [name for names in parts for name in names or ()]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class Selection:
     faults: dict[str, str] = field(default_factory=dict)
     """Columns that could not be read, and why. The table lacks them."""
     notes: list[str] = field(default_factory=list)
+
+    def readable(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        return {name: self.table[name] for name in names if name not in self.faults}
 
 
 class Columns(Protocol):
@@ -100,7 +106,7 @@ def _read(columns: Columns, position: int, name: str, wanted: Wanted) -> pa.Chun
         return columns.ids(position)  # codes such as 536365 and C536379 may share a column
     if name in (*wanted.covariates, *wanted.filtered_on) and columns.holds_values(position):
         return columns.values(position)
-    return columns.labels(position)
+    return columns.ids(position) if name in wanted.counted else columns.labels(position)
 
 
 def _measurements(columns: Columns, wanted: Wanted) -> tuple[list[str], list[str]]:

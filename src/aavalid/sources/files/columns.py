@@ -39,11 +39,11 @@ class CellColumns:
             )
         # Nothing is refused yet, since the cause may be a row of totals.
         found = select(self, replace(wanted, strict=False))
-        numbers = [found.table[name] for name in found.measured if name not in found.faults]
+        numbers = found.readable(found.measured).values()
         if self._options.totals == "keep" or not (totals := find_totals(cells, numbers)).any():
             found = select(self, wanted) if found.faults else found
-            levels = [name for name in (*wanted.labels, *wanted.covariates) if name not in found.faults]
-            spellings = [note for name in levels for note in _spelling_notes(name, found.table[name])]
+            levels = found.readable([*wanted.labels, *wanted.covariates])
+            spellings = [note for name, column in levels.items() for note in _spelling_notes(name, column)]
             return replace(found, notes=cells.notes + found.notes + spellings)
         rows = ", ".join(map(str, cells.rows[totals][:_MOST_LISTED])) + (", ..." if totals.sum() > _MOST_LISTED else "")
         if self._options.totals is None:

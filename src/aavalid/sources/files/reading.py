@@ -18,7 +18,7 @@ from aavalid.sources.files.typed_columns import TypedColumns
 from aavalid.sources.selection import Columns
 
 # A column of 8-byte values, and the copies that the data rules make.
-_BYTES_PER_TYPED_CELL = 24
+_BYTES_PER_TYPED_CELL = 48
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from aavalid.errors import DataError
 from aavalid.sources.memory import memory_limit_bytes
 
 # The peak while reading, as measured on files of short and long cells, in few and many columns.
-_BYTES_PER_BYTE = 3
+_BYTES_PER_BYTE = 3.5
 _BYTES_PER_CELL = 12
 _BYTES_PER_ROW = 40
+_BYTES_PER_ARRAY_OBJECT = 220
 _BYTES_PER_SHEET_CELL = 200
 
 _SAMPLE_BYTES = 1 << 16
@@ -39,7 +40,8 @@ def memory_needed(text: bytes) -> float:
     sample = text[:_SAMPLE_BYTES]
     rows = max(sample.count(b"\n"), sample.count(b"\r"))
     cells = rows + max(map(sample.count, b",;\t|"))
-    return len(text) * (_BYTES_PER_BYTE + (_BYTES_PER_CELL * cells + _BYTES_PER_ROW * rows) / len(sample))
+    overhead = _BYTES_PER_CELL * cells + _BYTES_PER_ROW * rows + _BYTES_PER_ARRAY_OBJECT * sample.count(b"},")
+    return len(text) * (_BYTES_PER_BYTE + overhead / len(sample))
 
 
 def refuse_large_sheet(rows: int, columns: int) -> None:

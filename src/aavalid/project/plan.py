@@ -1,0 +1,182 @@
+"""The catalog, checked for one planned experiment on the most recent days. Nothing is stored."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+from aavalid.analysis.checks import failed
+from aavalid.errors import DataError
+from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.results import Result, severity
+from aavalid.model.source import Source
+from aavalid.model.splits import Split
+from aavalid.project.table_check import TableCheck
+from aavalid.sources.warehouse.extract import WhereColumnError, extract
+from aavalid.sources.warehouse.sql_text import binds
+
+# Whole weeks, so that each weekday counts alike. The metrics of a source share these windows, and so their queries.
+DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 26, 32, 40, 52))
+
+Ending = Literal["found", "past_data", "past_limit", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    days: int
+    split: Split
+    as_of: date
+    where: str | None = None
+    lift: float | None = None
+    """The relative lift that it should detect."""
+
+
+@dataclass(frozen=True)
+class Duration:
+    """How the search for a metric's days ended."""
+
+    ending: Ending
+    days: int
+    """The days needed; or else the window that holds all the data, the longest one, or the one that failed."""
+    result: Result
+    """In that window. Of several treatments, the one that needs the largest lift."""
+
+    @property
+    def days_needed(self) -> int | None:
+        return self.days if self.ending == "found" else None
+
+
+@dataclass
+class Plan:
+    experiment: Experiment
+    results: list[Result] = field(default_factory=list)
+    durations: dict[str, Duration] = field(default_factory=dict)
+    not_checked: dict[str, str] = field(default_factory=dict)
+    """The metrics that can't be had for this experiment, and why."""
+
+
+def make_plan(
+    catalog: Catalog, experiment: Experiment, names: Sequence[str], advance: Callable[[], None] = lambda: None
+) -> Plan:
+    """With no names, every metric. `advance` is called once per metric and window."""
+    chosen = select_metrics(catalog, names)
+    plan = Plan(experiment, not_checked={} if names else dict(catalog.unsupported))
+    for source in dict.fromkeys(catalog.metrics[name].source for name in chosen):
+        metrics = [name for name in chosen if catalog.metrics[name].source == source]
+        if not _has_window(catalog.sources[source]):
+            reason = f"the source {source} doesn't bind :start, so it can't be cut to {experiment.days} days"
+            plan.not_checked |= dict.fromkeys(metrics, reason)
+            continue
+        windows = _Windows(catalog, source, experiment, advance)
+        try:
+            planned = windows.check(metrics, experiment.days)
+        except WhereColumnError as error:
+            plan.not_checked |= dict.fromkeys(metrics, str(error))
+            continue
+        plan.results += [result.dated(experiment.as_of) for results in planned.values() for result in results]
+        if experiment.lift is not None:
+            plan.durations |= _durations(windows, planned, experiment.days, experiment.lift)
+    plan.results.sort(key=lambda result: chosen.index(result.metric))
+    return plan
+
+
+def _has_window(source: Source) -> bool:
+    queries = [source.query, source.population.query] if source.population else [source.query]
+    return any("start" in binds(query) for query in queries)
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """One source, in windows of any length that end on the same day."""
+
+    catalog: Catalog
+    source: str
+    experiment: Experiment
+    advance: Callable[[], None]
+
+    def check(self, names: Iterable[str], days: int) -> dict[str, list[Result]]:
+        # The window and the split set the experiment's size, and `where` is its one segment.
+        keys = {"splits": (self.experiment.split,), "size": None, "segments": ()}
+        only_measured = {} if days == self.experiment.days else {"diagnose": False}
+        metrics = {name: self.catalog.metrics[name].model_copy(update=keys | only_measured) for name in names}
+        source = self.catalog.sources[self.source].model_copy(update={"window_days": days})
+        catalog = self.catalog.model_copy(update={"sources": {self.source: source}, "metrics": metrics})
+        try:
+            data = extract(catalog, self.source, metrics, self.experiment.as_of, where=self.experiment.where)
+        except WhereColumnError:
+            raise
+        except DataError as error:
+            return {name: failed(name, settings, str(error)) for name, settings in metrics.items()}
+        results = TableCheck(metrics, data, faults={}).run(self.advance)
+        return {name: [result for result in results if result.metric == name] for name in metrics}
+
+
+def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, lift: float) -> dict[str, Duration]:
+    """Each window is read at most once, for all the metrics that need it."""
+    searches = {
+        name: DurationSearch(lift, days, _weakest(results))
+        for name, results in planned.items()
+        if all(result.verdict != "error" for result in results)
+    }
+    while waiting := {name: search.next_days for name, search in searches.items() if search.next_days}:
+        shortest = min(waiting.values())
+        for name, results in windows.check([name for name in waiting if waiting[name] == shortest], shortest).items():
+            searches[name].record(_weakest(results))
+    return {name: search.duration for name, search in searches.items()}
+
+
+def _weakest(results: list[Result]) -> Result:
+    return max(sorted(results, key=severity), key=_detectable_lift)
+
+
+def _detectable_lift(result: Result) -> float:
+    return (result.sensitivity and result.sensitivity.detectable_lift) or math.inf
+
+
+class DurationSearch:
+    """Looks for the shortest window that detects a lift. IDs return, so days can't be scaled: each one is measured."""
+
+    def __init__(self, lift: float, days: int, result: Result) -> None:
+        self._lift = lift
+        self.next_days: int | None = None
+        if _detectable_lift(result) <= lift:
+            self.duration = Duration("found", days, result)
+            self._try_shorter(0)
+        else:
+            self.duration = Duration("past_limit", days, result)
+            self._try_longer(days)
+
+    def record(self, result: Result) -> None:
+        """Takes the result in the window of `next_days`."""
+        assert self.next_days is not None
+        days, self.next_days = self.next_days, None
+        if _detectable_lift(result) <= self._lift:
+            self.duration = Duration("found", days, result)
+        elif self.duration.ending == "found":
+            self._try_shorter(days)
+        elif result.verdict == "error":
+            self.duration = Duration("error", days, result)
+        elif not _has_same_data(result, self.duration.result):
+            self.duration = Duration("past_limit", days, result)
+            self._try_longer(days)
+        elif days >= min(2 * self.duration.days, DURATIONS[-1]):
+            self.duration = Duration("past_data", self.duration.days, self.duration.result)
+        else:  # A week with no data may be a holiday, so the data has ended only if twice the window adds none.
+            self.next_days = next((longer for longer in DURATIONS if longer >= 2 * self.duration.days), DURATIONS[-1])
+
+    def _try_shorter(self, failed_days: int) -> None:
+        self.next_days = next((days for days in DURATIONS if failed_days < days < self.duration.days), None)
+
+    def _try_longer(self, failed_days: int) -> None:
+        """Skips what would be too short even if each day brought only new IDs, but at most doubles the window."""
+        growth = min(2.0, (_detectable_lift(self.duration.result) / self._lift) ** 2)
+        longer = [days for days in DURATIONS if days > failed_days]
+        too_short = [days for days in longer if days <= growth * failed_days]
+        self.next_days = max(too_short, default=min(longer, default=None))
+
+
+def _has_same_data(one: Result, other: Result) -> bool:
+    if one.evidence is None or other.evidence is None:
+        return False
+    return one.ids == other.ids and math.isclose(one.evidence.mean, other.evidence.mean)

@@ -1,0 +1,139 @@
+import json
+import math
+from datetime import date, timedelta
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from aavalid import validate
+from aavalid.project import plan as planning
+
+END, DAYS_OF_DATA = date(2024, 6, 1), 45
+CATALOG = """
+warehouse: duckdb:///shop.duckdb
+defaults: {simulations: 2000, splits: [90/10], size: 100}
+sources:
+  visits: {query: "SELECT * FROM visits WHERE day >= :start AND day < :end", id: who, grain: event, window_days: 3}
+  bare: {query: "SELECT who, spend FROM visits WHERE day >= :start AND day < :end", id: who, grain: event, window_days: 3}
+  all_time: {query: "SELECT DISTINCT who, 1 AS x FROM visits", id: who}
+metrics:
+  spend: {source: visits, column: spend, aggregate: sum, segments: region}
+  pages: {source: visits, column: pages, aggregate: sum}
+  whale: {source: visits, column: whale, aggregate: max}
+  elsewhere: {source: bare, column: spend, aggregate: sum}
+  lifetime: {source: all_time, column: x}
+"""
+
+
+@pytest.fixture
+def visits(aavalid):
+    """1,500 people who keep returning, so that a formula for independent days would be wrong."""
+    rng, size = np.random.default_rng(0), 9000
+    visits = pd.DataFrame(
+        {
+            "who": rng.integers(0, 1500, size),
+            "day": pd.Timestamp(END) - pd.to_timedelta(rng.integers(1, DAYS_OF_DATA + 1, size), "D"),
+            "spend": rng.integers(1, 20, size),
+            "pages": rng.poisson(3, size),
+            "whale": rng.normal(10, 1, size),
+        }
+    )
+    visits.loc[0, ["day", "whale"]] = pd.Timestamp(END - timedelta(1)), 1e6
+    visits["region"] = np.where(visits["who"] % 3, "UK", "FR")
+    with duckdb.connect("shop.duckdb") as warehouse:
+        warehouse.sql("CREATE TABLE visits AS FROM visits")
+    Path("aavalid.yaml").write_text(CATALOG)
+    return visits
+
+
+@pytest.fixture
+def plan(aavalid, visits):
+    return lambda options: aavalid(f"plan --as-of {END} {options}")
+
+
+def by_pandas(visits, days, column, **keys):
+    recent = visits[visits["day"] >= pd.Timestamp(END - timedelta(days))]
+    return validate(recent.groupby("who")[[column]].sum(), column, simulations=2000, diagnose=False, **keys)[0]
+
+
+def test_the_plan_is_the_check_of_those_days_split_and_rows_and_stores_nothing(plan, visits):
+    outcome = plan("--days 14 --split 25/25 --where \"region = 'UK'\" --json")
+    found = json.loads(outcome.stdout)
+    expected = by_pandas(visits[visits["region"] == "UK"], 14, "spend", split="25/25")
+    spend = found["results"][0]
+    assert [entry["metric"] for entry in found["results"]] == ["spend", "pages", "whale"]
+    assert (spend["ids"], spend["split"], spend["days_needed"]) == (expected.ids, "25/25", None)
+    assert spend["false_positive_rate"] == expected.false_positive_rate
+    assert "region" in found["not_checked"]["elsewhere"]
+    assert ":start" in found["not_checked"]["lifetime"]
+    assert sorted(path.name for path in Path().iterdir()) == ["aavalid.yaml", "shop.duckdb"]
+
+
+@pytest.mark.parametrize(("days", "lift"), [(7, 0.085), (35, 0.105)], ids=["longer", "shorter"])
+def test_days_needed_are_the_first_whole_weeks_that_detect_the_lift(plan, visits, monkeypatch, days, lift):
+    windows, extract = [], planning.extract
+
+    def counted(catalog, source, *arguments, **keys):
+        windows.append(catalog.sources[source].window_days)
+        return extract(catalog, source, *arguments, **keys)
+
+    monkeypatch.setattr(planning, "extract", counted)
+    results = json.loads(plan(f"--days {days} --lift {lift:.1%} --metric spend --metric pages --json").stdout)[
+        "results"
+    ]
+    for entry in results:
+        lifts = {
+            weeks: by_pandas(visits, weeks, entry["metric"]).sensitivity.detectable_lift for weeks in range(7, 50, 7)
+        }
+        assert entry["days_needed"] == min(weeks for weeks in lifts if lifts[weeks] <= lift) != days
+    assert len(windows) == len(set(windows))
+
+
+def test_a_lift_past_the_data_is_said_to_be(plan, visits):
+    (entry,) = json.loads(plan("--days 14 --lift 1% --metric spend --json").stdout)["results"]
+    all_data = by_pandas(visits, DAYS_OF_DATA, "spend").sensitivity.detectable_lift
+    assert entry["days_needed"] is None
+    assert f"all of it, at most 56 days, detects a lift of {all_data:.1%}" in entry["days_needed_reason"]
+
+
+def test_a_week_with_no_data_is_not_the_end_of_the_data(visits):
+    kept = visits[~visits["day"].between(pd.Timestamp(END - timedelta(28)), pd.Timestamp(END - timedelta(22)))]
+    start = by_pandas(kept, 21, "spend")
+    search = planning.DurationSearch(0.95 * start.sensitivity.detectable_lift, 21, start)
+    while search.next_days:
+        search.record(by_pandas(kept, search.next_days, "spend"))
+    assert 28 < (search.duration.days_needed or math.inf) <= 49
+
+
+def test_the_table_and_the_page_give_the_first_remedy_and_what_was_not_checked(plan):
+    outcome = plan("--days 14 --lift 20% --report plan.html")
+    whale = next(line for line in outcome.stdout.splitlines() if line.startswith("whale"))
+    assert outcome.exit_code == 1
+    assert "invalid" in whale
+    assert "cap at" in whale
+    for text in (outcome.stdout, Path("plan.html").read_text()):
+        assert "Did not check lifetime" in text
+        assert "14 days at 50/50" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--days 7 --lift 3", "such as 3%"),
+        ("--days 7 --split 90", "--split"),
+        ("--days 7 --metric spnd", "did you mean spend"),
+        ("--days 7 --metric lifetime --metric pages", ":start"),
+        ("--days 7 --where 'regio = 1'", "regio"),
+        ("--days 7 --where '1; DROP TABLE visits' --metric spend", "not one SQL condition"),
+        ("--days 7 --as-of 2020-01-01 --metric spend", "no rows"),
+        ("--days 7 --as-of 2999-01-01", "after today"),
+    ],
+)
+def test_what_cannot_be_planned_exits_2_with_the_cause(plan, options, message):
+    outcome = plan(options)
+    assert outcome.exit_code == 2
+    assert message in outcome.output
+    assert "Traceback" not in outcome.output
