@@ -58,10 +58,76 @@ def test_options_give_what_the_same_arguments_give_in_python(aavalid, frame, opt
     assert "error" not in {result["verdict"] for result in found}
 
 
+@pytest.fixture
+def events(aavalid):
+    """As a German spreadsheet saves them."""
+    rng, size = np.random.default_rng(1), 3000
+    users = rng.integers(0, 600, size)
+    events = pd.DataFrame(
+        {
+            "user_id": users,
+            "seen": pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(0, 21 * 24 * 60, size), "min"),
+            "variant": np.where(users % 2, "blue", "green"),
+            "tier": users % 3,
+            "city": rng.choice(["Ulm", "Bonn"], size),
+            "product": rng.choice(["007", "7", "A1"], size),
+            "amount": rng.normal(20, 12, size).round(2),
+        }
+    )
+    events.to_csv("events.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")
+    return events
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments"),
+    [
+        ("--where \"seen >= '2024-03-10' AND tier < 2\"", {"where": "seen >= '2024-03-10' AND tier < 2"}),
+        ("--filter \"amount > 9.5 AND city = 'Ulm'\"", {"filter": "amount > 9.5 AND city = 'Ulm'"}),
+        ("--event-time seen --window 72h --delay 1d", {"event_time": "seen", "window": "72h", "delay": "1d"}),
+        ("--event-time seen --pre-period-days 7", {"event_time": "seen", "pre_period_days": 7}),
+        (
+            "--id city --event-time seen --period 4h --washout 15m",
+            {"id": "city", "event_time": "seen", "period": "4h", "washout": "15m"},
+        ),
+        ("--arm variant --control green", {"arm": "variant", "control": "green"}),
+        ("--stratum tier --platform growthbook", {"strata": "tier", "platform": "growthbook"}),
+        (
+            "--numerator amount --numerator-filter 'amount > 0' --denominator product "
+            "--denominator-aggregate count_distinct",
+            {
+                "numerator": {"column": "amount", "filter": "amount > 0"},
+                "denominator": {"column": "product", "aggregate": "count_distinct"},
+            },
+        ),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "",
+)
+def test_a_file_of_events_gives_what_its_frame_gives(aavalid, events, options, arguments):
+    events = events if "arm" in arguments else events.drop(columns="variant")
+    expected = validate(events, "amount", aggregate="sum", simulations=1000, diagnose=False, **arguments)
+    found = results(aavalid(f"check events.csv --metric amount --aggregate sum --json {QUICK} {options}"))
+    assert found == [result.to_dict() | {"summary": str(result)} for result in expected]
+    assert "error" not in {result["verdict"] for result in found}
+
+
+def test_a_repeated_unit_exits_2_unless_where_leaves_one_row_of_each(aavalid):
+    rows = "".join(f"{store},{week},{store % 7 + week}\n" for store in range(50) for week in (1, 2))
+    Path("stores.csv").write_text(f"store_id,week,sales\n{rows}")
+    outcome = aavalid("check stores.csv")
+    assert (outcome.exit_code, outcome.stdout) == (2, "")
+    for part in ("store_id repeats", "--id store_id", "--aggregate sum", "--rows-are-units"):
+        assert part in outcome.stderr
+    assert [result["ids"] for result in results(aavalid(f"check stores.csv --where week=2 --json {QUICK}"))] == [50]
+
+
 def test_every_setting_is_an_option():
     assert set(MetricSettings.model_fields) <= {
         option.name for option in typer.main.get_command(app).commands["check"].params
     }
+
+
+def test_the_docstring_of_validate_names_every_setting():
+    assert [key for key in MetricSettings.model_fields if key not in validate.__doc__] == []
 
 
 def test_a_finding_exits_1_with_the_sentence_and_yaml_to_paste(aavalid, frame):
@@ -98,6 +164,10 @@ def test_a_column_that_cannot_be_read_exits_2_and_the_others_are_checked(aavalid
         ("shop.csv --quantile 0.9 --covariate before", "not quantiles"),
         ("shop.csv --id user_id --rows-are-units", "can't go with an ID"),
         ("shop.csv --report shop.csv", "should end in .html"),
+        ("shop.csv --where 'lnd = 1'", "did you mean 'land'"),
+        ("shop.csv --where 'spend >'", "not one SQL condition"),
+        ("shop.csv --event-time spend --metric orders --aggregate sum", "not a time"),
+        ("shop.csv --limit 0.04", "NAME=VALUE"),
         ("shop.csv --delimiter ab", "one character"),
     ],
 )

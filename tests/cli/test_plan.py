@@ -17,7 +17,7 @@ warehouse: duckdb:///shop.duckdb
 defaults: {simulations: 2000, splits: [90/10], size: 100}
 sources:
   visits: {query: "SELECT * FROM visits WHERE day >= :start AND day < :end", id: who, grain: event, window_days: 3}
-  bare: {query: "SELECT who, spend FROM visits WHERE day >= :start AND day < :end", id: who, grain: event, window_days: 3}
+  bare: {query: "SELECT who, spend FROM visits WHERE day >= :start", id: who, grain: event, window_days: 3}
   all_time: {query: "SELECT DISTINCT who, 1 AS x FROM visits", id: who}
 metrics:
   spend: {source: visits, column: spend, aggregate: sum, segments: region}

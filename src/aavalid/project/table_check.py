@@ -10,6 +10,7 @@ import pyarrow as pa
 from aavalid.analysis.checks import analyse, failed
 from aavalid.catalog.faults import metric_settings
 from aavalid.errors import DataError, SettingsError
+from aavalid.messages.wording import counted
 from aavalid.model.definition import Measure
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
@@ -119,7 +120,9 @@ class TableCheck:
             found = replace(found, table=_rows_where(found, options.where))
         if guesses and not request.has_events:
             refuse_repeated_units(found.readable(units), columns, request.spell)
-        notes = [*found.notes, _unit_note(request)] if guesses else found.notes
+        notes = [*found.notes, _unit_note(request)] if guesses else [*found.notes]
+        for days in sorted({settings.pre_period_days for settings in metrics.values() if settings.pre_period_days}):
+            notes.append(f"The first {counted(days, 'day')} are only the pre-period; IDs enter after them.")
         source, faults = _source(found, metrics, request, columns)
         return cls(metrics, source, faults, notes, pooled_arms(found.readable(arms), request.spell))
 
