@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked
 
-.PHONY: demo test lint wheel benchmark
+.PHONY: demo test dbt lint wheel benchmark
 
 demo: $(UV)
 	$(RUN) --no-dev aavalid demo demo
@@ -11,17 +11,24 @@ demo: $(UV)
 test: $(UV)
 	$(RUN) pytest --numprocesses 2 --dist loadscope
 
+# dbt pins versions of our own dependencies, so it gets an environment of its own.
+dbt: $(UV)
+	AAVALID_TEST_DBT="$(CURDIR)/$(UV) tool run --python $(PYTHON) --from dbt-core==1.11.17 --with dbt-duckdb==1.12.0 --with duckdb==2.0.1 dbt" \
+		$(RUN) pytest -m dbt tests/flows/test_dbt_example.py
+
 # Static tools can't see through an editable install's import hook, so they check a real one.
 lint: $(UV)
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) --isolated --no-editable --reinstall-package aavalid sh -c 'mypy -p aavalid && lint-imports --no-cache'
 
-# Builds the sdist, builds the wheel from that, and runs the demo from the wheel, away from the checkout.
+# Builds the sdist, builds the wheel from that, and runs the demo and `init` from the wheel, away from the checkout.
+WHEEL_RUN = $(UV) tool run --directory "$$folder" --python $(PYTHON) --isolated --compile-bytecode --from "$(CURDIR)"/dist/*.whl
 wheel: $(UV)
 	rm -rf dist && $(UV) build --quiet
 	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
-		$(UV) tool run --directory "$$folder" --python $(PYTHON) --isolated --compile-bytecode --from "$(CURDIR)"/dist/*.whl aavalid demo
+		$(WHEEL_RUN) sh -c 'aavalid demo demo && aavalid init new --warehouse duckdb:///demo/warehouse.duckdb' && \
+		cmp prefect.yaml "$$folder/new/prefect.yaml"
 
 benchmark: $(UV)
 	$(RUN) python -m benchmarks $(ONLY)

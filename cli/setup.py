@@ -22,19 +22,26 @@ def init(
         list[str] | None, typer.Option("--table", metavar="NAME", help="A table to propose metrics from. Repeatable.")
     ] = None,
     id_column: Annotated[
-        str | None, typer.Option("--id", metavar="COLUMN", help="The column that experiments randomise on.")
+        str | None,
+        typer.Option("--id", metavar="COLUMN", help="The column or dbt entity that experiments randomise on."),
     ] = None,
     platform: Annotated[
         str | None, typer.Option(metavar="NAME", help="Where your experiments are analysed, such as growthbook.")
     ] = None,
+    dbt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the metrics from dbt's semantic_manifest.json.")
+    ] = None,
+    growthbook: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the metrics from GrowthBook's metrics.yml.")
+    ] = None,
 ) -> None:
-    """Start a catalog from a warehouse's tables.
+    """Start a catalog from a warehouse's tables, or from dbt's or GrowthBook's metrics.
 
     Writes aavalid.yaml, its SQL and prefect.yaml, and overwrites nothing.
     """
     from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
-    from aavalid.project.first_catalog import from_tables, parse_platform
+    from aavalid.project.first_catalog import from_import, from_tables, parse_platform
     from aavalid.project.scaffold import (
         CATALOG_NAME,
         URL_VARIABLE,
@@ -46,9 +53,14 @@ def init(
     from aavalid.sources.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
+    if sum(map(bool, (tables, dbt, growthbook))) > 1:
+        raise SettingsError("give one of --table, --dbt and --growthbook; the catalog can take the others later")
     platform = parse_platform(platform)
     url = parse_url(expanded(warehouse, (), _refuse_url))
-    draft = from_tables(url, tables or [], id_column, datetime.now(UTC).date())
+    if definitions := dbt or growthbook:
+        draft = from_import("dbt" if dbt else "growthbook", definitions, url, id_column, folder)
+    else:
+        draft = from_tables(url, tables or [], id_column, datetime.now(UTC).date())
     for reason in draft.left_out:
         note(f"Left out: {reason}")
     written = warehouse if VARIABLE.fullmatch(warehouse) else written_url(url, folder)
@@ -67,7 +79,11 @@ def _refuse_url(_: object, problem: str) -> None:
     raise SettingsError(f"--warehouse: {problem}")
 
 
-def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None) -> None:
+def lint(
+    catalog_path: CatalogOption = DEFAULT_CATALOG,
+    as_of: AsOfOption = None,
+    show_sql: Annotated[bool, typer.Option("--sql", help="Print the SQL that a run would send.")] = False,
+) -> None:
     """Find a catalog's faults without simulating.
 
     Checks the catalog, the connection, the SQL and the columns.
@@ -75,13 +91,18 @@ def lint(catalog_path: CatalogOption = DEFAULT_CATALOG, as_of: AsOfOption = None
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
     from aavalid.messages.wording import counted
-    from aavalid.project.lint import lint_faults, lint_notes
+    from aavalid.project.lint import lint_faults, lint_notes, sql_script
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))
     for text in lint_notes(catalog):
         note(text)
-    write(f"No faults in {counted(len(catalog.sources), 'source')} and {counted(len(catalog.metrics), 'metric')}.\n")
+    verdict = f"No faults in {counted(len(catalog.sources), 'source')} and {counted(len(catalog.metrics), 'metric')}."
+    if show_sql:
+        write("".join(sql_script(catalog, day)))
+        note(verdict)
+    else:
+        write(f"{verdict}\n")
 
 
 def schema() -> None:

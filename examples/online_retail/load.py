@@ -14,13 +14,14 @@ import pandas as pd
 
 NAMES = {
     "InvoiceNo": "invoice",
+    "StockCode": "stock_code",
     "Quantity": "quantity",
     "InvoiceDate": "invoiced_at",
     "UnitPrice": "unit_price",
     "CustomerID": "customer_id",
     "Country": "country",
 }
-TYPES = {"invoice": "string", "invoiced_at": "datetime64[us]", "customer_id": "Int64"}
+TYPES = {"invoice": "string", "stock_code": "string", "invoiced_at": "datetime64[us]", "customer_id": "Int64"}
 
 
 def main(file: str, url: str | None = None) -> None:

@@ -273,10 +273,17 @@ def test_the_published_schema_is_current():
 
 def test_the_schema_accepts_the_example_catalogs_and_refuses_a_slip():
     schema = json.loads(catalog_schema())
-    examples = [*ROOT.glob("examples/**/aavalid.yaml"), *ROOT.glob("src/aavalid/demo/**/aavalid.yaml")]
+    examples = [*ROOT.glob("examples/**/aavalid.yaml"), *ROOT.glob("src/aavalid/project/demo/**/aavalid.yaml")]
     assert examples
     for path in examples:
         jsonschema.validate(json.loads(json.dumps(YAML(typ="safe").load(path), default=str)), schema)
     for slip in ({"defaults": {"split": "50/50"}}, {"defaults": {"alpha": 5}}, {"sources": {"s": {"id": "i"}}}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(slip, schema)
+
+
+def test_an_owners_channels_need_a_metric_with_that_owner(faults):
+    text = (
+        SOUND + "defaults: {owner: growth}\nalerts: {owners: {growht: 'json://localhost', growth: 'json://localhost'}}"
+    )
+    assert faults(text) == ["aavalid.yaml:8: alerts.owners.growht: no metric has this owner; did you mean growth?"]

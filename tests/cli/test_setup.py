@@ -1,3 +1,5 @@
+import json
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime
@@ -9,7 +11,9 @@ from sqlalchemy import create_engine, make_url
 
 from aavalid.catalog.loading import load_catalog
 from aavalid.project.scaffold import written_url
+from aavalid.sources.warehouse import reading
 from aavalid.sources.warehouse.extract import extract
+from tests.catalog.imports.manifest import manifest
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
@@ -224,3 +228,45 @@ metrics: {tips: {source: people, column: tips}}
     outcome = aavalid("lint")
     assert outcome.exit_code == 0
     assert "window_days has no effect" in outcome.stderr
+
+
+def test_lint_prints_the_statements_that_a_run_sends(aavalid, shop, monkeypatch):
+    aavalid("init --warehouse duckdb:///shop.duckdb --table clicks")
+    script = aavalid("lint --sql").stdout
+    printed = [statement.partition("\n")[2] for statement in script.split(";\n\n")[:-1]]
+    with duckdb.connect("shop.duckdb", read_only=True) as connection:
+        assert len(connection.execute(script).fetchall()) == 2  # the last statement gives a row per ID
+
+    sent, attempt = [], reading._attempt
+    monkeypatch.setattr(reading, "_attempt", lambda *args: sent.append(args[2]) or attempt(*args))
+    catalog = load_catalog(Path("aavalid.yaml"))
+    extract(catalog, "clicks", catalog.metrics, datetime.now(UTC).date())
+    assert printed == [sql for sql in sent if not sql.endswith("LIMIT 0")]
+
+
+def test_init_takes_growthbooks_metrics_and_lint_lists_those_it_cant_check(aavalid):
+    example = shutil.copytree(ROOT / "examples/online_retail/growthbook", "definitions")
+    outcome = aavalid(f"init project --warehouse duckdb:///shop.duckdb --growthbook {example}/metrics.yml")
+    assert "6 of 7 metrics can be checked, with customer_id as the unit" in outcome.stdout
+    assert "Left out: active_share" in outcome.stderr
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute("""create table online_retail (customer_id int, invoiced_at timestamp, invoice text,
+            stock_code text, country text, quantity int, unit_price double)""")
+    outcome = aavalid("lint --catalog project/aavalid.yaml")
+    assert outcome.stdout == "No faults in 1 source and 6 metrics.\n"
+    assert "active_share is imported, but can't be checked: it divides" in outcome.stderr
+
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute("drop table online_retail")
+    line = Path("project/aavalid.yaml").read_text().splitlines().index("growthbook:") + 1
+    assert f"aavalid.yaml:{line}: sources.growthbook.lines:" in aavalid("lint --catalog project/aavalid.yaml").stderr
+
+
+def test_init_takes_dbts_metrics_and_asks_for_an_entity_that_is_not_plain(aavalid):
+    Path("manifest.json").write_text(json.dumps(manifest()))
+    assert aavalid("init --warehouse duckdb:///shop.duckdb --dbt manifest.json --platform eppo").exit_code == 0
+    catalog = load_catalog(Path("aavalid.yaml"))
+    assert (catalog.dbt.entity, catalog.metrics["revenue"].platform) == ("customer", "eppo")
+    Path("manifest.json").write_text(json.dumps(manifest()).replace("customer", "party"))
+    outcome = aavalid("init other --warehouse duckdb:///shop.duckdb --dbt manifest.json")
+    assert (outcome.exit_code, "with --id: purchase, party" in outcome.stderr) == (2, True)

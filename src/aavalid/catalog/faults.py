@@ -1,7 +1,7 @@
 """Turns what pydantic refuses into faults that name the key and suggest a way out."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ValidationError
@@ -76,11 +76,23 @@ def _meant(model: type, error: ErrorDetails) -> Key:
 
 
 def _keys_under(model: type, key: Key) -> list[str]:
-    for name in key:
-        annotation = get_type_hints(model)[str(name)]
-        model = (get_args(annotation) or [annotation])[0]
-    names = [*model.model_fields] if issubclass(model, BaseModel) else [*get_type_hints(model)]
-    return [*names, "sql"] if "query" in names else [name for name in names if name not in ("path", "unsupported")]
+    for name in key:  # a list's position or a mapping's own name is no field, and leads to the same section
+        model = next(_sections_in(_fields(model).get(str(name))), model)
+    names = [name for name in _fields(model) if name not in ("path", "unsupported")]
+    return [*names, "sql"] if "query" in names else names
+
+
+def _fields(model: type) -> dict[str, Any]:
+    if issubclass(model, BaseModel):
+        return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    return get_type_hints(model)
+
+
+def _sections_in(annotation: Any) -> Iterator[type]:
+    if isinstance(annotation, type) and (issubclass(annotation, BaseModel) or dataclasses.is_dataclass(annotation)):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
 
 
 def _problem(model: type, error: ErrorDetails, hidden: bool) -> str:

@@ -1,7 +1,7 @@
 """Reads a catalog and the files that it names, and reports every fault at once."""
 
 import glob
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from aavalid.catalog.cross_checks import metric_faults, name_faults, path_faults
 from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
+from aavalid.catalog.importing import IMPORT_KEYS, Entry, Imports, laid_over
+from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.catalog import Catalog, Defaults, Metric
 from aavalid.model.source import Source
 from aavalid.model.suggestions import closest, suggestion
-from aavalid.sources.warehouse.sql_text import normalised
-from aavalid.sources.warehouse.urls import parse_url
+from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
 TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", "unsupported", *SECTIONS))
@@ -50,20 +51,39 @@ def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | 
 @dataclass
 class _Loader:
     files: dict[Path, YamlFile] = field(default_factory=dict)
-    sql_files: list[Path] = field(default_factory=list)
+    sql_files: SqlFiles = field(default_factory=SqlFiles)
     homes: dict[Key, YamlFile] = field(default_factory=dict)
     """The file of every source and metric, faulty ones included."""
     sources: dict[str, Source] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     source_names: dict[str, str] = field(default_factory=dict)
     """The source that each metric names, faulty metrics included."""
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """What is written under `metrics`."""
+    dialect: str | None = None
+    """None until the warehouse's URL has been read."""
 
     def load(self, path: Path) -> Catalog | None:
         root = self._read(path, {}, TOP_KEYS)
         if not root.is_readable:
             return None
+        catalog = self._top_keys(root)
+        imports = Imports(root, _defaults(root), self.entries)
+        imports.read(self.dialect, self.sql_files)
+        for name, entry in self.entries.items():
+            if not imports.takes(name):
+                self._add_metric(entry.file, name, laid_over(entry.defaults, entry.keys))
         self._check_metrics(root)
-        return self._catalog(root)
+        self._join(root, imports)
+        if catalog is None:
+            return None
+        found = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
+        catalog = catalog.model_copy(update=found | imports.sections)
+        if not (imports.sections or any(file.faults for file in self.files.values())):
+            _refuse_all(root, (), owner_faults(catalog))
+        database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
+        _refuse_all(root, (), path_faults(catalog, database, [*self.files, *self.sql_files.paths, *imports.paths]))
+        return catalog
 
     def check_further(self, catalog: Catalog, check: Callable[[Catalog], Iterable[Fault]]) -> None:
         faulty = {fault.key[:2] for file in self.files.values() for _, fault in file.faults}
@@ -73,7 +93,11 @@ class _Loader:
                 for section, entries in (("sources", self.sources), ("metrics", self.metrics))
             }
             for fault in check(catalog.model_copy(update=sound)):
-                self.homes.get(fault.key[:2], self.files[catalog.path.resolve()]).refuse(fault.key, fault.problem)
+                file, line = self.homes.get(fault.key[:2], self.files[catalog.path.resolve()]), None
+                if fault.key[0] in ("sources", "metrics") and fault.key[:2] not in self.homes:
+                    source = catalog.metrics[str(fault.key[1])].source if fault.key[0] == "metrics" else fault.key[1]
+                    line = file.line((str(source).partition(".")[0],))  # that of its import
+                file.refuse(fault.key, fault.problem, line)
 
     def _read(self, path: Path, defaults: dict[str, Any], own_keys: tuple[str, ...] = ()) -> YamlFile:
         file = self.files[path.resolve()] = YamlFile(path)
@@ -82,11 +106,11 @@ class _Loader:
             if name not in (*own_keys, *SECTIONS):
                 misplaced = "belongs in the main catalog, not in an included file; move it there"
                 file.refuse((name,), misplaced if name in TOP_KEYS else unknown_key(name, (*own_keys, *SECTIONS)))
-        defaults = _laid_over(defaults, _defaults(file))
+        defaults = laid_over(defaults, _defaults(file))
         for name, keys in self._entries(file, "sources").items():
             self._add_source(file, name, keys)
         for name, keys in self._entries(file, "metrics").items():
-            self._add_metric(file, name, _laid_over(defaults, keys))
+            self.entries[name] = Entry(file, defaults, keys)
         for included in _included(file):
             if included.resolve() not in self.files:
                 self._read(included, defaults)
@@ -109,47 +133,12 @@ class _Loader:
 
     def _add_source(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
         key = ("sources", name)
-        keys = self._with_query(file, key, keys)
-        for part in ("population", "freshness"):
-            if isinstance(keys.get(part), dict):
-                keys[part] = self._with_query(file, (*key, part), keys[part])
-        source, faults = validated(Source, keys)
+        source, faults = validated(Source, self.sql_files.with_queries(file, key, keys))
         _refuse_all(file, key, faults)
         if source:
             self.sources[name] = source
             refuse_variables(source.model_dump(exclude={"query", "population", "freshness"}), key, file.refuse)
             _refuse_all(file, key, source_faults(source))
-
-    def _with_query(self, file: YamlFile, key: Key, keys: dict[str, Any]) -> dict[str, Any]:
-        """The keys with any `sql` file read into `query`."""
-        keys, written = dict(keys), (*key, "sql" if "sql" in keys else "query")
-        if "sql" in keys:
-            if "query" in keys:
-                file.refuse(written, "give either `sql` or `query`, not both")
-            keys["query"] = self._read_sql(file, written, str(keys.pop("sql") or ""))
-        if isinstance(query := keys.get("query"), str) and query != _UNREAD:
-            if not normalised(query):
-                file.refuse(written, "holds no SQL; write a query")
-            elif query.strip().endswith(".sql") and len(query.split()) == 1:
-                file.refuse(written, f"is a file's name; write `sql: {query.strip()}`")
-            refuse_variables(normalised(query), written, file.refuse)
-        return keys
-
-    def _read_sql(self, file: YamlFile, key: Key, name: str) -> str:
-        if name.lower().split()[:1] in (["select"], ["with"], ["from"]) or "\n" in name:
-            file.refuse(key, "names a file; for inline SQL, write `query:`")
-            return _UNREAD
-        path = (file.path.parent / name).resolve()
-        self.sql_files.append(path)
-        try:
-            return path.read_text(encoding="utf-8-sig")
-        except UnicodeError:
-            file.refuse(key, f"{name} is not UTF-8 text; save it as UTF-8")
-        except OSError as error:
-            close = closest(path.name, [other.name for other in path.parent.glob("*.sql")])
-            hint = f"did you mean {close}?" if close else f"the path starts at the folder of {file.path.name}"
-            file.refuse(key, f"can't read {name!r}: {error.strerror}; {hint}")
-        return _UNREAD
 
     def _add_metric(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
         metric, faults = validated(Metric, keys)
@@ -166,46 +155,57 @@ class _Loader:
             len(fault.key) < 2 and _hides(fault) for file in self.files.values() for _, fault in file.faults
         )
         known = [str(name) for section, name in self.homes if section == "sources"]
-        if is_whole and len(known) == len(self.homes):
+        if is_whole and len(known) == len(self.homes) and root.keys.keys().isdisjoint(IMPORT_KEYS):
             root.refuse(("metrics",), "there are none; add one, such as `revenue: {source: NAME, column: revenue}`")
         for name, source_name in self.source_names.items():
             key = ("metrics", name)
             file = self.homes[key]
             if is_whole and source_name not in known:
                 file.refuse((*key, "source"), f"no source is named {source_name!r}; {suggestion(source_name, known)}")
-            if metric := self.metrics.get(name):
-                _refuse_all(file, key, name_faults(name, metric, self.metrics))
-                if source := self.sources.get(source_name):
-                    _refuse_all(file, key, metric_faults(metric, source))
+            if (metric := self.metrics.get(name)) and (source := self.sources.get(source_name)):
+                _refuse_all(file, key, metric_faults(metric, source))
 
-    def _catalog(self, root: YamlFile) -> Catalog | None:
-        keys = expanded({name: root.keys[name] for name in TOP_KEYS if name in root.keys}, (), root.refuse)
+    def _join(self, root: YamlFile, imports: Imports) -> None:
+        for name in imports.sources.keys() & self.sources.keys():
+            self.homes["sources", name].refuse(("sources", name), "an import makes a source of this name; rename it")
+        self.sources |= imports.sources
+        self.metrics = imports.metrics | self.metrics
+        for name, metric in self.metrics.items():
+            key = ("metrics", name)
+            _refuse_all(self.homes.get(key, root), key, name_faults(name, metric, self.metrics))
+
+    def _top_keys(self, root: YamlFile) -> Catalog | None:
+        """A catalog with no sources, metrics or imports yet."""
+        names = [name for name in TOP_KEYS if name in root.keys and name not in IMPORT_KEYS]
+        keys = expanded({name: root.keys[name] for name in names}, (), root.refuse)
         catalog, faults = validated(Catalog, keys | {"path": root.path, "sources": {}, "metrics": {}}, hidden=True)
         already = {fault.key for _, fault in root.faults}
         already |= {(closest(name, TOP_KEYS) or name,) for name in root.keys.keys() - {*TOP_KEYS, *SECTIONS}}
         _refuse_all(root, (), [fault for fault in faults if fault.key not in already])
         if catalog is None:
             return None
-        folder, url, database = root.path.parent, catalog.warehouse.get_secret_value().strip(), None
+        folder, url = root.path.parent, catalog.warehouse.get_secret_value().strip()
         try:
             if database := database_file(parsed := parse_url(url), folder):
                 url = parsed.set(database=str(database)).render_as_string(hide_password=False)
+            self.dialect = dialect_of(parsed)
         except DataError as error:
             if not VARIABLE.search(url):
                 root.refuse(("warehouse",), f"{error}; a file is duckdb:///FILE or sqlite:///FILE")
         paths = {name: (folder / getattr(catalog, name).expanduser()).resolve() for name in ("history", "report_dir")}
-        catalog = catalog.model_copy(
-            update=paths | {"warehouse": SecretStr(url), "sources": self.sources, "metrics": self.metrics}
-        )
-        _refuse_all(root, (), path_faults(catalog, database, [*self.files, *self.sql_files]))
-        return catalog
+        return catalog.model_copy(update=paths | {"warehouse": SecretStr(url)})
 
 
-_UNREAD = "select 'stands in for a file that could not be read, so that the other keys are still checked'"
+def owner_faults(catalog: Catalog) -> Iterator[Fault]:
+    """With an import these don't stop a run, since its owners change without an edit to the catalog."""
+    owners = dict.fromkeys(metric.owner for metric in catalog.metrics.values() if metric.owner)
+    for name in catalog.alerts.owners:
+        if name not in owners:
+            yield Fault(("alerts", "owners", name), f"no metric has this owner; {suggestion(name, owners)}")
 
 
 def _hides(fault: Fault) -> bool:
-    return not fault.key or closest(str(fault.key[0]), ("include", "sources", "metrics")) is not None
+    return not fault.key or closest(str(fault.key[0]), ("include", "sources", "metrics", *IMPORT_KEYS)) is not None
 
 
 def _defaults(file: YamlFile) -> dict[str, Any]:
@@ -215,12 +215,6 @@ def _defaults(file: YamlFile) -> dict[str, Any]:
     refuse_variables(keys, ("defaults",), file.refuse)
     faulty = {fault.key[:2] for _, fault in file.faults}
     return {name: value for name, value in keys.items() if ("defaults", name) not in faulty}
-
-
-def _laid_over(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(defaults.get("limits"), dict) and isinstance(keys.get("limits"), dict):
-        keys = keys | {"limits": defaults["limits"] | keys["limits"]}
-    return defaults | keys
 
 
 def _included(file: YamlFile) -> list[Path]:

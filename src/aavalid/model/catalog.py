@@ -12,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from aavalid.errors import SettingsError
 from aavalid.model.alerting import Acknowledgement, Alerts
 from aavalid.model.fields import Names, Section
+from aavalid.model.imports import DbtImport, GrowthBookImport
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
 from aavalid.model.suggestions import suggestion
@@ -68,6 +69,8 @@ class Catalog(Section):
     )
     runner: Runner | None = Field(None, description="Runs the metrics on a Dask cluster, not on threads.")
     alerts: Alerts = Field(Alerts(), description="Where news is sent.")
+    dbt: DbtImport | None = Field(None, description="Takes metrics from dbt's semantic layer.")
+    growthbook: GrowthBookImport | None = Field(None, description="Takes metrics from GrowthBook's definitions.")
     sources: dict[str, Source]
     metrics: dict[str, Metric]
     unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)

@@ -7,14 +7,18 @@ from apprise import Apprise
 
 from aavalid.analysis.custom_test import load_test
 from aavalid.catalog.faults import Fault
+from aavalid.catalog.loading import owner_faults
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.warehouse.extract import check_columns
+from aavalid.sources.warehouse.extract import check_columns, statements
 from aavalid.sources.warehouse.sql_text import binds
 
 
 def lint_notes(catalog: Catalog) -> Iterator[str]:
     """What runs, but is probably not what was meant."""
+    for name, reason in catalog.unsupported.items():
+        yield f"{name} is imported, but can't be checked: {reason}."
+    yield from map(str, owner_faults(catalog))
     used = {metric.source for metric in catalog.metrics.values()}
     for name, source in catalog.sources.items():
         queries = [part.query for part in (source, source.population) if part]
@@ -26,11 +30,10 @@ def lint_notes(catalog: Catalog) -> Iterator[str]:
 
 def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
     for source_name, source in catalog.sources.items():
-        names = [name for name, metric in catalog.metrics.items() if metric.source == source_name]
         # Someone is waiting for the answer, so a warehouse that is down is not tried again.
         at_once = catalog.model_copy(update={"sources": {source_name: source.model_copy(update={"retries": 0})}})
         try:
-            for name, problem in check_columns(at_once, source_name, names, as_of).items():
+            for name, problem in check_columns(at_once, source_name, _metrics_of(catalog, source_name), as_of).items():
                 yield Fault(("metrics", name), problem)
         except DataError as error:
             yield Fault(("sources", source_name), str(error))
@@ -40,6 +43,20 @@ def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
                 load_test(metric.test)
             except DataError as error:
                 yield Fault(("metrics", name, "test"), str(error))
-    for position, url in enumerate(catalog.alerts.urls):
-        if not Apprise().add(url.get_secret_value()):
-            yield Fault(("alerts", "urls", position), "Apprise can't use this URL; check its scheme and its tokens")
+    for owner, channels in catalog.alerts.by_owner.items():
+        for position, url in enumerate(channels.urls):
+            if not Apprise().add(url.get_secret_value()):
+                key = ("alerts", "urls", position) if owner is None else ("alerts", "owners", owner)
+                yield Fault(key, "Apprise can't use this URL; check its scheme and its tokens")
+
+
+def sql_script(catalog: Catalog, as_of: date) -> Iterator[str]:
+    """Each statement with which a run reads rows, ready to paste into the warehouse's own client."""
+    for source_name in catalog.sources:
+        if names := _metrics_of(catalog, source_name):
+            for sql in statements(catalog, source_name, names, as_of):
+                yield f"-- {source_name}, for {', '.join(names)}\n{sql};\n\n"
+
+
+def _metrics_of(catalog: Catalog, source_name: str) -> list[str]:
+    return [name for name, metric in catalog.metrics.items() if metric.source == source_name]

@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
+from aavalid.catalog.importing import IMPORT_KEYS
 from aavalid.catalog.schema import catalog_schema
 from aavalid.errors import SettingsError
 from aavalid.model.platforms import PLATFORMS
@@ -60,6 +61,18 @@ def table_sections(proposals: list[Proposal]) -> tuple[dict[str, Any], dict[str,
             metrics.yaml_add_eol_comment("has NULLs: add `nulls: zero` or `nulls: drop`", name, column=0)
     sections = {"sources": {name: _source_keys(name, source) for name, source in sources.items()}, "metrics": metrics}
     return sections, {f"sql/{name}.sql": source.sql for name, source in sources.items()}
+
+
+def import_sections(key: str, path: str, unit: str) -> dict[str, Any]:
+    """`key` is dbt or growthbook."""
+    model = IMPORT_KEYS[key]
+    keys = _explained({model.file_key: path, model.unit_key: unit, "window_days": WINDOW_DAYS})
+    hint = (
+        "Without a population, the IDs are those with any row in a metric's table. To count each from its exposure:\n"
+        f"population: {{sql: exposures.sql}}  # gives the columns {unit} and entry_time"
+    )
+    keys.yaml_set_comment_before_after_key("window_days", before=hint, indent=2)
+    return {key: keys}
 
 
 def catalog_text(warehouse: str, platform: str | None, sections: Mapping[str, Any]) -> str:

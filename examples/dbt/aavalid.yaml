@@ -1,0 +1,5 @@
+warehouse: duckdb:///bookshop.duckdb
+dbt:
+  manifest: target/semantic_manifest.json
+  entity: customer
+  window_days: 28

@@ -1,0 +1,4 @@
+bookshop:
+  target: local
+  outputs:
+    local: {type: duckdb, path: bookshop.duckdb}

@@ -1,0 +1,1 @@
+"""Compiles metrics that are defined elsewhere into ordinary sources and metrics."""

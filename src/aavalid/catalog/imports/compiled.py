@@ -1,0 +1,111 @@
+"""What every importer makes of a metric, and the SQL that they share."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+EVENT_TIME = "event_time"
+END = exp.var(":end")
+NEEDS_POPULATION = (
+    "it is 1 for every ID that has a row, and without a `population` those are all the IDs; give the import one"
+)
+
+
+class UnsupportedError(Exception):
+    """A metric can't be validated as it is defined. The message says why, and follows the metric's name."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    source_name: str
+    source: dict[str, Any]
+    """The source's `query`, `id` and `event_time`."""
+    keys: dict[str, Any]
+    """The metric's."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the catalog says about a metric that is to be compiled."""
+
+    unit: str
+    has_population: bool
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The catalog's defaults and the metric's own entry, as written."""
+    attributes: Sequence[str] = ()
+    """The columns that are wanted beside the metric's, such as its segments."""
+
+    def refuse(self, keys: Sequence[str], reason: str) -> None:
+        """For keys that would give this metric a wrong result."""
+        if used := [key for key in keys if self.settings.get(key)]:
+            raise UnsupportedError(f"{reason}, so it can't have `{used[0]}`; write `{used[0]}: null` in its entry")
+
+    def refuse_for_lookback(self) -> None:
+        self.refuse(("looks", "pre_period_days"), "its window counts back from the experiment's last day")
+
+
+class Importer(Protocol):
+    """Made from a file's path and the warehouse's dialect. That raises SettingsError if the file can't be used."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def units(self) -> list[str]:
+        """What experiments could randomise on."""
+
+    def compile(self, name: str, request: Request) -> Compiled: ...
+
+
+@dataclass(frozen=True)
+class Events:
+    """Rows, and the SQL that reads each column from them."""
+
+    rows: str
+    id: str
+    time: str
+    columns: Mapping[str, str]
+    compared_time: str | None = None
+    """The time that is compared with an ID's entry, where it is not `time`."""
+
+
+def stacked(parts: Sequence[Events], unit: str, dialect: str, texts: Collection[str] = ()) -> dict[str, Any]:
+    """A source of all the parts' events in the window. Each part is NULL in the columns of the others.
+
+    The columns in `texts` are counted and not added, so they may be of any type.
+    """
+    names = list(dict.fromkeys(name for part in parts for name in part.columns))
+
+    def column(part: Events, name: str) -> str:
+        if name in part.columns and (len(parts) == 1 or name not in texts):
+            return part.columns[name]
+        # A bare NULL has no type, which PostgreSQL refuses in a union of three.
+        return exp.cast(exp.var(part.columns.get(name, "NULL")), "text" if name in texts else "int").sql(dialect)
+
+    selects = []
+    for part in parts:
+        columns = [f"{part.id} AS {quoted(unit, dialect)}", f"{part.compared_time or part.time} AS {EVENT_TIME}"]
+        columns += [f"{column(part, name)} AS {name}" for name in names]
+        selects.append(in_window(columns, part.rows, part.id, part.time))
+    return {"query": "\nUNION ALL\n".join(selects), "id": unit, "event_time": EVENT_TIME}
+
+
+def in_window(columns: Sequence[str], rows: str, id_column: str, time: str) -> str:
+    """The rows, named `f`, that can be randomised and lie in the window."""
+    lines = [
+        f"SELECT {', '.join(columns)}",
+        f"FROM (\n{rows}\n) AS f",
+        f"WHERE {id_column} IS NOT NULL AND {time} >= :start AND {time} < :end",
+    ]
+    return "\n".join(lines)
+
+
+def quoted(name: str, dialect: str) -> str:
+    """A unit may be named `user` or `order`."""
+    return exp.to_identifier(name, quoted=True).sql(dialect)
+
+
+def before(time: exp.Expression, count: int, unit: str) -> exp.Expression:
+    return exp.DateAdd(this=time, expression=exp.Literal.number(-count), unit=exp.var(unit.upper()))
