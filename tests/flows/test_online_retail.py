@@ -22,7 +22,8 @@ def backfill(aavalid, public_data, tmp_path):
         if url:
             catalog.write_text(catalog.read_text().replace("duckdb:///warehouse.duckdb", json.dumps(*url)))
         span = ["--from", "2011-01-01", "--to", "2012-01-01", "--every", "month"]
-        return aavalid("backfill", "--catalog", catalog, *span, "--json")
+        revenues = ["--metric", "gross_revenue", "--metric", "net_revenue"]
+        return aavalid("backfill", "--catalog", catalog, *span, *revenues, "--json")
 
     return monthly
 

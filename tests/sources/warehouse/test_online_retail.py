@@ -21,9 +21,9 @@ def loaded_example(folder, *arguments):
     return load_catalog(folder / "aavalid.yaml")
 
 
-def sorted_values(catalog, as_of):
-    source = extract(catalog, "customers", catalog.metrics, as_of)
-    return {name: np.sort(source.metric_data(metric).values).tolist() for name, metric in catalog.metrics.items()}
+def sorted_values(catalog, as_of, names=("gross_revenue", "net_revenue")):
+    source = extract(catalog, "lines", names, as_of)
+    return {name: np.sort(source.metric_data(catalog.metrics[name]).values).tolist() for name in names}
 
 
 def test_duckdb_and_postgres_give_identical_values(public_data, tmp_path, postgres_url):
@@ -39,6 +39,8 @@ def test_duckdb_and_postgres_give_identical_values(public_data, tmp_path, postgr
         values = sorted_values(on_duckdb, date.fromisoformat(day))
         assert len(values["gross_revenue"]) == count
         assert values == sorted_values(on_postgres, date.fromisoformat(day))
+    every_metric = (date(2011, 6, 1), list(on_duckdb.metrics))
+    assert sorted_values(on_duckdb, *every_metric) == sorted_values(on_postgres, *every_metric)
 
 
 def test_a_workbook_in_the_publishers_layout_loads(tmp_path):
