@@ -189,7 +189,7 @@ def test_a_crash_is_never_a_finding(aavalid, frame, monkeypatch, crash):
     def fail(*args, **keys):
         raise crash
 
-    monkeypatch.setattr("aavalid.project.table_check.analyse", fail)
+    monkeypatch.setattr("aavalid.analysis.checks.analyse", fail)
     assert aavalid("check shop.csv").exit_code == 2
 
 

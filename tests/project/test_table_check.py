@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 
 from aavalid import DataError, Results, SettingsError, validate
@@ -44,7 +45,12 @@ def test_a_likely_unit_that_repeats_is_refused_with_options_that_work(columns, u
 
 @pytest.mark.parametrize(
     ("columns", "keys"),
-    [({"order_id": ROWS}, {}), ({"market_id": 7}, {}), ({"region_id": ROWS % 2}, {"segments": "region_id"})],
+    [
+        ({"order_id": ROWS}, {}),
+        ({"student": np.where(ROWS % 2, "Yes", "No")}, {}),
+        ({"market_id": 7}, {}),
+        ({"region_id": ROWS % 2}, {"segments": "region_id"}),
+    ],
 )
 def test_rows_are_the_units_where_nothing_speaks_against_it(columns, keys):
     results = checked(columns, **keys)
@@ -67,6 +73,12 @@ def test_exact_copies_are_to_be_removed_and_not_added_up():
     assert "aggregate" in validate(frame.assign(page=range(170)), "spend", id="user_id")[0].reason
 
 
+def test_rows_with_no_id_are_refused_with_the_condition_that_leaves_them_out():
+    columns = {"user_id": np.where(ROWS < 20, np.nan, ROWS)}
+    assert "where='user_id IS NOT NULL'" in checked(columns)[0].reason
+    assert checked(columns, where="user_id IS NOT NULL")[0].ids == checked(columns, where="user_id > 0")[0].ids == 100
+
+
 def test_pooled_arms_are_a_warning():
     with pytest.warns(UserWarning, match="group looks like an experiment's arms, which were pooled.* arm='group'"):
         results = checked({"group": np.where(ROWS % 2, "control", "new")})
@@ -85,7 +97,6 @@ def test_a_missing_column_fails_only_the_metrics_that_need_it():
 
 
 def test_polars_integers_of_128_bits_are_read_as_ids_or_values():
-    polars = pytest.importorskip("polars")
     wide = polars.Series([2**100 + n for n in range(120)], dtype=polars.Int128)
     frame = polars.DataFrame({"hash": wide, "spend": SPEND, "n": polars.Series(ROWS).cast(polars.Int128)})
     assert validate(frame, ["spend", "n"], id="hash", **QUICK) == checked({"n": ROWS}, ["spend", "n"])

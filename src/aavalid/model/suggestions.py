@@ -26,7 +26,7 @@ _ROLES: list[tuple[Role | None, str]] = [
     ("arm", rf"({_EXPERIMENT}_?)?(group|bucket|cell|condition|version|assignment)(_?name)?|{_EXPERIMENT}_?group_?id"),
     ("arm", r"a_?b(_?test)?|experiment|(is_)?test"),
     (None, r"(is|has|n|num|count|cnt|unique|nunique|sum|total|avg|mean)_.*"),  # a flag or a count, as in n_order_id
-    ("person", rf"uid|{_PERSON}(_?name)?|(.*_)?({_PERSON}|{_PERSON_IF_KEYED})_?(pseudo_)?{_KEY}"),
+    ("person", rf"uid|e_?mail(_address)?|{_PERSON}(_?name)?|(.*_)?({_PERSON}|{_PERSON_IF_KEYED})_?(pseudo_)?{_KEY}"),
     ("person", rf"{_ID}_({_PERSON}|{_PERSON_IF_KEYED})|.*(user|visitor|customer){_ID}"),
     ("group", rf"store|shop|school|cluster|(.*_)?{_GROUP}_?{_KEY}|{_ID}_{_GROUP}"),
     ("label", rf"(.*_)?{_ATTRIBUTE}_?{_ID}"),

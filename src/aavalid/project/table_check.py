@@ -7,20 +7,26 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from aavalid.analysis.checks import analyse, failed
 from aavalid.catalog.faults import metric_settings
 from aavalid.errors import DataError, SettingsError
 from aavalid.messages.wording import counted
 from aavalid.model.definition import Measure
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
-from aavalid.model.suggestions import likely_ids, role_of
+from aavalid.model.suggestions import role_of
 from aavalid.sources.data.conditions import condition_columns
 from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.table_options import TableOptions
 from aavalid.sources.data.tables import TableData, from_table, rows_where
 from aavalid.sources.selection import Columns, Selection, Wanted, folded
-from aavalid.sources.units import Spelling, copies_advice, guess_unit, pooled_arms, refuse_repeated_units
+from aavalid.sources.units import (
+    Spelling,
+    copies_advice,
+    guess_unit,
+    pooled_arms,
+    refuse_repeated_units,
+    unit_candidates,
+)
 from aavalid.stats.machine import thread_count
 
 _ANY_COLUMN = "\0any"
@@ -47,8 +53,9 @@ class Request:
             if name and any(measure.column == name and measure.needs_numbers for measure in measures):
                 raise SettingsError(f"{name} is the {part}; check a measured column")
         try:
-            self.wanted(self.metrics.values())
-        except DataError as error:  # a filter that is not one SQL condition
+            for sql in self.wanted(self.metrics.values()).conditions:
+                condition_columns(sql)
+        except DataError as error:
             raise SettingsError(str(error)) from None
 
     @property
@@ -65,7 +72,7 @@ class Request:
             measured=None if finds_columns else list(dict.fromkeys(name for name, is_number in columns if is_number)),
             times=list(filter(None, [options.event_time])),
             covariates=[*(name for settings in metrics for name in settings.covariates), *options.pre_experiment],
-            filtered_on=[name for sql in conditions for name in condition_columns(sql)],
+            conditions=conditions,
             labels=[*filter(None, [options.arm]), *(name for m in metrics for name in (*m.segments, *m.strata))],
             counted=[name for name, is_number in columns if not is_number and name != _ANY_COLUMN],
         )
@@ -109,7 +116,7 @@ class TableCheck:
         taken = {folded(name) for name in (*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels)}
         free = [name for name in columns.names if folded(name) not in taken]
         guesses = options.id is None and not request.rows_are_units
-        units = likely_ids(free) if guesses else []
+        units = unit_candidates(columns, free) if guesses else []
         arms = [] if options.arm else [name for name in free if role_of(name) == "arm"]
         if guesses:
             unit = guess_unit(units, request.has_events, request.spell)
@@ -128,6 +135,7 @@ class TableCheck:
 
     def run(self, advance: Callable[[], None] = lambda: None) -> list[Result]:
         """`advance` is called once per finished metric."""
+        from aavalid.analysis.checks import analyse, failed  # slow to import, and a refused file needn't wait for it
 
         def check(name: str) -> list[Result]:
             try:
@@ -177,10 +185,18 @@ def _source(
     sound = {name: settings for name, settings in metrics.items() if name not in faults}
     if not sound:
         return None, faults
-    unit = request.options.id
     try:
         return from_table(found.table, request.options.model_copy(update={"where": None}), sound.values()), faults
     except DataError as error:
-        copies = unit and not request.has_events and "repeated" in str(error) and copies_advice(columns, unit)
-        reason = f"the ID column {unit!r} has repeated IDs; {copies}" if copies else str(error)
-        return None, faults | dict.fromkeys(sound, reason)
+        return None, faults | dict.fromkeys(sound, _with_way_out(str(error), request, columns))
+
+
+def _with_way_out(fault: str, request: Request, columns: Columns) -> str:
+    """The rules on IDs are worded for a catalog too, and see only the columns that were read."""
+    unit = request.options.id
+    if unit and fault.startswith(f"the ID column {unit!r} is NULL"):
+        name = unit if unit.isidentifier() else f'"{unit}"'
+        return f"{fault}, as with {request.spell('where', f'{name} IS NOT NULL')}"
+    if unit and fault.startswith(f"the ID column {unit!r} has a repeated") and (copies := copies_advice(columns, unit)):
+        return f"the ID column {unit!r} has repeated IDs; {copies}"
+    return fault

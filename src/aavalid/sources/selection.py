@@ -4,13 +4,16 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.suggestions import role_of
 from aavalid.sources.data.columns import find_column
+from aavalid.sources.data.conditions import condition_columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +26,8 @@ class Wanted:
     times: Sequence[str] = ()
     covariates: Sequence[str] = ()
     """Numbers if they hold numbers, and otherwise labels."""
-    filtered_on: Sequence[str] = ()
-    """Named in SQL, so numbers, times or labels, as they look."""
+    conditions: Sequence[str] = ()
+    """SQL. The columns that it names are numbers, times or labels, as they look."""
     labels: Sequence[str] = ()
     counted: Sequence[str] = ()
     """Read as IDs, since only their presence or their distinct values matter."""
@@ -32,6 +35,10 @@ class Wanted:
     """Columns that may be the unit or the arm. They are read as IDs, or passed over if they can't be."""
     strict: bool = True
     """Only a measured column's bad value is left as a fault; any other raises DataError."""
+
+    @cached_property
+    def filtered_on(self) -> list[str]:
+        return [name for sql in self.conditions for name in condition_columns(sql)]
 
     @property
     def named(self) -> list[str]:
@@ -79,10 +86,15 @@ def select(columns: Columns, wanted: Wanted) -> Selection:
             position = column_position(name, columns.names)
             read[name] = columns.values(position) if name in measured else _read(columns, position, name, wanted)
         except DataError as error:
+            if position is None and name in wanted.filtered_on:
+                error = DataError(f"{error} (in SQL, text takes single quotes)")
             is_bad_value = name in measured and position is not None
             if wanted.strict and not is_bad_value and name in (*wanted.named, *measured):
-                raise
+                raise error from None
             faults[name] = str(error)
+    for name in read.keys() & wanted.filtered_on:
+        if pa.types.is_floating(read[name].type):  # NaN is a missing value, but to SQL it is the largest number.
+            read[name] = pc.if_else(pc.is_nan(read[name]), None, read[name])
     return Selection(pa.table(read), measured, faults, notes)
 
 

@@ -8,14 +8,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError, SettingsError
-from aavalid.model.suggestions import role_of
+from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.data.columns import kind_of, plain
+from aavalid.sources.files.numbers import BOOLEANS
 from aavalid.sources.selection import Columns, column_position
 
 Spelling = Callable[[str, str | bool], str]
 """A key and its value, as the user would type them: `--id user_id` or `id="user_id"`."""
 
+_FIRST_ROWS = 100
 _MAX_ARMS = len(ascii_uppercase)  # as in a split
+
+
+def unit_candidates(columns: Columns, names: list[str]) -> list[str]:
+    """Those that are named like IDs, the likeliest unit first. A column `student` of yes and no is only a flag."""
+    return [name for name in likely_ids(names) if not _is_flag(columns.labels(columns.names.index(name)))]
+
+
+def _is_flag(column: pa.ChunkedArray) -> bool:
+    def has_only_flags(values: pa.ChunkedArray) -> bool:
+        return {str(value).lower() for value in pc.unique(_known(values)).to_pylist()} <= {*BOOLEANS, "0", "1"}
+
+    return has_only_flags(column[:_FIRST_ROWS]) and has_only_flags(column)
 
 
 def guess_unit(candidates: list[str], has_events: bool, spell: Spelling) -> str | None:

@@ -182,6 +182,14 @@ def test_long_ids_keep_every_digit(read):
         assert read(text.format(*ids), Wanted(ids=["id"])).table["id"].to_pylist() == ids
 
 
+def test_a_condition_on_null_must_say_what_na_among_text_means(read):
+    content = "coupon,x\nNA,1\nSALE,2\n"
+    with pytest.raises(DataError, match=r"NULLIF\(coupon, 'NA'\) IS NULL"):
+        read(content, Wanted(conditions=["coupon IS NULL"]))
+    for sql in ("NULLIF(coupon, 'NA') IS NULL", "coupon <> 'SALE'"):
+        assert read(content, Wanted(conditions=[sql])).table["coupon"].to_pylist() == ["NA", "SALE"]
+
+
 def test_levels_that_look_alike_are_kept_apart_with_a_note(read):
     file = read("land,x\nFrance,1\nFRANCE,2\n", Wanted(labels=["land"]))
     assert file.notes == ["In land, 'FRANCE' and 'France' count as different levels."]

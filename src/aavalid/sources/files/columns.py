@@ -1,5 +1,6 @@
 """Decides which columns of text hold numbers, and reads them. What could be misread is refused, naming the row."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -10,8 +11,17 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.sources.data.columns import kind_of
+from aavalid.sources.data.conditions import condition_columns
 from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
-from aavalid.sources.files.numbers import Marks, find_marks, read_booleans, read_numbers, sample, without_missing
+from aavalid.sources.files.numbers import (
+    MISSING,
+    Marks,
+    find_marks,
+    read_booleans,
+    read_numbers,
+    sample,
+    without_missing,
+)
 from aavalid.sources.files.rows import find_totals
 from aavalid.sources.files.times import looks_like_times, read_times
 from aavalid.sources.selection import Selection, Wanted, folded, select
@@ -42,6 +52,8 @@ class CellColumns:
         numbers = found.readable(found.measured).values()
         if self._options.totals == "keep" or not (totals := find_totals(cells, numbers)).any():
             found = select(self, wanted) if found.faults else found
+            for sql in wanted.conditions:
+                _refuse_open_nulls(sql, found.readable(condition_columns(sql)))
             levels = found.readable([*wanted.labels, *wanted.covariates])
             spellings = [note for name, column in levels.items() for note in _spelling_notes(name, column)]
             return replace(found, notes=cells.notes + found.notes + spellings)
@@ -145,6 +157,17 @@ class CellColumns:
     def _file_marks(self) -> set[DecimalMark]:
         numeric = [at for at, column in enumerate(self._cells.columns) if is_text(column) and self.holds_values(at)]
         return {mark for position in numeric if (mark := self._own_marks(position).likely)}
+
+
+def _refuse_open_nulls(sql: str, columns: dict[str, pa.ChunkedArray]) -> None:
+    """Among text, NA may be a country or a missing value, and a condition on NULL depends on which."""
+    for name, column in columns.items() if re.search(r"(?i)\bnull\b|ifnull|coalesce", sql) else ():
+        words = pc.unique(column.filter(pc.is_in(column, pa.array(MISSING)))).to_pylist() if is_text(column) else []
+        if open_words := [word for word in words if f"'{word}'" not in sql]:
+            raise DataError(
+                f"column {name!r} holds {open_words[0]}, which could be text or a missing value; "
+                f"say which in the condition, as in NULLIF({name}, '{open_words[0]}') IS NULL"
+            )
 
 
 def _spelling_notes(name: str, labels: pa.ChunkedArray) -> list[str]:
