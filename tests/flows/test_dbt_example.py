@@ -33,9 +33,11 @@ def test_every_total_equals_metricflows(project):
     catalog, manifest = load_catalog(project / "aavalid.yaml"), (project / "target/semantic_manifest.json").read_text()
     assert (len(catalog.metrics), set(catalog.unsupported)) == (15, {"largest_order", "revenue_growth"})
     for name in catalog.metrics:
-        by_day = ["metric_time__day"] if name == "weekly_orders" else []
-        expected = metricflow(manifest, project / "bookshop.duckdb", name, AS_OF, 28, group_by=by_day)
-        expected = expected[max(expected)] if by_day else expected
+        # A cumulative metric is taken on the last day, and a title counts once for each customer who ordered it.
+        group_by = {"weekly_orders": ["metric_time__day"], "titles": ["customer"]}.get(name, [])
+        expected = metricflow(manifest, project / "bookshop.duckdb", name, AS_OF, 28, group_by=group_by)
+        if group_by:
+            expected = sum(expected.values()) if name == "titles" else expected[max(expected)]
         assert total(catalog, name, AS_OF) == pytest.approx(float(expected), rel=1e-12), name
 
 
