@@ -10,6 +10,7 @@ from aavalid.model.results import Result
 from aavalid.project.table_check import Request, TableCheck, choose_metrics, named_metric
 from aavalid.sources.data.table_options import table_options
 from aavalid.sources.frames import frame_columns
+from aavalid.sources.selection import folded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,7 +135,7 @@ def validate(
         settings["splits"] = split
     columns = frame_columns(frame)
     if isinstance(metrics, Mapping):
-        chosen = {name: named_metric(name, settings | dict(own)) for name, own in metrics.items()}
+        chosen = {name: named_metric(name, settings | _own(name, own, columns.names)) for name, own in metrics.items()}
     else:
         names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*map(str, metrics)]
         chosen = choose_metrics(names, settings)
@@ -153,6 +154,12 @@ def validate(
     for warning in check.warnings:
         warnings.warn(warning, stacklevel=2)
     return Results((ShownResult(**vars(result)) for result in check.run()), check.notes + check.warnings)
+
+
+def _own(name: str, keys: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:
+    """A count of events needs no column, so its name needn't be one."""
+    counts_events = keys.get("aggregate") in ("count", "any") and folded(name) not in map(folded, columns)
+    return {"column": None, **keys} if counts_events else dict(keys)
 
 
 def _spell(key: str, value: str | bool) -> str:

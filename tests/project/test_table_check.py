@@ -63,6 +63,12 @@ def test_events_are_split_by_the_one_persons_id():
         checked({"user_id": ROWS // 3, "device_id": ROWS // 2}, aggregate="sum")
 
 
+def test_a_count_of_events_may_have_any_name():
+    users = ROWS**2 % 47
+    (result,) = checked({"user_id": users}, {"large_orders": {"aggregate": "count", "filter": "spend > 10"}})
+    assert result.evidence.mean == pytest.approx((SPEND > 10).sum() / len(set(users)))
+
+
 def test_exact_copies_are_to_be_removed_and_not_added_up():
     frame = pd.DataFrame({"user_id": ROWS, "spend": SPEND}).iloc[[*ROWS, *ROWS[:50]]]
     with pytest.raises(SettingsError) as refusal:

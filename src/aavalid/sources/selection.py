@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError
-from aavalid.model.suggestions import role_of
+from aavalid.model.suggestions import ID_ROLES, role_of
 from aavalid.sources.data.columns import find_column
 from aavalid.sources.data.conditions import condition_columns
 
@@ -112,13 +113,24 @@ def folded(name: str) -> str:
 def _read(columns: Columns, position: int, name: str, wanted: Wanted) -> pa.ChunkedArray:
     if name in (*wanted.ids, *wanted.looked_at):
         return columns.ids(position)
-    if name in wanted.times or (name in wanted.filtered_on and columns.holds_times(position)):
+    if name in wanted.times:
         return columns.times(position)
-    if name in wanted.filtered_on and role_of(name) is not None:
-        return columns.ids(position)  # codes such as 536365 and C536379 may share a column
-    if name in (*wanted.covariates, *wanted.filtered_on) and columns.holds_values(position):
+    if name in wanted.covariates and columns.holds_values(position):
         return columns.values(position)
+    if name in wanted.filtered_on:
+        return _as_it_looks(columns, position, is_id=name in wanted.counted or role_of(name) in ID_ROLES)
     return columns.ids(position) if name in wanted.counted else columns.labels(position)
+
+
+def _as_it_looks(columns: Columns, position: int, is_id: bool) -> pa.ChunkedArray:
+    """Codes such as 536365 and C536379 may share a column. It stays text, which SQL won't compare with a number."""
+    if columns.holds_times(position):
+        return columns.times(position)
+    with suppress(DataError):
+        if is_id or columns.holds_values(position):
+            exact = columns.ids(position)
+            return exact if is_id or pa.types.is_integer(exact.type) else columns.values(position)
+    return columns.labels(position)
 
 
 def _measurements(columns: Columns, wanted: Wanted) -> tuple[list[str], list[str]]:

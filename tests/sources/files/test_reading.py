@@ -190,6 +190,12 @@ def test_a_condition_on_null_must_say_what_na_among_text_means(read):
         assert read(content, Wanted(conditions=[sql])).table["coupon"].to_pylist() == ["NA", "SALE"]
 
 
+def test_a_column_in_a_condition_loses_no_code_or_digit(read):
+    rows = "".join(f"{n if n else 'C9'},{2**60 + n},{n}.5,1\n" for n in range(20))
+    file = read(f"invoice,ref,price,x\n{rows}", Wanted(measured=["x"], conditions=["invoice > ref OR price"]))
+    assert file.table.to_pylist()[1] == {"x": 1, "invoice": "1", "ref": 2**60 + 1, "price": 1.5}
+
+
 def test_levels_that_look_alike_are_kept_apart_with_a_note(read):
     file = read("land,x\nFrance,1\nFRANCE,2\n", Wanted(labels=["land"]))
     assert file.notes == ["In land, 'FRANCE' and 'France' count as different levels."]
