@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import aavalid
-from aavalid.stats.kernel import nested_sums
+from aavalid.stats.engine.kernel import nested_sums
 from benchmarks.generated import shaped
 from benchmarks.timing import SPLITS, median_seconds, plain_seconds
 

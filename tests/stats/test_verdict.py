@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from aavalid.stats.classic import classic_tests
-from aavalid.stats.estimates import Statistics
 from aavalid.stats.limits import Limits
+from aavalid.stats.methods.base import Statistics
 from aavalid.stats.sample import collapse, percentile
 from aavalid.stats.verdict import judge, wilson
 

@@ -10,7 +10,7 @@ from aavalid.analysis.diagnosis.causes import find_cause
 from aavalid.analysis.diagnosis.evidence import describe
 from aavalid.analysis.diagnosis.remedies import find_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
-from aavalid.analysis.subject import Purpose, Subject
+from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
 from aavalid.model.results import Result
@@ -59,14 +59,14 @@ def _analyse_population(
     name: str, segment: Segment | None, data: MetricData, settings: MetricSettings, thorough: bool
 ) -> list[Result]:
     try:
-        subject = Subject.of(data, settings)
-        evidence, results = describe(subject), []
+        metric = PreparedMetric.of(data, settings)
+        evidence, results = describe(metric), []
         for split in settings.splits:
             equal_arms: dict[float, Result] = {}
             for comparison in split.comparisons:
                 if comparison.treatment not in equal_arms:
                     blank = replace(_blank(name, segment, comparison, settings), ids=data.ids, evidence=evidence)
-                    equal_arms[comparison.treatment] = _result(blank, subject, comparison, thorough)
+                    equal_arms[comparison.treatment] = _result(blank, metric, comparison, thorough)
                 results.append(
                     replace(equal_arms[comparison.treatment], **_identity(SeriesKey(name, segment, comparison)))
                 )
@@ -90,14 +90,14 @@ def _blank(name: str, segment: Segment | None, comparison: Comparison, settings:
     )
 
 
-def _result(blank: Result, subject: Subject, comparison: Comparison, thorough: bool) -> Result:
-    settings = subject.settings
-    if subject.untestable_reason:
-        result, simulation = replace(blank, verdict="untestable", reason=subject.untestable_reason), None
+def _result(blank: Result, metric: PreparedMetric, comparison: Comparison, thorough: bool) -> Result:
+    settings = metric.settings
+    if metric.untestable_reason:
+        result, simulation = replace(blank, verdict="untestable", reason=metric.untestable_reason), None
     else:
-        experiment = subject.experiment(comparison)
-        simulation = experiment.run([settings.planned_simulations] * _MAX_ROUNDS, subject.seed(Purpose.VERDICT))
-        result = replace(_judged(blank, simulation, subject), extrapolated=experiment.assignment.resampled)
+        experiment = metric.experiment(comparison)
+        simulation = experiment.run([settings.planned_simulations] * _MAX_ROUNDS, metric.seed(Purpose.VERDICT))
+        result = replace(_judged(blank, simulation, metric), extrapolated=experiment.design.allocation.resampled)
         if result.verdict != "untestable":
             result = replace(result, sensitivity=sensitivity(experiment, simulation))
     assert result.evidence is not None
@@ -105,32 +105,32 @@ def _result(blank: Result, subject: Subject, comparison: Comparison, thorough: b
     has_fault = settings.diagnose and (result.is_broken or result.failure is not None)
     if simulation and (has_fault or thorough):
         result = replace(
-            result, safe_range=safe_range(subject, comparison, simulation.judgement, result.evidence, thorough)
+            result, safe_range=safe_range(metric, comparison, simulation.judgement, result.evidence, thorough)
         )
     if not has_fault:
         return result
     assert result.evidence is not None
     distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
     evidence = replace(result.evidence, distinct_p_values=distinct)
-    cause, evidence = find_cause(subject, comparison, evidence, is_testable=result.verdict != "untestable")
+    cause, evidence = find_cause(metric, comparison, evidence, is_testable=result.verdict != "untestable")
     # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
     sizes = None if result.segment or cause == "outliers" else result.safe_range
     lift = result.sensitivity.detectable_lift if result.sensitivity else None
     return replace(
-        result, cause=cause, evidence=evidence, remedies=find_remedies(subject, comparison, evidence, sizes, lift)
+        result, cause=cause, evidence=evidence, remedies=find_remedies(metric, comparison, evidence, sizes, lift)
     )
 
 
-def _judged(blank: Result, simulation: Simulation, subject: Subject) -> Result:
+def _judged(blank: Result, simulation: Simulation, metric: PreparedMetric) -> Result:
     found, p_values, differences = simulation.judgement, simulation.p_values, simulation.differences
     result = replace(blank, verdict=found.verdict, simulations=found.simulations, undefined_splits=found.undefined)
     if found.verdict == "untestable":
         why = "an arm has under two IDs, or neither arm varies"
-        if subject.settings.quantile is not None:
+        if metric.settings.quantile is not None:
             why = "too few IDs lie beyond the quantile, or the values there are tied"
-        elif subject.settings.has_custom_test:
+        elif metric.settings.has_custom_test:
             why = "the test returned NaN, or an arm has under two IDs"
-        elif subject.settings.is_ratio:
+        elif metric.settings.is_ratio:
             why = "an arm has no denominator or under two IDs, or neither arm varies"
         return replace(result, reason=f"{found.undefined / found.simulations:.1%} of splits have no p-value: {why}")
     is_unsure = found.verdict == "borderline" and found.failure is None

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.stats.arrays import Counts, Floats
-from aavalid.stats.assignment import Assignment, Seed, generator
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.seeds import Batch, Seed, generator
 from aavalid.stats.sample import Sample
 
 MAX_ROWS = 20_000_000
@@ -36,7 +37,7 @@ class Reported:
         return self.reported_p_values < alpha
 
 
-class OwnTest:
+class CustomTest:
     """`columns` start with the metric's values. Differences are of `tested`, where any covariates are adjusted for.
 
     `lifted` gives the values under a lift. Without it they are 0 or 1, and a lift converts IDs.
@@ -55,12 +56,13 @@ class OwnTest:
         self.denominators = np.ones(tested.ids) if tested.denominators is None else tested.denominators[self.order]
         self.baseline = 100 * (lifted(0.01).level - lifted(0).level) if lifted else tested.level
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> "OwnSplits":
-        _refuse_above_limit(round(len(self.rows) * assignment.enrolled))
-        return OwnSplits(self, assignment, splits, seed)
+    def simulate(self, design: Design, batch: Batch) -> "CustomReplicates":
+        splits, seed, _ = batch
+        _refuse_above_limit(round(len(self.rows) * design.allocation.enrolled))
+        return CustomReplicates(self, design, splits, seed)
 
-    def flips_per_split(self, assignment: Assignment) -> float:
-        return 2e7 + 2_000 * len(self.rows) * max(1, assignment.enrolled)
+    def cost(self, design: Design) -> float:
+        return 2e7 + 2_000 * len(self.rows) * max(1, design.allocation.enrolled)
 
     def treated_values(self, lift: float) -> Floats:
         if self.lifted:
@@ -90,9 +92,9 @@ class OwnTest:
 
 
 @dataclass(frozen=True)
-class OwnSplits:
-    test: OwnTest
-    assignment: Assignment
+class CustomReplicates:
+    test: CustomTest
+    design: Design
     splits: int
     seed: Seed
 
@@ -102,7 +104,7 @@ class OwnSplits:
         ones, positions = np.ones(len(test.rows), np.int64), np.arange(len(test.rows))
         differences, p_values = np.full((2, min(self.splits, _SPLITS_WITH_LIFT) if lift else self.splits), np.nan)
         for split in range(len(p_values)):
-            control, treatment = (np.repeat(positions, arm[:, 0]) for arm in self.assignment.draw_counts(ones, 1, rng))
+            control, treatment = (np.repeat(positions, arm[:, 0]) for arm in self.design.draw_counts(ones, 1, rng))
             differences[split] = test.level(treated_values, treatment) - test.level(test.values, control)
             if math.isfinite(differences[split]):
                 p_values[split] = test.p_value(test.rows.take(control), treated_rows.take(treatment))

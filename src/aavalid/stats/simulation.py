@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from aavalid.stats.arrays import Floats
-from aavalid.stats.assignment import Assignment, Seed
-from aavalid.stats.estimates import Splits, Test
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.seeds import Batch, Seed
 from aavalid.stats.limits import Alternative, Limits
+from aavalid.stats.methods.base import Replicates, Test
 from aavalid.stats.verdict import Judgement, judge
 
 # Keeps the kernel's running sums in cache, and memory the same for any number of splits.
@@ -22,20 +23,20 @@ class Simulation:
     judgement: Judgement
     p_values: Floats
     differences: Floats
-    first_batch: Splits
+    first_batch: Replicates
 
 
 @dataclass(frozen=True)
 class Experiment:
     test: Test
-    assignment: Assignment
+    design: Design
     alpha: float
     alternative: Alternative
     limits: Limits
 
     @property
-    def flips_per_split(self) -> float:
-        return self.test.flips_per_split(self.assignment)
+    def cost(self) -> float:
+        return self.test.cost(self.design)
 
     def run(
         self, rounds: Sequence[int], seed: Seed, is_done: Callable[[Judgement], bool] = lambda found: found.is_settled
@@ -44,7 +45,7 @@ class Experiment:
         first_batch, p_values, differences, is_loss = None, np.empty(0), np.empty(0), np.empty(0, bool)
         for splits in rounds:
             for done in range(0, splits, _MAX_BATCH):
-                batch = self.test.simulate(self.assignment, min(_MAX_BATCH, splits - done), (*seed, len(p_values)))
+                batch = self.test.simulate(self.design, Batch(min(_MAX_BATCH, splits - done), (*seed, len(p_values))))
                 first_batch, estimates = first_batch or batch, batch.estimates()
                 p_values = np.append(p_values, estimates.p_values())
                 differences = np.append(differences, estimates.differences)

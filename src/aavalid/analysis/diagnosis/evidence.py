@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from aavalid.analysis.subject import Subject
+from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.results import Evidence
 from aavalid.stats.shape import Shape
 
 HANDFUL = 5
 
 
-def describe(subject: Subject) -> Evidence:
+def describe(metric: PreparedMetric) -> Evidence:
     """Values are as observed; variance and skewness are those that the test sees."""
-    observed, counts, ids = subject.observed, subject.observed.counts, subject.observed.ids
+    observed, counts, ids = metric.observed, metric.observed.counts, metric.observed.ids
     nonzero = ids - int(counts[np.flatnonzero(observed.values == 0)].sum())
     skewness, top, top_shares = 0.0, observed.at(slice(0)), []
-    if not subject.untestable_reason and (shape := Shape.of(subject.tested, HANDFUL)).spread:
+    if not metric.untestable_reason and (shape := Shape.of(metric.tested, HANDFUL)).spread:
         skewness, repeats = shape.skewness, np.minimum(counts[shape.extreme_rows], HANDFUL)
         top = observed.at(np.repeat(shape.extreme_rows, repeats)[:HANDFUL])
         top_shares = np.repeat(shape.variance_shares, repeats)[:HANDFUL].tolist()
@@ -30,14 +30,14 @@ def describe(subject: Subject) -> Evidence:
     )
 
 
-def explained_variance(subject: Subject) -> dict[str, float]:
+def explained_variance(metric: PreparedMetric) -> dict[str, float]:
     """The share of the variance that adjusting for each further pre-experiment column would remove."""
     shares = {}
-    for name in subject.data.pre_experiment:
-        if name not in subject.settings.covariates:
+    for name in metric.data.pre_experiment:
+        if name not in metric.settings.covariates:
             try:
-                adjusted = subject.changed(covariates=[*subject.settings.covariates, name])
+                adjusted = metric.changed(covariates=[*metric.settings.covariates, name])
             except ValueError:  # This test takes no covariates.
                 continue
-            shares[name] = max(0.0, 1 - Shape.of(adjusted.tested).spread / Shape.of(subject.tested).spread)
+            shares[name] = max(0.0, 1 - Shape.of(adjusted.tested).spread / Shape.of(metric.tested).spread)
     return dict(sorted(shares.items(), key=lambda item: -item[1]))

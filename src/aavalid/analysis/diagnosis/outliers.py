@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.analysis.subject import Subject
+from aavalid.analysis.prepared import PreparedMetric
 from aavalid.stats.shape import Shape
 
 MOST_OUTLIERS = 10
@@ -20,10 +20,10 @@ class Extremes:
     """How many times as far out the last of them lies as the next ID."""
 
 
-def leading_extremes(subject: Subject) -> list[Extremes]:
+def leading_extremes(metric: PreparedMetric) -> list[Extremes]:
     """The most extreme row, the two most extreme, and so on."""
-    shape = Shape.of(subject.tested, MOST_OUTLIERS + 1)
-    counts, distances = subject.observed.counts[shape.extreme_rows], np.abs(shape.extreme_deviations)
+    shape = Shape.of(metric.tested, MOST_OUTLIERS + 1)
+    counts, distances = metric.observed.counts[shape.extreme_rows], np.abs(shape.extreme_deviations)
     ids, shares = np.cumsum(counts), np.cumsum(counts * shape.variance_shares)
     return [
         Extremes(

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from typing import Any
 
-from aavalid.analysis.diagnosis import moves
-from aavalid.analysis.diagnosis.moves import Ladder, Move
+from aavalid.analysis.diagnosis import candidates
+from aavalid.analysis.diagnosis.candidates import Candidate, Ladder
 from aavalid.analysis.diagnosis.probes import is_affordable, prove
-from aavalid.analysis.subject import Subject
+from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.results import Evidence, Remedy, SafeRange
 from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.arrays import dot
@@ -20,33 +20,37 @@ _INVASIVENESS_PER_SHARE = 10
 
 
 def find_remedies(
-    subject: Subject, comparison: Comparison, evidence: Evidence, safe: SafeRange | None, detectable_lift: float | None
+    metric: PreparedMetric,
+    comparison: Comparison,
+    evidence: Evidence,
+    safe: SafeRange | None,
+    detectable_lift: float | None,
 ) -> tuple[Remedy, ...]:
     """Least invasive first. Without a safe range, more IDs are not proposed."""
-    search = _Search(subject, comparison, detectable_lift)
-    if subject.untestable_reason:
-        failed = search.climb_each(moves.gentler_caps(subject))
-        search.climb_pairs(product(failed, moves.same_question(subject, comparison, evidence)))
+    search = _Search(metric, comparison, detectable_lift)
+    if metric.untestable_reason:
+        failed = search.climb_each(candidates.gentler_caps(metric))
+        search.climb_pairs(product(failed, candidates.same_question(metric, comparison, evidence)))
         return search.ranked()
     if safe:
-        search.climb_each([moves.more_ids(subject, comparison, safe, evidence)])
-    if sound := moves.sound_test(subject):
-        if search.attempt([sound]) and (subject.settings.test == "naive" or subject.settings.has_custom_test):
+        search.climb_each([candidates.more_ids(metric, comparison, safe, evidence)])
+    if sound := candidates.sound_test(metric):
+        if search.attempt([sound]) and (metric.settings.test == "naive" or metric.settings.has_custom_test):
             return search.ranked()  # The test was at fault, and nothing else need change.
-        if subject.settings.test == "naive" or not subject.settings.has_custom_test:
+        if metric.settings.test == "naive" or not metric.settings.has_custom_test:
             search.base = [sound]
-    failed = search.climb_each(moves.same_question(subject, comparison, evidence))
+    failed = search.climb_each(candidates.same_question(metric, comparison, evidence))
     search.climb_pairs(combinations(failed, 2))
-    failed_others = search.climb_each(moves.other_question(subject))
+    failed_others = search.climb_each(candidates.other_question(metric))
     if not search.found:
         search.climb_pairs(product(failed, failed_others))
     return search.ranked()
 
 
 class _Search:
-    def __init__(self, subject: Subject, comparison: Comparison, detectable_lift: float | None) -> None:
-        self.subject, self.comparison, self.detectable_lift = subject, comparison, detectable_lift
-        self.base: list[Move] = []
+    def __init__(self, metric: PreparedMetric, comparison: Comparison, detectable_lift: float | None) -> None:
+        self.metric, self.comparison, self.detectable_lift = metric, comparison, detectable_lift
+        self.base: list[Candidate] = []
         self.found: list[tuple[float, Remedy]] = []
 
     def ranked(self) -> tuple[Remedy, ...]:
@@ -61,11 +65,11 @@ class _Search:
         for first, second in pairs:
             self.climb(product(first, second))
 
-    def climb(self, rungs: Iterable[Sequence[Move]]) -> int | None:
+    def climb(self, rungs: Iterable[Sequence[Candidate]]) -> int | None:
         """The position of the first rung that works."""
         return next((position for position, rung in enumerate(rungs) if self.attempt(rung)), None)
 
-    def attempt(self, rung: Sequence[Move]) -> bool:
+    def attempt(self, rung: Sequence[Candidate]) -> bool:
         own = {key for move in rung for key in move.settings}
         chosen = [*(move for move in self.base if own.isdisjoint(move.settings)), *rung]
         settings = {key: value for move in chosen for key, value in move.settings.items()}
@@ -73,7 +77,7 @@ class _Search:
             return False  # Two moves want the same setting.
         comparison = parse_split(settings["split"]).comparisons[0] if "split" in settings else self.comparison
         try:
-            changed = self.subject.changed(**{key: value for key, value in settings.items() if key != "split"})
+            changed = self.metric.changed(**{key: value for key, value in settings.items() if key != "split"})
             can_run = not changed.untestable_reason and self._is_affordable(changed, comparison)
             proof = prove(changed, comparison) if can_run else None
         except ValueError:  # The settings conflict, or the data breaks a rule under them.
@@ -82,7 +86,7 @@ class _Search:
             return False
         experiment, found = changed.experiment(comparison), proof.judgement
         lift = sensitivity(experiment, proof).detectable_lift
-        removed = _removed_share(self.subject, changed) if settings.get("cap") or settings.get("lower_cap") else None
+        removed = _removed_share(self.metric, changed) if settings.get("cap") or settings.get("lower_cap") else None
         remedy = Remedy(
             description=" and ".join(move.description for move in chosen).replace(" and use ", " with ", 1),
             settings=settings,
@@ -93,29 +97,29 @@ class _Search:
             ks_distance=found.distance.estimate,
             simulations=found.simulations,
             removed_share=removed,
-            ratio_change=None if removed is None else _ratio_change(self.subject, changed),
+            ratio_change=None if removed is None else _ratio_change(self.metric, changed),
             detectable_lift=lift,
             detectable_lift_change=lift / self.detectable_lift - 1 if lift and self.detectable_lift else None,
             changes_question=any(move.changes_question for move in chosen),
-            extrapolated=experiment.assignment.resampled,
+            extrapolated=experiment.design.allocation.resampled,
         )
         cost = _INVASIVENESS_PER_SHARE * min(1, abs(removed or 0))
         self.found.append((cost + sum(move.invasiveness for move in chosen), remedy))
         return True
 
-    def _is_affordable(self, changed: Subject, comparison: Comparison) -> bool:
+    def _is_affordable(self, changed: PreparedMetric, comparison: Comparison) -> bool:
         """Only ranks within a part of a large metric can cost far more than the metric itself."""
         if changed.settings.test != "mann_whitney":
             return True
-        return is_affordable(changed, comparison, None, self.subject.experiment(self.comparison).flips_per_split, False)
+        return is_affordable(changed, comparison, None, self.metric.experiment(self.comparison).cost, False)
 
 
-def _removed_share(before: Subject, after: Subject) -> float | None:
-    total, capped = (dot(subject.observed.values, subject.observed.counts) for subject in (before, after))
+def _removed_share(before: PreparedMetric, after: PreparedMetric) -> float | None:
+    total, capped = (dot(metric.observed.values, metric.observed.counts) for metric in (before, after))
     return (total - capped) / abs(total) if total else None
 
 
-def _ratio_change(before: Subject, after: Subject) -> float | None:
+def _ratio_change(before: PreparedMetric, after: PreparedMetric) -> float | None:
     level = before.observed.level
     return (after.observed.level - level) / abs(level) if before.settings.is_ratio and level else None
 

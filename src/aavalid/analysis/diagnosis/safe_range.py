@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
 from aavalid.analysis.diagnosis.probes import is_affordable, probe
-from aavalid.analysis.subject import Purpose, Subject
+from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.model.design import MAX_SIZE
 from aavalid.model.results import Evidence, SafeRange, SizePoint
 from aavalid.model.splits import Comparison, Split
@@ -17,24 +17,24 @@ _REACH = 120
 
 
 def safe_range(
-    subject: Subject, comparison: Comparison, found: Judgement, evidence: Evidence, thorough: bool
+    metric: PreparedMetric, comparison: Comparison, found: Judgement, evidence: Evidence, thorough: bool
 ) -> SafeRange:
-    curve = _curve(subject, comparison, found, thorough)
+    curve = _curve(metric, comparison, found, thorough)
     valid_tail = list(takewhile(lambda point: point.verdict == "valid", reversed(curve)))
     smaller_share = min(comparison.control, comparison.treatment) / comparison.all_arms
-    rule_applies = subject.settings.compares_means and subject.settings.test != "naive"
+    rule_applies = metric.settings.compares_means and metric.settings.test != "naive"
     rule_of_thumb = math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share)
     return SafeRange(
         curve=tuple(curve),
         valid_from=valid_tail[-1].size if valid_tail else None,
-        most_uneven_split=_most_uneven_split(subject, comparison, found, thorough),
+        most_uneven_split=_most_uneven_split(metric, comparison, found, thorough),
         rule_of_thumb_size=rule_of_thumb if rule_applies else None,
     )
 
 
-def _curve(subject: Subject, comparison: Comparison, found: Judgement, thorough: bool) -> list[SizePoint]:
-    planned, ids = max(1, round(subject.planned_size(comparison))), subject.observed.ids
-    reference = subject.experiment(comparison).flips_per_split
+def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, thorough: bool) -> list[SizePoint]:
+    planned, ids = max(1, round(metric.planned_size(comparison))), metric.observed.ids
+    reference = metric.experiment(comparison).cost
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
     grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > 0.2 for anchor in anchors)]
@@ -45,19 +45,19 @@ def _curve(subject: Subject, comparison: Comparison, found: Judgement, thorough:
         if size == planned:
             curve.append(_point(size, found, size > ids))
         elif planned / _REACH <= size <= max(anchors) * _REACH and is_affordable(
-            subject, comparison, size, reference, thorough
+            metric, comparison, size, reference, thorough
         ):
-            curve.append(_point(size, _probe_size(subject, comparison, size, thorough), size > ids))
+            curve.append(_point(size, _probe_size(metric, comparison, size, thorough), size > ids))
     return curve
 
 
-def _probe_size(subject: Subject, comparison: Comparison, size: int, thorough: bool) -> Judgement:
+def _probe_size(metric: PreparedMetric, comparison: Comparison, size: int, thorough: bool) -> Judgement:
     """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
-    found, ids = probe(subject, comparison, Purpose.SAFE_RANGE, size, thorough), subject.observed.ids
-    if size <= ids or found.verdict != "valid" or not subject.settings.compares_means:
+    found, ids = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough), metric.observed.ids
+    if size <= ids or found.verdict != "valid" or not metric.settings.compares_means:
         return found
     times = max(1, size // ids)
-    return probe(subject.copied(times), comparison, Purpose.SAFE_RANGE, times * ids, thorough)
+    return probe(metric.copied(times), comparison, Purpose.SAFE_RANGE, times * ids, thorough)
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
@@ -76,7 +76,7 @@ def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
     )
 
 
-def _most_uneven_split(subject: Subject, comparison: Comparison, found: Judgement, thorough: bool) -> str | None:
+def _most_uneven_split(metric: PreparedMetric, comparison: Comparison, found: Judgement, thorough: bool) -> str | None:
     """Of the IDs in these two arms, with the same arm the smaller; every evener split on the ladder is valid too."""
     both, best = comparison.control + comparison.treatment, None
     others = [share for arm, share in enumerate(comparison.split.shares) if arm not in (0, comparison.arm)]
@@ -84,7 +84,7 @@ def _most_uneven_split(subject: Subject, comparison: Comparison, found: Judgemen
         control = 100 - smaller if comparison.control >= comparison.treatment else smaller
         tried = Comparison(Split((both * control / 100, both * (1 - control / 100), *others)))
         is_known = math.isclose(tried.control, comparison.control)
-        if (found if is_known else probe(subject, tried, Purpose.SAFE_RANGE, thorough=thorough)).verdict != "valid":
+        if (found if is_known else probe(metric, tried, Purpose.SAFE_RANGE, thorough=thorough)).verdict != "valid":
             break
         best = f"{control}/{100 - control}"
     return best

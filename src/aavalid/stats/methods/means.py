@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from aavalid.stats.arms import Arm, ArmSplits, Formula
 from aavalid.stats.arrays import Floats, Rows, dot
-from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.seeds import Batch, Seed, generator
 from aavalid.stats.limits import Alternative
+from aavalid.stats.methods.arms import Arm, ArmReplicates, Formula
 from aavalid.stats.sample import Sample
 
 Lifted = Callable[[float], tuple[float, float]]
@@ -29,12 +30,13 @@ class SumTest(ABC):
     def baseline(self) -> float:
         return 100 * self._effect(0.01) if self.lifted else self.level
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> ArmSplits:
-        return self.from_sums(arm_sums(self.columns, self.sample.counts, assignment, splits, seed), seed)
+    def simulate(self, design: Design, batch: Batch) -> ArmReplicates:
+        seed = batch.seed
+        return self.from_sums(design.arm_sums(self.columns, batch), seed)
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def from_sums(self, sums: Floats, seed: Seed = (0,)) -> ArmSplits:
-        return ArmSplits(
+    def from_sums(self, sums: Floats, seed: Seed = (0,)) -> ArmReplicates:
+        return ArmReplicates(
             self._arm(sums[0]),
             self._arm(sums[1]),
             self.formula,
@@ -44,8 +46,8 @@ class SumTest(ABC):
             _skewness(sums[0] + sums[1]) if self.formula == "skew_corrected" else 0.0,
         )
 
-    def flips_per_split(self, assignment: Assignment) -> float:
-        return assignment.flips_per_split(self.sample.counts) * (1 + len(self.columns(slice(1)))) / 3
+    def cost(self, design: Design) -> float:
+        return design.cost() * (1 + len(self.columns(slice(1)))) / 3
 
     @abstractmethod
     def columns(self, rows: Rows) -> Floats: ...

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from aavalid.stats.arrays import Floats
-from aavalid.stats.assignment import Assignment, Seed
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.limits import Alternative
 
 
@@ -27,7 +28,7 @@ class Estimates(Protocol):
     def significant(self, alpha: float) -> NDArray[np.bool_]: ...
 
 
-class Splits(Protocol):
+class Replicates(Protocol):
     """A batch of simulated splits, into which a lift can be injected."""
 
     def estimates(self, lift: float = 0.0) -> Estimates: ...
@@ -41,9 +42,9 @@ class Test(Protocol):
     def baseline(self) -> float:
         """The difference that a lift of 1 would make, to first order."""
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> Splits: ...
+    def simulate(self, design: Design, batch: Batch) -> Replicates: ...
 
-    def flips_per_split(self, assignment: Assignment) -> float:
+    def cost(self, design: Design) -> float:
         """A rough cost that depends on the data alone, so that work can be budgeted without reading a clock."""
 
 

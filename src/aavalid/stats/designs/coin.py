@@ -3,17 +3,16 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 from scipy import special
 
 from aavalid.stats.arrays import Counts, Floats, Rows
-from aavalid.stats.kernel import nested_sums
+from aavalid.stats.designs.base import Columns, Design
+from aavalid.stats.engine.kernel import nested_sums
+from aavalid.stats.engine.seeds import Batch, Seed, generator
 from aavalid.stats.machine import map_on_threads
-
-Seed = tuple[int, ...]
 
 # Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
 _ROWS_PER_BLOCK = (8_192, 65_536)
@@ -22,53 +21,39 @@ _GROUPS_PER_BLOCK = 16
 _FLIPS_PER_DRAW = 1_000
 
 
-def generator(seed: Seed, *stream: int) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed[0], spawn_key=(*seed[1:], *stream))))
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """The chance that an ID is in each arm or, when resampled, its Poisson mean there."""
-
-    control: float
-    treatment: float
-    resampled: bool = False
-
-    @property
-    def enrolled(self) -> float:
-        return self.control + self.treatment
-
-    @property
-    def takes_everyone(self) -> bool:
-        return not self.resampled and math.isclose(self.enrolled, 1, rel_tol=1e-12)
+class Coin(Design):
+    def arm_sums(self, columns: Columns, batch: Batch) -> Floats:
+        return _arm_sums(columns, self.units.counts, self, batch.size, batch.seed)
 
     def draw_counts(self, counts: Counts, splits: int, rng: np.random.Generator) -> tuple[Counts, Counts]:
         """How many of each row's IDs are in control and in treatment, as arrays of (row, split)."""
         counts, shape = counts[:, None], (len(counts), splits)
-        if self.resampled:
-            return rng.poisson(counts * self.control, shape), rng.poisson(counts * self.treatment, shape)
+        if self.allocation.resampled:
+            return rng.poisson(counts * self.allocation.control, shape), rng.poisson(
+                counts * self.allocation.treatment, shape
+            )
         if (counts == 1).all():
             coins = rng.random(shape)
-            treated = coins < self.treatment
-            return ((coins < self.enrolled) ^ treated).astype(np.int64), treated.astype(np.int64)
-        treatment = rng.binomial(counts, self.treatment, shape)
-        if self.takes_everyone:
+            treated = coins < self.allocation.treatment
+            return ((coins < self.allocation.enrolled) ^ treated).astype(np.int64), treated.astype(np.int64)
+        treatment = rng.binomial(counts, self.allocation.treatment, shape)
+        if self.allocation.takes_everyone:
             return counts - treatment, treatment
-        return rng.binomial(counts - treatment, self.control / (1 - self.treatment)), treatment
+        return rng.binomial(counts - treatment, self.allocation.control / (1 - self.allocation.treatment)), treatment
 
     def flips_per_id(self) -> float:
         """Roughly what an ID costs the kernel, where a fair coin costs 1."""
-        if self.resampled:
-            return 2 * (self.enrolled + 6 * math.sqrt(self.enrolled) + 2)
-        return (1 if self.control == self.treatment else 2) + (0 if self.takes_everyone else 2)
+        if self.allocation.resampled:
+            return 2 * (self.allocation.enrolled + 6 * math.sqrt(self.allocation.enrolled) + 2)
+        return (1 if self.allocation.control == self.allocation.treatment else 2) + (
+            0 if self.allocation.takes_everyone else 2
+        )
 
-    def flips_per_split(self, counts: Counts) -> float:
-        return float(np.minimum(counts * self.flips_per_id(), 3 * _FLIPS_PER_DRAW).sum())
+    def cost(self) -> float:
+        return float(np.minimum(self.units.counts * self.flips_per_id(), 3 * _FLIPS_PER_DRAW).sum())
 
 
-def arm_sums(
-    columns: Callable[[Rows], Floats], counts: Counts, assignment: Assignment, splits: int, seed: Seed
-) -> Floats:
+def _arm_sums(columns: Callable[[Rows], Floats], counts: Counts, assignment: Coin, splits: int, seed: Seed) -> Floats:
     """An array of (arm, 1 + column, split), with control first, whose first column counts the IDs.
 
     Each block asks for the columns of its own rows, so that they are made in parallel and never held whole.
@@ -100,16 +85,18 @@ def _row_blocks(rows: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, rows, size)]
 
 
-def _flipped_sums(rows: Floats, assignment: Assignment, splits: int, rng: np.random.Generator) -> Floats:
-    if assignment.resampled:
-        chances = [_poisson_steps(mean) for mean in (assignment.control, assignment.treatment)]
+def _flipped_sums(rows: Floats, assignment: Coin, splits: int, rng: np.random.Generator) -> Floats:
+    if assignment.allocation.resampled:
+        chances = [_poisson_steps(mean) for mean in (assignment.allocation.control, assignment.allocation.treatment)]
         return np.concatenate([nested_sums(rows, arm, np.zeros(len(arm), np.int64), splits, rng) for arm in chances])
-    share = assignment.treatment / assignment.enrolled
-    if assignment.takes_everyone:
+    share = assignment.allocation.treatment / assignment.allocation.enrolled
+    if assignment.allocation.takes_everyone:
         (treatment,) = nested_sums(rows, np.array([share]), np.arange(1), splits, rng)
         enrolled = np.append(rows.shape[1], rows.sum(axis=1))[:, None]
     else:
-        enrolled, treatment = nested_sums(rows, np.array([assignment.enrolled, share]), np.arange(2), splits, rng)
+        enrolled, treatment = nested_sums(
+            rows, np.array([assignment.allocation.enrolled, share]), np.arange(2), splits, rng
+        )
     return np.stack([enrolled - treatment, treatment])
 
 

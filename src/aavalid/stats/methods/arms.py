@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from aavalid.stats.arrays import Floats
-from aavalid.stats.estimates import Statistics
 from aavalid.stats.limits import Alternative
+from aavalid.stats.methods.base import Statistics
 
 Formula = Literal["welch", "student", "z", "skew_corrected", "normal"]
 
@@ -29,7 +29,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class ArmSplits:
+class ArmReplicates:
     control: Arm
     treatment: Arm
     formula: Formula

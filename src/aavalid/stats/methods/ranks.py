@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from aavalid.stats.arrays import Counts, Floats, Rows, dot
-from aavalid.stats.assignment import Assignment, Seed, arm_sums, generator
-from aavalid.stats.estimates import Statistics
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.limits import Alternative
 from aavalid.stats.machine import compiled, map_on_threads
+from aavalid.stats.methods.base import Statistics
 from aavalid.stats.sample import Sample, collapse
 
 _SPLITS_PER_BLOCK = 1_024
@@ -18,7 +19,7 @@ _FLIPS_PER_RANKED_ROW = 300
 
 
 @dataclass(frozen=True)
-class RankSplits:
+class RankReplicates:
     """Ranks are centred on zero. The difference is the chance that a treated ID outranks a control, less a half."""
 
     control_size: Floats
@@ -48,16 +49,17 @@ class RankTest:
         self.ranks = np.cumsum(self.counts) - (self.counts + self.ids) / 2
         self.baseline = 100 * self._effect(0.01)
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> RankSplits:
-        if assignment.takes_everyone:
-            (control_size, _), treatment = arm_sums(self.columns, self.counts, assignment, splits, seed)
+    def simulate(self, design: Design, batch: Batch) -> RankReplicates:
+        splits, seed, _ = batch
+        if design.allocation.takes_everyone:
+            (control_size, _), treatment = design.arm_sums(self.columns, batch)
             squares = np.full(splits, dot(self.ranks, self.ranks, self.counts))
             return self.from_sums(np.vstack([control_size, treatment, squares]))
 
         def block_sums(first: int) -> Floats:
             rng, sums = generator(seed, first), np.zeros((4, min(_SPLITS_PER_BLOCK, splits - first)))
             for row in range(0, len(self.counts), _ROWS_PER_STEP):
-                add_ranked(*assignment.draw_counts(self.counts[row : row + _ROWS_PER_STEP], sums.shape[1], rng), sums)
+                add_ranked(*design.draw_counts(self.counts[row : row + _ROWS_PER_STEP], sums.shape[1], rng), sums)
             return sums
 
         # Ranks among everyone would give the wrong variance, so the enrolled are ranked afresh in each split.
@@ -66,13 +68,13 @@ class RankTest:
     def columns(self, rows: Rows) -> Floats:
         return self.ranks[rows][None]
 
-    def from_sums(self, sums: Floats) -> RankSplits:
-        return RankSplits(sums[0], sums[1], sums[2], sums[3], self.alternative, self._effect)
+    def from_sums(self, sums: Floats) -> RankReplicates:
+        return RankReplicates(sums[0], sums[1], sums[2], sums[3], self.alternative, self._effect)
 
-    def flips_per_split(self, assignment: Assignment) -> float:
-        if assignment.takes_everyone:
-            return assignment.flips_per_split(self.counts)
-        draws_per_row = 1 if self.counts.max() == 1 and not assignment.resampled else 10
+    def cost(self, design: Design) -> float:
+        if design.allocation.takes_everyone:
+            return design.cost()
+        draws_per_row = 1 if self.counts.max() == 1 and not design.allocation.resampled else 10
         return _FLIPS_PER_RANKED_ROW * draws_per_row * len(self.counts)
 
     def _effect(self, lift: float) -> float:

@@ -15,7 +15,7 @@ from scipy import stats
 import aavalid
 from aavalid.stats import assignment as assignments
 from aavalid.stats import kernel
-from aavalid.stats.assignment import Assignment
+from aavalid.stats.designs.coin import Assignment
 
 RISK = 1e-4
 
@@ -129,7 +129,7 @@ def test_all_columns_are_summed_over_one_subset(rows, splits, share, seed):
 
 SCRIPT = """
 import sys, numpy as np
-from aavalid.stats.assignment import Assignment, arm_sums
+from aavalid.stats.designs.coin import Assignment, arm_sums
 values = np.random.default_rng(0).lognormal(size=(2, 100_000))
 counts = np.where(np.arange(100_000) < 40, 5_000, 1)
 assignments = Assignment(0.5, 0.5), Assignment(0.3, 0.1)

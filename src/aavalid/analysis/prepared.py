@@ -14,13 +14,14 @@ from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
 from aavalid.stats.adjustment import Covariate, adjusted
-from aavalid.stats.arms import Formula
 from aavalid.stats.arrays import Floats
-from aavalid.stats.assignment import Assignment, Seed
-from aavalid.stats.estimates import Test
-from aavalid.stats.means import Lifted, MeanTest, NaiveTest, ProportionTest, RatioTest
-from aavalid.stats.quantiles import MoodTest, PriceBonettTest
-from aavalid.stats.ranks import RankTest
+from aavalid.stats.designs.base import Allocation, Units
+from aavalid.stats.engine.seeds import Seed
+from aavalid.stats.methods.arms import Formula
+from aavalid.stats.methods.base import Test
+from aavalid.stats.methods.means import Lifted, MeanTest, NaiveTest, ProportionTest, RatioTest
+from aavalid.stats.methods.quantiles import MoodTest, PriceBonettTest
+from aavalid.stats.methods.ranks import RankTest
 from aavalid.stats.sample import Sample, collapse
 from aavalid.stats.shape import Shape
 from aavalid.stats.simulation import Experiment
@@ -41,7 +42,7 @@ class Purpose(IntEnum):
 
 
 @dataclass(frozen=True)
-class Subject:
+class PreparedMetric:
     data: MetricData
     settings: MetricSettings
     observed: Sample
@@ -153,8 +154,9 @@ class Subject:
         settings = self.settings
         per_id = (size or self.planned_size(comparison)) / self.observed.ids
         control, treatment = (per_id * arm / comparison.all_arms for arm in (comparison.control, comparison.treatment))
-        assignment = Assignment(control, treatment, resampled=per_id > 1 + 1e-9)
-        return Experiment(self.test, assignment, settings.alpha, settings.alternative, settings.limits)
+        rows = getattr(self.test, "counts", self.tested.counts)
+        design = settings.design.build(Units(rows), Allocation(control, treatment, resampled=per_id > 1 + 1e-9))
+        return Experiment(self.test, design, settings.alpha, settings.alternative, settings.limits)
 
     def seed(self, purpose: Purpose, *stream: int) -> Seed:
         return self.settings.seed, purpose.value, *stream
@@ -177,7 +179,7 @@ class Subject:
         return lambda lift: (moments(lift)[0] - moments(0)[0], moments(lift)[1] / moments(0)[1])
 
     def _own_test(self) -> Test:
-        from aavalid.analysis.custom_test import OwnTest  # pandas is slow to import, and nothing else here needs it.
+        from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and nothing else here needs it.
 
         settings, sample = self.settings, self.unadjusted()
         columns: dict[str, NDArray[Any]] = {settings.value_name: sample.values}
@@ -188,7 +190,7 @@ class Subject:
             columns[name] = covariate.values
             if isinstance(source, Factor):
                 columns[name] = np.array(source.levels)[covariate.values.astype(int)]
-        return OwnTest(settings.test, columns, self.tested, None if self.is_binary else replace(self).unadjusted)
+        return CustomTest(settings.test, columns, self.tested, None if self.is_binary else replace(self).unadjusted)
 
 
 def _is_constant(sample: Sample) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from aavalid.stats.order_statistics import CONTROL, POOLED, TREATMENT, locate_ranks
+from aavalid.stats.engine.order_statistics import CONTROL, POOLED, TREATMENT, locate_ranks
 
 COUNTS = [1, 3, 1, 1, 2]
 ARMS = np.array([CONTROL, TREATMENT, TREATMENT, POOLED])

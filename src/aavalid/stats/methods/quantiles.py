@@ -8,13 +8,14 @@ import numpy as np
 from scipy import special, stats
 
 from aavalid.errors import DataError
-from aavalid.stats.arms import Arm, ArmSplits
 from aavalid.stats.arrays import Counts, Floats
-from aavalid.stats.assignment import Assignment, Seed, generator
-from aavalid.stats.estimates import Splits, Statistics
+from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.order_statistics import CONTROL, MAX_IDS, POOLED, TREATMENT, locate_ranks
+from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.limits import Alternative
 from aavalid.stats.machine import map_on_threads
-from aavalid.stats.order_statistics import CONTROL, MAX_IDS, POOLED, TREATMENT, locate_ranks
+from aavalid.stats.methods.arms import Arm, ArmReplicates
+from aavalid.stats.methods.base import Replicates, Statistics
 from aavalid.stats.sample import Sample, collapse, percentile
 
 _SPLITS_PER_BLOCK = 2_500
@@ -40,13 +41,16 @@ class QuantileTest(ABC):
         tied = self.counts[self.values == self.baseline].sum()
         return bool(tied > 1 + 4 * np.sqrt(self.ids_before[-1] * self.quantile * (1 - self.quantile)))
 
-    def simulate(self, assignment: Assignment, splits: int, seed: Seed) -> Splits:
-        sizes = np.vstack(assignment.draw_counts(self.ids_before[-1:], splits, generator(seed)))
+    def simulate(self, design: Design, batch: Batch) -> Replicates:
+        splits, seed, _ = batch
+        sizes = np.vstack(design.draw_counts(self.ids_before[-1:], splits, generator(seed)))
         ranks = self.ranks(sizes)
 
         def block(first: int) -> tuple[Counts, Counts]:
             part, rng = slice(first, first + _SPLITS_PER_BLOCK), generator(seed, first)
-            return locate_ranks(self.ids_before, sizes[:, part], self.arms, ranks[:, part], assignment.resampled, rng)
+            return locate_ranks(
+                self.ids_before, sizes[:, part], self.arms, ranks[:, part], design.allocation.resampled, rng
+            )
 
         blocks = zip(*map_on_threads(block, range(0, splits, _SPLITS_PER_BLOCK)), strict=True)
         rows, above = (np.concatenate(parts, axis=-1) for parts in blocks)
@@ -57,9 +61,9 @@ class QuantileTest(ABC):
         return np.vstack([np.floor(position), np.ceil(position), self._further_ranks(sizes)]).astype(np.int64)
 
     @abstractmethod
-    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> Splits: ...
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> Replicates: ...
 
-    def flips_per_split(self, assignment: Assignment) -> float:
+    def cost(self, design: Design) -> float:
         return 10_000 * len(self.arms) * float(np.log2(len(self.counts) + 1))
 
     @abstractmethod
@@ -71,7 +75,7 @@ class QuantileTest(ABC):
 
 
 @dataclass(frozen=True)
-class MoodSplits:
+class MoodReplicates:
     sizes: Counts
     above: Counts
     quantiles: Floats
@@ -97,9 +101,9 @@ class MoodTest(QuantileTest):
 
     further_arms = (POOLED,)
 
-    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> MoodSplits:
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> MoodReplicates:
         quantiles = self.baseline + self._offsets(sizes, values)
-        return MoodSplits(sizes, above[:, -1], quantiles, self.alternative, self._effect)
+        return MoodReplicates(sizes, above[:, -1], quantiles, self.alternative, self._effect)
 
     def _further_ranks(self, sizes: Counts) -> Floats:
         return np.asarray(np.floor(self.quantile * (sizes.sum(axis=0) - 1)))
@@ -119,7 +123,7 @@ class PriceBonettTest(QuantileTest):
 
     further_arms = (CONTROL, TREATMENT, CONTROL, TREATMENT)
 
-    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> ArmSplits:
+    def from_order_statistics(self, sizes: Counts, ranks: Counts, values: Floats, above: Counts) -> ArmReplicates:
         low, high = ranks[4:6], ranks[6:]
         missed = special.bdtr(low, sizes, self.quantile) + special.bdtrc(high, sizes, self.quantile)
         errors = np.where(
@@ -129,7 +133,9 @@ class PriceBonettTest(QuantileTest):
             Arm(size.astype(float), self.baseline, offset, error * error * size)
             for size, offset, error in zip(sizes, self._offsets(sizes, values), errors, strict=True)
         )
-        return ArmSplits(control, treatment, "normal", self.alternative, Arm.scaled, lambda lift: lift * self.baseline)
+        return ArmReplicates(
+            control, treatment, "normal", self.alternative, Arm.scaled, lambda lift: lift * self.baseline
+        )
 
     def _further_ranks(self, sizes: Counts) -> Floats:
         distinct, positions = np.unique(sizes, return_inverse=True)

@@ -10,10 +10,10 @@ from scipy import stats
 from statsmodels.stats._delta_method import NonlinearDeltaCov
 from statsmodels.stats.proportion import proportions_ztest
 
-from aavalid.analysis.subject import Subject
+from aavalid.analysis.prepared import Subject
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.stats.ranks import add_ranked
+from aavalid.stats.methods.ranks import add_ranked
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
 splits = given(seed=st.integers(0, 10_000), share=st.floats(0.1, 0.9), alternative=st.sampled_from(ALTERNATIVES))
