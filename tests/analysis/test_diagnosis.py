@@ -48,14 +48,14 @@ def test_evidence_and_a_caps_cost_are_what_numpy_gives(rng):
     assert result.remedies[0].settings == {"cap": "p99.9"}
     capped = np.minimum(values, np.quantile(values, 0.999))
     assert result.remedies[0].removed_share == pytest.approx(1 - capped.sum() / values.sum())
-    assert "Two IDs, the most extreme at 40,000" in str(result)
+    assert "Two IDs, the most extreme at about 40,000" in str(result)
 
 
 def test_a_bot_in_a_ratios_denominator_is_capped(rng):
     views = rng.poisson(10, 20_000) + 1
     frame = {"clicks": np.append(rng.binomial(views, 0.1), 0), "views": np.append(views, 200_000)}
     (result,) = aavalid.validate(frame, numerator="clicks", denominator="views")
-    assert "a value of 0 over 200,000" in str(result)
+    assert "a value of about 0 over 200,000" in str(result)
     assert result.remedies[0].settings == {"cap": "p99.9"}
     assert result.remedies[0].ratio_change == pytest.approx(200_000 / views.sum(), rel=0.01)
 
@@ -95,7 +95,7 @@ def test_a_remedy_can_be_laid_over_a_results_settings(rng):
 
 
 def test_a_fault_met_only_in_diagnosis_leaves_the_verdict(rng):
-    (fussy,) = aavalid.validate({"x": rng.poisson(5, 600)}, test=f"{OWN}:is_fussy", simulations=400)
+    (fussy,) = aavalid.validate({"x": rng.poisson(5_000, 600)}, test=f"{OWN}:is_fussy", simulations=400)
     assert (fussy.verdict, fussy.sensitivity.detectable_lift) == ("invalid", None)
     assert fussy.safe_range.curve[0].verdict == "untestable"
     (flattened,) = aavalid.validate({"x": -rng.gamma(2, 10, 500)}, lower_cap=0, transform="log1p")

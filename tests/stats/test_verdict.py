@@ -7,9 +7,10 @@ from scipy import stats
 
 from aavalid.stats.classic import classic_tests
 from aavalid.stats.limits import Limits
-from aavalid.stats.methods.base import Statistics
-from aavalid.stats.sample import collapse, percentile
-from aavalid.stats.verdict import judge, wilson
+from aavalid.stats.methods.base import Estimates
+from aavalid.stats.rules.base import Rule, RuleOptions
+from aavalid.stats.sample import collapse, distinct_rows, percentile
+from aavalid.stats.verdict import Promise, judge, wilson
 
 
 def judged(lower, higher, splits=40_000, undefined=0, rest=(0.05, 1), alternative="two-sided", limits=None):
@@ -17,7 +18,7 @@ def judged(lower, higher, splits=40_000, undefined=0, rest=(0.05, 1), alternativ
     losses, wins = round(lower * splits), round(higher * splits)
     others = splits - losses - wins - undefined
     p_values = np.r_[np.linspace(0, 0.049, losses + wins), np.linspace(*rest, others), np.full(undefined, np.nan)]
-    return judge(p_values, np.arange(splits) < losses, 0.05, alternative, limits or Limits())
+    return judge(p_values, np.arange(splits) < losses, Promise(0.05, alternative), limits or Limits())
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_undefined_splits_are_left_out_of_the_rates():
 
 @given(arrays(float, st.integers(1, 200), elements=st.floats(0, 1)))
 def test_the_distance_is_scipys(p_values):
-    found = judge(p_values, p_values < 0.5, 0.05, "two-sided", Limits())
+    found = judge(p_values, p_values < 0.5, Promise(0.05), Limits())
     assert found.distance.estimate == pytest.approx(stats.kstest(p_values, "uniform", method="asymp").statistic)
 
 
@@ -75,9 +76,9 @@ def test_the_interval_is_scipys(count, others):
 @given(st.integers(0, 99), st.sampled_from(["two-sided", "greater", "less"]), st.floats(0.001, 0.25))
 def test_the_shortcut_to_significance_agrees_with_the_p_values(seed, alternative, alpha):
     rng = np.random.default_rng(seed)
-    t = np.append(2 * rng.normal(size=500), np.nan)
-    estimates = Statistics(t, t, rng.uniform(1, 50, len(t)), alternative)
-    np.testing.assert_array_equal(estimates.significant(alpha), estimates.p_values() < alpha)
+    t, rule = np.append(2 * rng.normal(size=500), np.nan)[None], Rule(RuleOptions(alpha, alternative))
+    estimates = Estimates(t, t, (t, t), np.where(rng.random(t.shape) < 0.1, np.inf, rng.uniform(1, 50, t.shape)))
+    np.testing.assert_array_equal(rule.calls(estimates), np.sign(np.nan_to_num(t)) * (rule.p_values(estimates) < alpha))
 
 
 def test_classic_tests_use_200_splits_and_repeat_only_uniformity():
@@ -97,12 +98,14 @@ tables = arrays(
 
 @given(tables, st.randoms())
 def test_collapsing_keeps_every_row_and_forgets_their_order(table, random):
-    columns, counts = collapse(list(table))
-    assert sorted(map(tuple, np.repeat(columns, counts, axis=1).T)) == sorted(map(tuple, table.T))
+    rows, counts = distinct_rows(list(table))
+    assert sorted(map(tuple, np.repeat(table[:, rows], counts, axis=1).T)) == sorted(map(tuple, table.T))
     assert len(counts) == len(set(map(tuple, table.T)))
     shuffled, ones = table[:, random.sample(range(table.shape[1]), table.shape[1])], np.ones(table.shape[1], int)
-    for again in (collapse(list(shuffled)), collapse(list(shuffled), ones)):
-        np.testing.assert_array_equal(np.vstack([*again[0], again[1]]), np.vstack([*columns, counts]))
+    for again, totals in (distinct_rows(list(shuffled)), distinct_rows(list(shuffled), ones)):
+        np.testing.assert_array_equal(np.vstack([shuffled[:, again], totals]), np.vstack([table[:, rows], counts]))
+    for found in (collapse(table[0]), collapse(shuffled[0], ones)):
+        np.testing.assert_array_equal(found, np.unique(table[0], return_counts=True))
 
 
 @given(st.lists(st.tuples(st.integers(-50, 50), st.integers(1, 9)), min_size=1), st.floats(0, 1))

@@ -1,80 +1,92 @@
-"""A team's own test, called once per split with each arm's rows."""
+"""A team's custom test, called with each arm's rows in each replicate."""
 
 import importlib
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from aavalid.errors import DataError
-from aavalid.stats.arrays import Counts, Floats
+from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.settings import MetricSettings
+from aavalid.stats.arm_sums import recaps
+from aavalid.stats.arrays import Counts, Floats, Positions
 from aavalid.stats.designs.base import Design
-from aavalid.stats.engine.seeds import Batch, Seed, generator
+from aavalid.stats.engine.seeds import Batch, generator
+from aavalid.stats.lifts import lift_on_raw, lift_on_tested
+from aavalid.stats.limits import Effect
+from aavalid.stats.measurements import Measurements
+from aavalid.stats.methods.base import Estimates, Options, Test
 from aavalid.stats.sample import Sample
 
 MAX_ROWS = 20_000_000
-_SPLITS_WITH_LIFT = 300
+_REPLICATES_WITH_LIFT = 300
+_FLIPS_PER_CALL, _FLIPS_PER_ROW = 2e7, 2_000
 
 
-@dataclass(frozen=True)
-class Reported:
-    differences: Floats
-    reported_p_values: Floats
+class CustomTest(Test):
+    """The frames hold capped and transformed values, and covariates as they are. Differences are adjusted for those."""
+
+    def __init__(self, data: Measurements, options: Options, settings: MetricSettings, source: MetricData) -> None:
+        super().__init__(data, options)
+        self.name, self._function, self._settings = settings.test, load_test(settings.test), settings
+        self._lift = lift_on_raw(data)
+        columns = (source.pre_experiment[name] for name in settings.covariate_names)
+        self._levels = [np.array(column.levels) if isinstance(column, Factor) else None for column in columns]
 
     @property
-    def is_loss(self) -> NDArray[np.bool_]:
-        return self.differences < 0
-
-    def p_values(self) -> Floats:
-        return self.reported_p_values
-
-    def significant(self, alpha: float) -> NDArray[np.bool_]:
-        return self.reported_p_values < alpha
-
-
-class CustomTest:
-    """`columns` start with the metric's values. Differences are of `tested`, where any covariates are adjusted for.
-
-    `lifted` gives the values under a lift. Without it they are 0 or 1, and a lift converts IDs.
-    """
-
-    def __init__(
-        self, name: str, columns: Mapping[str, NDArray[Any]], tested: Sample, lifted: Callable[[float], Sample] | None
-    ) -> None:
-        _refuse_above_limit(tested.ids)
-        self.name, self.function, self.lifted = name, load_test(name), lifted
-        # Shuffled, since a test that buckets rows by position would otherwise see them sorted.
-        self.order: Counts = generator((0,)).permutation(np.repeat(np.arange(len(tested.counts)), tested.counts))
-        self.rows = pd.DataFrame({column: values[self.order] for column, values in columns.items()})
-        self.values: Floats = self.rows.iloc[:, 0].to_numpy()
-        self.adjustments = tested.values[self.order] - self.values
-        self.denominators = np.ones(tested.ids) if tested.denominators is None else tested.denominators[self.order]
-        self.baseline = 100 * (lifted(0.01).level - lifted(0).level) if lifted else tested.level
+    def baseline(self) -> float:
+        return lift_on_tested(self.data).baseline(self.data.final.level)
 
     def simulate(self, design: Design, batch: Batch) -> "CustomReplicates":
-        splits, seed, _ = batch
-        _refuse_above_limit(round(len(self.rows) * design.allocation.enrolled))
-        return CustomReplicates(self, design, splits, seed)
+        if (rows := round(self.data.units.total * max(1, design.allocation.enrolled))) > MAX_ROWS:
+            raise DataError(f"a custom test can be given at most {MAX_ROWS:,} IDs, and this needs {rows:,}; set `size`")
+        return CustomReplicates(self, design, batch)
 
     def cost(self, design: Design) -> float:
-        return 2e7 + 2_000 * len(self.rows) * max(1, design.allocation.enrolled)
+        rows = self.data.units.total * max(1, design.allocation.enrolled)
+        return (_FLIPS_PER_CALL + _FLIPS_PER_ROW * rows) * self.data.looks
 
-    def treated_values(self, lift: float) -> Floats:
-        if self.lifted:
-            return self.lifted(lift).values[self.order]
-        values: Floats = self.values.copy()
-        converted = round(abs(lift) * np.count_nonzero(values))
-        values[np.flatnonzero((values == 0) == (lift > 0))[:converted]] = values.max() * (lift > 0)
-        return values
+    def compare(self, look: int, counts: Counts, lift: float, own_caps: bool, rng: np.random.Generator) -> list[float]:
+        """The p-value, the difference and the arms' sizes in one replicate, given its counts as (arm, row)."""
+        data, (known, present) = self.data, self._by_look[look]
+        bounds = data.bounds[look]
+        if own_caps:
+            bounds = data.caps.bounds(replace(known, counts=counts.sum(axis=0) * (known.counts > 0)))
+        rows = [np.repeat(present, arm[present]) for arm in counts[:2]]
+        if len(present) < known.ids:  # Equal rows would stand together.
+            rows = [rng.permutation(arm) for arm in rows]
+        control, treatment = (replace(known.at(arm), counts=np.ones(len(arm), np.int64)) for arm in rows)
+        if lift:
+            treatment = replace(treatment, values=self._lift.treated_values(treatment.values, lift, rng))
+        arms = [data.unadjusted(arm, bounds) for arm in (control, treatment)]
+        p_value = difference = _level(data.adjusted(arms[1], look)) - _level(data.adjusted(arms[0], look))
+        if math.isfinite(difference):
+            p_value = self._p_value(*map(self._frame, arms))
+        return [p_value, difference, *map(len, rows)]
 
-    def p_value(self, control: pd.DataFrame, treatment: pd.DataFrame) -> float:
+    @cached_property
+    def _by_look(self) -> list[tuple[Sample, Positions]]:
+        """The raw values and the rows in the analysis. Those are shuffled, for a test that buckets rows by position."""
+        samples, rng = map(self.data.known, range(self.data.looks)), generator((0,))
+        return [(known, rng.permutation(np.flatnonzero(self.data.of_members(known).counts))) for known in samples]
+
+    def _frame(self, sample: Sample) -> pd.DataFrame:
+        settings = self._settings
+        columns = {settings.value_name: sample.values}
+        if sample.denominators is not None:
+            columns[settings.denominator_name] = sample.denominators
+        for name, covariate, levels in zip(settings.covariate_names, sample.covariates, self._levels, strict=True):
+            columns[name] = covariate.values if levels is None else levels[covariate.values.astype(int)]
+        return pd.DataFrame(columns, copy=False)
+
+    def _p_value(self, control: pd.DataFrame, treatment: pd.DataFrame) -> float:
         try:
-            answer = self.function(control, treatment)
+            answer = self._function(control, treatment)
         except (Exception, SystemExit) as error:
             raise DataError(f"the test {self.name} raised {type(error).__name__}: {str(error)[:200]}") from None
         p_value = getattr(answer, "pvalue", answer)
@@ -85,34 +97,35 @@ class CustomTest:
             )
         return float(p_value)
 
-    def level(self, values: Floats, arm: Counts) -> float:
-        """NaN for an arm that is too small to test."""
-        total = self.denominators[arm].sum()
-        return float((values[arm] + self.adjustments[arm]).sum() / total) if total and len(arm) > 1 else math.nan
+
+def _level(sample: Sample) -> float:
+    """NaN for an arm that is too small to test."""
+    return sample.level if sample.ids > 1 and sample.has_level else math.nan
 
 
 @dataclass(frozen=True)
 class CustomReplicates:
     test: CustomTest
     design: Design
-    splits: int
-    seed: Seed
+    batch: Batch
 
-    def estimates(self, lift: float = 0.0) -> Reported:
-        test, rng, treated_values = self.test, generator(self.seed), self.test.treated_values(lift)
-        treated_rows = test.rows.assign(**{test.rows.columns[0]: treated_values})
-        ones, positions = np.ones(len(test.rows), np.int64), np.arange(len(test.rows))
-        differences, p_values = np.full((2, min(self.splits, _SPLITS_WITH_LIFT) if lift else self.splits), np.nan)
-        for split in range(len(p_values)):
-            control, treatment = (np.repeat(positions, arm[:, 0]) for arm in self.design.draw_counts(ones, 1, rng))
-            differences[split] = test.level(treated_values, treatment) - test.level(test.values, control)
-            if math.isfinite(differences[split]):
-                p_values[split] = test.p_value(test.rows.take(control), treated_rows.take(treatment))
+    def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
+        test, data, found = self.test, self.test.data, []
+        batch = self.batch._replace(size=min(self.batch.size, _REPLICATES_WITH_LIFT)) if lift else self.batch
+        rows, own_caps, rng = np.arange(len(data.raw.counts)), recaps(data, self.design), generator(batch.seed)
+        for part in batch.parts(self.design.replicates_per_draw()):  # In turn: the test need not be safe on threads.
+            drawn = self.design.draw(part)
+            for step in drawn.steps(part.size, len(rows)):
+                for counts in np.moveaxis(drawn.counts(rows, step), -1, 0):
+                    found.append([test.compare(look, counts, lift, own_caps, rng) for look in range(data.looks)])
+        table: Floats = np.transpose(found)
+        p_values, differences, control_size, treatment_size = table
         if not lift and np.isnan(p_values).all() and not np.isnan(differences).any():
-            raise DataError(f"the test {test.name} returned NaN on every split")
-        return Reported(differences, p_values)
+            raise DataError(f"the test {test.name} returned NaN on every replicate")
+        leanings = np.where(np.isnan(p_values), np.nan, np.sign(differences))
+        return Estimates(differences, leanings, (control_size, treatment_size), p_values=p_values)
 
-    def coverage(self, lift: float, alpha: float) -> None:
+    def estimates_of_truth(self, lift: float, effect: Effect) -> None:
         return None
 
 
@@ -123,8 +136,3 @@ def load_test(name: str) -> Callable[[pd.DataFrame, pd.DataFrame], object]:
     except (Exception, SystemExit) as error:
         raise DataError(f"the test {name} can't be imported: {type(error).__name__}: {error}") from None
     return loaded
-
-
-def _refuse_above_limit(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise DataError(f"your own test can be given at most {MAX_ROWS:,} IDs, and this needs {rows:,}; set `size`")

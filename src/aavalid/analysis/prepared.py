@@ -1,38 +1,36 @@
-"""A metric as its test sees it: sorted, capped, transformed and adjusted, ready to be simulated."""
+"""A metric's data and settings, put together as the method, design and rule that the settings name."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from aavalid.analysis.caps import capped
+from aavalid.analysis.ordering import ordered, stream_of
 from aavalid.errors import DataError
-from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.caps import Percentile
+from aavalid.model.metric_data import MetricData
+from aavalid.model.results import rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
-from aavalid.stats.adjustment import Covariate, adjusted
-from aavalid.stats.arrays import Floats
-from aavalid.stats.designs.base import Allocation, Units
+from aavalid.stats.arrays import Counts, Flags, Positions
+from aavalid.stats.caps import Caps
+from aavalid.stats.designs.base import Allocation
 from aavalid.stats.engine.seeds import Seed
-from aavalid.stats.methods.arms import Formula
-from aavalid.stats.methods.base import Test
-from aavalid.stats.methods.means import Lifted, MeanTest, NaiveTest, ProportionTest, RatioTest
-from aavalid.stats.methods.quantiles import MoodTest, PriceBonettTest
-from aavalid.stats.methods.ranks import RankTest
-from aavalid.stats.sample import Sample, collapse
-from aavalid.stats.shape import Shape
+from aavalid.stats.measurements import LAST, Measurements
+from aavalid.stats.methods.base import Options, Test
+from aavalid.stats.rules.base import Rule, RuleOptions
+from aavalid.stats.sample import Sample
 from aavalid.stats.simulation import Experiment
 
-# Cubes of anything between these, summed over billions of IDs, stay within float64.
-_MAGNITUDES = (1e-90, 1e90)
-_FORMULAS: dict[str, Formula] = {"student": "student", "z": "z", "skew_corrected": "skew_corrected"}
+_DAYS_BETWEEN_LOOKS = {"daily": 1, "weekly": 7}
+_ROUNDING_STEPS = 9  # Values that differ by so few units in their last place are one value: 0.1 + 0.2 and 0.3.
+_PERFECT_FIT = 1e-9
 
 
 class Purpose(IntEnum):
-    """Each has its own random stream, so that a remedy is confirmed on splits that played no part in choosing it."""
+    """Each has its own random stream, so that a remedy is confirmed on replicates that had no part in choosing it."""
 
     VERDICT = 0
     CAUSE = 1
@@ -45,61 +43,69 @@ class Purpose(IntEnum):
 class PreparedMetric:
     data: MetricData
     settings: MetricSettings
-    observed: Sample
-    """After caps, before any transform or adjustment."""
-    covariates: tuple[Covariate, ...]
-    uncapped: Sample
+    rows: Measurements
+    """The data in order, which most changes of settings can reuse."""
+    population: "tuple[PreparedMetric, Flags] | None" = None
+    """For a segment, the whole metric, and which rows of its data are the segment's."""
 
     @classmethod
-    def of(cls, data: MetricData, settings: MetricSettings) -> Self:
+    def of(cls, data: MetricData, settings: MetricSettings, population: "tuple[Self, Flags] | None" = None) -> Self:
         if len(data.values) == 0:
             raise DataError("there are no IDs to split")
-        covariates = [data.pre_experiment[name] for name in settings.covariates]
-        optional = [data.denominators, data.event_squares if settings.test == "naive" else None]
-        columns, counts = collapse(
-            [
-                data.values,
-                *(column for column in optional if column is not None),
-                *(column.codes.astype(float) if isinstance(column, Factor) else column for column in covariates),
-            ],
-            data.counts,
-        )
-        for column in columns:
-            largest = max(column.max(), -column.min())
-            if largest and not _MAGNITUDES[0] < largest < _MAGNITUDES[1]:
-                raise DataError(f"the largest value is {largest:.3g}; rescale it to between 1e-90 and 1e90")
-        values, *others = columns
-        sample = Sample(values, counts, *(None if column is None else others.pop(0) for column in optional))
-        kinds = [isinstance(column, Factor) for column in covariates]
-        return cls(data, settings, capped(sample, settings), tuple(map(Covariate, others, kinds)), sample)
+        return cls(data, settings, ordered(data, settings), population)
 
     def changed(self, **changes: Any) -> Self:
         """The same data under other settings. Raises ValueError if they make no sense together."""
         settings = MetricSettings(**self.settings.written() | changes)
-        if settings.covariates != self.settings.covariates:
-            return self.of(self.data, settings)
-        return replace(self, settings=settings, observed=capped(self.uncapped, settings))
+        population = self.population and (self.population[0].changed(**changes), self.population[1])
+        rows = self.rows if _ordering(settings) == _ordering(self.settings) else ordered(self.data, settings)
+        return replace(self, settings=settings, rows=rows, population=population)
 
-    def without(self, rows: NDArray[np.intp]) -> Self:
-        kept = np.delete(np.arange(len(self.observed.counts)), rows)
-        covariates = tuple(replace(covariate, values=covariate.values[kept]) for covariate in self.covariates)
-        observed = self.observed.at(kept)
-        return replace(self, observed=observed, uncapped=observed, covariates=covariates)
+    def without(self, rows: Positions) -> Self:
+        """Some rows of `measurements` left out. The others keep their caps."""
+        members = np.ones(len(self.rows.raw.counts), bool)
+        members[rows] = False
+        return self._alone(replace(self.rows, members=members))
 
     def copied(self, times: int) -> Self:
         """Every ID that many times over."""
-        observed = replace(self.observed, counts=self.observed.counts * times)
-        return replace(self, observed=observed, uncapped=observed)
+        return self._alone(replace(self.rows, raw=replace(self.rows.raw, counts=self.rows.raw.counts * times)))
+
+    def grouped(self, groups: Counts) -> Self:
+        """With a code for each row of the data in place of the design's strata."""
+        return self._alone(ordered(self.data, self.settings, strata=groups))
+
+    def _alone(self, rows: Measurements) -> Self:
+        return replace(self, rows=replace(rows, given_bounds=self.measurements.bounds), population=None)
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        bounds = self.population[0].measurements.bounds if self.population else self.rows.given_bounds
+        return replace(self._under_settings(self.rows), given_bounds=bounds)
+
+    @cached_property
+    def ids(self) -> int:
+        return self.observed.ids
+
+    @cached_property
+    def observed(self) -> Sample:
+        """After caps, before any transform or adjustment."""
+        data = self.measurements
+        return data.caps.apply(data.of_members(data.raw), data.bounds[LAST])
 
     @cached_property
     def tested(self) -> Sample:
-        values = self.observed.values
-        if self.settings.transform and (outside := int(self.observed.counts[values <= -1].sum())):
-            raise DataError(
-                f"log1p needs values above -1, but {outside:,} of the IDs' are not (the least is {values.min():g}); "
-                "set `lower_cap: 0`, or leave out the transform"
-            )
-        return adjusted(self.unadjusted(), self.covariates) if self.covariates else self.unadjusted()
+        data = self.measurements
+        for look in range(data.looks) if data.takes_logs else ():
+            sample = data.caps.apply(data.known(look), data.bounds[look])
+            values = sample.values if data.events is None else data.events.values
+            counts = sample.counts if data.events is None else sample.counts[data.events.rows]
+            if outside := int(counts[values <= -1].sum()):
+                raise DataError(
+                    f"log1p needs values above -1, but {outside:,} of them are not "
+                    f"(the least is {rounded(values.min()):g}); set `lower_cap: 0`, or leave out the transform"
+                )
+        return data.final
 
     @cached_property
     def is_binary(self) -> bool:
@@ -108,94 +114,140 @@ class PreparedMetric:
 
     @cached_property
     def untestable_reason(self) -> str | None:
-        """Why no split could give a p-value, if that is so."""
-        if not self.observed.has_level:
-            return "the denominator adds up to zero"
-        if not _is_constant(self.tested):
-            return None
-        if self.observed.ids == 1:
+        """Why no replicate could give a p-value, if that is so."""
+        raw, observed = self.measurements.of_members(self.measurements.raw), self.observed
+        if not observed.has_level:
+            return "there are no events" if self.settings.per == "event" else "the denominator adds up to zero"
+        if observed.ids == 1:
             return "there is only one ID"
-        if _is_constant(self.uncapped):
-            return f"every ID has the same {'ratio' if self.settings.is_ratio else 'value'}, {self.uncapped.level:g}"
-        if not _is_constant(self.observed):
+        if events := self.measurements.events:
+            return None if np.ptp(events.values) else f"every event has the same value, {rounded(events.values[0]):g}"
+        if self._is_constant(raw):
+            return f"every ID has the same {'ratio' if self.settings.is_ratio else 'value'}, {rounded(raw.level):g}"
+        if self.settings.is_capped and self._is_constant(observed):
+            reason = f"the cap makes every value {rounded(observed.level):g}"
+            if observed.level == 0 and self.settings.cap_among == "all":
+                share = raw.counts[raw.values != 0].sum() / raw.ids
+                reason += f", since only {100 * share:.2g}% of IDs are non-zero; set `cap_among: nonzero`"
+            return reason
+        predictions = self.tested.predictions
+        if predictions is not None and _spread(self.tested) <= _PERFECT_FIT * np.ptp(predictions):
             return "the covariates predict every value exactly, so they can't predate the experiment"
-        reason = f"the cap makes every value {self.observed.level:g}"
-        if self.observed.level == 0 and self.settings.cap_among == "all":
-            share = self.uncapped.counts[self.uncapped.values != 0].sum() / self.uncapped.ids
-            reason += f", since only {100 * share:.2g}% of IDs are non-zero; set `cap_among: nonzero`"
-        return reason
+        return None
 
     @cached_property
     def test(self) -> Test:
-        settings, sample, alternative = self.settings, self.tested, self.settings.alternative
-        formula = _FORMULAS.get(settings.test, "welch")
-        if settings.has_custom_test:
-            return self._own_test()
-        if settings.quantile is not None:
-            return (PriceBonettTest if settings.test == "price_bonett" else MoodTest)(
-                sample, settings.quantile, alternative
-            )
-        if settings.test == "mann_whitney":
-            return RankTest(sample, alternative)
-        if settings.test == "z" and not self.is_binary:
-            raise DataError("test: z compares proportions, but there are values other than 0 and 1; use test: welch")
-        if self.is_binary:
-            return (MeanTest if self.covariates or settings.transform else ProportionTest)(sample, formula, alternative)
-        kind = NaiveTest if settings.test == "naive" else RatioTest if settings.is_ratio else MeanTest
-        return kind(
-            sample, formula, alternative, self._lift_effects() if settings.is_capped or settings.transform else None
-        )
+        return self._test_of(self.measurements)
+
+    @cached_property
+    def rule(self) -> Rule:
+        settings, days = self.settings, np.array(self.measurements.look_days) + 1
+        least = settings.minimum_data if self.is_binary else replace(settings.minimum_data, conversions_per_arm=0)
+        progress = tuple((days / days[LAST]).tolist())
+        options = RuleOptions(settings.alpha, settings.alternative, settings.tuning, settings.prior_sd, progress, least)
+        return settings.rule.build(options)
 
     def planned_size(self, comparison: Comparison) -> float:
-        """The number of IDs in all arms."""
-        return self.settings.size or self.observed.ids * comparison.all_arms / 100
+        """The number of IDs in all arms. A real experiment's data holds only the IDs that it enrolled."""
+        return self.settings.size or self.ids * (1 if self.data.arms else comparison.all_arms / 100)
 
     def experiment(self, comparison: Comparison, size: float | None = None) -> Experiment:
-        settings = self.settings
-        per_id = (size or self.planned_size(comparison)) / self.observed.ids
-        control, treatment = (per_id * arm / comparison.all_arms for arm in (comparison.control, comparison.treatment))
-        rows = getattr(self.test, "counts", self.tested.counts)
-        design = settings.design.build(Units(rows), Allocation(control, treatment, resampled=per_id > 1 + 1e-9))
-        return Experiment(self.test, design, settings.alpha, settings.alternative, settings.limits)
+        settings, scale = self.settings, (size or self.planned_size(comparison)) / self.ids
+        shares = [scale * arm / comparison.all_arms for arm in (comparison.control, comparison.treatment)]
+        varies = not Allocation(tuple(shares), scale).enrols_everyone
+        if varies and self.measurements.is_pooled and len(comparison.split.shares) > 2:
+            shares.append(scale - sum(shares))
+        needs_others = not settings.design.is_independent or (varies and settings.has_percentile_cap)
+        test = self._test_in_population if self.population and needs_others else self.test
+        design = settings.design.build(test.data.units, Allocation(tuple(shares), scale))
+        return Experiment(
+            test, design.enumerated(settings.planned_simulations), self.rule, settings.effect, settings.limits
+        )
 
     def seed(self, purpose: Purpose, *stream: int) -> Seed:
-        return self.settings.seed, purpose.value, *stream
+        return self.settings.seed, self._stream, purpose.value, *stream
 
-    @np.errstate(divide="ignore", invalid="ignore")
-    def unadjusted(self, lift: float = 0.0) -> Sample:
-        """Lifted, capped and transformed."""
-        sample = capped(self.uncapped, self.settings, lift) if lift else self.observed
-        return replace(sample, values=np.log1p(sample.values)) if self.settings.transform else sample
+    @cached_property
+    def _stream(self) -> int:
+        return stream_of(self.rows.raw)
 
-    def _lift_effects(self) -> Lifted:
-        unadjusted = replace(self).unadjusted  # Of a copy: a cycle through `test` would keep the arrays in memory.
+    @cached_property
+    def _test_in_population(self) -> Test:
+        """A segment among all the IDs, which are assigned with it and set its caps."""
+        assert self.population
+        whole, members = self.population
+        return self._test_of(self._under_settings(ordered(whole.data, self.settings, members)))
 
-        @cache
-        @np.errstate(invalid="ignore")
-        def moments(lift: float) -> tuple[float, float]:
-            sample = unadjusted(lift)
-            return sample.level, Shape.of(sample).spread
+    def _test_of(self, data: Measurements) -> Test:
+        settings = self.settings
+        options = Options(
+            quantile=settings.quantile,
+            is_binary=self.is_binary,
+            needs_standard_error=not {"relative", "standard_error"}.isdisjoint(settings.features),
+            as_platforms=settings.platform is not None
+            or "statistic" in settings.features
+            or "standard_error" in settings.features,
+        )
+        if settings.has_custom_test:
+            from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and only this needs it.
 
-        return lambda lift: (moments(lift)[0] - moments(0)[0], moments(lift)[1] / moments(0)[1])
+            return CustomTest(data, options, settings, self.data)
+        return settings.method.builders[settings.kind](data, options)
 
-    def _own_test(self) -> Test:
-        from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and nothing else here needs it.
+    def _under_settings(self, rows: Measurements) -> Measurements:
+        settings = self.settings
+        lower, upper = settings.lower_cap, settings.cap
+        caps = Caps(
+            numbers=(lower if isinstance(lower, float) else None, upper if isinstance(upper, float) else None),
+            percentiles=(_share(lower), _share(upper)),
+            among_nonzero=settings.cap_among == "nonzero",
+        )
+        return replace(rows, caps=caps, takes_logs=settings.transform is not None, look_days=self._look_days())
 
-        settings, sample = self.settings, self.unadjusted()
-        columns: dict[str, NDArray[Any]] = {settings.value_name: sample.values}
-        if sample.denominators is not None:
-            columns[settings.denominator_name] = sample.denominators
-        for name, covariate in zip(settings.covariates, self.covariates, strict=True):
-            source = self.data.pre_experiment[name]
-            columns[name] = covariate.values
-            if isinstance(source, Factor):
-                columns[name] = np.array(source.levels)[covariate.values.astype(int)]
-        return CustomTest(settings.test, columns, self.tested, None if self.is_binary else replace(self).unadjusted)
+    def _look_days(self) -> tuple[int, ...]:
+        """Counted from 0. The last day always has a look."""
+        settings, activity = self.settings, self.data.activity
+        if settings.looks is None:
+            return (0,)
+        if activity is None:
+            raise DataError("looks need event rows with times; name the time column with `event_time`")
+        if settings.first_look > activity.day_count:
+            raise DataError(
+                f"first_look is day {settings.first_look}, but the data covers {activity.day_count} days; lower it"
+            )
+        step = _DAYS_BETWEEN_LOOKS[settings.looks]
+        return tuple(
+            day - 1
+            for day in [*range(step, activity.day_count, step), activity.day_count]
+            if day >= settings.first_look
+        )
+
+    def _is_constant(self, sample: Sample) -> bool:
+        if sample.event_squares is not None and sample.event_squares.any():
+            return False
+        spread, values = _spread(sample), sample.values
+        if spread > _ROUNDING_STEPS * self.data.precision * max(values.max(), -values.min()):
+            return False
+        # Whole numbers are exact, however large.
+        return not spread or sample.denominators is not None or bool((values % 1).any())
 
 
-def _is_constant(sample: Sample) -> bool:
-    """Up to rounding: 0.1 + 0.2 and 0.3 are one value."""
-    if sample.event_squares is not None and sample.event_squares.any():
-        return False
-    spread: Floats = sample.values if sample.denominators is None else sample.deviations()
-    return bool(np.ptp(spread) <= 2e-15 * max(sample.values.max(), -sample.values.min()))
+def _spread(sample: Sample) -> float:
+    values = sample.values if sample.denominators is None else sample.deviations()
+    return float(np.ptp(values if sample.counts.all() else values[sample.counts > 0]))
+
+
+def _share(cap: Percentile | float | None) -> float | None:
+    return cap.share if isinstance(cap, Percentile) else None
+
+
+def _ordering(settings: MetricSettings) -> tuple[object, ...]:
+    """The settings that `ordered` reads."""
+    return (
+        settings.covariate_names,
+        settings.strata,
+        settings.looks is None,
+        settings.needs_event_squares,
+        settings.method.needs_strata,
+        settings.design.collapses_equal_rows,
+    )

@@ -1,73 +1,42 @@
 """Results in plain sentences. The terminal, the report and the alerts all speak through these."""
 
-from collections.abc import Callable, Iterator, Sequence
-
+from aavalid.messages.causes import CAUSES
+from aavalid.messages.descriptions import describe, qualified_name, statistic_text
+from aavalid.messages.edits import edits_text
+from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.messages.observations import observed_text
 from aavalid.model.analysis import Analysis
-from aavalid.model.platforms import PLATFORMS
-from aavalid.model.results import Cause, Evidence, Movement, Remedy, Result
+from aavalid.model.results import Movement, Rates, Remedy, Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
-from aavalid.stats.designs import DESIGNS
-from aavalid.stats.methods import METHODS
-from aavalid.stats.rules import RULES
 
 _ADVISED_REMEDIES = 2
 _NAMED_LEVELS = 3
-_NUMBER_WORDS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine", "Ten")
+_LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
+
+__all__ = [
+    "advice",
+    "counted",
+    "describe",
+    "explanation",
+    "headline",
+    "movement_text",
+    "number",
+    "percent",
+    "remedy_cost",
+    "safe_range_text",
+    "sensitivity_text",
+    "sentence",
+    "statistic_text",
+]
 
 
 def sentence(result: Result) -> str:
     return " ".join(part for part in (headline(result), explanation(result), advice(result)) if part)
 
 
-def describe(result: Result) -> str:
-    """The check in words: its statistic, unit, test and design, such as 'p95 of latency per event, Mood's test'."""
-    analysis = result.analysis
-    parts = [statistic_text(analysis), *_adjustments(analysis)]
-    if analysis.effect == "relative":
-        parts.append("relative lift")
-    parts.append(analysis.method.title if analysis.test in METHODS else f"the custom test {analysis.test}")
-    if not analysis.is_two_sided:
-        parts.append("one-sided")
-    if analysis.looks:
-        parts.append(
-            f"{analysis.looks} looks" + (f" from day {analysis.first_look}" if analysis.first_look != 1 else "")
-        )
-    if analysis.inference != Analysis.inference:
-        parts.append(RULES[analysis.inference].title)
-    if analysis.assignment != Analysis.assignment:
-        parts.append(
-            DESIGNS[analysis.assignment].title + (f" within {_listed(analysis.strata)}" if analysis.strata else "")
-        )
-    if analysis.platform:
-        parts.append(f"as on {PLATFORMS[analysis.platform].title}")
-    return ", ".join(parts)
-
-
-def statistic_text(analysis: Analysis) -> str:
-    """Such as 'mean of revenue per ID'."""
-    if analysis.statistic == "ratio":
-        return f"ratio of {analysis.numerator} to {analysis.denominator}"
-    statistic = "mean" if analysis.quantile is None else f"p{100 * analysis.quantile:g}"
-    measured = analysis.column or "events"
-    if analysis.aggregate not in (None, "sum"):
-        measured = f"{analysis.aggregate}({measured})"
-    return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
-
-
-def _adjustments(analysis: Analysis) -> Iterator[str]:
-    if caps := [
-        cap if isinstance(cap, str) else f"{cap:,g}" for cap in (analysis.lower_cap, analysis.cap) if cap is not None
-    ]:
-        yield f"capped {'from below ' if analysis.cap is None else ''}at {_listed(caps)}"
-    if analysis.transform:
-        yield analysis.transform
-    if analysis.covariates:
-        yield f"adjusted for {_listed(analysis.covariates)}"
-
-
 def headline(result: Result) -> str:
     """What is wrong, if anything."""
-    subject = f"{result.metric} at {result.split}"
+    subject = qualified_name(result)
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
     if result.suspect:
@@ -80,19 +49,23 @@ def headline(result: Result) -> str:
         "invalid": f"Don't use {subject}",
     }[result.verdict]
     extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""
-    return f"{opening}: {_harm(result)}.{extrapolated}"
+    return f"{opening}: {_harm(result)}{_reservation(result)}.{extrapolated}"
 
 
 def explanation(result: Result) -> str:
     """Why, and for a regression what moved."""
     if result.suspect:
         return ""
-    parts = [_CAUSES[result.cause](result, result.evidence)] if result.cause in _CAUSES and result.evidence else []
+    parts = [CAUSES[result.cause](result, result.evidence)] if result.cause in CAUSES and result.evidence else []
+    parts += [observed_text(result), _relative_warning(result), edits_text(result)]
     if result.moved:
-        parts.append(f"Since the last valid night, {_listed([movement_text(moved) for moved in result.moved])}.")
+        parts.append(f"Since the last valid night, {listed([movement_text(moved) for moved in result.moved])}.")
+    if result.dropped_ids:
+        total = result.dropped_ids + (result.ids or 0)
+        parts.append(f"It leaves out {result.dropped_ids:,} of {total:,} IDs, which have no value.")
     if levels := result.unchecked_segments:
         named = [*levels[:_NAMED_LEVELS], *([f"{len(levels) - _NAMED_LEVELS} more"] if levels[_NAMED_LEVELS:] else [])]
-        parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {_listed(named)}.")
+        parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {listed(named)}.")
     return " ".join(filter(None, parts))
 
 
@@ -138,7 +111,7 @@ def sensitivity_text(result: Result) -> str:
             f"(the formula says {percent(found.formula_lift)})."
         )
     if found.coverage is not None:
-        text += f" Its {100 * (1 - result.alpha):g}% interval holds the true effect in {found.coverage:.1%} of splits."
+        text += f" Its {100 * (1 - result.alpha):g}% interval holds the true effect in {found.coverage:.1%} of tests."
     return text
 
 
@@ -155,7 +128,8 @@ def safe_range_text(result: Result) -> str:
         note = ", by an optimistic extrapolation" if is_extrapolated else ""
         text = f"At {result.split} it stays valid from {safe.valid_from:,} IDs{note}."
     if safe.rule_of_thumb_size:
-        text += f" The rule of 355 \N{MULTIPLICATION SIGN} skewness² per arm asks for {safe.rule_of_thumb_size:,}."
+        rule = "355 \N{MULTIPLICATION SIGN} skewness² IDs in the smaller arm"
+        text += f" The rule of {rule} asks for {safe.rule_of_thumb_size:,} in all."
     if safe.most_uneven_split is None:
         return f"{text} At the planned size, not even equal arms are valid."
     return f"{text} At the planned size, the most uneven valid split is {safe.most_uneven_split}."
@@ -172,104 +146,60 @@ def movement_text(movement: Movement) -> str:
     return f"{name} {verb} from {shown(movement.before)} to {shown(movement.now)}"
 
 
-def percent(share: float | None) -> str:
-    if share is None:
-        return "\N{EN DASH}"
-    size = abs(share)
-    if 0 < size < 1e-5:
-        return "under 0.001%"
-    if 0.995 <= size < 1:
-        return f"{min(size, 0.999):.1%}" if share > 0 else f"{share:.1%}"
-    return f"{100 * share:.2g}%" if size < 0.00995 else f"{share:.1%}" if size < 0.0995 else f"{share:,.0%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def _harm(result: Result) -> str:
-    rate, lower, higher = result.false_positive_rate or 0, result.lower_rate or 0, result.higher_rate or 0
-    found, nominal = f"{percent(rate)} of A/A tests come out significant", f"{100 * result.alpha:g}%"
-    if result.failure == "inflated":
+def _harm(result: Result, found: Result | Rates | None = None) -> str:
+    """Of the result itself, or of another analysis of it."""
+    found = found or result
+    rate, lower, higher = found.false_positive_rate or 0, found.lower_rate or 0, found.higher_rate or 0
+    is_ceiling = result.analysis.promise == "at_most_alpha"
+    tests = f"all {result.simulations:,} possible A/A tests" if result.enumerated else "A/A tests"
+    share, nominal = f"{percent(rate)} of {tests} come out significant", f"{100 * result.alpha:g}%"
+    expected = f"at most {nominal}" if is_ceiling else nominal
+    if found.failure == "inflated":
         leaning = max(lower, higher) / rate if result.analysis.is_two_sided else 0
         side = "losses" if lower > higher else "wins"
-        if leaning > 0.7:
-            return f"{found}, {'nearly all' if leaning > 0.9 else 'mostly'} as {side}"
-        return f"{found}, where {nominal} should"
-    if result.failure == "lopsided":
+        if leaning > _LEANING:
+            return f"{share}, {'nearly all' if leaning > _NEARLY_ALL else 'mostly'} as {side}"
+        return f"{share}, where {expected} should"
+    if found.failure == "lopsided":
         rates = f"{percent(lower)} false losses and {percent(higher)} false wins"
-        return f"A/A tests give {rates}, where each should be {50 * result.alpha:g}%"
-    if result.failure == "conservative":
-        found = f"only {found}" if rate else "no A/A test comes out significant"
-        return f"{found}, where {nominal} should, so real effects will be missed"
-    if result.failure == "non_uniform":
-        return f"{found}, but the p-values are off by up to {result.ks_distance:.2f}"
-    return f"{found}, but {result.reason}" if result.reason else found
+        return f"A/A tests give {rates}, where each should be {'at most ' if is_ceiling else ''}{50 * result.alpha:g}%"
+    if found.failure == "conservative":
+        share = f"only {share}" if rate else "no A/A test comes out significant"
+        return f"{share}, where {nominal} should, so real effects will be missed"
+    if found.failure == "non_uniform":
+        extent = f"off by up to {result.ks_distance:.2f}" if found is result else "uneven"
+        return f"{share}, but the p-values are {extent}"
+    if is_ceiling:
+        return f"{share}, where {expected} may"
+    return share if result.alpha == Analysis.alpha else f"{share}, where {nominal} should"
 
 
-def _outliers(result: Result, evidence: Evidence) -> str:
-    held, extreme = percent(evidence.extreme_share), number(evidence.top_values[0])
-    if evidence.top_denominators:
-        extreme += f" over {number(evidence.top_denominators[0])}"
-    if evidence.extreme_ids == 1:
-        return f"One ID, with a value of {extreme}, holds {held} of the variance."
-    count = _NUMBER_WORDS[evidence.extreme_ids or 0]
-    return f"{count} IDs, the most extreme at {extreme}, hold {held} of the variance."
+def _reservation(result: Result) -> str:
+    if result.reason:
+        return f"{', and' if result.failure else ', but'} {result.reason}"
+    found = result.sensitivity
+    if result.verdict == "valid" and found and found.detectable_lift is None:
+        reach = "drop, up to 100%" if result.analysis.alternative == "less" else "lift, up to 1,000%"
+        return (
+            f", but it can't detect any {reach}" if found.formula_lift else ", but it has no level to detect a lift on"
+        )
+    return ""
 
 
-def _constant(result: Result, evidence: Evidence) -> str:
-    """Any other constant's reason has said why."""
-    return "" if evidence.stuck_at is None else f"The quantile is stuck at {number(evidence.stuck_at)}."
-
-
-def _skew(result: Result, evidence: Evidence) -> str:
-    share = evidence.top_variance_shares[0]
-    top = f"; one ID holds {percent(share)} of the variance" if share >= 0.1 else ""
-    return f"It is too skewed for this size and split (skewness {number(evidence.skewness)}){top}."
-
-
-def _rare_event(result: Result, evidence: Evidence) -> str:
-    if result.analysis.quantile is not None:
-        return "Too few IDs lie beyond the quantile."
-    if evidence.zero_share < 0.5:
-        return "Nearly every ID has the same value."
-    count = evidence.nonzero_ids
-    return f"The event is rare: only {count:,} of {result.ids:,} IDs {'is' if count == 1 else 'are'} non-zero."
-
-
-def _mixed_population(result: Result, evidence: Evidence) -> str:
-    share = evidence.explained_variance[evidence.mixed_by or ""]
-    return f"It mixes unlike populations: {evidence.mixed_by} explains {percent(share)} of the variance."
-
-
-def _dependent_rows(result: Result, evidence: Evidence) -> str:
-    effect = number(evidence.design_effect or 0)
-    return f"An ID's events are not independent: the true variance is {effect} times what the test assumes."
-
-
-def _unknown(result: Result, evidence: Evidence) -> str:
-    if result.verdict == "untestable":
-        return ""  # Its reason has said why.
-    return result.analysis.method.weakness or "Outliers, skew and rare events don't explain it."
-
-
-_CAUSES: dict[Cause | None, Callable[[Result, Evidence], str]] = {
-    "outliers": _outliers,
-    "constant": _constant,
-    "skew": _skew,
-    "rare_event": _rare_event,
-    "mixed_population": _mixed_population,
-    "dependent_rows": _dependent_rows,
-    "unknown": _unknown,
-}
+def _relative_warning(result: Result) -> str:
+    """Most platforms show a relative lift, whether or not the catalog says so."""
+    for other in result.other_analyses or ():
+        if other.effect == "relative" and other.verdict == "invalid" and not result.is_broken:
+            return f"As a relative lift, which many platforms show, it is invalid: {_harm(result, other)}."
+    return ""
 
 
 def _offer(remedy: Remedy) -> str:
-    return f"{remedy.description} ({'; '.join([percent(remedy.false_positive_rate), *_caveats(remedy)])})"
+    return f"{remedy.description} ({'; '.join([_proven_rate(remedy), *_caveats(remedy)])})"
+
+
+def _proven_rate(remedy: Remedy) -> str:
+    return f"{percent(remedy.false_positive_rate)} false positives"
 
 
 def _caveats(remedy: Remedy) -> list[str]:
@@ -286,10 +216,6 @@ def _caveats(remedy: Remedy) -> list[str]:
     if remedy.extrapolated:
         caveats.append("an optimistic extrapolation")
     return caveats
-
-
-def _listed(parts: Sequence[str]) -> str:
-    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def _stop(text: str) -> str:

@@ -1,7 +1,7 @@
 """The settings that say how arms are compared, and the record of the analysis that ran."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Annotated, Literal
 
@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from aavalid.model.fields import Conflicts, Section, one_of
 from aavalid.model.platforms import PLATFORMS
-from aavalid.stats.limits import Alternative, Effect
+from aavalid.stats.limits import Alternative, Effect, MinimumData
 from aavalid.stats.methods import CUSTOM, DEFAULT, METHODS, Kind, Method
 from aavalid.stats.rules import RULES, RuleEntry
 
@@ -43,12 +43,20 @@ class AnalysisSettings(Section):
     )
     looks: Looks | None = Field(None, description="The team looks this often, and stops at a significant result.")
     first_look: int = Field(1, ge=1, description="With looks: the first day of the experiment on which one counts.")
+    min_total: float | None = Field(
+        None, ge=0, description="No result counts until one arm's total reaches this; by default the platform's."
+    )
     alternative: Alternative = Field("two-sided", description="The test's alternative, for treatment against control.")
     alpha: float = Field(0.05, ge=0.0005, le=0.25, description="The test's significance level.")
 
     @property
     def has_custom_test(self) -> bool:
         return self.test not in METHODS
+
+    @property
+    def minimum_data(self) -> MinimumData:
+        least = PLATFORMS[self.platform].minimum_data if self.platform else MinimumData()
+        return least if self.min_total is None else replace(least, larger_total=self.min_total)
 
     @property
     def rule(self) -> RuleEntry:
@@ -74,6 +82,9 @@ class Analysis:
     denominator: str | None = None
     aggregate: str | None = None
     per: Literal["id", "event"] = "id"
+    filter: str | None = None
+    window: str | None = None
+    delay: str | None = None
     nulls: str = "error"
     quantile: float | None = None
     cap: str | float | None = None
@@ -81,6 +92,7 @@ class Analysis:
     cap_among: Literal["all", "nonzero"] = "all"
     transform: str | None = None
     covariates: tuple[str, ...] = ()
+    pre_period_days: int | None = None
 
     assignment: str = "coin"
     strata: tuple[str, ...] = ()
@@ -95,6 +107,7 @@ class Analysis:
     prior_sd: float | None = None
     looks: Looks | None = None
     first_look: int | None = None
+    min_total: float | None = None
     alternative: Alternative = "two-sided"
     alpha: float = 0.05
     promise: Literal["alpha", "at_most_alpha"] = "alpha"

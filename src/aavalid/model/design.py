@@ -30,7 +30,7 @@ Splits = Annotated[
 
 class DesignSettings(Section):
     splits: Splits = Field(
-        ("50/50",),  # type: ignore[assignment]
+        ("50/50",),
         validate_default=True,
         min_length=1,
         description="Percent of traffic as control/treatment: 90/10.",

@@ -11,16 +11,29 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from aavalid.model.analysis import Analysis
 from aavalid.model.series import SeriesKey
-from aavalid.stats.limits import Failure, Limits, Verdict
-from aavalid.stats.summaries import Classic, Histograms, Sensitivity
+from aavalid.stats.limits import Effect, Failure, Limits, Verdict
+from aavalid.stats.summaries import Classic, Histograms, LookRates, Sensitivity
 
 Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "steady"]
-Cause = Literal["outliers", "skew", "rare_event", "mixed_population", "dependent_rows", "constant", "unknown"]
+Cause = Literal[
+    "outliers",
+    "skew",
+    "rare_event",
+    "mixed_population",
+    "dependent_rows",
+    "peeking",
+    "few_clusters",
+    "ignored_strata",
+    "noisy_baseline",
+    "constant",
+    "unknown",
+]
 Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
 
 BROKEN_VERDICTS = ("invalid", "untestable")
 """These start an episode, which lasts until the metric is valid. The history's SQL reads them too."""
 VERY_RARE_IDS = 10
+SAMPLE_RATIO_ALPHA = 0.001  # The usual level: every experiment is tested, and a real mismatch is soon far below it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +64,9 @@ class Evidence:
     stuck_at: float | None = None
     """For a `constant` quantile: the value that the IDs around it share."""
     design_effect: float | None = None
-    """For `dependent_rows`: the true variance over the one that the naive test assumes."""
+    """For `dependent_rows` and `ignored_strata`: the true variance over the one that the test assumes."""
+    effective_clusters: float | None = None
+    """For `few_clusters`: how many equal ones would weigh as the experiment's do."""
 
     @property
     def is_very_rare(self) -> bool:
@@ -60,7 +75,7 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Remedy:
-    """A change of settings that came out valid, and did so again on fresh splits."""
+    """A change of settings that came out valid, and did so again on fresh replicates."""
 
     description: str
     """An instruction in lower case, such as 'cap at p99'."""
@@ -71,7 +86,7 @@ class Remedy:
     false_positive_rate: float
     lower_rate: float
     higher_rate: float
-    ks_distance: float
+    ks_distance: float | None
     simulations: int
     removed_share: float | None = None
     """The share of the metric's total that a cap removes."""
@@ -85,14 +100,54 @@ class Remedy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SizePoint:
-    size: int
+class Rates:
+    """A verdict on something other than what was asked for."""
+
     verdict: Verdict
+    failure: Failure | None = None
     simulations: int
-    false_positive_rate: float | None
-    lower_rate: float | None
-    higher_rate: float | None
+    false_positive_rate: float | None = None
+    lower_rate: float | None = None
+    higher_rate: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizePoint(Rates):
+    size: int
     extrapolated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherAnalysis(Rates):
+    """The same check with another effect, on the same replicates."""
+
+    effect: Effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    """A real experiment's own comparison of one treatment with control."""
+
+    control: str
+    treatment: str
+    control_ids: int
+    treatment_ids: int
+    difference: float | None = None
+    p_value: float | None = None
+    randomisation_p_value: float | None = None
+    """The share of A/A tests that are at least as extreme. It is valid even where the test is not."""
+    sample_ratio_p_value: float | None = None
+    control_alone: Rates | None = None
+    """Where the arms differ so much that pooling them distorts the check."""
+
+    @property
+    def has_sample_ratio_mismatch(self) -> bool:
+        return self.sample_ratio_p_value is not None and self.sample_ratio_p_value < SAMPLE_RATIO_ALPHA
+
+    @property
+    def has_fault(self) -> bool:
+        alone = self.control_alone
+        return self.has_sample_ratio_mismatch or (alone is not None and alone.verdict in BROKEN_VERDICTS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,8 +218,13 @@ class Result:
     ks_distance: float | None = None
     extrapolated: bool = False
     """The planned size is above the data's, so the result is optimistic."""
+    enumerated: bool = False
+    """Every possible assignment was run once, so the rates are exact."""
     classic: Classic | None = None
     sensitivity: Sensitivity | None = None
+    looks: LookRates | None = None
+    other_analyses: tuple[OtherAnalysis, ...] | None = None
+    observed: Observed | None = None
 
     cause: Cause | None = None
     evidence: Evidence | None = None
@@ -179,7 +239,7 @@ class Result:
     histograms: Histograms | None = field(default=None, repr=False)
     p_values: Draws = field(default=None, repr=False, compare=False)
     differences: Draws = field(default=None, repr=False, compare=False)
-    """Treatment minus control, for the same splits as `p_values`."""
+    """Treatment minus control, or with `effect: relative` that over control, for the replicates of `p_values`."""
 
     @property
     def metric(self) -> str:
@@ -203,6 +263,11 @@ class Result:
     @property
     def is_broken(self) -> bool:
         return self.verdict in BROKEN_VERDICTS
+
+    @property
+    def is_finding(self) -> bool:
+        """With no history to say what is new: it is broken, or the real experiment has a fault of its own."""
+        return self.is_broken or (self.observed is not None and self.observed.has_fault)
 
     @property
     def starts_episode(self) -> bool:

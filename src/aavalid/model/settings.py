@@ -55,6 +55,7 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
             "cap": (self.is_capped, "a cap"),
             "transform": (self.transform is not None, "a transform"),
             "covariates": (self.is_adjusted, "covariates"),
+            "totals": (self.min_total is not None, "min_total"),
             "relative": (self.effect == "relative", "effect: relative"),
         }
         return asked | {feature: setting for feature, (is_set, setting) in optional.items() if is_set}
@@ -88,7 +89,7 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
     def analysis(self) -> Analysis:
         plain = self._plain()
         own = {field.name: plain[field.name] for field in fields(Analysis) if field.name in plain}
-        resolved = {
+        resolved: dict[str, Any] = {
             "statistic": self.kind,
             "numerator": self.value_name if self.denominator else None,
             "denominator": self.denominator_name if self.denominator else None,
@@ -96,6 +97,7 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
             "strata": self.strata,
             "test": self.test_name,
             "tuning": self.tuning if "tuning" in self.rule.keys else None,
+            "min_total": self.minimum_data.larger_total or None,
             "first_look": self.first_look if self.looks else None,
         }
         return Analysis(**own | resolved)

@@ -1,57 +1,78 @@
-"""Regression adjustment on pre-experiment columns, with one fit over both arms (CUPED)."""
+"""Regression adjustment on pre-experiment columns, with one least-squares fit over all arms (CUPED)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from aavalid.stats.arrays import Counts, Floats, dot
-from aavalid.stats.sample import Sample
-
-
-@dataclass(frozen=True)
-class Covariate:
-    """A value per row of a sample: a number, or a level's code."""
-
-    values: Floats
-    is_categorical: bool
-
-
-def adjusted(sample: Sample, covariates: Sequence[Covariate]) -> Sample:
-    """Takes from each value what the covariates predict of its deviation. The metric's level stays as it was."""
-    deviations = sample.deviations()
-    predicted = _least_squares(deviations, sample.counts, covariates)
-    if np.abs(deviations - predicted).max() <= 1e-9 * np.abs(deviations).max():
-        predicted = deviations  # A perfect fit leaves only rounding error, which must not pass for data.
-    return replace(sample, values=sample.values - predicted)
-
-
-def _least_squares(target: Floats, counts: Counts, covariates: Sequence[Covariate]) -> Floats:
-    """Each term has one non-zero entry per row, so the normal equations need no matrix of rows by levels."""
-    weights = counts.astype(float)
-    terms = [_Term(None, np.ones(len(counts))), *(_term(covariate, weights) for covariate in covariates)]
-    gram = np.block([[_cross(left, right, weights) for right in terms] for left in terms])
-    moments = np.vstack([_cross(term, _Term(None, target), weights) for term in terms])
-    solution = np.linalg.lstsq(gram, moments[:, 0], rcond=1e-13)[0]
-    predicted = np.zeros(len(target))
-    for term, part in zip(terms, np.split(solution, np.cumsum([term.width for term in terms])[:-1]), strict=True):
-        predicted += term.entries * (part[0] if term.codes is None else part[term.codes])
-    return predicted
+from aavalid.stats.sample import Covariate, Sample
 
 
 @dataclass(frozen=True)
 class _Term:
+    """A block of the design matrix with one non-zero entry per row, so that no matrix of rows by levels is needed."""
+
     codes: Counts | None
     entries: Floats
     width: int = 1
 
 
-def _term(covariate: Covariate, weights: Floats) -> _Term:
-    if covariate.is_categorical:
-        codes = covariate.values.astype(np.int64)
-        return _Term(codes, np.ones(len(codes)), int(codes.max()) + 1)
-    centred = covariate.values - dot(covariate.values, weights) / weights.sum()
-    return _Term(None, centred / (np.sqrt(dot(centred, centred, weights) / weights.sum()) or 1))
+@dataclass(frozen=True)
+class Fit:
+    """Predicts each row's deviation from the metric's level, which therefore stays as it was."""
+
+    scales: list[tuple[float, float]]
+    """Each covariate's mean and spread, which keep the normal equations well conditioned."""
+    coefficients: list[Floats]
+    """For the intercept, and then each covariate."""
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        weights = sample.counts.astype(float)
+        scales = [_scale(covariate, weights) for covariate in sample.covariates]
+        terms = _terms(sample, scales)
+        # The widest term's block of the equations is diagonal, so it is eliminated first: it may have 100,000 levels.
+        place = max(range(len(terms)), key=lambda each: terms[each].width)
+        widest, others = terms[place], [*terms[:place], *terms[place + 1 :], _Term(None, sample.deviations())]
+        sizes = np.maximum(_cross(widest, terms[0], weights), 1)
+        crossed = np.hstack([_cross(widest, term, weights) for term in others])
+        gross = np.block([[_cross(left, right, weights) for right in others] for left in others])
+        within = gross - np.einsum("li,lj->ij", crossed / sizes, crossed)
+        solution = solve(within[:-1, :-1], within[:-1, -1], gross.diagonal()[:-1])
+        parts = np.split(solution, np.cumsum([term.width for term in others[:-2]]).astype(int))
+        parts.insert(place, np.einsum("li,i->l", crossed / sizes, np.append(-solution, 1)))
+        return cls(scales, parts)
+
+    def adjusted(self, sample: Sample) -> Sample:
+        predictions = np.zeros(len(sample.values))
+        for term, part in zip(_terms(sample, self.scales), self.coefficients, strict=True):
+            predictions += term.entries * (part[0] if term.codes is None else part[term.codes])
+        return replace(sample, values=sample.values - predictions, predictions=predictions)
+
+
+def solve(gram: Floats, moments: Floats, gross: Floats) -> Floats:
+    """Solves normal equations along the last axes. A ridge just above their rounding error settles collinear terms."""
+    ridge = (1e-12 * gross + 1e-200)[..., None] * np.eye(gram.shape[-1])
+    return np.asarray(np.linalg.solve(gram + ridge, moments[..., None])[..., 0], float)
+
+
+def _scale(covariate: Covariate, weights: Floats) -> tuple[float, float]:
+    if covariate.levels:
+        return 0.0, 1.0
+    mean = dot(covariate.values, weights) / weights.sum()
+    centred = covariate.values - mean
+    return mean, np.sqrt(dot(centred, centred, weights) / weights.sum()) or 1.0
+
+
+def _terms(sample: Sample, scales: list[tuple[float, float]]) -> list[_Term]:
+    ones = np.ones(len(sample.values))
+    return [_Term(None, ones)] + [
+        _Term(covariate.values.astype(np.int64), ones, covariate.levels)
+        if covariate.levels
+        else _Term(None, (covariate.values - mean) / spread)
+        for covariate, (mean, spread) in zip(sample.covariates, scales, strict=True)
+    ]
 
 
 def _cross(left: _Term, right: _Term, weights: Floats) -> Floats:

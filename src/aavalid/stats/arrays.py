@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Words = NDArray[np.uint64]
-Rows = slice | NDArray[np.intp]
+Positions = NDArray[np.intp]
+Rows = slice | Positions
 
 
 def dot(*factors: Floats | Counts) -> float:

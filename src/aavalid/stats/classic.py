@@ -6,16 +6,16 @@ from scipy import stats
 from aavalid.stats.arrays import Floats
 from aavalid.stats.summaries import Classic, ClassicTest, Histograms
 
-_SPLITS = 200
+_REPLICATES = 200
 _LEVEL = 0.05
 
 
 def classic_tests(p_values: Floats, differences: Floats) -> Classic:
-    """Only the uniformity test gets a second try, on the next 200 splits."""
-    uniformity = _outcome(stats.ks_1samp(p_values[:_SPLITS], lambda p: p).pvalue)
-    if not uniformity.passed and len(p_values) >= 2 * _SPLITS:
-        uniformity = _outcome(stats.ks_1samp(p_values[_SPLITS : 2 * _SPLITS], lambda p: p).pvalue)
-    first = differences[:_SPLITS]
+    """Only the uniformity test gets a second try, on the next 200 replicates."""
+    uniformity = _outcome(stats.ks_1samp(p_values[:_REPLICATES], lambda p: p).pvalue)
+    if not uniformity.passed and len(p_values) >= 2 * _REPLICATES:
+        uniformity = _outcome(stats.ks_1samp(p_values[_REPLICATES : 2 * _REPLICATES], lambda p: p).pvalue)
+    first = differences[:_REPLICATES]
     if np.ptp(first) == 0:
         return Classic(ClassicTest(None, bool(first[0] == 0)), ClassicTest(None, False), uniformity)
     first = first / np.ptp(first)  # Shapiro-Wilk takes a very small range for none.
@@ -23,7 +23,8 @@ def classic_tests(p_values: Floats, differences: Floats) -> Classic:
 
 
 def histograms(p_values: Floats, differences: Floats) -> Histograms:
-    reach = float(np.abs(differences).max()) or 1.0
+    differences = differences[np.isfinite(differences)]  # With looks, the last may be undefined.
+    reach = float(np.abs(differences).max(initial=0)) or 1.0
     return Histograms(
         p_value_counts=tuple(np.histogram(p_values, 100, (0, 1))[0].tolist()),
         difference_counts=tuple(np.histogram(differences, 61, (-reach, reach))[0].tolist()),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-Feature = Literal["cap", "transform", "covariates", "statistic", "standard_error", "relative"]
+Feature = Literal["cap", "transform", "covariates", "statistic", "standard_error", "relative", "totals"]
 """What settings may ask of a method. A `statistic` is a z or t value, and not only a p-value."""
 
 

@@ -1,4 +1,4 @@
-"""The smallest relative lift that a metric detects, found by injecting lifts into simulated splits."""
+"""The smallest relative lift that a metric detects, found by injecting lifts into simulated A/A tests."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,8 @@ import numpy as np
 from scipy import optimize, special
 
 from aavalid.errors import DataError
+from aavalid.stats.measurements import LAST
+from aavalid.stats.rules.base import first_calls
 from aavalid.stats.simulation import Experiment, Simulation
 from aavalid.stats.summaries import Sensitivity
 
@@ -19,25 +21,32 @@ _LARGEST_LOSS = 1.0
 
 def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     """A lift moves the metric up, or for the alternative `less` down; its size is given as a positive number."""
-    alpha, baseline, splits = experiment.alpha, experiment.test.baseline, simulation.first_batch
-    if not baseline or not math.isfinite(baseline) or not simulation.differences.any():
-        return Sensitivity(None, None, splits.coverage(0.0, alpha))
-    direction = -1 if experiment.alternative == "less" else 1
+    rule, effect, replicates = experiment.rule, experiment.effect, simulation.first_batch
+    alpha, baseline = rule.options.alpha, experiment.test.baseline
+    differences = simulation.differences if effect == "absolute" else replicates.estimates().differences[LAST]
+    differences = differences[np.isfinite(differences)]
+
+    def coverage(lift: float) -> float | None:
+        if (estimates := replicates.estimates_of_truth(lift, effect)) is None:
+            return None
+        return 1 - float(rule.calls(estimates).any(axis=0).sum() / max(1, rule.is_defined(estimates).sum()))
+
+    if not baseline or not math.isfinite(baseline) or not differences.any():
+        return Sensitivity(None, None, coverage(0.0))
+    direction = -1 if rule.options.alternative == "less" else 1
     sign = direction * math.copysign(1, baseline)
-    critical = -special.ndtri(alpha / 2 if experiment.alternative == "two-sided" else alpha)
-    formula = float((critical + special.ndtri(POWER)) * simulation.differences.std() / abs(baseline))
+    formula = float((special.ndtri(POWER) - special.ndtri(alpha / rule.sides)) * differences.std() / abs(baseline))
 
     @cache
     def surplus(lift: float) -> float:
         """Power beyond the goal, on the probit scale, where it is nearly linear in the lift."""
-        estimates = splits.estimates(sign * lift)
-        power = np.mean(estimates.significant(alpha) & (estimates.is_loss == (direction < 0)))
+        power = np.mean(first_calls(rule.calls(replicates.estimates(sign * lift, effect))) == direction)
         return float(special.ndtri(np.clip(power, 1e-4, 1 - 1e-4)) - special.ndtri(POWER))
 
     lift = None
-    with suppress(DataError):  # A team's own test may refuse lifted values, such as counts that aren't whole.
+    with suppress(DataError):  # A custom test may refuse lifted values.
         lift = _root(surplus, 1.1 * formula, _LARGEST_GAIN if sign > 0 else _LARGEST_LOSS)
-    return Sensitivity(lift, formula, splits.coverage(sign * (lift or 0.0), alpha))
+    return Sensitivity(lift, formula, coverage(sign * (lift or 0.0)))
 
 
 def _root(rising: Callable[[float], float], guess: float, largest: float) -> float | None:

@@ -39,3 +39,19 @@ class Sensitivity:
     """The same by the normal formula."""
     coverage: float | None
     """How often the 1 - alpha interval holds the injected effect."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LookRates:
+    """An entry per look."""
+
+    days: tuple[int, ...]
+    """Of the experiment, from 1."""
+    false_positive_rates: tuple[float, ...]
+    """The share of A/A tests that were significant at that look or an earlier one."""
+    lower_rates: tuple[float, ...]
+    higher_rates: tuple[float, ...]
+    rates_from_day: tuple[float, ...]
+    """The false-positive rate of a team whose first look is that one."""
+    safe_from_day: int | None
+    """The earliest first look that is valid, with every later one."""

@@ -2,19 +2,30 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from aavalid.stats.arrays import Floats
+from aavalid.stats.arrays import Flags, Floats
 from aavalid.stats.limits import Alternative, Failure, Limits
 
 MAX_UNDEFINED_SHARE = 0.01
 _RISK = 0.01
+_LOPSIDED_RATIO = 1.25  # Between the two directions' rates, as between a valid rate's upper edge and alpha
 _Z = 2.5758293035489  # The normal quantile of a 99% interval
 
 Band = tuple[float, float]
+
+
+class Promise(NamedTuple):
+    """What a decision rule claims for A/A tests."""
+
+    alpha: float
+    alternative: Alternative = "two-sided"
+    is_ceiling: bool = False
+    """Any rate up to alpha keeps it."""
+    is_uniform: bool = True
+    """The p-values should be."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Judgement:
     rate: Measure
     lower: Measure
     higher: Measure
-    distance: Measure
+    distance: Measure | None
     is_two_sided: bool
 
     @property
@@ -56,7 +67,7 @@ class Judgement:
             return "untestable"
         if any(measure.surely_outside(measure.tolerated) for measure in self._measures):
             return "invalid"
-        # With few splits an estimate can land in the valid band by luck, so `invalid` must be ruled out too.
+        # With few replicates an estimate can land in the valid band by luck, so `invalid` must be ruled out too.
         if all(measure.lies_in(measure.valid) and measure.surely_in(measure.tolerated) for measure in self._measures):
             return "valid"
         return "borderline"
@@ -69,6 +80,11 @@ class Judgement:
     def is_surely_not_valid(self) -> bool:
         outside = any(measure.surely_outside(measure.valid) for measure in self._measures)
         return outside or wilson(self.undefined, self.simulations)[0] > MAX_UNDEFINED_SHARE
+
+    @property
+    def may_be_invalid(self) -> bool:
+        """Whether more replicates could show that it is."""
+        return self.verdict == "borderline" and not all(each.surely_in(each.tolerated) for each in self._measures)
 
     @property
     def is_settled(self) -> bool:
@@ -91,7 +107,7 @@ class Judgement:
         rarer, commoner = sorted([self.lower, self.higher], key=lambda measure: measure.estimate)
         if self.rate.is_high and any(measure is self.rate for measure in rates):
             return "inflated"
-        if rates and self.is_two_sided and commoner.interval[0] > 1.25 * rarer.interval[1]:
+        if rates and self.is_two_sided and commoner.interval[0] > _LOPSIDED_RATIO * rarer.interval[1]:
             return "lopsided"
         if rates:
             return "inflated" if any(measure.is_high for measure in rates) else "conservative"
@@ -100,39 +116,41 @@ class Judgement:
     @property
     def _measures(self) -> list[Measure]:
         """A one-sided test has one direction, whose rate is the false-positive rate."""
-        return [self.rate, self.distance, *([self.lower, self.higher] if self.is_two_sided else [])]
+        directions = [self.lower, self.higher] if self.is_two_sided else []
+        return [measure for measure in (self.rate, self.distance, *directions) if measure]
 
 
-def judge(
-    p_values: Floats, is_loss: NDArray[np.bool_], alpha: float, alternative: Alternative, limits: Limits
-) -> Judgement:
-    """Splits whose p-value is NaN are left out and counted."""
-    ordered = np.sort(p_values[~np.isnan(p_values)])
+def judge(p_values: Floats, is_loss: Flags, promise: Promise, limits: Limits, is_exact: bool = False) -> Judgement:
+    """Replicates whose p-value is NaN are left out and counted. If they are every possible one, the rates are exact."""
+    alpha, ordered = promise.alpha, np.sort(p_values[~np.isnan(p_values)])
     defined, significant = len(ordered), p_values < alpha
     found = int(significant.sum())
-    lower = {"greater": 0, "less": found}.get(alternative, int((significant & is_loss).sum()))
+    lower = {"greater": 0, "less": found}.get(promise.alternative, int((significant & is_loss).sum()))
 
     def rate(count: int, nominal: float, valid: Band, tolerated: Band) -> Measure:
-        bands = [(low * nominal, high * nominal) for low, high in (valid, tolerated)]
-        return Measure(count / max(1, defined), wilson(count, defined), *bands)
+        bands = [(0 if promise.is_ceiling else low * nominal, high * nominal) for low, high in (valid, tolerated)]
+        estimate = count / max(1, defined)
+        return Measure(estimate, (estimate, estimate) if is_exact else wilson(count, defined), *bands)
 
-    excess = np.arange(1, defined + 1) / max(1, defined) - ordered
-    distance = float(max(excess.max(), 1 / defined - excess.min())) if defined else 1.0
-    margin = math.sqrt(math.log(2 / _RISK) / (2 * max(1, defined)))  # Dvoretzky-Kiefer-Wolfowitz
     return Judgement(
         simulations=len(p_values),
         undefined=len(p_values) - defined,
         rate=rate(found, alpha, limits.valid_rate, limits.invalid_rate),
         lower=rate(lower, alpha / 2, limits.valid_direction, limits.invalid_direction),
         higher=rate(found - lower, alpha / 2, limits.valid_direction, limits.invalid_direction),
-        distance=Measure(
-            distance,
-            (max(0, distance - margin), min(1, distance + margin)),
-            (0, limits.valid_ks),
-            (0, limits.invalid_ks),
-        ),
-        is_two_sided=alternative == "two-sided",
+        distance=_distance_from_uniform(ordered, limits, is_exact) if promise.is_uniform else None,
+        is_two_sided=promise.alternative == "two-sided",
     )
+
+
+def _distance_from_uniform(ordered: Floats, limits: Limits, is_exact: bool) -> Measure:
+    """Kolmogorov and Smirnov's, with the Dvoretzky-Kiefer-Wolfowitz band."""
+    count = max(1, len(ordered))
+    excess = np.arange(1, len(ordered) + 1) / count - ordered
+    distance = float(max(excess.max(), 1 / count - excess.min())) if len(ordered) else 1.0
+    margin = 0 if is_exact else math.sqrt(math.log(2 / _RISK) / (2 * count))
+    interval = max(0, distance - margin), min(1, distance + margin)
+    return Measure(distance, interval, (0, limits.valid_ks), (0, limits.invalid_ks))
 
 
 def wilson(count: int, trials: int) -> Band:

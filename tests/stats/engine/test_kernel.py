@@ -13,36 +13,26 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import aavalid
-from aavalid.stats import assignment as assignments
-from aavalid.stats import kernel
-from aavalid.stats.designs.coin import Assignment
+from aavalid.stats.designs.base import Allocation, Units
+from aavalid.stats.designs.coin import Coin, unit_blocks
+from aavalid.stats.engine import coins, kernel
+from aavalid.stats.engine.seeds import Batch
+from tests.stats.fits import RISK, assert_fits
 
-RISK = 1e-4
 
-
-def arm_sums(columns, *arguments):
-    return assignments.arm_sums(lambda rows: columns[:, rows], *arguments)
+def arm_sums(columns, counts, shares, replicates):
+    design = Coin(Units(counts), Allocation(shares, sum(shares)))
+    return design.arm_sums(lambda rows: columns[:, rows], Batch(replicates, (0,)))
 
 
 def members(sums, rows):
     return (sums.astype(np.int64)[:, None] >> np.arange(rows)) & 1
 
 
-def assert_fits(observed, probabilities):
-    expected = probabilities * observed.sum()
-    small = expected < 10
-    if small.any():
-        observed = np.append(observed[~small], observed[small].sum())
-        expected = np.append(expected[~small], expected[small].sum())
-    assert stats.chisquare(observed[expected > 0], expected[expected > 0]).pvalue > RISK
-
-
 @pytest.mark.parametrize("share", [0.5, 0.25, 0.1, 1 / 3, 0.99, 0.003])
 def test_every_subset_has_its_exact_probability(share):
     rows = 10
-    control, treatment = arm_sums(
-        2.0 ** np.arange(rows)[None], np.ones(rows, int), Assignment(1 - share, share), 400_000, (0,)
-    )
+    control, treatment = arm_sums(2.0 ** np.arange(rows)[None], np.ones(rows, int), (1 - share, share), 400_000)
     sizes = members(np.arange(2**rows), rows).sum(axis=1)
     assert_fits(np.bincount(treatment[1].astype(int), minlength=2**rows), share**sizes * (1 - share) ** (rows - sizes))
     assert (treatment[0] == sizes[treatment[1].astype(int)]).all()
@@ -51,9 +41,7 @@ def test_every_subset_has_its_exact_probability(share):
 
 def test_enrolment_gives_each_id_one_of_three_fates():
     rows, chances = 5, np.array([0.7, 0.25, 0.05])
-    control, treatment = arm_sums(
-        3.0 ** np.arange(rows)[None], np.ones(rows, int), Assignment(0.25, 0.05), 300_000, (0,)
-    )
+    control, treatment = arm_sums(3.0 ** np.arange(rows)[None], np.ones(rows, int), (0.25, 0.05), 300_000)
     fates = np.arange(3**rows)[:, None] // 3 ** np.arange(rows) % 3
     observed = np.bincount((control[1] + 2 * treatment[1]).astype(int), minlength=3**rows)
     assert_fits(observed, chances[fates].prod(axis=1))
@@ -61,59 +49,57 @@ def test_enrolment_gives_each_id_one_of_three_fates():
 
 @pytest.mark.parametrize("count", [1, 7, 5_000])
 def test_resampling_gives_independent_poisson_weights(count):
-    control, treatment = arm_sums(np.ones((1, 1)), np.array([count]), Assignment(2.5, 0.4, True), 100_000, (0,))
+    control, treatment = arm_sums(np.ones((1, 1)), np.array([count]), (2.5, 0.4), 100_000)
     for arm, mean in [(control, 2.5 * count), (treatment, 0.4 * count)]:
         weights = np.arange(int(3 * mean + 50))
         assert_fits(np.bincount(arm[0].astype(int), minlength=len(weights)), stats.poisson.pmf(weights, mean))
     assert stats.pearsonr(control[0], treatment[0]).pvalue > RISK
 
 
-@pytest.mark.parametrize(
-    "assignment", [Assignment(*shares) for shares in [(0.5, 0.5), (0.9, 0.1), (0.1, 0.2), (0.998, 0.002)]]
-)
+@pytest.mark.parametrize("assignment", [(0.5, 0.5), (0.9, 0.1), (0.1, 0.2), (0.998, 0.002)])
 @pytest.mark.parametrize("count", [40, 999, 1_000, 30_000])
 def test_equal_rows_are_binomial_whether_flipped_or_drawn(assignment, count):
-    control, treatment = arm_sums(np.array([[3.0]]), np.array([count]), assignment, 50_000, (0,))
-    for arm, share in [(control, assignment.control), (treatment, assignment.treatment)]:
+    control, treatment = arm_sums(np.array([[3.0]]), np.array([count]), assignment, 50_000)
+    for arm, share in [(control, assignment[0]), (treatment, assignment[1])]:
         assert_fits(
             np.bincount(arm[0].astype(int), minlength=count + 1), stats.binom.pmf(range(count + 1), count, share)
         )
         assert (arm[1] == 3 * arm[0]).all()
-    covariance = -count * assignment.control * assignment.treatment
+    covariance = -count * assignment[0] * assignment[1]
     assert np.cov(control[0], treatment[0])[0, 1] == pytest.approx(covariance, rel=0.15)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_splits_are_independent_of_each_other(share):
     values = np.random.default_rng(0).normal(size=70_000)
-    sums = arm_sums(values[None], np.ones(len(values), int), Assignment(1 - share, share), 12_000, (0,))[1, 1]
+    sums = arm_sums(values[None], np.ones(len(values), int), (1 - share, share), 12_000)[1, 1]
     standard = (sums - share * values.sum()) / np.sqrt(share * (1 - share) * (values**2).sum())
     assert stats.kstest(standard, "norm").pvalue > RISK
     # Neighbouring lanes, the same lane's next turn, and every other lag.
-    lags = np.arange(1, 4 * kernel.LANES)
+    lags = np.arange(1, 4 * coins.LANES)
     correlations = np.array([standard[:-lag] @ standard[lag:] / np.sqrt(len(sums) - lag) for lag in lags])
     assert stats.chi2.sf(correlations @ correlations, len(lags)) > RISK
     assert np.abs(correlations).max() < stats.norm.isf(RISK / 2 / len(lags))
 
 
 def test_rows_in_different_words_and_blocks_are_independent():
-    assert assignments._row_blocks(33_000)[1].start == 16_512
+    assert unit_blocks(33_000, 1)[1].start == 16_512
     places = [0, 1, 63, 64, 128, 16_511, 16_512, 16_576]
     values = np.zeros(33_000)
     values[places] = 2.0 ** np.arange(len(places))
-    sums = arm_sums(values[None], np.ones(len(values), int), Assignment(0.5, 0.5), 50_000, (0,))[1, 1]
+    sums = arm_sums(values[None], np.ones(len(values), int), (0.5, 0.5), 50_000)[1, 1]
     assert_fits(np.bincount(sums.astype(int), minlength=256), np.full(256, 1 / 256))
 
 
 def test_each_lane_is_numpys_sfc64():
-    lanes = kernel.seeded_lanes(np.random.default_rng(0))
+    lanes = coins.seeded_lanes(np.random.default_rng(0))
     reference = np.random.SFC64()
-    state = np.array([*lanes[5 : 3 * kernel.LANES : kernel.LANES], 0], np.uint64)
+    state = np.array([*lanes[5 : 3 * coins.LANES : coins.LANES], 0], np.uint64)
     reference.state = reference.state | {"state": {"state": state}}
-    masks = lanes[3 * kernel.LANES : 4 * kernel.LANES]
+    masks = lanes[3 * coins.LANES : 4 * coins.LANES]
     for expected in reference.random_raw(20):
         masks[:] = 2**64 - 1
-        kernel.thin_masks(lanes, 0.5)
+        coins.thin_masks(lanes, 0.5)
         assert masks[5] == expected
 
 
@@ -129,11 +115,13 @@ def test_all_columns_are_summed_over_one_subset(rows, splits, share, seed):
 
 SCRIPT = """
 import sys, numpy as np
-from aavalid.stats.designs.coin import Assignment, arm_sums
+from aavalid.stats.designs.base import Allocation, Units
+from aavalid.stats.designs.coin import Coin
+from aavalid.stats.engine.seeds import Batch
 values = np.random.default_rng(0).lognormal(size=(2, 100_000))
 counts = np.where(np.arange(100_000) < 40, 5_000, 1)
-assignments = Assignment(0.5, 0.5), Assignment(0.3, 0.1)
-np.save(sys.argv[1], [arm_sums(lambda rows: values[:, rows], counts, each, 300, (0,)) for each in assignments])
+designs = [Coin(Units(counts), Allocation(shares)) for shares in [(0.5, 0.5), (0.3, 0.1)]]
+np.save(sys.argv[1], [design.arm_sums(lambda rows: values[:, rows], Batch(300, (0,))) for design in designs])
 """
 
 
@@ -155,7 +143,7 @@ def test_threads_and_processor_change_nothing(tmp_path):
 def test_a_read_only_install_works_and_caches_where_it_can(tmp_path, has_user_cache):
     shutil.copytree(Path(aavalid.__file__).parent, tmp_path / "aavalid", ignore=shutil.ignore_patterns("__pycache__"))
     # A file in the folder's place stops root from writing too, which permissions would not.
-    (tmp_path / "aavalid/stats/__pycache__").touch()
+    (tmp_path / "aavalid/stats/engine/__pycache__").touch()
     cache = tmp_path / "cache"
     cache.mkdir() if has_user_cache else cache.touch()
     assert sums_in_a_process(tmp_path, XDG_CACHE_HOME=str(cache)).all()

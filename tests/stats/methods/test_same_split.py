@@ -10,36 +10,17 @@ from scipy import stats
 from statsmodels.stats._delta_method import NonlinearDeltaCov
 from statsmodels.stats.proportion import proportions_ztest
 
-from aavalid.analysis.prepared import Subject
-from aavalid.model.metric_data import Factor, MetricData
-from aavalid.model.settings import MetricSettings
-from aavalid.stats.methods.ranks import add_ranked
+from tests.stats.given_arms import on_arms
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
 splits = given(seed=st.integers(0, 10_000), share=st.floats(0.1, 0.9), alternative=st.sampled_from(ALTERNATIVES))
 
 
-def subject_of(values, denominators=None, event_squares=None, covariates=None, **settings):
-    names = (
-        {"numerator": "x", "denominator": "y"}
-        if denominators is not None and "per" not in settings
-        else {"column": "x"}
-    )
-    data = MetricData(values, denominators, event_squares, covariates=covariates or {})
-    return Subject.of(data, MetricSettings(**names, covariates=list(covariates or {}), **settings))
-
-
-def arm_counts(distinct, values, treated):
-    """How many of each distinct value's IDs are in each arm."""
-    rows = np.argsort(distinct)[np.searchsorted(np.sort(distinct), values)]
-    return np.array([np.bincount(rows[arm], minlength=len(distinct)) for arm in (~treated, treated)])
-
-
-def ours(subject, values, treated):
-    counts = arm_counts(subject.uncapped.values, values, treated)
-    columns = np.vstack([np.ones(counts.shape[1]), subject.test.columns(slice(None))])
-    estimates = subject.test.from_sums((counts @ columns.T)[..., None]).estimates()
-    return estimates.p_values()[0], estimates.differences[0]
+def ours(values, treated, denominators=None, **settings):
+    frame = {"x": values} | settings.pop("columns", {})
+    if denominators is not None:
+        frame, settings = frame | {"y": denominators}, settings | {"numerator": "x", "denominator": "y"}
+    return on_arms(frame, treated, **settings)
 
 
 def draw(seed, share, size=400):
@@ -57,20 +38,16 @@ def t_test(values, treated, alternative, **options):
 def test_welch_and_student(seed, share, alternative):
     rng, treated = draw(seed, share)
     for values in (rng.lognormal(size=400), rng.poisson(2, 400).astype(float), np.append(rng.normal(size=399), 1e12)):
-        assert ours(subject_of(values, alternative=alternative), values, treated) == t_test(
-            values, treated, alternative
-        )
-        student = subject_of(values, alternative=alternative, test="student")
-        assert ours(student, values, treated) == t_test(values, treated, alternative, equal_var=True)
+        assert ours(values, treated, alternative=alternative) == t_test(values, treated, alternative)
+        student = ours(values, treated, alternative=alternative, test="student")
+        assert student == t_test(values, treated, alternative, equal_var=True)
 
 
 @splits
 def test_values_near_a_billion_with_variance_one(seed, share, alternative):
     rng, treated = draw(seed, share)
     values = 1e9 + rng.normal(size=400)
-    assert ours(subject_of(values, alternative=alternative), values, treated) == t_test(
-        values - 1e9, treated, alternative
-    )
+    assert ours(values, treated, alternative=alternative) == t_test(values - 1e9, treated, alternative)
 
 
 @splits
@@ -80,7 +57,7 @@ def test_proportions(seed, share, alternative):
     side = {"greater": "larger", "less": "smaller"}.get(alternative, alternative)
     arms = values[treated], values[~treated]
     _, expected = proportions_ztest([arm.sum() for arm in arms], [len(arm) for arm in arms], alternative=side)
-    assert ours(subject_of(values, test="z", alternative=alternative), values, treated)[0] == pytest.approx(expected)
+    assert ours(values, treated, test="z", alternative=alternative)[0] == pytest.approx(expected)
 
 
 @splits
@@ -95,8 +72,7 @@ def test_caps_and_logs(seed, share, alternative):
         ({"cap": "p90", "cap_among": "nonzero"}, np.minimum(values, np.quantile(buyers, 0.9))),
         ({"cap": 5, "transform": "log1p"}, np.log1p(np.minimum(values, 5))),
     ]:
-        subject = subject_of(values, alternative=alternative, **settings)
-        assert ours(subject, values, treated) == t_test(expected, treated, alternative)
+        assert ours(values, treated, alternative=alternative, **settings) == t_test(expected, treated, alternative)
 
 
 @splits
@@ -113,7 +89,7 @@ def test_skew_corrected(seed, share, alternative):
         else welch.statistic
     )
     tails = {"greater": stats.t.sf(corrected, welch.df), "less": stats.t.cdf(corrected, welch.df)}
-    found, _ = ours(subject_of(values, test="skew_corrected", alternative=alternative), values, treated)
+    found, _ = ours(values, treated, test="skew_corrected", alternative=alternative)
     assert found == pytest.approx(tails.get(alternative, 2 * min(tails.values())), rel=1e-6)
 
 
@@ -133,22 +109,20 @@ def test_ratios(seed, share, alternative):
     orders = rng.poisson(1.5, 400).astype(float)
     spend = rng.gamma(orders + 0.01, 30)
     assert (orders == 0).any()
-    subject = subject_of(spend, orders, alternative=alternative)
-    assert ours(subject, spend, treated) == delta_method(spend, orders, treated, alternative)
+    assert ours(spend, treated, orders, alternative=alternative) == delta_method(spend, orders, treated, alternative)
     capped = [np.minimum(column, np.quantile(column, 0.95)) for column in (spend, orders)]
-    assert ours(subject.changed(cap="p95"), spend, treated) == delta_method(*capped, treated, alternative)
+    assert ours(spend, treated, orders, alternative=alternative, cap="p95") == delta_method(
+        *capped, treated, alternative
+    )
 
 
 @splits
 def test_naive_events(seed, share, alternative):
     rng, treated = draw(seed, share)
     ids = np.repeat(np.arange(400), 1 + rng.poisson(2, 400))
-    events = pd.Series(rng.lognormal(size=len(ids))).groupby(ids)
-    sums, counts, squares = (
-        np.array(each, float) for each in (events.sum(), events.size(), events.var(ddof=0) * events.size())
-    )
-    subject = subject_of(sums, counts, squares, per="event", test="naive", alternative=alternative)
-    assert ours(subject, sums, treated) == t_test(events.obj.to_numpy(), treated[ids], alternative)
+    events = rng.lognormal(size=len(ids))
+    found = on_arms({"id": ids, "x": events}, treated[ids], per="event", test="naive", alternative=alternative)
+    assert found == t_test(events, treated[ids], alternative)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -162,48 +136,35 @@ def test_covariates(seed):
     covariates = {
         "before": frame.before.to_numpy(),
         "twice": 2 * frame.before.to_numpy(),
-        "plan": Factor(frame.plan.to_numpy(np.int32), tuple("abcd")),
-        "tier": Factor(frame.tier.to_numpy(np.int32), tuple("xyz")),
+        "plan": frame.plan.astype(str),
+        "tier": frame.tier.astype(str),
     }
+    adjusting = {"columns": covariates, "covariates": list(covariates)}
     spend, orders = frame.spend.to_numpy(), frame.orders.to_numpy()
     residuals = smf.ols("spend ~ I(before - 1e6) + C(plan) + C(tier)", frame).fit().resid.to_numpy()
-    assert ours(subject_of(spend, covariates=covariates), spend, treated) == t_test(residuals, treated, "two-sided")
+    assert ours(spend, treated, **adjusting) == t_test(residuals, treated, "two-sided")
     frame["linear"] = spend - spend.sum() / orders.sum() * orders
     fitted = smf.ols("linear ~ I(before - 1e6) + C(plan) + C(tier)", frame).fit().fittedvalues.to_numpy()
-    ratio = subject_of(spend, orders, covariates=covariates)
-    assert ours(ratio, spend, treated) == delta_method(spend - fitted, orders, treated, "two-sided")
+    assert ours(spend, treated, orders, **adjusting) == delta_method(spend - fitted, orders, treated, "two-sided")
 
 
 @splits
 def test_mann_whitney_with_ties(seed, share, alternative):
     rng, treated = draw(seed, share)
     values, enrolled = rng.lognormal(size=400).round(1), rng.random(400) < 0.5
-    test = subject_of(values, test="mann_whitney", alternative=alternative).test
-    control, treatment = arm_counts(test.values, values, treated)
-    everyone = np.array([[control.sum()], [treatment.sum()], [treatment @ test.ranks], [test.counts @ test.ranks**2]])
-    some = np.zeros((4, 1))
-    add_ranked(*arm_counts(test.values, values[enrolled], treated[enrolled])[..., None], some)
-    for sums, rows in [(everyone, True), (some, enrolled)]:
-        arms = values[treated & rows], values[~treated & rows]
+    for rows, settings in [(True, {}), (enrolled, {}), (enrolled, {"cap": "p80"})]:
+        tested = np.minimum(values, np.quantile(values[rows], 0.8)) if settings else values
+        arms = tested[treated & rows], tested[~treated & rows]
         expected = stats.mannwhitneyu(*arms, alternative=alternative, method="asymptotic")
-        found = test.from_sums(sums).estimates()
-        assert found.p_values()[0] == pytest.approx(expected.pvalue)
-        assert found.differences[0] == pytest.approx(expected.statistic / len(arms[0]) / len(arms[1]) - 0.5)
+        found = ours(values, np.where(rows, treated, -1), test="mann_whitney", alternative=alternative, **settings)
+        assert found == pytest.approx((expected.pvalue, expected.statistic / len(arms[0]) / len(arms[1]) - 0.5))
 
 
 def quantile_estimates(values, treated, **settings):
-    test, arms = subject_of(values, **settings).test, (values[~treated], values[treated])
-    sizes = np.array([[len(arm)] for arm in arms])
-    ranks = test.ranks(sizes)
-    searched = [
-        np.sort(np.concatenate([arm for arm, used in zip(arms, uses, strict=True) if used])) for uses in test.arms
-    ]
-    found = np.array([rows[rank] for rows, rank in zip(searched, ranks, strict=True)])
-    above = np.array([[[(arm > value).sum()] for value in found] for arm in arms])
-    estimates = test.from_order_statistics(sizes, ranks, found, above).estimates()
-    quantiles = [np.quantile(arm, settings["quantile"]) for arm in arms]
-    assert estimates.differences[0] == pytest.approx(quantiles[1] - quantiles[0], abs=1e-12)
-    return estimates.p_values()[0]
+    p_value, difference = ours(values, treated, **settings)
+    quantiles = [np.quantile(values[arm], settings["quantile"]) for arm in (~treated, treated)]
+    assert difference == pytest.approx(quantiles[1] - quantiles[0], abs=1e-12)
+    return p_value
 
 
 @splits

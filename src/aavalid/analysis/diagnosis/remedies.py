@@ -1,16 +1,20 @@
 """Tries changes alone and in pairs, and keeps those that simulation proves."""
 
-import json
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from io import StringIO
 from itertools import combinations, product
 from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 from aavalid.analysis.diagnosis import candidates
 from aavalid.analysis.diagnosis.candidates import Candidate, Ladder
 from aavalid.analysis.diagnosis.probes import is_affordable, prove
 from aavalid.analysis.prepared import PreparedMetric
-from aavalid.model.results import Evidence, Remedy, SafeRange
+from aavalid.model.results import Remedy, Result
 from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.arrays import dot
 from aavalid.stats.sensitivity import sensitivity
@@ -19,27 +23,33 @@ from aavalid.stats.sensitivity import sensitivity
 _INVASIVENESS_PER_SHARE = 10
 
 
-def find_remedies(
-    metric: PreparedMetric,
-    comparison: Comparison,
-    evidence: Evidence,
-    safe: SafeRange | None,
-    detectable_lift: float | None,
-) -> tuple[Remedy, ...]:
-    """Least invasive first. Without a safe range, more IDs are not proposed."""
-    search = _Search(metric, comparison, detectable_lift)
+def find_remedies(metric: PreparedMetric, result: Result) -> tuple[Remedy, ...]:
+    """Least invasive first."""
+    comparison, evidence = result.key.comparison, result.evidence
+    assert evidence is not None
+    search = _Search(metric, comparison, result.sensitivity.detectable_lift if result.sensitivity else None)
     if metric.untestable_reason:
         failed = search.climb_each(candidates.gentler_caps(metric))
         search.climb_pairs(product(failed, candidates.same_question(metric, comparison, evidence)))
         return search.ranked()
-    if safe:
-        search.climb_each([candidates.more_ids(metric, comparison, safe, evidence)])
-    if sound := candidates.sound_test(metric):
-        if search.attempt([sound]) and (metric.settings.test == "naive" or metric.settings.has_custom_test):
-            return search.ranked()  # The test was at fault, and nothing else need change.
-        if metric.settings.test == "naive" or not metric.settings.has_custom_test:
-            search.base = [sound]
-    failed = search.climb_each(candidates.same_question(metric, comparison, evidence))
+    # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
+    if result.safe_range and not result.segment and result.cause != "outliers":
+        search.climb_each([candidates.more_ids(metric, comparison, result.safe_range, evidence)])
+    if safer := candidates.safer_test(metric):
+        is_to_blame = result.cause == "dependent_rows" or metric.settings.has_custom_test
+        if search.attempt([safer]) and is_to_blame:
+            return search.ranked()  # Nothing else need change.
+        if not metric.settings.has_custom_test:
+            search.base = [safer]
+    later_looks = candidates.later_looks(metric, result.looks)
+    if rule := candidates.rule_for_peeking(metric):
+        is_enough = search.attempt([rule])
+        search.climb_each([later_looks])
+        if is_enough:
+            return search.ranked()
+        search.base.append(rule)  # No change to the data mends a rule that isn't made for peeking.
+        later_looks = candidates.later_looks(metric, result.looks and replace(result.looks, safe_from_day=None))
+    failed = search.climb_each([later_looks, *candidates.same_question(metric, comparison, evidence)])
     search.climb_pairs(combinations(failed, 2))
     failed_others = search.climb_each(candidates.other_question(metric))
     if not search.found:
@@ -79,7 +89,7 @@ class _Search:
         try:
             changed = self.metric.changed(**{key: value for key, value in settings.items() if key != "split"})
             can_run = not changed.untestable_reason and self._is_affordable(changed, comparison)
-            proof = prove(changed, comparison) if can_run else None
+            proof = prove(changed, comparison) if can_run and _holds_on_copies(changed, comparison, settings) else None
         except ValueError:  # The settings conflict, or the data breaks a rule under them.
             return False
         if proof is None:
@@ -94,7 +104,7 @@ class _Search:
             false_positive_rate=found.rate.estimate,
             lower_rate=found.lower.estimate,
             higher_rate=found.higher.estimate,
-            ks_distance=found.distance.estimate,
+            ks_distance=found.distance.estimate if found.distance else None,
             simulations=found.simulations,
             removed_share=removed,
             ratio_change=None if removed is None else _ratio_change(self.metric, changed),
@@ -109,14 +119,22 @@ class _Search:
 
     def _is_affordable(self, changed: PreparedMetric, comparison: Comparison) -> bool:
         """Only ranks within a part of a large metric can cost far more than the metric itself."""
-        if changed.settings.test != "mann_whitney":
+        if changed.settings.method.estimates != "ranks":
             return True
         return is_affordable(changed, comparison, None, self.metric.experiment(self.comparison).cost, False)
 
 
+def _holds_on_copies(metric: PreparedMetric, comparison: Comparison, settings: dict[str, Any]) -> bool:
+    """Resampling varies the number of rare events, which hides how few there are."""
+    times = settings.get("size", 0) // metric.ids
+    if not times or not metric.settings.compares_means:
+        return True
+    return prove(metric.changed(size=times * metric.ids).copied(times), comparison) is not None
+
+
 def _removed_share(before: PreparedMetric, after: PreparedMetric) -> float | None:
     total, capped = (dot(metric.observed.values, metric.observed.counts) for metric in (before, after))
-    return (total - capped) / abs(total) if total else None
+    return (total - capped) / total if total else None
 
 
 def _ratio_change(before: PreparedMetric, after: PreparedMetric) -> float | None:
@@ -124,14 +142,21 @@ def _ratio_change(before: PreparedMetric, after: PreparedMetric) -> float | None
     return (after.observed.level - level) / abs(level) if before.settings.is_ratio and level else None
 
 
-def _as_yaml(settings: dict[str, Any]) -> str:
-    def written(value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{', '.join(map(written, value))}]"
-        is_plain = isinstance(value, str) and re.fullmatch(r"(?!(true|false|null)$)[a-z][\w.]*|[\d.]+/[\d./]+", value)
-        return value if is_plain else json.dumps(value, ensure_ascii=False)
+class _Representer(RoundTripRepresenter):
+    """Spells out null, since a bare key looks like a slip."""
 
-    return "\n".join(
-        f"splits: {written([value])}" if key == "split" else f"{key}: {written(value)}"
-        for key, value in settings.items()
+
+_Representer.add_representer(type(None), SafeRepresenter.represent_none)
+
+
+def _as_yaml(settings: dict[str, Any]) -> str:
+    """A key on each line, with any list beside it."""
+    writer, text = YAML(), StringIO()
+    keys = CommentedMap(
+        {"splits" if key == "split" else key: [value] if key == "split" else value for key, value in settings.items()}
     )
+    keys.fa.set_block_style()
+    writer.default_flow_style = None
+    writer.Representer = _Representer
+    writer.dump(keys, text)
+    return text.getvalue().strip()

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
 from aavalid.analysis.diagnosis.probes import is_affordable, probe
+from aavalid.analysis.judging import rates
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.model.design import MAX_SIZE
 from aavalid.model.results import Evidence, SafeRange, SizePoint
@@ -13,7 +14,8 @@ from aavalid.stats.verdict import Judgement
 
 _SIZES = [step * 10**power for power in range(2, 11) for step in (1, 3) if step * 10**power <= MAX_SIZE]
 _SMALLER_ARMS = (50, 40, 30, 20, 10, 5, 2, 1)
-_REACH = 120
+_REACH = 120  # Sizes go from about a hundredth of the planned one to a hundred times the data's.
+_SAME_SIZE = 0.2  # In logs: a size on the grid this near to the planned one would tell nothing new.
 
 
 def safe_range(
@@ -22,7 +24,11 @@ def safe_range(
     curve = _curve(metric, comparison, found, thorough)
     valid_tail = list(takewhile(lambda point: point.verdict == "valid", reversed(curve)))
     smaller_share = min(comparison.control, comparison.treatment) / comparison.all_arms
-    rule_applies = metric.settings.compares_means and metric.settings.test != "naive"
+    rule_applies = (
+        metric.settings.compares_means
+        and metric.test.design_effect() is None
+        and metric.experiment(comparison).promise.is_uniform
+    )
     rule_of_thumb = math.ceil(IDS_PER_SQUARED_SKEWNESS * evidence.skewness**2 / smaller_share)
     return SafeRange(
         curve=tuple(curve),
@@ -33,11 +39,11 @@ def safe_range(
 
 
 def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, thorough: bool) -> list[SizePoint]:
-    planned, ids = max(1, round(metric.planned_size(comparison))), metric.observed.ids
+    planned, ids = max(1, round(metric.planned_size(comparison))), metric.ids
     reference = metric.experiment(comparison).cost
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
-    grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > 0.2 for anchor in anchors)]
+    grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > _SAME_SIZE for anchor in anchors)]
     curve: list[SizePoint] = []
     for size in sorted({*grid, *anchors}):
         if size > max(anchors) and len(curve) > 1 and all(point.verdict == "valid" for point in curve[-2:]):
@@ -53,7 +59,7 @@ def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, tho
 
 def _probe_size(metric: PreparedMetric, comparison: Comparison, size: int, thorough: bool) -> Judgement:
     """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
-    found, ids = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough), metric.observed.ids
+    found, ids = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough), metric.ids
     if size <= ids or found.verdict != "valid" or not metric.settings.compares_means:
         return found
     times = max(1, size // ids)
@@ -61,23 +67,11 @@ def _probe_size(metric: PreparedMetric, comparison: Comparison, size: int, thoro
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
-    rate, lower, higher = (
-        None if found.verdict == "untestable" else measure.estimate
-        for measure in (found.rate, found.lower, found.higher)
-    )
-    return SizePoint(
-        size=size,
-        verdict=found.verdict,
-        simulations=found.simulations,
-        false_positive_rate=rate,
-        lower_rate=lower,
-        higher_rate=higher,
-        extrapolated=extrapolated,
-    )
+    return SizePoint(size=size, extrapolated=extrapolated, **vars(rates(found)))
 
 
 def _most_uneven_split(metric: PreparedMetric, comparison: Comparison, found: Judgement, thorough: bool) -> str | None:
-    """Of the IDs in these two arms, with the same arm the smaller; every evener split on the ladder is valid too."""
+    """Of the IDs in these two arms, with the same arm the smaller; every evener split that is tried is valid too."""
     both, best = comparison.control + comparison.treatment, None
     others = [share for arm, share in enumerate(comparison.split.shares) if arm not in (0, comparison.arm)]
     for smaller in _SMALLER_ARMS:

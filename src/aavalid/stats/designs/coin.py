@@ -1,107 +1,167 @@
-"""How IDs reach the two arms in each split, and each arm's column sums."""
+"""A coin flip per unit, as an experiment platform's hash gives. Above the data's size, units get Poisson weights."""
 
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import special
 
-from aavalid.stats.arrays import Counts, Floats, Rows
-from aavalid.stats.designs.base import Columns, Design
+from aavalid.stats.arrays import Counts, Floats, Positions
+from aavalid.stats.designs.assignments import (
+    Assignments,
+    Columns,
+    Entries,
+    Flipped,
+    arms_of,
+    chances_of,
+    column_totals,
+    counted_sums,
+    nested_shares,
+    rows_per_step,
+)
+from aavalid.stats.designs.base import Design, Units
+from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.kernel import nested_sums
-from aavalid.stats.engine.seeds import Batch, Seed, generator
+from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import map_on_threads
 
 # Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
-_ROWS_PER_BLOCK = (8_192, 65_536)
-_GROUPS_PER_BLOCK = 16
-# One binomial draw costs as much as about this many coin flips in the kernel.
-_FLIPS_PER_DRAW = 1_000
+_FEWEST_UNITS_PER_BLOCK = 8_192
+_COUNTED_ROWS_PER_BLOCK = 16
+_ENTRIES_PER_STEP = 250_000
+_FLIPS_PER_COUNT = 1_000  # One binomial or Poisson draw costs about this many coin flips in the kernel.
 
 
 class Coin(Design):
+    def draw(self, batch: Batch) -> Assignments:
+        rng, flipped = generator(batch.seed), self._drawn
+        masks = nested_masks(flipped.units, self._chances, batch.size, rng)
+        return Assignments(flipped, masks, self._draw_counts(self.units.counts[flipped.counted_rows], batch.size, rng))
+
     def arm_sums(self, columns: Columns, batch: Batch) -> Floats:
-        return _arm_sums(columns, self.units.counts, self, batch.size, batch.seed)
+        """Coins are independent, so each block of units is flipped and summed on its own, and no masks are kept."""
+        flipped, counted = self._summed, self._summed.counted_rows
 
-    def draw_counts(self, counts: Counts, splits: int, rng: np.random.Generator) -> tuple[Counts, Counts]:
-        """How many of each row's IDs are in control and in treatment, as arrays of (row, split)."""
-        counts, shape = counts[:, None], (len(counts), splits)
-        if self.allocation.resampled:
-            return rng.poisson(counts * self.allocation.control, shape), rng.poisson(
-                counts * self.allocation.treatment, shape
-            )
-        if (counts == 1).all():
-            coins = rng.random(shape)
-            treated = coins < self.allocation.treatment
-            return ((coins < self.allocation.enrolled) ^ treated).astype(np.int64), treated.astype(np.int64)
-        treatment = rng.binomial(counts, self.allocation.treatment, shape)
-        if self.allocation.takes_everyone:
-            return counts - treatment, treatment
-        return rng.binomial(counts - treatment, self.allocation.control / (1 - self.allocation.treatment)), treatment
+        def block_sums(block: tuple[bool, slice]) -> Floats:
+            is_counted, part = block
+            rng = generator(batch.seed, is_counted, part.start)
+            if not is_counted:
+                return self._flipped_sums(columns(flipped.rows(part)), batch.size, rng)
+            rows = counted[part]
+            return counted_sums(columns(rows), self._draw_counts(self.units.counts[rows], batch.size, rng))
 
-    def flips_per_id(self) -> float:
-        """Roughly what an ID costs the kernel, where a fair coin costs 1."""
-        if self.allocation.resampled:
-            return 2 * (self.allocation.enrolled + 6 * math.sqrt(self.allocation.enrolled) + 2)
-        return (1 if self.allocation.control == self.allocation.treatment else 2) + (
-            0 if self.allocation.takes_everyone else 2
-        )
+        step = _COUNTED_ROWS_PER_BLOCK
+        blocks = [(False, part) for part in unit_blocks(flipped.units, len(columns(slice(1))))]
+        blocks += [(True, slice(first, first + step)) for first in range(0, len(counted), step)]
+        return reduce(operator.iadd, map_on_threads(block_sums, blocks))
+
+    def map_listed(
+        self, function: Callable[[Floats, Entries], Floats], columns: Columns, listed: Positions, batch: Batch
+    ) -> Floats:
+        rest, counts = np.delete(np.arange(len(self.units.counts)), listed), self.units.counts[listed]
+        sums = np.zeros((len(self.allocation.shares), len(columns(slice(1))), batch.size))
+        if len(rest):
+            others = Coin(Units(self.units.counts[rest]), self.allocation)
+            sums = others.arm_sums(lambda rows: columns(rest[rows]), batch)[:, 1:]
+
+        def apply(part: Batch) -> Floats:
+            first = part.first - batch.first
+            return function(sums[..., first : first + part.size], self._draw_entries(counts, part))
+
+        per_replicate = np.minimum(counts * self.allocation.enrolled, 1).sum()
+        parts = list(batch.parts(max(1, int(_ENTRIES_PER_STEP / (1 + per_replicate)))))
+        return np.concatenate(list(map_on_threads(apply, parts)), axis=-1)
+
+    def arm_sizes(self, batch: Batch) -> Counts:
+        return self._draw_counts(np.array([self.units.total]), batch.size, generator(batch.seed))[:, 0]
 
     def cost(self) -> float:
-        return float(np.minimum(self.units.counts * self.flips_per_id(), 3 * _FLIPS_PER_DRAW).sum())
+        return float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
+
+    def draw_cost(self) -> float:
+        return 2.0 * _FLIPS_PER_COUNT * len(self.units.counts) if self.allocation.resampled else self.cost()
+
+    def replicates_per_draw(self) -> int:
+        return self._fitting(self._drawn.units, len(self._drawn.counted_rows))
+
+    @cached_property
+    def _flips_per_unit(self) -> float:
+        allocation = self.allocation
+        if allocation.resampled:
+            return 2 * (allocation.enrolled + 6 * math.sqrt(allocation.enrolled) + 2)
+        return (1 if allocation.shares[0] == allocation.shares[1] else 2) + (0 if allocation.takes_everyone else 2)
+
+    @cached_property
+    def _summed(self) -> Flipped:
+        """A row of many equal units takes one draw of a count, in place of a coin for each."""
+        counts, fewest = self.units.counts, _FLIPS_PER_COUNT / max(1, self._flips_per_unit / 3)
+        return Flipped(counts if counts.max() < fewest else np.where(counts < fewest, counts, 0))
+
+    @cached_property
+    def _drawn(self) -> Flipped:
+        return Flipped(np.zeros_like(self.units.counts)) if self.allocation.resampled else self._summed
+
+    @cached_property
+    def _chances(self) -> Floats:
+        shares = nested_shares(self.allocation.shares)
+        return chances_of(shares[int(self.allocation.takes_everyone) :])
+
+    def _flipped_sums(self, columns: Floats, replicates: int, rng: np.random.Generator) -> Floats:
+        shares = self.allocation.shares
+        if self.allocation.resampled:
+            steps = map(_poisson_steps, shares)
+            return np.concatenate(
+                [nested_sums(columns, arm, np.zeros(len(arm), int), replicates, rng) for arm in steps]
+            )
+        layers = nested_sums(columns, self._chances, np.arange(len(self._chances)), replicates, rng)
+        return arms_of(layers, column_totals(columns), len(shares))
+
+    def _draw_counts(self, counts: Counts, replicates: int, rng: np.random.Generator) -> Counts:
+        """An array of (arm, row, replicate)."""
+        everyone, shape = counts[:, None], (len(counts), replicates)
+        if self.allocation.resampled:
+            return np.stack([rng.poisson(everyone * share, shape) for share in self.allocation.shares])
+        layers = [everyone]
+        for chance in self._chances:
+            layers.append(rng.binomial(layers[-1], min(chance, 1), shape))
+        return arms_of(np.stack(layers[1:]), everyone, len(self.allocation.shares))
+
+    def _draw_entries(self, counts: Counts, batch: Batch) -> Entries:
+        """Where few units are enrolled, the gaps between them are drawn, so that the cost follows the enrolled."""
+        rng, allocation = generator(batch.seed), self.allocation
+        is_dense = allocation.resampled | (counts * allocation.enrolled >= 1)
+        dense = Entries.of(self._draw_counts(counts[is_dense], batch.size, rng), np.flatnonzero(is_dense))
+        if is_dense.all():
+            return dense
+        unit_rows = np.repeat(np.arange(len(counts)), np.where(is_dense, 0, counts))
+        units, replicates = np.divmod(_successes(len(unit_rows) * batch.size, allocation.enrolled, rng), batch.size)
+        arms = np.searchsorted(np.cumsum(allocation.shares[:-1]) / allocation.enrolled, rng.random(len(units)))
+        in_arm = arms == np.arange(len(allocation.shares))[:, None]
+        return Entries.joined([dense, Entries(unit_rows[units], replicates, in_arm.astype(np.int64))])
 
 
-def _arm_sums(columns: Callable[[Rows], Floats], counts: Counts, assignment: Coin, splits: int, seed: Seed) -> Floats:
-    """An array of (arm, 1 + column, split), with control first, whose first column counts the IDs.
-
-    Each block asks for the columns of its own rows, so that they are made in parallel and never held whole.
-    """
-    groups, repeats = np.empty(0, np.intp), None
-    smallest_group = _FLIPS_PER_DRAW / max(1, assignment.flips_per_id() / 3)
-    if counts.max() > 1 or smallest_group <= 1:
-        is_group = counts >= smallest_group
-        groups, repeats = np.flatnonzero(is_group), np.repeat(np.arange(len(counts)), np.where(is_group, 0, counts))
-
-    def block_sums(block: tuple[bool, slice]) -> Floats:
-        is_drawn, part = block
-        rng = generator(seed, is_drawn, part.start)
-        if not is_drawn:
-            return _flipped_sums(columns(part if repeats is None else repeats[part]), assignment, splits, rng)
-        weights = np.vstack([np.ones(len(groups[part])), columns(groups[part])])
-        arms = assignment.draw_counts(counts[groups[part]], splits, rng)
-        return np.stack([np.einsum("cg,gs->cs", weights, arm.astype(float)) for arm in arms])
-
-    blocks = [(False, part) for part in _row_blocks(len(counts if repeats is None else repeats))]
-    blocks += [(True, slice(first, first + _GROUPS_PER_BLOCK)) for first in range(0, len(groups), _GROUPS_PER_BLOCK)]
-    return reduce(operator.iadd, map_on_threads(block_sums, blocks))
-
-
-def _row_blocks(rows: int) -> list[slice]:
+def unit_blocks(units: int, width: int) -> list[slice]:
     """An even number of equal blocks, so that threads finish together."""
-    pairs = max(1, math.ceil(rows / (2 * _ROWS_PER_BLOCK[1])))
-    size = max(_ROWS_PER_BLOCK[0], 64 * math.ceil(rows / (2 * pairs) / 64))
-    return [slice(first, first + size) for first in range(0, rows, size)]
+    most = rows_per_step(width)
+    pairs = max(1, math.ceil(units / (2 * most)))
+    size = max(min(most, _FEWEST_UNITS_PER_BLOCK), 64 * math.ceil(units / (2 * pairs) / 64))
+    return [slice(first, first + size) for first in range(0, units, size)]
 
 
-def _flipped_sums(rows: Floats, assignment: Coin, splits: int, rng: np.random.Generator) -> Floats:
-    if assignment.allocation.resampled:
-        chances = [_poisson_steps(mean) for mean in (assignment.allocation.control, assignment.allocation.treatment)]
-        return np.concatenate([nested_sums(rows, arm, np.zeros(len(arm), np.int64), splits, rng) for arm in chances])
-    share = assignment.allocation.treatment / assignment.allocation.enrolled
-    if assignment.allocation.takes_everyone:
-        (treatment,) = nested_sums(rows, np.array([share]), np.arange(1), splits, rng)
-        enrolled = np.append(rows.shape[1], rows.sum(axis=1))[:, None]
-    else:
-        enrolled, treatment = nested_sums(
-            rows, np.array([assignment.allocation.enrolled, share]), np.arange(2), splits, rng
-        )
-    return np.stack([enrolled - treatment, treatment])
+def _successes(trials: int, chance: float, rng: np.random.Generator) -> Counts:
+    """The places of the successes among independent trials."""
+    places = np.array([-1])
+    while places[-1] < trials:
+        expected = (trials - places[-1]) * chance
+        gaps = rng.geometric(chance, math.ceil(expected + 4 * math.sqrt(expected)))
+        places = np.append(places, places[-1] + np.cumsum(gaps))
+    return places[1 : np.searchsorted(places, trials)]
 
 
 def _poisson_steps(mean: float) -> Floats:
-    """P(weight > k | weight >= k) for each k: a Poisson weight is the number of nested subsets that hold the row."""
+    """P(weight > k | weight >= k) for each k: a Poisson weight is the number of nested subsets that hold the unit."""
     above = special.pdtrc(np.arange(mean + 12 * math.sqrt(mean) + 30), mean)
     above = above[above > 1e-20]
     return np.asarray(above / np.append(1, above[:-1]))

@@ -1,161 +1,164 @@
-"""The kernel: column sums of nested random subsets of rows, for many splits at once.
+"""The kernel: column sums over masked subsets of units, for many replicates at once.
 
-A 64-bit mask says which of 64 rows a split holds. The sums of all subsets of each few rows are tabulated once, and
-each split's mask then picks its entries. Masks come from SFC64 generators, one per lane, which run as vectors.
+The sums of all subsets of each few units are tabulated once, and each replicate's mask then picks its entries.
+Columns are taken in groups, and a group that is zero for a word's 64 units is skipped.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aavalid.stats.arrays import Counts, Floats, Words
-from aavalid.stats.machine import HAS_AVX512, PERMUTED_SPLITS, add_permuted, compiled, count_bits, inlined
+from aavalid.stats.engine.coins import LANES, aligned_zeros, are_empty, flip_word, padded, seeded_lanes
+from aavalid.stats.engine.intrinsics import HAS_AVX512, PERMUTED_REPLICATES, add_permuted, add_vectors, count_bits
+from aavalid.stats.machine import compiled, inlined
 
-LANES = 256
-_TABLE_ROWS = 4 if HAS_AVX512 else 8
-_TABLE_SIZE = 1 << _TABLE_ROWS
-_TABLES = 64 // _TABLE_ROWS
-# Offsets into one flat array: with separate arrays the compiler must check for overlap before it uses vectors.
-_A, _B, _C, _MASK, _UNDECIDED, _COUNTER = (LANES * row for row in range(6))
-_SHARED_DIGITS = 8
-_ALL = np.uint64(2**64 - 1)
-_NONE = np.uint64(0)
+Group = tuple[int, ...]
+"""Only its length counts: how many columns are summed together. numba compiles each length apart."""
+
+_TABLE_UNITS = 4 if HAS_AVX512 else 8
+_TABLE_SIZE = 1 << _TABLE_UNITS
+_TABLES = 64 // _TABLE_UNITS
 
 
-def nested_sums(columns: Floats, chances: Floats, slots: Counts, splits: int, rng: np.random.Generator) -> Floats:
-    """Each subset keeps each row of the one before it with its chance, and adds its sums to its slot.
+def nested_sums(columns: Floats, chances: Floats, slots: Counts, replicates: int, rng: np.random.Generator) -> Floats:
+    """Flips nested subsets as `nested_masks` does, and adds each one's sums to its slot, without keeping the masks.
 
-    Returns an array of (slot, 1 + column, split), whose first column counts the rows.
+    Returns an array of (slot, 1 + column, replicate), whose first column counts the units.
     """
-    sums = _aligned_zeros((slots.max() + 1, 1 + len(columns), -(-splits // LANES) * LANES))
-    tables = _aligned_zeros((len(columns), _TABLES, _TABLE_SIZE))
-    _add_nested_sums(np.ascontiguousarray(columns), chances, slots, seeded_lanes(rng), tables, sums)
-    return sums[:, :, :splits]
+    totals = _Totals(len(columns), slots.max() + 1, padded(replicates))
+    masks = aligned_zeros((len(chances), padded(replicates))).view(np.uint64)
+    _flip_and_add(np.ascontiguousarray(columns), chances, slots, seeded_lanes(rng), masks, *totals.arrays)
+    return totals.by_column()[:, :, :replicates]
 
 
-def seeded_lanes(rng: np.random.Generator) -> Words:
-    lanes = _aligned_zeros((_COUNTER + 1,)).view(np.uint64)
-    lanes[:_MASK] = rng.integers(0, 2**64, _MASK, dtype=np.uint64)
-    return lanes
+def masked_sums(columns: Floats, masks: Words) -> Floats:
+    """An array of (layer, 1 + column, replicate), from masks of (word, layer, replicate)."""
+    totals = _Totals(len(columns), *masks.shape[1:])
+    _add_words(np.ascontiguousarray(columns), np.arange(masks.shape[1]), masks, *totals.arrays)
+    return totals.by_column()
 
 
-def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Starts on a cache line, since a vector that straddles two costs double."""
-    size = int(np.prod(shape))
-    buffer = np.zeros(size + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + size].reshape(shape)
+class _Totals:
+    """The running sums, laid out as this processor's inner loop wants them."""
+
+    def __init__(self, width: int, slots: int, replicates: int) -> None:
+        together = 2 if HAS_AVX512 or width <= 2 else 4
+        inner = (together, replicates) if HAS_AVX512 else (replicates, together)
+        self._width = width
+        self._sums = aligned_zeros((slots, -(-width // together), *inner))
+        self._sizes = np.zeros((slots, replicates), np.int64)
+        self.arrays = (0,) * together, aligned_zeros((together * _TABLES * _TABLE_SIZE,)), self._sums, self._sizes
+
+    def by_column(self) -> Floats:
+        slots, replicates = self._sizes.shape
+        columns = (self._sums if HAS_AVX512 else self._sums.swapaxes(2, 3)).reshape(slots, -1, replicates)
+        return np.concatenate([self._sizes[:, None], columns[:, : self._width]], axis=1)
 
 
 @compiled
-def _add_nested_sums(
-    columns: Floats, chances: Floats, slots: Counts, lanes: Words, tables: Floats, sums: Floats
+def _flip_and_add(
+    columns: Floats,
+    chances: Floats,
+    slots: Counts,
+    lanes: Words,
+    masks: Words,
+    group: Group,
+    tables: Floats,
+    sums: Floats,
+    sizes: Counts,
 ) -> None:
-    width, rows = columns.shape
-    splits = sums.shape[2]
-    flat_sums, masks = sums.reshape(-1), lanes[_MASK:_UNDECIDED]
-    for first_row in range(0, rows, 64):
-        _tabulate(columns, first_row, tables)
-        present = _ALL >> np.uint64(max(0, first_row + 64 - rows))
-        for first_split in range(0, splits, LANES):
-            for lane in range(LANES):
-                lanes[_MASK + lane] = present
-            for subset in range(len(chances)):
-                thin_masks(lanes, chances[subset])
-                if subset and _are_empty(masks):
-                    break
-                first = slots[subset] * (1 + width) * splits + first_split
-                for lane in range(LANES):
-                    flat_sums[np.uint64(first + lane)] += count_bits(lanes[_MASK + lane])
-                _add_picked(flat_sums, first + splits, splits, tables, masks)
+    for first_unit in range(0, columns.shape[1], 64):
+        flip_word(lanes, chances, columns.shape[1] - first_unit, masks)
+        _add_word(columns, first_unit, slots, masks, group, tables, sums, sizes)
+
+
+@compiled
+def _add_words(
+    columns: Floats, slots: Counts, masks: Words, group: Group, tables: Floats, sums: Floats, sizes: Counts
+) -> None:
+    for word in range(len(masks)):
+        _add_word(columns, 64 * word, slots, masks[word], group, tables, sums, sizes)
+
+
+@compiled
+def _add_word(
+    columns: Floats,
+    first_unit: int,
+    slots: Counts,
+    masks: Words,
+    group: Group,
+    tables: Floats,
+    sums: Floats,
+    sizes: Counts,
+) -> None:
+    layers = len(masks)
+    while layers > 1 and _is_empty(masks[layers - 1]):  # Resampling has many layers, most of them empty.
+        layers -= 1
+    for layer in range(layers):
+        counted, picks = sizes[slots[layer]], masks[layer]
+        for replicate in range(len(picks)):
+            counted[replicate] += count_bits(picks[replicate])
+    for place in range(sums.shape[1]):
+        values = columns[place * len(group) : (place + 1) * len(group), first_unit : first_unit + 64]
+        if values.any():
+            _tabulate(values, group, tables)
+            for layer in range(layers):
+                _add_picked(sums[slots[layer], place].reshape(-1), len(values), group, tables, masks[layer])
 
 
 @inlined
-def _tabulate(columns: Floats, first_row: int, tables: Floats) -> None:
-    for column in range(columns.shape[0]):
-        for offset in range(min(64, columns.shape[1] - first_row)):
-            table, subsets = offset // _TABLE_ROWS, 1 << (offset % _TABLE_ROWS)
-            value = columns[column, first_row + offset]
-            for subset in range(subsets):
-                tables[column, table, np.uint64(subsets + subset)] = tables[column, table, np.uint64(subset)] + value
+def _is_empty(masks: Words) -> bool:
+    for first in range(0, len(masks), LANES):  # noqa: SIM110  (numba has no generator expressions)
+        if not are_empty(masks[first:]):
+            return False
+    return True
 
 
 @inlined
-def _add_picked(sums: Floats, first: int, stride: int, tables: Floats, masks: Words) -> None:
-    """Each column's sums start at first + column * stride."""
-    width, entries = len(tables), tables.reshape(-1)
+def _tabulate(values: Floats, group: Group, tables: Floats) -> None:
+    """With AVX-512 each column has its own tables. Elsewhere an entry holds the group's columns side by side."""
+    for unit in range(values.shape[1]):
+        table, subsets = unit // _TABLE_UNITS * _TABLE_SIZE, 1 << (unit % _TABLE_UNITS)
+        if HAS_AVX512:
+            for column in range(len(values)):
+                first, value = column * _TABLES * _TABLE_SIZE + table, values[column, unit]
+                for subset in range(first, first + subsets):
+                    tables[np.uint64(subset + subsets)] = tables[np.uint64(subset)] + value
+        else:
+            for column in range(len(group)):
+                tables[(table + subsets) * len(group) + column] = values[column, unit] if column < len(values) else 0
+            for subset in range(table + 1, table + subsets):
+                add_vectors(group, tables, subset + subsets, subset, tables, (table + subsets,))
+
+
+@inlined
+def _add_picked(sums: Floats, width: int, group: Group, tables: Floats, masks: Words) -> None:
     if HAS_AVX512:
-        for column in range(0, width, 2):  # Two columns share the shifts that make their indices.
-            for lane in range(0, LANES, PERMUTED_SPLITS):
-                place, table = first + column * stride + lane, entries[column * _TABLES * _TABLE_SIZE :]
-                if column + 1 < width:
-                    add_permuted(2, sums, place, stride, table, masks[lane:])
-                else:
-                    add_permuted(1, sums, place, stride, table, masks[lane:])
-    else:
-        for column in range(width):
-            for lane in range(LANES):
-                total = 0.0
-                for byte in range(_TABLES):
-                    entry = (masks[lane] >> np.uint64(8 * byte)) & np.uint64(255)
-                    total += entries[np.uint64((column * _TABLES + byte) * _TABLE_SIZE) + entry]
-                sums[np.uint64(first + column * stride + lane)] += total
+        for first in range(0, len(masks), PERMUTED_REPLICATES):
+            if width == 2:  # Two columns share the shifts that make their indices.
+                add_permuted(2, sums, first, len(masks), tables, masks[first:])
+            else:
+                add_permuted(1, sums, first, len(masks), tables, masks[first:])
+        return
+    picks = masks.view(np.uint8)  # Loading a byte is cheaper than shifting it out of its word.
+    if len(group) == 2:
+        for replicate in range(len(masks)):
+            entries = _entries(picks, replicate, 0) + _entries(picks, replicate, 4)
+            add_vectors(group, sums, replicate, replicate, tables, entries)
+    else:  # Only four of the wider tables fit in the first-level cache.
+        for replicate in range(len(masks)):
+            add_vectors(group, sums, replicate, replicate, tables, _entries(picks, replicate, 0))
+        for replicate in range(len(masks)):
+            add_vectors(group, sums, replicate, replicate, tables, _entries(picks, replicate, 4))
 
 
 @inlined
-def thin_masks(lanes: Words, chance: float) -> None:
-    """Keeps each set bit with `chance`, to 72 binary digits: each compares a uniform number of its own with it."""
-    if chance == 0.5:
-        counter = lanes[_COUNTER]
-        for lane in range(LANES):
-            word, lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = _sfc64(
-                lanes[_A + lane], lanes[_B + lane], lanes[_C + lane], counter
-            )
-            lanes[_MASK + lane] &= word
-        lanes[_COUNTER] += np.uint64(1)
-    elif chance < 1:
-        digits = int(chance * 2**_SHARED_DIGITS)
-        rest = np.uint64((chance * 2**_SHARED_DIGITS - digits) * 2.0**64)
-        undecided = _compare(lanes, digits, _SHARED_DIGITS, rest, 2)
-        while undecided:
-            undecided = _compare(lanes, 0, 0, rest, 1)
-
-
-@inlined
-def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int) -> bool:
-    """A mask's bits take the first digits together, a word for each. The few that tie then take a word each.
-
-    With no places, it goes on with the ties that are left. Says whether there are still any.
-    """
-    counter, any_undecided = lanes[_COUNTER], _NONE
-    for lane in range(LANES):
-        a, b, c = lanes[_A + lane], lanes[_B + lane], lanes[_C + lane]
-        mask, undecided = (_NONE, lanes[_MASK + lane]) if places else (lanes[_MASK + lane], lanes[_UNDECIDED + lane])
-        for place in range(places):
-            digit = np.uint64(-(digits >> (places - 1 - place) & 1))
-            word, a, b, c = _sfc64(a, b, c, counter + np.uint64(place))
-            mask |= undecided & word & digit
-            undecided &= word ^ digit
-        for tie in range(ties):
-            word, a, b, c = _sfc64(a, b, c, counter + np.uint64(places + tie))
-            others = undecided & (undecided - np.uint64(1))
-            mask |= undecided ^ others if word < rest else _NONE
-            undecided = others
-        lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = a, b, c
-        lanes[_MASK + lane], lanes[_UNDECIDED + lane] = mask, undecided
-        any_undecided |= undecided
-    lanes[_COUNTER] += np.uint64(places + ties)
-    return bool(any_undecided)
-
-
-@inlined
-def _are_empty(masks: Words) -> bool:
-    bits = _NONE
-    for lane in range(LANES):
-        bits |= masks[lane]
-    return not bits
-
-
-@inlined
-def _sfc64(a: np.uint64, b: np.uint64, c: np.uint64, counter: np.uint64) -> tuple[np.uint64, ...]:
-    """One step of Doty-Humphrey's Small Fast Chaotic generator: the output, then the new state."""
-    word = a + b + counter
-    return word, b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
+def _entries(picks: NDArray[np.uint8], replicate: int, table: int) -> tuple[int, ...]:
+    """The entries that a replicate picks from four tables."""
+    place, first = 8 * replicate + table, _TABLE_SIZE * table
+    return (
+        first + picks[np.uint64(place)],
+        first + _TABLE_SIZE + picks[np.uint64(place + 1)],
+        first + 2 * _TABLE_SIZE + picks[np.uint64(place + 2)],
+        first + 3 * _TABLE_SIZE + picks[np.uint64(place + 3)],
+    )

@@ -1,4 +1,4 @@
-"""Finds given ranks in the arms of random splits, exactly, without flipping a coin for every ID."""
+"""Finds given ranks in the arms of random replicates, exactly, without flipping a coin for every ID."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ def locate_ranks(
 
     Given how many of a stretch of sorted IDs each arm holds, how many lie in its lower half is hypergeometric. So each
     search halves its stretch until one row is left, and searches that are in the same stretch share its draw.
-    Shapes: sizes (arm, split), arms (search, arm), ranks (search, split).
+    Shapes: sizes (arm, replicate), arms (search, arm), ranks (search, replicate).
     """
-    searches, splits = np.indices(ranks.shape)
+    searches, replicates = np.indices(ranks.shape)
     start, stop = np.zeros_like(ranks), np.full_like(ranks, len(ids_before) - 1)
     held = np.repeat(sizes[:, None], len(ranks), axis=1)
     above = np.zeros_like(held)
@@ -28,7 +28,7 @@ def locate_ranks(
         first, half, last = (ids_before[rows[draws]] for rows in (start, middle, stop))
         in_lower = np.zeros_like(held)
         in_lower[:, draws] = _lower_half(half - first, last - half, held[:, draws], resampled, rng)
-        in_lower = in_lower[:, leader, splits]
+        in_lower = in_lower[:, leader, replicates]
         passed = (in_lower * arms.T[:, :, None]).sum(axis=0)
         goes_down = unfinished & (ranks < passed)
         above += goes_down * (held - in_lower)

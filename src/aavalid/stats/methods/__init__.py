@@ -40,7 +40,7 @@ _AS_THEY_ARE: dict[Feature, str] = dict.fromkeys(
 )
 _ONLY_DIFFERENCES: dict[Feature, str] = {"relative": "tests a difference, not a relative lift"}
 _NO_ESTIMATE: dict[Feature, str] = dict.fromkeys(
-    ("relative", "standard_error"), "estimates no difference with a standard error"
+    ("relative", "standard_error", "totals"), "estimates no difference with a standard error"
 )
 _MEANS: tuple[Kind, ...] = ("mean", "ratio", "event_mean")
 _CLUSTERS = "per: event, with the cluster as the ID"
@@ -147,7 +147,7 @@ CUSTOM = Method(
     title="a custom test",
     builders={},
     needs="a mean or a ratio",
-    refuses=dict.fromkeys(("statistic", "standard_error", "relative"), "gives only a p-value"),
+    refuses=dict.fromkeys(("statistic", "standard_error", "relative", "totals"), "gives only a p-value"),
     safer=DEFAULT,
     undefined_when="the test returned NaN, or an arm has under two IDs",
 )

@@ -1,31 +1,23 @@
-"""Tests that compare each arm's estimate and variance: Welch, Student, z and the skew-corrected test."""
+"""Tests that compare two arms' estimates by their variances, as a difference or as a relative lift."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
-from aavalid.stats.arrays import Floats
-from aavalid.stats.limits import Alternative
-from aavalid.stats.methods.base import Statistics
+from aavalid.stats.arrays import Flags, Floats
+from aavalid.stats.engine.seeds import Batch, generator
+from aavalid.stats.lifts import Arm, Lift, over_replicates
+from aavalid.stats.limits import Effect
+from aavalid.stats.methods.base import Estimates
 
-Formula = Literal["welch", "student", "z", "skew_corrected", "normal"]
+Formula = Callable[[Arm, Arm], tuple[Floats, Floats, Floats | None]]
+"""Gives the variances of control's and treatment's estimates, and the degrees of freedom."""
 
-
-@dataclass(frozen=True)
-class Arm:
-    """One arm in each split. The estimate is `centre + offset`, kept apart so that a large centre costs no digits."""
-
-    size: Floats
-    centre: float
-    offset: Floats
-    variance: Floats
-    """Of one unit, so that the estimate's is `variance / size`."""
-
-    def scaled(self, lift: float) -> "Arm":
-        offset = self.offset + lift * (self.centre + self.offset)
-        return replace(self, offset=offset, variance=self.variance * (1 + lift) ** 2)
+_NORMAL_FROM = 100  # Degrees of freedom, as on Statsig
+_ROUNDING = 1e-12
+_NOISE_STREAM = 2
 
 
 @dataclass(frozen=True)
@@ -33,64 +25,110 @@ class ArmReplicates:
     control: Arm
     treatment: Arm
     formula: Formula
-    alternative: Alternative
-    inject: Callable[[Arm, float], Arm]
-    effect: Callable[[float], float]
-    """The true difference that a lift makes."""
-    pooled_skewness: Floats | float = 0.0
+    lift: Lift
+    batch: Batch
+    bernoulli: tuple[Effect, ...] = ()
+    """The effects under which the values count as a proportion, whose variance is p(1 - p)."""
+    has_totals: bool = True
+    correct: Callable[[Floats], Floats] = lambda statistics: statistics
 
-    def estimates(self, lift: float = 0.0) -> Statistics:
-        return self._compare(lift, hypothesis=0.0)
+    def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
+        return self._compare(lift, effect, tests_truth=False)
 
-    def coverage(self, lift: float, alpha: float) -> float:
-        """The interval is the set of differences that the test doesn't reject."""
-        return self._compare(lift, hypothesis=self.effect(lift)).accepted_share(alpha)
+    def estimates_of_truth(self, lift: float, effect: Effect) -> Estimates:
+        return self._compare(lift, effect, tests_truth=True)
 
-    @np.errstate(divide="ignore", invalid="ignore")
-    def _compare(self, lift: float, hypothesis: float) -> Statistics:
-        control, treatment = self.control, self.inject(self.treatment, lift) if lift else self.treatment
-        differences = treatment.offset - control.offset
-        variance, freedom = _VARIANCES[self.formula](control, treatment)
-        defined = (variance > 0) & np.isfinite(variance) & (control.size > 1) & (treatment.size > 1)
-        statistics = np.where(defined, (differences - hypothesis) / np.sqrt(variance), np.nan)
-        if self.formula == "skew_corrected":
-            statistics = _hall(statistics, self.pooled_skewness, control.size, treatment.size)
-        return Statistics(differences, statistics, freedom, self.alternative)
+    @cached_property
+    def _noise(self) -> Floats:
+        return generator(self.batch.seed, _NOISE_STREAM).standard_normal(self.batch.size)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _compare(self, lift: float, effect: Effect, tests_truth: bool) -> Estimates:
+        control = self.control
+        treatment = self.lift.treated_arm(self.treatment, lift, self._noise) if lift else self.treatment
+        if effect in self.bernoulli:
+            control, treatment = (
+                replace(arm, variance=arm.variance * (1 - 1 / arm.size)) for arm in (control, treatment)
+            )
+        formula = _FOR_LIFTS.get(self.formula, self.formula) if effect == "relative" else self.formula
+        control_variance, treatment_variance, freedom = formula(control, treatment)
+        differences, base = treatment.offset - control.offset, np.abs(control.raw_level)
+        truth = over_replicates(treatment.offset - self.treatment.offset) if tests_truth else 0.0
+        defined = (control.size > 1) & (treatment.size > 1)
+        if effect == "relative":
+            control_variance = _in_lift(control, control_variance, treatment.raw_level / control.raw_level)
+            truth = truth * base / np.abs(over_replicates(self.treatment.raw_level)) if tests_truth else 0.0
+            defined &= _has_level(control, treatment)
+        errors = np.sqrt(control_variance + treatment_variance)
+        statistics = np.where(defined & (errors > 0) & np.isfinite(errors), (differences - truth) / errors, np.nan)
+        return Estimates(
+            differences / base if effect == "relative" else differences,
+            statistics if effect == "relative" else self.correct(statistics),
+            (control.size, treatment.size),
+            freedom,
+            lift_errors=errors / base,
+            totals=(_total(control, treatment), _total(treatment, control)) if self.has_totals else None,
+        )
 
 
-def _welch(control: Arm, treatment: Arm) -> tuple[Floats, Floats]:
+def _in_lift(control: Arm, variance: Floats, ratio: Floats) -> Floats:
+    """Control's part in the lift's variance, by the delta method, times the square of its level.
+
+    With covariates it is var(R y - prediction) / n, where R is the ratio of the arms' raw levels, as in GrowthBook.
+    """
+    if control.adjustment is None:
+        return variance * ratio**2
+    _, predicted, covariance = control.adjustment
+    further = (ratio - 1) * (2 * ratio * covariance + (ratio - 1) * predicted)
+    return np.asarray(variance * ratio**2 + further / control.size)
+
+
+def _has_level(arm: Arm, other: Arm) -> Flags:
+    """An arm's sums may be the whole's less the other arm's, so a level of zero can be left as rounding error."""
+    noise = _ROUNDING * (abs(arm.centre) + np.abs(other.offset * other.exposure / arm.exposure))
+    return np.asarray(~(np.abs(arm.raw_level) <= noise))
+
+
+def _total(arm: Arm, other: Arm) -> Floats:
+    return np.where(_has_level(arm, other), arm.raw_level * arm.exposure, 0)
+
+
+def normal(control: Arm, treatment: Arm) -> tuple[Floats, Floats, None]:
+    return control.variance / control.size, treatment.variance / treatment.size, None
+
+
+def welch(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
     """With the Welch-Satterthwaite degrees of freedom."""
-    variance, _ = _unpooled(control, treatment)
-    share = control.variance / control.size / variance
-    return variance, 1 / (share**2 / (control.size - 1) + (1 - share) ** 2 / (treatment.size - 1))
+    of_control, of_treatment, _ = normal(control, treatment)
+    share = of_control / (of_control + of_treatment)
+    return of_control, of_treatment, 1 / (share**2 / (control.size - 1) + (1 - share) ** 2 / (treatment.size - 1))
 
 
-def _student(control: Arm, treatment: Arm) -> tuple[Floats, Floats]:
+def welch_z(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
+    of_control, of_treatment, freedom = welch(control, treatment)
+    return of_control, of_treatment, np.where(freedom >= _NORMAL_FROM, np.inf, freedom)
+
+
+def student(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
     freedom = control.size + treatment.size - 2
     pooled = (control.variance * (control.size - 1) + treatment.variance * (treatment.size - 1)) / freedom
-    return pooled * (1 / control.size + 1 / treatment.size), freedom
+    return pooled / control.size, pooled / treatment.size, freedom
 
 
-def _proportions(control: Arm, treatment: Arm) -> tuple[Floats, None]:
+def proportions(control: Arm, treatment: Arm) -> tuple[Floats, Floats, None]:
     total = control.size + treatment.size
     rate = control.centre + (control.offset * control.size + treatment.offset * treatment.size) / total
-    return rate * (1 - rate) * (1 / control.size + 1 / treatment.size), None
+    return rate * (1 - rate) / control.size, rate * (1 - rate) / treatment.size, None
 
 
-def _unpooled(control: Arm, treatment: Arm) -> tuple[Floats, None]:
-    return control.variance / control.size + treatment.variance / treatment.size, None
+def cluster_robust(control: Arm, treatment: Arm) -> tuple[Floats, Floats, None]:
+    """CR1, as statsmodels has it for a regression of the events on their arm."""
+    clusters, events = control.size + treatment.size, control.exposure + treatment.exposure
+    factor = clusters / (clusters - 1) * (events - 1) / (events - 2)
+    of_control, of_treatment = (factor * arm.variance * (arm.size - 1) / arm.size**2 for arm in (control, treatment))
+    return of_control, of_treatment, None
 
 
-def _hall(t: Floats, skewness: Floats | float, control_size: Floats, treatment_size: Floats) -> Floats:
-    """Hall's (1992) monotone cubic, which removes the skewness of t. Per-arm skewness is too noisy, so it is pooled."""
-    g = skewness * (treatment_size**-2 - control_size**-2) / (1 / treatment_size + 1 / control_size) ** 1.5
-    return np.asarray(t + g * t**2 / 3 + g**2 * t**3 / 27 + g / 6)
-
-
-_VARIANCES: dict[Formula, Callable[[Arm, Arm], tuple[Floats, Floats | None]]] = {
-    "welch": _welch,
-    "skew_corrected": _welch,
-    "student": _student,
-    "z": _proportions,
-    "normal": _unpooled,
-}
+FORMULAS: dict[str, Formula] = {each.__name__: each for each in (welch, welch_z, student, proportions, cluster_robust)}
+# Pooling the variances assumes equal arms, which the delta method for a lift does not.
+_FOR_LIFTS: dict[Formula, Formula] = {student: welch, proportions: welch}

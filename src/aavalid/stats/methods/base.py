@@ -1,92 +1,92 @@
-"""A test's outcome on each of many splits, and what a test must offer to be simulated."""
+"""What a method is given, and what it must offer."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy import special
-
-from aavalid.stats.arrays import Floats
+from aavalid.stats.arrays import Flags, Floats
+from aavalid.stats.designs.assignments import VALUES_PER_STEP
 from aavalid.stats.designs.base import Design
+from aavalid.stats.engine.coins import LANES
 from aavalid.stats.engine.seeds import Batch
-from aavalid.stats.limits import Alternative
+from aavalid.stats.limits import Effect
+from aavalid.stats.measurements import Measurements
 
-
-class Estimates(Protocol):
-    @property
-    def differences(self) -> Floats:
-        """Treatment minus control."""
-
-    @property
-    def is_loss(self) -> NDArray[np.bool_]:
-        """Whether the test leans towards treatment being lower."""
-
-    def p_values(self) -> Floats:
-        """NaN where the test is undefined."""
-
-    def significant(self, alpha: float) -> NDArray[np.bool_]: ...
-
-
-class Replicates(Protocol):
-    """A batch of simulated splits, into which a lift can be injected."""
-
-    def estimates(self, lift: float = 0.0) -> Estimates: ...
-
-    def coverage(self, lift: float, alpha: float) -> float | None:
-        """How often the test's interval holds the injected effect, if it has an interval."""
-
-
-class Test(Protocol):
-    @property
-    def baseline(self) -> float:
-        """The difference that a lift of 1 would make, to first order."""
-
-    def simulate(self, design: Design, batch: Batch) -> Replicates: ...
-
-    def cost(self, design: Design) -> float:
-        """A rough cost that depends on the data alone, so that work can be budgeted without reading a clock."""
+MAX_BATCH = 12_800  # Keeps the kernel's running sums in cache, and memory the same for any number of replicates.
 
 
 @dataclass(frozen=True)
-class Statistics:
-    """Estimates whose statistics follow Student's t, or with no degrees of freedom the normal distribution."""
+class Options:
+    quantile: float | None = None
+    is_binary: bool = False
+    """The values are 0 or 1, after any cap."""
+    needs_standard_error: bool = False
+    as_platforms: bool = False
+    """Platforms give a proportion the variance p(1 - p), where Welch's test has n / (n - 1) times that."""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Arrays of (look, replicate). A statistic is NaN where the test is undefined."""
 
     differences: Floats
+    """Treatment minus control, or for a relative effect that over control."""
     statistics: Floats
-    degrees_of_freedom: Floats | None
-    alternative: Alternative
+    sizes: tuple[Floats, Floats]
+    degrees_of_freedom: Floats | None = None
+    """Without them, statistics are taken as normal."""
     continuity: Floats | float = 0.0
+    lift_errors: Floats | None = None
+    """The standard errors, as shares of control's level."""
+    totals: tuple[Floats, Floats] | None = None
+    p_values: Floats | None = None
+    """From a test that gives nothing else. Its statistics then only say which way it leans."""
 
     @property
-    def is_loss(self) -> NDArray[np.bool_]:
+    def is_loss(self) -> Flags:
         return self.statistics < 0
 
-    def p_values(self) -> Floats:
-        return self._p_values(slice(None))
 
-    def significant(self, alpha: float) -> NDArray[np.bool_]:
-        # The t distribution is slow. Its p-value is never below the normal one, nor above that at the least freedom.
-        extremity, tail = self._extremity(), alpha / self._sides
-        significant: NDArray[np.bool_] = extremity > -special.ndtri(tail)
-        if self.degrees_of_freedom is not None and significant.any():
-            unsure = significant & (extremity <= -special.stdtrit(self.degrees_of_freedom[significant].min(), tail))
-            significant[unsure] = self._p_values(unsure) < alpha
-        return significant
+class Replicates(Protocol):
+    """A batch of simulated A/A tests, into which a lift can be injected."""
 
-    def accepted_share(self, alpha: float) -> float:
-        return 1 - float(self.significant(alpha).sum() / max(1, np.isfinite(self.statistics).sum()))
+    def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates: ...
+
+    def estimates_of_truth(self, lift: float, effect: Effect) -> Estimates | None:
+        """Tests of the lift's true effect. The confidence interval holds it where these are not significant."""
+
+
+class Test(ABC):
+    """A method, bound to a metric's values."""
+
+    stuck_at: float | None = None
+    """The value that the estimate can hardly leave, if there is one."""
+    judges_lifts = False
+    """Whether its replicates give the relative effect too."""
+
+    def __init__(self, data: Measurements, options: Options) -> None:
+        self.data, self.options = data, options
 
     @property
-    def _sides(self) -> int:
-        return 2 if self.alternative == "two-sided" else 1
+    @abstractmethod
+    def baseline(self) -> float:
+        """The difference that a lift of 1 would make, to first order."""
 
-    def _extremity(self) -> Floats:
-        if self.alternative == "two-sided":
-            return np.abs(self.statistics) - self.continuity
-        return (self.statistics if self.alternative == "greater" else -self.statistics) - self.continuity
+    @abstractmethod
+    def simulate(self, design: Design, batch: Batch) -> Replicates: ...
 
-    def _p_values(self, splits: slice | NDArray[np.bool_]) -> Floats:
-        extremity, freedom = self._extremity()[splits], self.degrees_of_freedom
-        tail = special.ndtr(-extremity) if freedom is None else special.stdtr(freedom[splits], -extremity)
-        return np.minimum(self._sides * tail, 1.0)
+    def width(self, design: Design) -> int:
+        """About how many numbers it keeps for each arm, look and replicate."""
+        return 4
+
+    def cost(self, design: Design) -> float:
+        """Of a replicate, as `Design.cost` counts it."""
+        return design.cost() * (1 + self.width(design)) / 3 * (1 + self.data.looks) / 2
+
+    def batch_size(self, design: Design) -> int:
+        fitting = VALUES_PER_STEP // (self.width(design) * self.data.looks)
+        return min(MAX_BATCH, max(LANES, fitting // LANES * LANES))
+
+    def design_effect(self) -> float | None:
+        """For a test that takes events as independent, the true variance over the one that it assumes."""
+        return None

@@ -1,150 +1,208 @@
-"""Means and ratios: the per-ID columns that each needs, and how their sums become arms."""
+"""Means and ratios: the per-ID columns that each test needs, and how their sums become arms."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from aavalid.stats.arrays import Floats, Rows, dot
+from aavalid.errors import DataError
+from aavalid.stats.arm_sums import arm_sums, recaps
+from aavalid.stats.arrays import Floats, dot
 from aavalid.stats.designs.base import Design
-from aavalid.stats.engine.seeds import Batch, Seed, generator
-from aavalid.stats.limits import Alternative
-from aavalid.stats.methods.arms import Arm, ArmReplicates, Formula
+from aavalid.stats.engine.seeds import Batch
+from aavalid.stats.lifts import Arm, Lift, lift_on_tested
+from aavalid.stats.limits import Effect
+from aavalid.stats.measurements import Measurements
+from aavalid.stats.methods import arms
+from aavalid.stats.methods.arms import FORMULAS, ArmReplicates, Formula
+from aavalid.stats.methods.base import Options, Test
+from aavalid.stats.methods.moments import Moments, Refit
 from aavalid.stats.sample import Sample
 
-Lifted = Callable[[float], tuple[float, float]]
-"""For capped or transformed values: what a lift of the original ones adds to the level, and the variance's factor."""
+_FLIPS_PER_TAIL_ENTRY = 1_500
+_FLIPS_PER_SOLVED_NUMBER = 300
 
 
-class SumTest(ABC):
-    """A test that is a function of each arm's sums. The first columns are a centred value and its square."""
+class MeanTest(Test):
+    """A ratio R is tested by the delta method: it has the variance of the mean of (x - R y) / mean(y)."""
 
-    def __init__(
-        self, sample: Sample, formula: Formula, alternative: Alternative, lifted: Lifted | None = None
-    ) -> None:
-        self.sample, self.formula, self.alternative, self.lifted = sample, formula, alternative, lifted
-        self.level = sample.level
+    judges_lifts = True
+
+    def __init__(self, data: Measurements, options: Options, formula: str = "welch") -> None:
+        super().__init__(data, options)
+        self.formula, self.centre = FORMULAS[formula], data.final.centre
+        self.is_adjusted, self.is_ratio = bool(data.raw.covariates), data.raw.denominators is not None
+        self.base = 1 + self.is_adjusted + self.is_ratio
+
+    @cached_property
+    def lift(self) -> Lift:
+        return lift_on_tested(self.data)
 
     @property
     def baseline(self) -> float:
-        return 100 * self._effect(0.01) if self.lifted else self.level
+        return self.lift.baseline(self.data.final.level)
 
     def simulate(self, design: Design, batch: Batch) -> ArmReplicates:
-        seed = batch.seed
-        return self.from_sums(design.arm_sums(self.columns, batch), seed)
+        refit = self._refit(design)
+        if refit:
+            refit.require_fitting()
+        sums = arm_sums(self.data, lambda sample, _: self.columns(sample, refit), design, batch)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.from_sums(sums, batch, refit)
 
-    @np.errstate(divide="ignore", invalid="ignore")
-    def from_sums(self, sums: Floats, seed: Seed = (0,)) -> ArmReplicates:
-        return ArmReplicates(
-            self._arm(sums[0]),
-            self._arm(sums[1]),
-            self.formula,
-            self.alternative,
-            lambda arm, lift: self._inject(arm, lift, seed),
-            self._effect,
-            _skewness(sums[0] + sums[1]) if self.formula == "skew_corrected" else 0.0,
-        )
+    def columns(self, sample: Sample, refit: Refit | None = None) -> list[Floats]:
+        optional = (sample.predictions, sample.denominators)
+        variables = [sample.deviations(about=self.centre), *(column for column in optional if column is not None)]
+        variables += refit.terms(sample) if refit else []
+        by_level = refit.level_columns(sample, variables) if refit else []
+        return [*Moments.columns(variables), *self.further_columns(variables[0]), *by_level]
+
+    def further_columns(self, centred: Floats) -> list[Floats]:
+        return []
+
+    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+        moments = Moments.of(sums, refit.variables if refit else self.base)
+        if refit:
+            moments = refit.apply(moments, refit.by_level(moments, sums))
+        return self.compared(self._arm(moments, 0), self._arm(moments, 1), self.formula, batch)
+
+    def compared(self, control: Arm, treatment: Arm, formula: Formula, batch: Batch) -> ArmReplicates:
+        bernoulli: tuple[Effect, ...] = ()
+        if self.options.is_binary and not self.is_adjusted and not self.data.takes_logs:
+            bernoulli = ("relative", "absolute") if self.options.as_platforms else ("relative",)
+        return ArmReplicates(control, treatment, formula, self.lift, batch, bernoulli)
+
+    def width(self, design: Design) -> int:
+        refit = self._refit(design)
+        return Moments.width(refit.variables) + refit.level_width if refit else Moments.width(self.base)
 
     def cost(self, design: Design) -> float:
-        return design.cost() * (1 + len(self.columns(slice(1)))) / 3
+        further, data = 0.0, self.data
+        if recaps(data, design):
+            lower, upper = data.caps.percentiles
+            capped = ((lower or 0) + 1 - (upper or 1)) * data.units.total
+            entries = min(len(data.raw.counts), capped * min(1, design.allocation.enrolled) + 100)
+            further += _FLIPS_PER_TAIL_ENTRY * entries * self.base
+        if self._refit(design):
+            further += _FLIPS_PER_SOLVED_NUMBER * self.width(design)
+        return super().cost(design) + further * data.looks
 
-    @abstractmethod
-    def columns(self, rows: Rows) -> Floats: ...
+    def _refit(self, design: Design) -> Refit | None:
+        return Refit(self.data.final, self.base) if self.is_adjusted and not design.allocation.enrols_everyone else None
 
-    @abstractmethod
-    def _arm(self, sums: Floats) -> Arm: ...
+    def _arm(self, moments: Moments, arm: int) -> Arm:
+        size, sums, products = moments.size[arm], moments.sums[arm], moments.products[arm]
+        exposure = sums[..., -1] if self.is_ratio else size
+        offsets = sums / exposure[..., None]
 
-    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
-        if self.lifted is None:
-            return arm.scaled(lift)
-        effect, factor = self.lifted(lift)
-        return replace(arm, offset=arm.offset + effect, variance=arm.variance * factor)
+        def covariance(left: int, right: int) -> Floats:
+            gross = products[..., left, right]
+            if self.is_ratio:
+                gross = gross + offsets[..., left] * offsets[..., right] * products[..., -1, -1]
+                spread = (
+                    gross
+                    - offsets[..., left] * products[..., right, -1]
+                    - offsets[..., right] * products[..., left, -1]
+                )
+            else:
+                spread = gross - sums[..., left] * offsets[..., right]
+            spread = without_rounding(spread, gross) if left == right else spread
+            return np.asarray(spread / (size - 1) * (size / exposure) ** 2)
 
-    def _effect(self, lift: float) -> float:
-        return self.lifted(lift)[0] if self.lifted else lift * self.level
-
-    def _powers(self, centred: Floats, *others: Floats) -> Floats:
-        cubes = [centred * centred * centred] if self.formula == "skew_corrected" else []
-        return np.stack([centred, centred * centred, *others, *cubes])
-
-
-class MeanTest(SumTest):
-    def __init__(
-        self, sample: Sample, formula: Formula, alternative: Alternative, lifted: Lifted | None = None
-    ) -> None:
-        super().__init__(sample, formula, alternative, lifted)
-        # A typical value, not the mean: an outlier drags the mean far from the rest, and ties should cancel exactly.
-        rows = len(sample.counts)
-        self.centre = float(sample.values[rows // 2 if sample.ids == rows else sample.counts.argmax()])
-
-    def columns(self, rows: Rows) -> Floats:
-        return self._powers(self.sample.values[rows] - self.centre)
-
-    def _arm(self, sums: Floats) -> Arm:
-        size, total, squares = sums[:3]
-        return Arm(size, self.centre, total / size, _variance(squares - total * total / size, squares, size))
+        adjustment = (offsets[..., 1], covariance(1, 1), covariance(0, 1)) if self.is_adjusted else None
+        return Arm(size, self.centre, offsets[..., 0], covariance(0, 0), exposure, adjustment)
 
 
 class ProportionTest(MeanTest):
-    """A mean of 0s and 1s. A lift converts IDs: it doesn't scale them."""
-
-    def _inject(self, arm: Arm, lift: float, seed: Seed) -> Arm:
-        size = arm.size.astype(np.int64)
-        ones = np.rint(np.nan_to_num(arm.centre + arm.offset) * size).astype(np.int64)
-        rng = generator(seed, 2)
-        if lift > 0:
-            ones += rng.binomial(size - ones, min(1, self._effect(lift) / (1 - self.level)))
-        else:
-            ones -= rng.binomial(ones, min(1, -lift))
-        rate = ones / arm.size
-        return replace(arm, offset=rate - arm.centre, variance=rate * (1 - rate) * arm.size / (arm.size - 1))
-
-    def _effect(self, lift: float) -> float:
-        return min(lift * self.level, 1 - self.level)
+    def __init__(self, data: Measurements, options: Options) -> None:
+        if not options.is_binary:
+            raise DataError("test: z compares proportions, but there are values other than 0 and 1; use test: welch")
+        super().__init__(data, options, "proportions")
 
 
-class RatioTest(SumTest):
-    """The delta method: an arm's ratio R has the variance of the mean of (x - R y) / mean(y)."""
+class SkewCorrectedTest(MeanTest):
+    """Welch's t through Hall's (1992) monotone cubic. Each arm's skewness is too noisy, so the pooled one is used."""
 
-    def columns(self, rows: Rows) -> Floats:
-        denominators, deviations = self.sample.at(rows).denominators, self.sample.deviations(rows)
-        assert denominators is not None
-        return self._powers(deviations, denominators, deviations * denominators, denominators * denominators)
+    def __init__(self, data: Measurements, options: Options) -> None:
+        super().__init__(data, options)
+        if self.is_ratio:  # The skewness that counts is that of the deviations from the ratio itself.
+            self.centre = data.final.level
 
-    def _arm(self, sums: Floats) -> Arm:
-        size, total, squares, denominator, products, denominator_squares = sums[:6]
-        offset = total / denominator
-        gross = squares + offset * offset * denominator_squares
-        variance = _variance(gross - 2 * offset * products, gross, size) * (size / denominator) ** 2
-        return Arm(size, self.level, offset, variance)
+    def further_columns(self, centred: Floats) -> list[Floats]:
+        return [centred * centred * centred]
+
+    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+        variables, pooled = refit.variables if refit else self.base, sums[0] + sums[1]
+        mean, square, cube = pooled[[1, 1 + variables, 1 + Moments.width(variables)]] / pooled[0]
+        skewness = (cube - 3 * mean * square + 2 * mean**3) / (square - mean**2) ** 1.5
+        control, treatment = sums[:2, 0]
+        g = skewness * (treatment**-2 - control**-2) / (1 / treatment + 1 / control) ** 1.5
+        return replace(
+            super().from_sums(sums, batch, refit), correct=lambda t: t + g * t**2 / 3 + g**2 * t**3 / 27 + g / 6
+        )
 
 
-class NaiveTest(SumTest):
+class StratifiedTest(MeanTest):
+    """Adjusts for the strata, its last covariate, at a degree of freedom each. On pairs it is the paired t-test."""
+
+    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+        strata = self._strata_by_look
+        if refit and refit.levels == self.data.raw.covariates[-1].levels > 1:
+            strata = (refit.by_level(Moments.of(sums, refit.variables), sums)[..., 0].sum(axis=0) > 0).sum(axis=-1)
+        ids = sums[0, 0] + sums[1, 0]
+        enrolled = sums[:, 0].sum(axis=0) if refit else self._ids_by_look
+        kept = np.where(ids > 2, (enrolled - strata - 1) / (enrolled - 2), np.nan)
+        kept[kept <= 0] = np.nan
+
+        def formula(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
+            of_control, of_treatment, freedom = arms.welch(control, treatment)
+            return of_control / kept, of_treatment / kept, freedom * kept
+
+        return replace(super().from_sums(sums, batch, refit), formula=formula)
+
+    @cached_property
+    def _ids_by_look(self) -> Floats:
+        return np.array([[self.data.seen(look).ids] for look in range(self.data.looks)], float)
+
+    @cached_property
+    def _strata_by_look(self) -> Floats:
+        samples = map(self.data.seen, range(self.data.looks))
+        return np.array([[len(np.unique(each.covariates[-1].values[each.counts > 0]))] for each in samples], float)
+
+
+class NaiveTest(MeanTest):
     """Welch's test on events, as if each had been randomised alone."""
 
-    def columns(self, rows: Rows) -> Floats:
-        part, deviations = self.sample.at(rows), self.sample.deviations(rows)
-        assert part.denominators is not None
-        assert part.event_squares is not None
-        squares = part.event_squares + deviations * deviations / np.maximum(part.denominators, 1)
-        return np.stack([deviations, squares, part.denominators])
+    def columns(self, sample: Sample, refit: Refit | None = None) -> list[Floats]:
+        return self._about(sample, self.centre)
 
-    def _arm(self, sums: Floats) -> Arm:
-        _, total, squares, events = sums
-        return Arm(events, self.level, total / events, _variance(squares - total * total / events, squares, events))
+    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+        control, treatment = (
+            Arm(
+                events,
+                self.centre,
+                total / events,
+                without_rounding(squares - total**2 / events, squares) / (events - 1),
+                events,
+            )
+            for _, total, squares, events in sums[:2]
+        )
+        return self.compared(control, treatment, self.formula, batch)
 
     def design_effect(self) -> float:
-        """The true variance of the mean event, over the one that this test assumes."""
-        deviations, squares, _ = self.columns(slice(None))
-        return dot(deviations, deviations, self.sample.counts) / dot(squares, self.sample.counts)
+        sample = self.data.final
+        deviations, squares, _ = self._about(sample, sample.level)
+        return dot(deviations, deviations, sample.counts) / dot(squares, sample.counts)
+
+    @staticmethod
+    def _about(sample: Sample, centre: float) -> list[Floats]:
+        assert sample.denominators is not None
+        assert sample.event_squares is not None
+        deviations = sample.deviations(about=centre)
+        squares = sample.event_squares + deviations * deviations / np.maximum(sample.denominators, 1)
+        return [deviations, squares, sample.denominators]
 
 
-def _variance(spread: Floats, gross: Floats, size: Floats) -> Floats:
+def without_rounding(spread: Floats, gross: Floats) -> Floats:
     """A spread that is only the rounding error of the sums it came from is none: the arm is constant."""
-    return np.where(spread > 1e-14 * gross, spread, 0) / (size - 1)
-
-
-def _skewness(sums: Floats) -> Floats:
-    mean, square, cube = sums[[1, 2, -1]] / sums[0]
-    return np.asarray((cube - 3 * mean * square + 2 * mean**3) / (square - mean**2) ** 1.5)
+    return np.where(spread > 1e-14 * gross, spread, 0)

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from aavalid.stats.arrays import Counts, Floats, Rows, dot
+from aavalid.stats.arm_sums import arm_sums, drawn_bounds, recaps
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions, dot
+from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.base import Design
-from aavalid.stats.engine.seeds import Batch, generator
-from aavalid.stats.limits import Alternative
-from aavalid.stats.machine import compiled, map_on_threads
-from aavalid.stats.methods.base import Statistics
+from aavalid.stats.engine.seeds import Batch
+from aavalid.stats.lifts import lift_on_raw, treated_population
+from aavalid.stats.limits import Effect
+from aavalid.stats.machine import compiled
+from aavalid.stats.measurements import LAST, Measurements
+from aavalid.stats.methods.base import Estimates, Options, Test
 from aavalid.stats.sample import Sample, collapse
+from aavalid.stats.tails import Tails
 
-_SPLITS_PER_BLOCK = 1_024
-_ROWS_PER_STEP = 64
-_FLIPS_PER_RANKED_ROW = 300
+_FLIPS_PER_RANKED_ROW = 40
+_SMALL_LIFT = 0.01
 
 
 @dataclass(frozen=True)
@@ -26,73 +31,123 @@ class RankReplicates:
     treatment_size: Floats
     treatment_ranks: Floats
     squared_ranks: Floats
-    alternative: Alternative
-    effect: Callable[[float], float]
+    effect: Callable[[float], Floats]
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def estimates(self, lift: float = 0.0) -> Statistics:
+    def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
         pairs, size = self.control_size * self.treatment_size, self.control_size + self.treatment_size
         excess = self.treatment_ranks + (pairs * self.effect(lift) if lift else 0)
         deviation = np.sqrt(pairs / (size * (size - 1)) * self.squared_ranks)
         deviation[deviation == 0] = np.nan
-        return Statistics(excess / pairs, excess / deviation, None, self.alternative, continuity=0.5 / deviation)
+        sizes = self.control_size, self.treatment_size
+        return Estimates(excess / pairs, excess / deviation, sizes, continuity=0.5 / deviation)
 
-    def coverage(self, lift: float, alpha: float) -> float:
-        """The interval holds the lifts whose undoing the test accepts, and undoing the true one gives the A/A split."""
-        return self.estimates().accepted_share(alpha)
+    def estimates_of_truth(self, lift: float, effect: Effect) -> Estimates:
+        """The interval comes from inverting the test, and removing the true lift gives back the A/A test."""
+        return self.estimates()
 
 
-class RankTest:
-    def __init__(self, sample: Sample, alternative: Alternative) -> None:
-        (self.values,), self.counts = collapse([sample.values], sample.counts)
-        self.ids, self.alternative = sample.ids, alternative
-        self.ranks = np.cumsum(self.counts) - (self.counts + self.ids) / 2
-        self.baseline = 100 * self._effect(0.01)
+class RankTest(Test):
+    def __init__(self, data: Measurements, options: Options) -> None:
+        super().__init__(data, options)
+        self._lift = lift_on_raw(data)
+        self._ranked = []
+        for sample in map(data.seen, range(data.looks)):
+            values, counts = collapse(sample.values, sample.counts)
+            self._ranked.append((values, counts, np.cumsum(counts) - (counts + counts.sum()) / 2))
+
+    @property
+    def baseline(self) -> float:
+        return float(self._effect(_SMALL_LIFT)[LAST, 0] / _SMALL_LIFT)
 
     def simulate(self, design: Design, batch: Batch) -> RankReplicates:
-        splits, seed, _ = batch
         if design.allocation.takes_everyone:
-            (control_size, _), treatment = design.arm_sums(self.columns, batch)
-            squares = np.full(splits, dot(self.ranks, self.ranks, self.counts))
-            return self.from_sums(np.vstack([control_size, treatment, squares]))
+            (control_size, _), (treatment_size, ranks) = arm_sums(self.data, self._columns, design, batch)
+            squares = np.array([[dot(ranks, ranks, counts)] for _, counts, ranks in self._ranked])
+            return RankReplicates(control_size, treatment_size, ranks, squares, self._effect)
+        # Ranks among everyone would give the wrong variance, so the enrolled are ranked afresh in each replicate.
+        tails = Tails(self.data, design.allocation.enrolled) if recaps(self.data, design) else None
+        control_size, treatment_size, ranks, squares = design.map(lambda drawn: self._rank(drawn, tails), batch)
+        return RankReplicates(control_size, treatment_size, ranks, squares, self._effect)
 
-        def block_sums(first: int) -> Floats:
-            rng, sums = generator(seed, first), np.zeros((4, min(_SPLITS_PER_BLOCK, splits - first)))
-            for row in range(0, len(self.counts), _ROWS_PER_STEP):
-                add_ranked(*design.draw_counts(self.counts[row : row + _ROWS_PER_STEP], sums.shape[1], rng), sums)
-            return sums
-
-        # Ranks among everyone would give the wrong variance, so the enrolled are ranked afresh in each split.
-        return self.from_sums(np.hstack(list(map_on_threads(block_sums, range(0, splits, _SPLITS_PER_BLOCK)))))
-
-    def columns(self, rows: Rows) -> Floats:
-        return self.ranks[rows][None]
-
-    def from_sums(self, sums: Floats) -> RankReplicates:
-        return RankReplicates(sums[0], sums[1], sums[2], sums[3], self.alternative, self._effect)
+    def width(self, design: Design) -> int:
+        return 2
 
     def cost(self, design: Design) -> float:
         if design.allocation.takes_everyone:
-            return design.cost()
-        draws_per_row = 1 if self.counts.max() == 1 and not design.allocation.resampled else 10
-        return _FLIPS_PER_RANKED_ROW * draws_per_row * len(self.counts)
+            return super().cost(design)
+        return design.draw_cost() + _FLIPS_PER_RANKED_ROW * len(self.data.raw.counts) * self.data.looks
 
-    def _effect(self, lift: float) -> float:
-        """A lifted value that falls between two observed ones goes to either, so that a tiny lift breaks no ties."""
-        if np.array_equal(self.values, [0, 1]):  # A lift converts IDs, and each then outranks half the others more.
-            return lift * float(self.counts[1]) / self.ids / 2
-        lifted = np.interp(self.values * (1 + lift), self.values, self.ranks)
-        return dot(lifted - self.ranks, self.counts) / self.ids**2
+    def _columns(self, sample: Sample, look: int) -> list[Floats]:
+        return [self._ranks_of(sample.values, look)]
+
+    def _ranks_of(self, values: Floats, look: int) -> Floats:
+        """A value between two observed ones goes to either, so that a tiny lift breaks no ties."""
+        observed, _, ranks = self._ranked[look]
+        return np.interp(values, observed, ranks) if len(observed) else np.zeros(len(values))
+
+    def _effect(self, lift: float) -> Floats:
+        effects = np.zeros((self.data.looks, 1))
+        for look in range(self.data.looks):
+            if (treated := treated_population(self.data, self._lift, look, lift)).ids:
+                effects[look] = dot(self._ranks_of(treated.values, look), treated.counts) / treated.ids**2
+        return effects
+
+    @cached_property
+    def _ascending(self) -> list[tuple[Positions, Floats]]:
+        """At each look, the rows in the analysis and their raw values."""
+        found = []
+        for sample in (self.data.of_members(self.data.known(look)) for look in range(self.data.looks)):
+            rows = np.flatnonzero(sample.counts)
+            rows = rows[np.argsort(sample.values[rows], kind="stable")]
+            found.append((rows, sample.values[rows]))
+        return found
+
+    def _rank(self, drawn: Assignments, tails: Tails | None) -> Floats:
+        """An array of (sum, look, replicate), with the sums that `add_ranked` makes."""
+        bounds = (
+            drawn_bounds(tails, self.data.looks, drawn) if tails else [each[..., None] for each in self.data.bounds]
+        )
+        sums = np.zeros((self.data.looks, 6, drawn.replicates))
+        for look, (rows, values) in enumerate(self._ascending):
+            before = np.full(bounds[look].shape[-1:], np.nan)
+            for step in drawn.steps(len(rows)):
+                capped = self.data.caps.clip(values[step, None], bounds[look][0])
+                is_new = capped != np.vstack([before, capped[:-1]])
+                add_ranked(drawn.counts(rows[step]), is_new, sums[look])
+                before = capped[-1]
+            add_ranked(np.zeros((2, 1, drawn.replicates), np.int64), np.ones((1, 1), bool), sums[look])
+        return sums[:, :4].swapaxes(0, 1)
 
 
 @compiled
-def add_ranked(control: Counts, treatment: Counts, sums: Floats) -> None:
-    """Adds ascending tie groups to each split's arm sizes, treated sum of centred ranks, and sum of their squares."""
-    for row in range(control.shape[0]):
-        for split in range(control.shape[1]):
-            controls, treated = float(control[row, split]), float(treatment[row, split])
-            below, tied = sums[0, split] + sums[1, split], controls + treated
-            sums[2, split] += (treated * sums[0, split] - controls * sums[1, split]) / 2
-            sums[3, split] += below * tied * (below + tied) / 4
-            sums[0, split] += controls
-            sums[1, split] += treated
+def add_ranked(counts: Counts, is_new: Flags, sums: Floats) -> None:
+    """Adds ascending rows to each replicate's arm sizes, treated sum of centred ranks, and sum of their squares.
+
+    The last two sums hold each arm's part of the current tie, which is added when a new value begins. `is_new` has a
+    column for each replicate, or one for them all.
+    """
+    controls, treated, ranks, squares, tied_controls, tied_treated = (
+        sums[0],
+        sums[1],
+        sums[2],
+        sums[3],
+        sums[4],
+        sums[5],
+    )
+    for row in range(counts.shape[1]):
+        if is_new[row].any():
+            is_shared, flags = is_new.shape[1] == 1, is_new[row]
+            for replicate in range(counts.shape[2]):
+                ends = 1.0 if is_shared or flags[replicate] else 0.0
+                control, treatment = ends * tied_controls[replicate], ends * tied_treated[replicate]
+                below, tied = controls[replicate] + treated[replicate], control + treatment
+                ranks[replicate] += (treatment * controls[replicate] - control * treated[replicate]) / 2
+                squares[replicate] += below * tied * (below + tied) / 4
+                controls[replicate] += control
+                treated[replicate] += treatment
+                tied_controls[replicate] -= control
+                tied_treated[replicate] -= treatment
+        for replicate in range(counts.shape[2]):
+            tied_controls[replicate] += counts[0, row, replicate]
+            tied_treated[replicate] += counts[1, row, replicate]

@@ -1,0 +1,124 @@
+"""Simulates one comparison of arms, and puts what it found in a result."""
+
+from dataclasses import replace
+
+from aavalid.analysis.prepared import PreparedMetric, Purpose
+from aavalid.model.platforms import PLATFORMS
+from aavalid.model.results import OtherAnalysis, Rates, Result
+from aavalid.model.splits import Comparison
+from aavalid.stats.classic import classic_tests, histograms
+from aavalid.stats.limits import Effect, MinimumData
+from aavalid.stats.looks import look_rates
+from aavalid.stats.sensitivity import sensitivity
+from aavalid.stats.simulation import Experiment, Simulation
+from aavalid.stats.verdict import Judgement
+
+_MAX_ROUNDS = 4
+_UNDEFINED_WHEN = {
+    "mean": "an arm has under two IDs, or neither arm varies",
+    "ratio": "an arm has no denominator or under two IDs, or neither arm varies",
+    "event_mean": "an arm has no events or under two IDs, or neither arm varies",
+    "quantile": "too few IDs lie beyond the quantile, or the values there are tied",
+    "event_quantile": "too few events lie beyond the quantile, or the values there are tied",
+}
+
+
+def simulate(metric: PreparedMetric, experiment: Experiment, other_effect: Effect | None = None) -> Simulation:
+    rounds = [metric.settings.planned_simulations] * _MAX_ROUNDS
+    return experiment.run(rounds, metric.seed(Purpose.VERDICT), other_effect=other_effect)
+
+
+def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tuple[Result, Simulation | None]:
+    if metric.untestable_reason:
+        return replace(blank, verdict="untestable", reason=metric.untestable_reason), None
+    experiment, other_effect = metric.experiment(comparison), _other_effect(metric)
+    simulation = simulate(metric, experiment, other_effect)
+    found, promise = simulation.judgement, experiment.promise
+    result = replace(
+        blank,
+        verdict=found.verdict,
+        reason=_reason(metric, experiment, found),
+        simulations=found.simulations,
+        undefined_splits=found.undefined,
+        extrapolated=experiment.design.allocation.resampled,
+        enumerated=experiment.design.exhaustive is not None,
+        analysis=replace(blank.analysis, promise="at_most_alpha" if promise.is_ceiling else "alpha"),
+    )
+    if found.verdict == "untestable":
+        return result, simulation
+    p_values, differences, other = simulation.p_values, simulation.differences, simulation.other_effect
+    return replace(
+        result,
+        failure=found.failure,
+        false_positive_rate=found.rate.estimate,
+        rate_interval=found.rate.interval,
+        lower_rate=found.lower.estimate,
+        higher_rate=found.higher.estimate,
+        ks_distance=found.distance.estimate if found.distance else None,
+        classic=classic_tests(p_values, differences) if promise.is_uniform and not result.enumerated else None,
+        histograms=histograms(p_values, differences),
+        sensitivity=sensitivity(experiment, simulation),
+        looks=look_rates(experiment, simulation.calls) if metric.settings.looks else None,
+        other_analyses=(OtherAnalysis(effect=other_effect, **vars(rates(other))),) if other and other_effect else None,
+        p_values=p_values,
+        differences=differences,
+    ), simulation
+
+
+def rates(found: Judgement) -> Rates:
+    rate, lower, higher = (
+        None if found.verdict == "untestable" else measure.estimate
+        for measure in (found.rate, found.lower, found.higher)
+    )
+    return Rates(
+        verdict=found.verdict,
+        failure=found.failure,
+        simulations=found.simulations,
+        false_positive_rate=rate,
+        lower_rate=lower,
+        higher_rate=higher,
+    )
+
+
+def _other_effect(metric: PreparedMetric) -> Effect | None:
+    """The same sums give both effects, and most platforms show the relative one."""
+    if not metric.test.judges_lifts:
+        return None
+    if metric.settings.effect == "relative":
+        return "absolute"
+    return "relative" if metric.tested.level > 0 else None
+
+
+def _reason(metric: PreparedMetric, experiment: Experiment, found: Judgement) -> str | None:
+    settings = metric.settings
+    if found.verdict == "untestable":
+        whys = [settings.method.undefined_when or _UNDEFINED_WHEN[settings.kind]]
+        if settings.effect == "relative":
+            whys.append("control's level is zero")
+        if (least := metric.rule.options.minimum_data) != MinimumData():
+            shows = PLATFORMS[settings.platform].title if settings.platform else "`min_total`"
+            whys.insert(0, f"{shows} shows no result until {_minimum_text(least)}")
+        return f"{found.undefined / found.simulations:.1%} of A/A tests have no p-value: {'; or '.join(whys)}"
+    if (least_p := least_p_value(experiment)) > settings.alpha:
+        return (
+            f"this design can't reach alpha: with only {experiment.design.possible_assignments():,.0f} possible "
+            f"assignments, no p-value below {least_p:.2g} can be right"
+        )
+    if found.verdict == "borderline" and found.failure is None:
+        return f"{found.simulations:,} A/A tests are too few to tell; raise `simulations`"
+    return None
+
+
+def least_p_value(experiment: Experiment) -> float:
+    """The chance of the most extreme assignment. With equal arms, its mirror image is as extreme."""
+    control, treatment, *_ = experiment.design.allocation.shares
+    return (experiment.rule.sides if control == treatment else 1) / experiment.design.possible_assignments()
+
+
+def _minimum_text(least: MinimumData) -> str:
+    needs = {
+        f"each arm has {least.ids_per_arm} IDs": least.ids_per_arm,
+        f"each has {least.conversions_per_arm} conversions": least.conversions_per_arm,
+        f"one arm's total reaches {least.larger_total:,g} and neither is zero": least.larger_total,
+    }
+    return " and ".join(text for text, applies in needs.items() if applies)

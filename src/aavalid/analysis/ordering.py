@@ -1,0 +1,134 @@
+"""Puts a metric's IDs in an order, and gives them a random stream, that their values alone decide."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.errors import DataError
+from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.settings import MetricSettings
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions
+from aavalid.stats.measurements import EventValues, Growth, Measurements
+from aavalid.stats.sample import Covariate, Sample, collapse, distinct_rows, evenly_spread
+
+# Cubes of anything between these, summed over billions of IDs, stay within float64.
+_MAGNITUDES = (1e-90, 1e90)
+_MIXERS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)  # SplitMix64's
+
+
+def ordered(
+    data: MetricData, settings: MetricSettings, members: Flags | None = None, strata: Counts | None = None
+) -> Measurements:
+    """Uncapped, and with no looks chosen. `strata` stand in for the design's own."""
+    if strata is None and settings.strata:
+        strata = stratum_codes(data, settings.strata)
+    data = replace(data, activity=data.activity if settings.looks else None)
+    sample = Sample(
+        data.values,
+        np.broadcast_to(np.int64(1), len(data.values)) if data.counts is None else data.counts,
+        data.denominators,
+        data.event_squares if settings.needs_event_squares else None,
+        _covariates(data, settings),
+    )
+    columns = [sample.values, sample.denominators, sample.event_squares, *(each.values for each in sample.covariates)]
+    numbers = [column for column in columns if column is not None]
+    for column in numbers:
+        largest = max(column.max(), -column.min())
+        if largest and not _MAGNITUDES[0] < largest < _MAGNITUDES[1]:
+            raise DataError(f"the largest value is {largest:.3g}; rescale it to between 1e-90 and 1e90")
+    # Units that stand together by these keys share the columns that are zero, which the kernel then skips.
+    widest = max((each for each in sample.covariates if each.levels), key=lambda each: each.levels, default=None)
+    keys = [key for key in (strata, members, widest.values if widest else None, _active_days(data)) if key is not None]
+    identity = [*numbers, *(key.astype(float) for key in keys), *_history_digests(data)]
+    if not settings.design.collapses_equal_rows:
+        rows, counts = distinct_rows(identity, data.counts)
+        rows, counts = np.repeat(rows, counts), np.ones(counts.sum(), np.int64)
+    elif len(identity) == 1:
+        return Measurements(Sample(*collapse(data.values, data.counts)))
+    else:
+        rows, counts = distinct_rows(identity, data.counts)
+    if keys:
+        order = np.lexsort([key[rows] for key in reversed(keys)])
+        rows, counts = rows[order], counts[order]
+    events = data.events and data.events.at(rows)
+    return Measurements(
+        replace(sample.at(rows), counts=counts),
+        strata=None if strata is None else strata[rows],
+        members=None if members is None else members[rows],
+        growth=_growth(data, rows, settings),
+        events=EventValues(events.rows, events.values, events.days if settings.looks else None) if events else None,
+    )
+
+
+def stratum_codes(data: MetricData, names: Sequence[str]) -> Counts:
+    """A code from 0 for each combination of the columns' levels."""
+    codes = np.zeros(len(data.values), np.int64)
+    for factor in (data.strata[name] for name in names):
+        codes = np.unique(codes * len(factor.levels) + factor.codes, return_inverse=True)[1]
+    return codes
+
+
+def stream_of(sample: Sample) -> int:
+    """Differs between metrics, so that they don't share coins. A change of units or of last digits leaves it alone."""
+    rows, digest = evenly_spread(sample.counts), hashlib.sha256(str((sample.ids, len(sample.counts))).encode())
+    digest.update(sample.counts[rows].tobytes())
+    for column in (sample.values, sample.denominators):
+        if column is not None:
+            distances = column[rows] - column[rows].min()
+            unit = np.median(distances[distances > 0]) if distances.any() else 1.0
+            digest.update((1_000 * np.pi * np.arcsinh(distances / unit)).astype(np.int64).tobytes())
+    return int.from_bytes(digest.digest()[:4])
+
+
+def _covariates(data: MetricData, settings: MetricSettings) -> tuple[Covariate, ...]:
+    columns = [data.strata.get(name) or data.pre_experiment[name] for name in settings.covariate_names]
+    covariates = [
+        Covariate(column.codes.astype(float), len(column.levels)) if isinstance(column, Factor) else Covariate(column)
+        for column in columns
+    ]
+    if settings.method.needs_strata:
+        codes = stratum_codes(data, settings.strata)
+        covariates.append(Covariate(codes.astype(float), int(codes.max()) + 1))
+    return tuple(covariates)
+
+
+def _active_days(data: MetricData) -> Floats | None:
+    """As the binary digits of a fraction, with the first day foremost."""
+    activity = data.activity
+    if activity is None:
+        return None
+    return np.asarray(np.bincount(activity.rows, np.ldexp(0.5, -activity.days), len(data.values)), float)
+
+
+def _history_digests(data: MetricData) -> list[Floats]:
+    """Tell apart IDs whose totals are equal but whose days or events are not."""
+    histories: list[tuple[Positions, list[NDArray[Any] | None]]] = []
+    if activity := data.activity:
+        histories.append((activity.rows, [activity.days, activity.values, activity.denominators]))
+    if events := data.events:
+        histories.append((events.rows, [events.days if activity else None, events.values]))
+    return [_digest(rows, columns, len(data.values)) for rows, columns in histories]
+
+
+def _digest(rows: Positions, columns: Sequence[NDArray[Any] | None], count: int) -> Floats:
+    mixed = np.zeros(len(rows), np.uint64)
+    for column in (column for column in columns if column is not None):
+        mixed += (column + 0.0).view(np.uint64) + _MIXERS[0]
+        for mixer in _MIXERS:
+            mixed ^= mixed >> np.uint64(31)
+            mixed *= mixer
+    totals = np.append(np.uint64(0), mixed.cumsum())[np.searchsorted(rows, np.arange(count + 1))]
+    return np.asarray((np.diff(totals) >> np.uint64(11)) * 2.0**-53)
+
+
+def _growth(data: MetricData, rows: Positions, settings: MetricSettings) -> Growth | None:
+    if data.activity is None:
+        return None
+    activity = data.activity.at(rows)
+    squares = activity.event_squares if settings.needs_event_squares else None
+    so_far = Sample(activity.values, np.broadcast_to(np.int64(1), len(activity.days)), activity.denominators, squares)
+    return Growth(np.searchsorted(activity.rows, np.arange(len(rows) + 1)), activity.days, so_far)

@@ -1,0 +1,77 @@
+"""A check in words: what is measured, and how its arms are drawn and compared."""
+
+from collections.abc import Iterator
+
+from aavalid.messages.formats import listed
+from aavalid.model.analysis import Analysis
+from aavalid.model.platforms import PLATFORMS
+from aavalid.model.results import Result
+from aavalid.stats.designs import DESIGNS
+from aavalid.stats.methods import METHODS
+from aavalid.stats.rules import RULES
+
+
+def describe(result: Result) -> str:
+    """The check in words: its statistic, unit, test and design, such as 'p95 of latency per event, Mood's test'."""
+    analysis = result.analysis
+    parts = [statistic_text(analysis), *_adjustments(analysis)]
+    if analysis.effect == "relative":
+        parts.append("relative lift")
+    parts.append(analysis.method.title if analysis.test in METHODS else f"the custom test {analysis.test}")
+    if not analysis.is_two_sided:
+        parts.append("one-sided")
+    if analysis.looks:
+        parts.append(
+            f"{analysis.looks} looks" + (f" from day {analysis.first_look}" if analysis.first_look != 1 else "")
+        )
+    if analysis.inference != Analysis.inference:
+        parts.append(RULES[analysis.inference].title)
+    if analysis.assignment != Analysis.assignment:
+        parts.append(
+            DESIGNS[analysis.assignment].title + (f" within {listed(analysis.strata)}" if analysis.strata else "")
+        )
+    if analysis.platform:
+        parts.append(f"as on {PLATFORMS[analysis.platform].title}")
+    return ", ".join(parts)
+
+
+def statistic_text(analysis: Analysis) -> str:
+    """Such as 'mean of revenue per ID'."""
+    if analysis.statistic == "ratio":
+        return f"ratio of {analysis.numerator} to {analysis.denominator}"
+    statistic = "mean" if analysis.quantile is None else f"p{100 * analysis.quantile:g}"
+    measured = analysis.column or "events"
+    if analysis.aggregate not in (None, "sum"):
+        measured = f"{analysis.aggregate}({measured})"
+    return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
+
+
+def _adjustments(analysis: Analysis) -> Iterator[str]:
+    if caps := [
+        cap if isinstance(cap, str) else f"{cap:,g}" for cap in (analysis.lower_cap, analysis.cap) if cap is not None
+    ]:
+        yield f"capped {'from below ' if analysis.cap is None else ''}at {listed(caps)}"
+    if analysis.filter:
+        yield f"where {' '.join(analysis.filter.split())}"
+    if analysis.window or analysis.delay:
+        start = f"{analysis.delay} after entry" if analysis.delay else "entry"
+        yield f"for {analysis.window} from {start}" if analysis.window else f"from {start}"
+    if analysis.pre_period_days:
+        yield f"adjusted for the {analysis.pre_period_days} days before entry"
+    if analysis.transform:
+        yield analysis.transform
+    if analysis.covariates:
+        yield f"adjusted for {listed(analysis.covariates)}"
+
+
+def qualified_name(result: Result) -> str:
+    """The metric's name, with whatever would make a sentence about it misleading if it went unsaid."""
+    analysis = result.analysis
+    name = result.metric if analysis.quantile is None else f"p{100 * analysis.quantile:g} of {result.metric}"
+    ways = {
+        "as a relative lift": analysis.effect == "relative",
+        "by ranks": analysis.method.estimates == "ranks",
+        f"with {analysis.looks} looks": analysis.looks,
+        f"under the {RULES[analysis.inference].title} rule": analysis.inference != Analysis.inference,
+    }
+    return " ".join([f"{name} at {result.split}", *(way for way, applies in ways.items() if applies)])

@@ -1,0 +1,30 @@
+"""Numbers and lists, as sentences give them."""
+
+from collections.abc import Sequence
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "\N{EN DASH}"
+    size = abs(share)
+    if 0 < size < 1e-5:
+        return "under 0.001%"
+    if 0.995 <= size < 1:
+        return f"{min(size, 0.999):.1%}" if share > 0 else f"{share:.1%}"
+    return f"{100 * share:.2g}%" if size < 0.00995 else f"{share:.1%}" if size < 0.0995 else f"{share:,.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.0001" if value < 1e-4 else f"p = {value:.2g}"

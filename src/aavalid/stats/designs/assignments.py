@@ -1,0 +1,171 @@
+"""A batch of drawn assignments: how many of each row's units are in each arm, in each replicate.
+
+Arms come in the order control, treatment, and then any others that the experiment enrols.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.stats.arrays import Counts, Floats, Positions, Rows, Words
+from aavalid.stats.engine.kernel import masked_sums
+from aavalid.stats.machine import compiled
+
+Columns = Callable[[Rows], Floats]
+"""Gives an array of (column, row). Work asks for a block of rows at a time, so that columns are never held whole."""
+
+_COUNTS_PER_STEP = 65_536
+VALUES_PER_STEP = 4_000_000  # 32 MB of float64
+
+
+class Entries(NamedTuple):
+    """An entry per row and replicate in which any of the row's units is enrolled, sorted by row."""
+
+    rows: Positions
+    """Places in the list of rows that was asked for."""
+    replicates: Positions
+    counts: Counts
+    """Of (arm, entry)."""
+
+    @classmethod
+    def of(cls, counts: Counts, rows: Positions) -> Self:
+        """From counts of (arm, row, replicate)."""
+        places, replicates = np.nonzero(counts.any(axis=0))
+        return cls(rows[places], replicates, counts[:, places, replicates])
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        rows, replicates, counts = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+        order = slice(None) if (rows[1:] >= rows[:-1]).all() else np.argsort(rows, kind="stable")
+        return cls(rows[order], replicates[order], counts[:, order])
+
+
+@dataclass(frozen=True)
+class Flipped:
+    """The units that have a bit each. The other rows' units are only counted."""
+
+    per_row: Counts
+
+    @cached_property
+    def units(self) -> int:
+        return int(self.per_row.sum())
+
+    @cached_property
+    def firsts(self) -> Counts:
+        return np.cumsum(self.per_row) - self.per_row
+
+    @cached_property
+    def counted_rows(self) -> Positions:
+        return np.flatnonzero(self.per_row == 0)
+
+    def rows(self, units: slice) -> Rows:
+        return units if self._unit_rows is None else self._unit_rows[units]
+
+    @cached_property
+    def _unit_rows(self) -> Positions | None:
+        return None if (self.per_row == 1).all() else np.repeat(np.arange(len(self.per_row)), self.per_row)
+
+
+@dataclass(frozen=True)
+class Assignments:
+    flipped: Flipped
+    masks: Words
+    """Of (word, layer, replicate), nested as `arms_of` expects."""
+    counted: Counts
+    """Of (arm, counted row, replicate)."""
+
+    @classmethod
+    def of_counts(cls, counts: Counts) -> Self:
+        """From counts of (arm, row, replicate)."""
+        return cls(Flipped(np.zeros(counts.shape[1], np.int64)), np.empty((0, 0, 0), np.uint64), counts)
+
+    @property
+    def arms(self) -> int:
+        return len(self.counted)
+
+    @property
+    def replicates(self) -> int:
+        return int(self.counted.shape[2])
+
+    def sums(self, columns: Columns) -> Floats:
+        """An array of (arm, 1 + column, replicate), whose first column counts the units."""
+        width, counted = len(columns(slice(1))), self.flipped.counted_rows
+        sums, step = np.zeros((self.arms, 1 + width, self.replicates)), rows_per_step(width)
+        for first in range(0, self.flipped.units, step):
+            block = columns(self.flipped.rows(slice(first, first + step)))
+            layers = masked_sums(block, self.masks[first // 64 : (first + step) // 64])[:, :, : self.replicates]
+            sums += arms_of(layers, column_totals(block), self.arms)
+        for first in range(0, len(counted), step):
+            sums += counted_sums(columns(counted[first : first + step]), self.counted[:, first : first + step])
+        return sums
+
+    def counts(self, rows: Positions, replicates: slice = slice(None)) -> Counts:
+        """An array of (arm, row, replicate)."""
+        counted, per_row = self.counted[:, :, replicates], self.flipped.per_row[rows]
+        if not self.flipped.units:
+            return counted[:, rows]
+        counts = np.zeros((self.arms, len(rows), counted.shape[2]), np.int64)
+        _count_units(self.masks, self.flipped.firsts[rows], per_row, replicates.start or 0, counts)
+        if not per_row.all():
+            counts[:, per_row == 0] = counted[:, np.searchsorted(self.flipped.counted_rows, rows[per_row == 0])]
+        return counts
+
+    def steps(self, length: int, across: int | None = None) -> list[slice]:
+        """Stretches of rows whose `counts` stay in cache; or of replicates, `across` so many rows."""
+        step = max(1, _COUNTS_PER_STEP // (across or self.replicates))
+        return [slice(first, first + step) for first in range(0, length, step)]
+
+    def entries(self, rows: Positions) -> Entries:
+        places = np.arange(len(rows))
+        parts = [Entries.of(self.counts(rows[step]), places[step]) for step in self.steps(len(rows)) or [slice(0)]]
+        return Entries.joined(parts)
+
+
+def rows_per_step(width: int) -> int:
+    return 64 * max(1, min(1_024, VALUES_PER_STEP // max(1, width) // 64))
+
+
+def column_totals(columns: Floats) -> Floats:
+    return np.append(columns.shape[1], columns.sum(axis=1))[:, None]
+
+
+def counted_sums(columns: Floats, counts: Counts) -> Floats:
+    weights = np.vstack([np.ones(columns.shape[1]), columns])
+    return np.stack([np.einsum("cg,gs->cs", weights, arm.astype(float)) for arm in counts])
+
+
+def nested_shares(shares: tuple[float, ...]) -> Floats:
+    """The share of units in each layer: in any arm, then in the two that are compared, then in treatment."""
+    control, treatment, *others = shares
+    return np.cumsum([treatment, control, *others])[::-1]
+
+
+def chances_of(shares: Floats) -> Floats:
+    """That a unit in one layer is in the next."""
+    return np.asarray(shares / np.append(1, shares[:-1]))
+
+
+def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[Any]:
+    """Each arm's figure from those of the `nested_shares`. A first layer that would hold everyone is not drawn."""
+    *outer, pair, treatment = [everyone, *layers][-arms:]
+    return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
+
+
+@compiled
+def _count_units(masks: Words, firsts: Counts, per_row: Counts, start: int, counts: Counts) -> None:
+    arms, layers = len(counts), masks.shape[1]
+    for row in range(len(firsts)):
+        for unit in range(firsts[row], firsts[row] + per_row[row]):
+            bit = np.uint64(unit % 64)
+            for depth in range(arms):  # From the innermost layer out: treatment, control, the others.
+                held = counts[1 - depth if depth < 2 else depth, row]
+                inner = masks[unit // 64, layers - max(1, depth), start:]
+                outer = masks[unit // 64, max(0, layers - 1 - depth), start:]
+                everyone, excluded = np.uint64(-(depth == layers)), np.uint64(-(depth > 0))
+                for replicate in range(len(held)):
+                    members = (outer[replicate] | everyone) & ~(inner[replicate] & excluded)
+                    held[replicate] += np.int64(members >> bit & np.uint64(1))

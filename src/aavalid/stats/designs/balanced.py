@@ -1,0 +1,134 @@
+"""Each arm gets its exact share of each stratum, and leftover units go by lot.
+
+Coins are flipped first, and then units picked at random leave or join until the count is right. No step prefers one
+unit to another, so every assignment with that count is equally likely.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from aavalid.stats.arrays import Counts, Floats, Words
+from aavalid.stats.designs.assignments import Assignments, Flipped, chances_of, nested_shares
+from aavalid.stats.designs.base import Allocation, Design, Units
+from aavalid.stats.designs.listed import Enumerated, count_assignments
+from aavalid.stats.engine.coins import nested_masks, sfc64
+from aavalid.stats.engine.intrinsics import count_bits
+from aavalid.stats.engine.seeds import Batch, generator
+from aavalid.stats.machine import compiled, inlined
+
+_FLIPS_PER_PICK = 300
+_ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
+
+
+class Balanced(Design):
+    """Above the data's size, it assigns from whole copies of the data."""
+
+    def __init__(self, units: Units, allocation: Allocation) -> None:
+        super().__init__(units, allocation)
+        copies = math.ceil(allocation.scale - 1e-9)
+        self._flipped = Flipped(units.counts * copies)
+        shares = nested_shares(allocation.shares) / copies
+        self._shares = shares[int(math.isclose(shares[0], 1, rel_tol=1e-12)) :]
+
+    def draw(self, batch: Batch) -> Assignments:
+        rng, units = generator(batch.seed), self._flipped.units
+        masks = nested_masks(units, chances_of(self._shares), batch.size, rng)
+        _balance(
+            masks, batch.size, np.cumsum(self._stratum_sizes), self._shares, rng.integers(2**64, size=3, dtype="u8")
+        )
+        return Assignments(self._flipped, masks, np.empty((len(self.allocation.shares), 0, batch.size), np.int64))
+
+    def enumerated(self, most: int) -> Design:
+        count, are_equally_likely = self._assignments
+        if count > most or not are_equally_likely or self.allocation.resampled:
+            return self
+        return Enumerated(self.units, self.allocation, self._stratum_sizes, self._shares)
+
+    def possible_assignments(self) -> float:
+        return self._assignments[0]
+
+    def cost(self) -> float:
+        picks = np.sqrt(self._stratum_sizes).sum()
+        return float(len(self._shares) * (2 * self._flipped.units + _FLIPS_PER_PICK * picks))
+
+    def replicates_per_draw(self) -> int:
+        return self._fitting(self._flipped.units, 0)
+
+    @cached_property
+    def _stratum_sizes(self) -> Counts:
+        strata = self.units.strata
+        firsts = [0] if strata is None else np.flatnonzero(np.diff(strata, prepend=-1))
+        return np.add.reduceat(self._flipped.per_row, firsts)
+
+    @cached_property
+    def _assignments(self) -> tuple[float, bool]:
+        return count_assignments(self._stratum_sizes, self._shares)
+
+
+@compiled
+def _balance(masks: Words, replicates: int, ends: Counts, shares: Floats, seed: Words) -> None:
+    """Mends the layers from the outermost in. A unit that joins one layer starts outside the later ones."""
+    a, b, c, counter = seed[0], seed[1], seed[2], _ONE
+    held, lots, first = np.zeros(replicates, np.int64), np.zeros(replicates), 0
+    for end in ends:
+        size = end - first
+        if size == 2 and len(shares) == 1 and shares[0] == 0.5:
+            _oppose(masks, first)
+            first = end
+            continue
+        for replicate in range(replicates):
+            word, a, b, c = sfc64(a, b, c, counter)
+            counter += _ONE
+            lots[replicate] = _uniform(word)
+        for layer in range(len(shares)):
+            _count(masks, layer, first, end, held)
+            share = round(size * shares[layer], 7)  # A whole number must not be rounded down.
+            for replicate in range(replicates):
+                surplus = held[replicate] - int(share + lots[replicate])
+                while surplus:
+                    word, a, b, c = sfc64(a, b, c, counter)
+                    counter += _ONE
+                    surplus = _move(masks, layer, replicate, first + int(size * _uniform(word)), surplus)
+        first = end
+
+
+@inlined
+def _move(masks: Words, layer: int, replicate: int, unit: int, surplus: int) -> int:
+    """Takes the unit out of the layer or puts it in, if that lessens the surplus, and returns what is left."""
+    word, place = np.uint64(unit) >> np.uint64(6), np.uint64(unit) & np.uint64(63)
+    mask = masks[word, layer, replicate]
+    movable = mask if surplus > 0 else ~mask & (masks[word, layer - 1, replicate] if layer else _ALL)
+    moves = movable >> place & _ONE
+    masks[word, layer, replicate] = mask ^ moves << place
+    return surplus - int(moves) if surplus > 0 else surplus + int(moves)
+
+
+@inlined
+def _count(masks: Words, layer: int, first: int, end: int, held: Counts) -> None:
+    """Counts a stratum's units in a layer, after dropping those that have left the layer before it."""
+    held[:] = 0
+    for word in range(first // 64, (end + 63) // 64):
+        inside = _ALL << np.uint64(max(0, first - 64 * word)) & _ALL >> np.uint64(max(0, 64 * word + 64 - end))
+        own, outer = masks[word, layer], masks[word, max(0, layer - 1)]
+        if layer:
+            for replicate in range(len(held)):
+                own[replicate] &= outer[replicate] | ~inside
+        for replicate in range(len(held)):
+            held[replicate] += count_bits(own[replicate] & inside)
+
+
+@inlined
+def _oppose(masks: Words, first: int) -> None:
+    """A pair needs no picks: its second unit takes the other side of the first's coin."""
+    source, target = masks[first // 64, 0], masks[(first + 1) // 64, 0]
+    source_place, target_place = np.uint64(first % 64), np.uint64((first + 1) % 64)
+    for replicate in range(len(source)):
+        agree = ~(source[replicate] >> source_place ^ target[replicate] >> target_place) & _ONE
+        target[replicate] ^= agree << target_place
+
+
+@inlined
+def _uniform(word: np.uint64) -> float:
+    return float(np.int64(word >> np.uint64(11))) * 2.0**-53

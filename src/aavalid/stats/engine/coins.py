@@ -1,0 +1,123 @@
+"""Coin flips for many replicates at once. A 64-bit mask says which of 64 units a replicate holds.
+
+Masks come from SFC64 generators, one per lane, which run as vectors.
+"""
+
+import numpy as np
+
+from aavalid.stats.arrays import Floats, Words
+from aavalid.stats.machine import compiled, inlined
+
+LANES = 256
+# Offsets into one flat array: with separate arrays the compiler must check for overlap before it uses vectors.
+_A, _B, _C, _MASK, _UNDECIDED, _COUNTER = (LANES * row for row in range(6))
+_SHARED_DIGITS = 8
+_ALL = np.uint64(2**64 - 1)
+_NONE = np.uint64(0)
+
+
+def nested_masks(units: int, chances: Floats, replicates: int, rng: np.random.Generator) -> Words:
+    """An array of (word, layer, replicate). Each layer keeps each unit of the one before it with its chance."""
+    masks = np.empty((-(-units // 64), len(chances), padded(replicates)), np.uint64)
+    _flip_words(seeded_lanes(rng), chances, units, masks)
+    return masks
+
+
+def padded(replicates: int) -> int:
+    return -(-replicates // LANES) * LANES
+
+
+def seeded_lanes(rng: np.random.Generator) -> Words:
+    lanes = aligned_zeros((_COUNTER + 1,)).view(np.uint64)
+    lanes[:_MASK] = rng.integers(0, 2**64, _MASK, dtype=np.uint64)
+    return lanes
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Starts on a cache line, since a vector that straddles two costs double."""
+    size = int(np.prod(shape))
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(shape)
+
+
+@compiled
+def _flip_words(lanes: Words, chances: Floats, units: int, masks: Words) -> None:
+    for word in range(len(masks)):
+        flip_word(lanes, chances, units - 64 * word, masks[word])
+
+
+@compiled
+def flip_word(lanes: Words, chances: Floats, units: int, masks: Words) -> None:
+    """Fills masks of (layer, replicate) for up to 64 units."""
+    present, current = _ALL >> np.uint64(max(0, 64 - units)), lanes[_MASK:_UNDECIDED]
+    for first in range(0, masks.shape[1], LANES):
+        for lane in range(LANES):
+            current[lane] = present
+        for layer in range(len(chances)):
+            if not layer or not are_empty(current):
+                thin_masks(lanes, chances[layer])
+            for lane in range(LANES):
+                masks[layer, np.uint64(first + lane)] = current[lane]
+
+
+@inlined
+def thin_masks(lanes: Words, chance: float) -> None:
+    """Keeps each set bit with `chance`, to 72 binary digits: each bit's uniform number is compared with it."""
+    if chance == 0.5:
+        counter = lanes[_COUNTER]
+        for lane in range(LANES):
+            word, lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = sfc64(
+                lanes[_A + lane], lanes[_B + lane], lanes[_C + lane], counter
+            )
+            lanes[_MASK + lane] &= word
+        lanes[_COUNTER] += np.uint64(1)
+    elif chance < 1:
+        digits = int(chance * 2**_SHARED_DIGITS)
+        rest = np.uint64((chance * 2**_SHARED_DIGITS - digits) * 2.0**64)
+        undecided = _compare(lanes, digits, _SHARED_DIGITS, rest, 2)
+        while undecided:
+            undecided = _compare(lanes, 0, 0, rest, 1)
+
+
+@inlined
+def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int) -> bool:
+    """Compares each bit's uniform number with the chance, digit by digit, and returns whether any is still tied.
+
+    One random word gives all 64 bits their next digit. The few that tie on all `places` digits then get a random word
+    each, to compare with the `rest`. With no places, it goes on with the ties that an earlier call left.
+    """
+    counter, any_undecided = lanes[_COUNTER], _NONE
+    for lane in range(LANES):
+        a, b, c = lanes[_A + lane], lanes[_B + lane], lanes[_C + lane]
+        mask, undecided = (_NONE, lanes[_MASK + lane]) if places else (lanes[_MASK + lane], lanes[_UNDECIDED + lane])
+        for place in range(places):
+            digit = np.uint64(-(digits >> (places - 1 - place) & 1))
+            word, a, b, c = sfc64(a, b, c, counter + np.uint64(place))
+            mask |= undecided & word & digit
+            undecided &= word ^ digit
+        for tie in range(ties):
+            word, a, b, c = sfc64(a, b, c, counter + np.uint64(places + tie))
+            others = undecided & (undecided - np.uint64(1))
+            mask |= undecided ^ others if word < rest else _NONE
+            undecided = others
+        lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = a, b, c
+        lanes[_MASK + lane], lanes[_UNDECIDED + lane] = mask, undecided
+        any_undecided |= undecided
+    lanes[_COUNTER] += np.uint64(places + ties)
+    return bool(any_undecided)
+
+
+@inlined
+def are_empty(masks: Words) -> bool:
+    bits = _NONE
+    for lane in range(LANES):
+        bits |= masks[lane]
+    return not bits
+
+
+@inlined
+def sfc64(a: np.uint64, b: np.uint64, c: np.uint64, counter: np.uint64) -> tuple[np.uint64, ...]:
+    """One step of Doty-Humphrey's Small Fast Chaotic generator: the output, then the new state."""
+    word = a + b + counter
+    return word, b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), ((c << np.uint64(24)) | (c >> np.uint64(40))) + word

@@ -1,0 +1,138 @@
+"""Each unit's value at each look, and the steps from there to what the test sees: caps, logs and adjustment."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.stats.adjustment import Fit
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions, Rows
+from aavalid.stats.caps import Caps
+from aavalid.stats.designs.base import Units
+from aavalid.stats.machine import compiled
+from aavalid.stats.sample import Sample
+
+LAST = -1
+EVERY_ROW = slice(None)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """An entry per row and active day, sorted by both, with the row's value so far."""
+
+    starts: Positions
+    """Where each row's entries start, and where the last one's end."""
+    days: NDArray[np.int32]
+    so_far: Sample
+
+
+@dataclass(frozen=True)
+class EventValues:
+    """An entry per event, for a quantile of events."""
+
+    rows: Positions
+    values: Floats
+    days: NDArray[np.int32] | None = None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    raw: Sample
+    """At the last look, as in the data."""
+    caps: Caps = field(default_factory=Caps)
+    takes_logs: bool = False
+    strata: Counts | None = None
+    growth: Growth | None = None
+    look_days: tuple[int, ...] = (0,)
+    """With growth, the days at whose ends the team looks."""
+    events: EventValues | None = None
+    members: Flags | None = None
+    """The rows that are tested, if others are here only to be assigned with them and to set their caps."""
+    given_bounds: tuple[Floats, ...] | None = None
+    """The caps at each look, if they come from a larger population."""
+
+    @property
+    def looks(self) -> int:
+        return len(self.look_days)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every row is tested, once."""
+        return self.growth is None and self.members is None
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether a unit's tested value depends on which others are enrolled."""
+        return self.caps.has_percentile or bool(self.raw.covariates)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.raw.counts, self.strata)
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, ...]:
+        """The caps at each look, with everyone enrolled."""
+        if not self.caps.has_percentile:
+            return (self.caps.number_bounds(),) * self.looks
+        return self.given_bounds or tuple(self.caps.bounds(self.known(look)) for look in range(self.looks))
+
+    @cached_property
+    def final(self) -> Sample:
+        """What the test sees at the last look, with everyone enrolled."""
+        return self.tested(self.known(LAST), LAST, EVERY_ROW)
+
+    def known(self, look: int, rows: Rows = EVERY_ROW) -> Sample:
+        """The raw values at a look, members or not."""
+        sample = self.raw if rows is EVERY_ROW else self.raw.at(rows)
+        if self.growth is None or look in (LAST, self.looks - 1):
+            return sample
+        starts = self.growth.starts
+        entries = _latest(starts[:-1][rows], starts[1:][rows], self.growth.days, self.look_days[look])
+        so_far = self.growth.so_far.at(entries)
+        return replace(so_far, counts=sample.counts * (entries >= 0), covariates=sample.covariates)
+
+    def seen(self, look: int, rows: Rows = EVERY_ROW) -> Sample:
+        """What the test sees at a look, with everyone enrolled."""
+        if look in (LAST, self.looks - 1):
+            return self.final if rows is EVERY_ROW else self.final.at(rows)
+        return self.tested(self.known(look, rows), look, rows)
+
+    def of_members(self, sample: Sample, rows: Rows = EVERY_ROW) -> Sample:
+        return sample if self.members is None else replace(sample, counts=sample.counts * self.members[rows])
+
+    def tested(self, known: Sample, look: int, rows: Rows, bounds: Floats | None = None) -> Sample:
+        """`bounds` stand in for the look's own caps."""
+        sample = self.unadjusted(self.of_members(known, rows), self.bounds[look] if bounds is None else bounds)
+        return self.adjusted(sample, look)
+
+    def adjusted(self, sample: Sample, look: int) -> Sample:
+        """By the fit on everyone. A look at which the metric has no level yet has none."""
+        if fit := self._fits[look]:
+            return fit.adjusted(sample)
+        return replace(sample, predictions=np.zeros(len(sample.values))) if sample.covariates else sample
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def unadjusted(self, sample: Sample, bounds: Floats) -> Sample:
+        sample = self.caps.apply(sample, bounds)
+        return replace(sample, values=np.log1p(sample.values)) if self.takes_logs else sample
+
+    @cached_property
+    def _fits(self) -> list[Fit | None]:
+        def fit(look: int) -> Fit | None:
+            sample = self.unadjusted(self.of_members(self.known(look)), self.bounds[look])
+            return Fit.of(sample) if sample.has_level else None
+
+        return [fit(look) if self.raw.covariates else None for look in range(self.looks)]
+
+
+@compiled
+def _latest(starts: Positions, stops: Positions, days: NDArray[np.int32], day: int) -> Positions:
+    """Each row's last entry up to the day, or -1 if it has none."""
+    entries = np.empty(len(starts), np.intp)
+    for row in range(len(starts)):
+        reached = 0
+        for entry in range(starts[row], stops[row]):
+            reached += days[entry] <= day
+        entries[row] = starts[row] + reached - 1 if reached else -1
+    return entries

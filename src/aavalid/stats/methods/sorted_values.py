@@ -1,0 +1,168 @@
+"""Order statistics of each arm under any design, of IDs' values or of their events.
+
+The kernel counts what lies below a window of the sorted values, and the window is then read one value at a time.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from aavalid.stats.arrays import Counts, Floats, Positions, dot
+from aavalid.stats.designs.assignments import Assignments
+from aavalid.stats.machine import compiled
+from aavalid.stats.measurements import Measurements
+from aavalid.stats.sample import collapse, percentile
+
+# A window of this many standard errors is seldom too narrow, and one that is gets doubled.
+_WINDOW_ERRORS = 8
+_WINDOW_IDS = 20
+
+
+@dataclass(frozen=True)
+class Searches:
+    arms: Counts
+    """Of (search, arm): whether the search is among that arm's values."""
+    ranks: Callable[[Floats], Counts]
+    """From the arms' sizes to an array of (search, replicate)."""
+    counted: tuple[int, int]
+    """For each arm, the search above whose value its own are counted."""
+
+
+@dataclass(frozen=True)
+class OrderStatistics:
+    """Arrays of (arm, look, replicate), or for `values` (search, look, replicate)."""
+
+    sizes: Floats
+    above: Floats
+    ids: Floats
+    share_variances: Floats
+    """Of `above / sizes`, by the delta method over IDs."""
+    values: Floats
+
+    @classmethod
+    def unpacked(cls, table: Floats) -> Self:
+        return cls(table[0:2], table[2:4], table[4:6], table[6:8], table[8:])
+
+
+class SortedValues:
+    """One look's values. With IDs as the values, each is its own only event."""
+
+    def __init__(self, data: Measurements, look: int, quantile: float) -> None:
+        sample, self._quantile = data.seen(look), quantile
+        self._counts = sample.counts
+        if data.events is None:
+            self._rows = np.flatnonzero(sample.counts)
+            self._values = sample.values[self._rows]
+        else:
+            events, day = data.events, data.look_days[look]
+            known = (sample.counts[events.rows] > 0) & (True if events.days is None else events.days <= day)
+            self._rows = events.rows[known]
+            self._values = np.log1p(events.values[known]) if data.takes_logs else events.values[known]
+        self.distinct, self.distinct_counts = collapse(self._values, sample.counts[self._rows])
+        self.quantile = percentile(self.distinct, self.distinct_counts, quantile) if len(self._rows) else 0.0
+
+    def design_effect(self) -> float:
+        """The true variance of the share above the quantile, over that of independent events."""
+        events, above = self._events, self._per_row(self._values > self.quantile)
+        share = dot(above, self._counts) / max(1, dot(events, self._counts))
+        deviations = above - share * events
+        return dot(deviations, deviations, self._counts) / (dot(events, self._counts) * share * (1 - share) or np.inf)
+
+    def find(self, drawn: Assignments, searches: Searches, smallest_share: float) -> Floats:
+        """The table that `OrderStatistics` unpacks, at this look."""
+        total, share = self.distinct_counts.sum(), min(smallest_share, 1)
+        error = np.sqrt(total * self._quantile * (1 - self._quantile) * max(1, self._design_effect) / share)
+        reach = _WINDOW_ERRORS * error + _WINDOW_IDS / share
+        while (found := self._scan(drawn, searches, self._window(reach))) is None:
+            reach *= 2
+        return found
+
+    @cached_property
+    def _design_effect(self) -> float:
+        return self.design_effect()
+
+    @cached_property
+    def _events(self) -> Floats:
+        return self._per_row(np.ones(len(self._rows), bool))
+
+    def _per_row(self, chosen: np.ndarray) -> Floats:
+        return np.bincount(self._rows[chosen], minlength=len(self._counts)).astype(float)
+
+    def _window(self, reach: float) -> tuple[float, float]:
+        ends = np.cumsum(self.distinct_counts)
+        places = np.searchsorted(ends, self._quantile * ends[-1:].sum() + np.array([-reach, reach]))
+        low, high = np.r_[-np.inf, self.distinct[1:], np.inf][places]
+        return low, high
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _scan(self, drawn: Assignments, searches: Searches, window: tuple[float, float]) -> Floats | None:
+        """None if a replicate's rank lies outside the window."""
+        events, below = self._events, self._per_row(self._values < window[0])
+
+        def columns(rows: slice | Positions) -> Floats:
+            count, passed = events[rows], below[rows]
+            return np.stack([passed, passed * passed, passed * count, count, count * count, count > 0])
+
+        sums = drawn.sums(columns)[:2, 1:]
+        sizes, squares, ids = sums[:, 3], sums[:, 4], sums[:, 5]
+        inside = np.flatnonzero((self._values >= window[0]) & (self._values <= window[1]))
+        inside = inside[np.argsort(self._values[inside], kind="stable")]
+        rows, values, ranks = self._rows[inside], self._values[inside], searches.ranks(sizes)
+
+        running, places = sums[:, 0].astype(np.int64), np.zeros(ranks.shape, np.int64)
+        exists = (ranks >= 0) & (ranks < np.einsum("sa,ar->sr", searches.arms, sizes))
+        is_below = ranks < searches.arms @ running
+        for step in drawn.steps(len(rows)):
+            _count_up_to(drawn.counts(rows[step]), -searches.arms, ranks, running, places)
+        if (exists & (is_below | (places == len(rows)))).any():
+            return None
+        found = np.where(exists, np.append(values, np.nan)[places], np.nan)
+
+        earlier = below[rows] + _earlier_in_row(rows)
+        increments = np.stack([np.ones(len(rows)), 2 * earlier + 1, events[rows]])
+        ends, passed = np.searchsorted(values, found[list(searches.counted)], side="right"), sums[:, :3].copy()
+        for step in drawn.steps(min(len(rows), int(ends.max()))):
+            _add_before(drawn.counts(rows[step]), increments[:, step].copy(), ends - step.start, passed)
+        share = passed[:, 0] / sizes
+        variances = (passed[:, 1] - 2 * share * passed[:, 2] + share**2 * squares).clip(0) / sizes**2 * ids / (ids - 1)
+        return np.vstack([sizes, sizes - passed[:, 0], ids, variances, found])
+
+
+def _earlier_in_row(rows: Positions) -> Positions:
+    """For each entry, how many before it have the same row."""
+    order, earlier = np.argsort(rows, kind="stable"), np.empty_like(rows)
+    earlier[order] = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
+    return earlier
+
+
+@compiled
+def _count_up_to(counts: Counts, selectors: Counts, ranks: Counts, running: Counts, places: Counts) -> None:
+    """Adds to `places` the entries that come before each rank. A selector is all ones for an arm that counts."""
+    controls, treated = running[0], running[1]
+    for entry in range(counts.shape[1]):
+        for replicate in range(len(controls)):
+            controls[replicate] += counts[0, entry, replicate]
+            treated[replicate] += counts[1, entry, replicate]
+        for search in range(len(ranks)):
+            of_control, of_treatment, sought, found = (
+                selectors[search, 0],
+                selectors[search, 1],
+                ranks[search],
+                places[search],
+            )
+            for replicate in range(len(controls)):
+                passed = (controls[replicate] & of_control) + (treated[replicate] & of_treatment)
+                found[replicate] += passed <= sought[replicate]
+
+
+@compiled
+def _add_before(counts: Counts, increments: Floats, ends: Counts, sums: Floats) -> None:
+    for arm in range(2):
+        for entry in range(counts.shape[1]):
+            for column in range(len(increments)):
+                increment, total = increments[column, entry], sums[arm, column]
+                for replicate in range(len(total)):
+                    total[replicate] += increment * counts[arm, entry, replicate] * (entry < ends[arm, replicate])

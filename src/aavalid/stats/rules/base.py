@@ -1,0 +1,104 @@
+"""The fixed-horizon rule, which the others change in how a statistic becomes a p-value."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from aavalid.stats.arrays import Flags, Floats
+from aavalid.stats.limits import Alternative, MinimumData
+from aavalid.stats.methods.base import Estimates
+
+Calls = NDArray[np.int8]
+"""Of (look, replicate): -1 for a significant loss, 1 for a significant win, and otherwise 0."""
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    alpha: float
+    alternative: Alternative = "two-sided"
+    tuning: int = 0
+    prior_sd: float | None = None
+    progress: tuple[float, ...] = (1.0,)
+    """The share of the experiment's days that has passed at each look."""
+    minimum_data: MinimumData = field(default_factory=MinimumData)
+
+
+@dataclass(frozen=True)
+class Decisions:
+    p_values: Floats
+    """Each replicate's least. It is NaN if no look has one."""
+    calls: Calls
+
+
+class Rule:
+    """Significant at the first look whose p-value is below alpha."""
+
+    is_ceiling = False
+    """Whether it promises at most alpha, and not alpha itself."""
+
+    def __init__(self, options: RuleOptions) -> None:
+        self.options, self.sides = options, 2 if options.alternative == "two-sided" else 1
+
+    def p_values(self, estimates: Estimates) -> Floats:
+        if estimates.p_values is not None:
+            return estimates.p_values
+        return self.tail(self.extremity(estimates), estimates.degrees_of_freedom)
+
+    def decide(self, estimates: Estimates) -> Decisions:
+        estimates = self._shown(estimates)
+        p_values = self.p_values(estimates)
+        return Decisions(np.fmin.reduce(p_values), self._directed(p_values < self.options.alpha, estimates))
+
+    def calls(self, estimates: Estimates) -> Calls:
+        """Those of `decide`, but quicker."""
+        estimates = self._shown(estimates)
+        if type(self).p_values is not Rule.p_values or estimates.degrees_of_freedom is None:
+            return self.decide(estimates).calls
+        # The t distribution is slow. Its p-value is never below the normal one, nor above that at the least freedom.
+        extremity, freedom, tail = (
+            self.extremity(estimates),
+            estimates.degrees_of_freedom,
+            self.options.alpha / self.sides,
+        )
+        significant = extremity > -special.ndtri(tail)
+        if significant.any():
+            unsure = significant & ~(extremity > -special.stdtrit(min(freedom[significant].min(), 1e9), tail))
+            significant[unsure] = self.tail(extremity[unsure], freedom[unsure]) < self.options.alpha
+        return self._directed(significant, estimates)
+
+    def is_defined(self, estimates: Estimates) -> Flags:
+        return np.asarray(~np.isnan(self._shown(estimates).statistics).all(axis=0))
+
+    def extremity(self, estimates: Estimates) -> Floats:
+        """The statistic, signed so that large values are significant."""
+        statistics, alternative = estimates.statistics, self.options.alternative
+        signed = np.abs(statistics) if self.sides == 2 else statistics if alternative == "greater" else -statistics
+        return signed - estimates.continuity
+
+    def tail(self, extremity: Floats, freedom: Floats | None = None) -> Floats:
+        share = special.ndtr(-extremity) if freedom is None else special.stdtr(freedom, -extremity)
+        return np.minimum(self.sides * share, 1.0)
+
+    def _directed(self, significant: Flags, estimates: Estimates) -> Calls:
+        is_loss = estimates.is_loss if self.sides == 2 else self.options.alternative == "less"
+        return significant.astype(np.int8) * (1 - 2 * np.asarray(is_loss, np.int8))
+
+    def _shown(self, estimates: Estimates) -> Estimates:
+        """Undefined wherever the platform would show no result."""
+        least, totals = self.options.minimum_data, estimates.totals
+        if least == MinimumData():
+            return estimates
+        shown = np.minimum(*estimates.sizes) >= least.ids_per_arm
+        if totals and least.larger_total:
+            shown &= (np.maximum(*totals) >= least.larger_total - 1e-6) & (totals[0] != 0) & (totals[1] != 0)
+        if totals and least.conversions_per_arm:
+            shown &= np.rint(np.minimum(*totals)) >= least.conversions_per_arm
+        p_values = None if estimates.p_values is None else np.where(shown, estimates.p_values, np.nan)
+        return replace(estimates, statistics=np.where(shown, estimates.statistics, np.nan), p_values=p_values)
+
+
+def first_calls(calls: Calls) -> Calls:
+    """Each replicate's call at its first significant look."""
+    return np.asarray(calls[0] if len(calls) == 1 else calls[(calls != 0).argmax(axis=0), np.arange(calls.shape[1])])
