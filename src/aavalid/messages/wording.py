@@ -5,11 +5,11 @@ from aavalid.messages.descriptions import describe, qualified_name, statistic_te
 from aavalid.messages.edits import edits_text
 from aavalid.messages.formats import counted, listed, number, percent
 from aavalid.messages.observations import observed_text
+from aavalid.messages.remedies import advice, remedy_cost
 from aavalid.model.analysis import Analysis
-from aavalid.model.results import Movement, Rates, Remedy, Result
+from aavalid.model.results import Movement, Rates, Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
 
-_ADVISED_REMEDIES = 2
 _NAMED_LEVELS = 3
 _LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 
@@ -67,33 +67,6 @@ def explanation(result: Result) -> str:
         named = [*levels[:_NAMED_LEVELS], *([f"{len(levels) - _NAMED_LEVELS} more"] if levels[_NAMED_LEVELS:] else [])]
         parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {listed(named)}.")
     return " ".join(filter(None, parts))
-
-
-def advice(result: Result) -> str:
-    """What to do."""
-    if result.remedies is None or result.suspect:
-        return ""
-    is_rare = result.cause == "rare_event"
-    if not result.remedies:
-        if is_rare and result.is_broken:
-            return "Don't use this metric: no remedy comes out valid."
-        if result.cause == "constant" and not result.analysis.is_capped and result.analysis.quantile is None:
-            return "Check the query and the load."
-        return "None of the remedies that were tried comes out valid."
-    text = ", or ".join(_offer(remedy) for remedy in result.remedies[:_ADVISED_REMEDIES])
-    needs_more_ids = is_rare and "size" in result.remedies[0].settings
-    return f"{text[0].upper()}{text[1:]}{', or drop the metric' if needs_more_ids else ''}."
-
-
-def remedy_cost(remedy: Remedy) -> str:
-    costs = _caveats(remedy)
-    if remedy.detectable_lift is not None:
-        change = remedy.detectable_lift_change
-        compared = ""
-        if change is not None and abs(change) >= 0.05:
-            compared = f", {percent(abs(change))} {'larger' if change > 0 else 'smaller'} than now"
-        costs.append(f"detects an effect of {percent(remedy.detectable_lift)}{compared}")
-    return "; ".join(costs)
 
 
 def sensitivity_text(result: Result) -> str:
@@ -192,30 +165,6 @@ def _relative_warning(result: Result) -> str:
         if other.effect == "relative" and other.verdict == "invalid" and not result.is_broken:
             return f"As a relative lift, which many platforms show, it is invalid: {_harm(result, other)}."
     return ""
-
-
-def _offer(remedy: Remedy) -> str:
-    return f"{remedy.description} ({'; '.join([_proven_rate(remedy), *_caveats(remedy)])})"
-
-
-def _proven_rate(remedy: Remedy) -> str:
-    return f"{percent(remedy.false_positive_rate)} false positives"
-
-
-def _caveats(remedy: Remedy) -> list[str]:
-    caveats = []
-    if remedy.removed_share is not None:
-        effect = "removes {} of" if remedy.removed_share >= 0 else "adds {} to"
-        caveats.append(f"the cap {effect.format(percent(abs(remedy.removed_share)))} the total")
-    if remedy.ratio_change is not None:
-        caveats.append(
-            f"it {'raises' if remedy.ratio_change > 0 else 'lowers'} the ratio by {percent(abs(remedy.ratio_change))}"
-        )
-    if remedy.changes_question:
-        caveats.append("it no longer compares means")
-    if remedy.extrapolated:
-        caveats.append("an optimistic extrapolation")
-    return caveats
 
 
 def _stop(text: str) -> str:

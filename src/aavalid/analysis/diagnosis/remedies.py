@@ -14,7 +14,8 @@ from aavalid.analysis.diagnosis import candidates
 from aavalid.analysis.diagnosis.candidates import Candidate, Ladder
 from aavalid.analysis.diagnosis.probes import is_affordable, prove
 from aavalid.analysis.prepared import PreparedMetric
-from aavalid.model.results import Remedy, Result
+from aavalid.model.remedies import Remedy
+from aavalid.model.results import Result
 from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.arrays import dot
 from aavalid.stats.sensitivity import sensitivity
