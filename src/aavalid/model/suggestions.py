@@ -32,7 +32,7 @@ _ROLES: list[tuple[Role | None, str]] = [
     ("label", rf"(.*_)?{_ATTRIBUTE}_?{_ID}"),
     ("id", rf"(.*_)?{_ID}|{_THING}{_ID}|id_.*"),
     ("label", rf"{_THING}_?{_KEY}|(.*_)?(phone|zip|postal|post)_?(number|no|code)|phone|zip|index|unnamed_\d+"),
-    ("label", r"(iso_)?(year|quarter|month|week|weekday|day|hour)(_(no|number|of_.*))?|epoch|ts"),
+    ("label", r"(iso_)?(year|quarter|month|week|weekday|day|hour|minute)(_(no|number|of_.*))?|epoch|ts"),
     ("label", r"(.*_)?(date|datetime|timestamp)|.*_(at|ts|epoch)"),
 ]
 

@@ -97,10 +97,12 @@ class _Windows:
 
     def check(self, names: Iterable[str], days: int) -> dict[str, list[Result]]:
         # The window and the split set the experiment's size, and `where` is its one segment.
-        keys = {"splits": (self.experiment.split,), "size": None, "segments": ()}
-        only_measured = {} if days == self.experiment.days else {"diagnose": False}
-        metrics = {name: self.catalog.metrics[name].model_copy(update=keys | only_measured) for name in names}
-        source = self.catalog.sources[self.source].model_copy(update={"window_days": days})
+        keys: dict[str, object] = {"splits": (self.experiment.split,), "size": None, "segments": ()}
+        window: dict[str, int | None] = {"window_days": days}
+        if days != self.experiment.days:  # Other windows only measure the lift, and end on the same fresh day.
+            keys["diagnose"], window["freshness"] = False, None
+        metrics = {name: self.catalog.metrics[name].model_copy(update=keys) for name in names}
+        source = self.catalog.sources[self.source].model_copy(update=window)
         catalog = self.catalog.model_copy(update={"sources": {self.source: source}, "metrics": metrics})
         try:
             data = extract(catalog, self.source, metrics, self.experiment.as_of, where=self.experiment.where)
