@@ -112,19 +112,21 @@ def check(
     with open_file(file, options) as columns:
         checked = TableCheck.read(columns, request, strict=True)
     del columns  # The file's text is not needed while simulating.
-    for text in checked.notes + checked.warnings:
+    for text in checked.notes:
         output.note(text)
     with output.stdout_kept_clean(), output.progress("Simulating", len(checked.metrics)) as advance:
-        results = checked.run(advance)
+        results, warnings = checked.run(advance), checked.warnings()
     output.show(results, as_json)
+    for text in warnings:
+        output.note(f"\n{text}")
     if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):
         output.note("\nFor check, write a catalog's `key: value` as --key value.")
     if report:
         from aavalid.reports.single import render_single
 
         title = ("standard input" if file.name == "-" else file.name) + (f", where {where}" if where else "")
-        write_page(report, render_single(results, title, notes=checked.notes + checked.warnings))
-    raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_broken]).exit_code)
+        write_page(report, render_single(results, title, notes=checked.notes + warnings))
+    raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_finding]).exit_code)
 
 
 def _spell(key: str, value: str | bool) -> str:

@@ -116,7 +116,8 @@ def validate(
             From events: aggregate, per, filter, window, delay, no_events, pre_period_days.
             Adjustments: cap, lower_cap, cap_among, transform, covariates.
             The design: size, assignment, strata, segments.
-            The analysis: platform, test, effect, inference, tuning, prior_sd, looks, first_look, alternative, alpha.
+            The test: platform, test, effect, alternative, alpha.
+            The decision: inference, tuning, prior_sd, looks, first_look, min_total.
             The simulation: simulations, seed, limits, diagnose, remedies.
 
     Returns:
@@ -151,9 +152,10 @@ def validate(
     )
     request = Request(metrics=chosen, keys=settings, options=options, rows_are_units=rows_are_units, spell=_spell)
     check = TableCheck.read(columns, request, strict=False)
-    for warning in check.warnings:
+    results, pooled = check.run(), check.warnings()
+    for warning in pooled:
         warnings.warn(warning, stacklevel=2)
-    return Results((ShownResult(**vars(result)) for result in check.run()), check.notes + check.warnings)
+    return Results((ShownResult(**vars(result)) for result in results), check.notes + pooled)
 
 
 def _own(name: str, keys: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:

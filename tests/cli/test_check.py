@@ -110,6 +110,12 @@ def test_a_file_of_events_gives_what_its_frame_gives(aavalid, events, options, a
     assert "error" not in {result["verdict"] for result in found}
 
 
+def test_a_sample_ratio_mismatch_is_a_finding_unless_the_split_was_planned(aavalid, frame):
+    frame.assign(arm=np.where(frame["user_id"] % 4, "A", "B")).to_csv("shop.csv", index=False)
+    line = f"check shop.csv --metric spend --arm arm {QUICK}"
+    assert (aavalid(line).exit_code, aavalid(f"{line} --split 75/25").exit_code) == (1, 0)
+
+
 def test_a_repeated_unit_exits_2_unless_where_leaves_one_row_of_each(aavalid):
     rows = "".join(f"{store},{week},{store % 7 + week}\n" for store in range(50) for week in (1, 2))
     Path("stores.csv").write_text(f"store_id,week,sales\n{rows}")

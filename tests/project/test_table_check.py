@@ -86,9 +86,20 @@ def test_rows_with_no_id_are_refused_with_the_condition_that_leaves_them_out():
 
 
 def test_pooled_arms_are_a_warning():
-    with pytest.warns(UserWarning, match="group looks like an experiment's arms, which were pooled.* arm='group'"):
+    with pytest.warns(
+        UserWarning, match="group looks like an experiment's arms, which were pooled. If they differ.* arm='group'"
+    ):
         results = checked({"group": np.where(ROWS % 2, "control", "new")})
     assert "pooled" in results[:1]._repr_html_()
+
+
+def test_the_warning_says_where_pooling_hides_that_control_is_broken():
+    treated = np.arange(4000) % 2 == 1
+    bought = np.random.default_rng(0).random(4000) < np.where(treated, 0.2, 0.003)
+    frame = {"arm": np.where(treated, "treatment", "control"), "bought": bought}
+    with pytest.warns(UserWarning, match="They differ so much .* control alone is invalid for bought at 90/10"):
+        (pooled,) = validate(frame, split="90/10", diagnose=False)
+    assert (pooled.verdict, pooled.observed) == ("valid", None)
 
 
 def test_a_frame_with_no_measurement_says_so():

@@ -22,8 +22,8 @@ from aavalid.sources.selection import Columns, Selection, Wanted, folded
 from aavalid.sources.units import (
     Spelling,
     copies_advice,
+    few_levels,
     guess_unit,
-    pooled_arms,
     refuse_repeated_units,
     unit_candidates,
 )
@@ -106,8 +106,7 @@ class TableCheck:
     faults: dict[str, str]
     """The metrics that can't be checked, and why."""
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    """Notes on what may change a verdict."""
+    pooled: list["_PooledArms"] = field(default_factory=list)
 
     @classmethod
     def read(cls, columns: Columns, request: Request, *, strict: bool) -> Self:
@@ -131,7 +130,12 @@ class TableCheck:
         for days in sorted({settings.pre_period_days for settings in metrics.values() if settings.pre_period_days}):
             notes.append(f"The first {counted(days, 'day')} are only the pre-period; IDs enter after them.")
         source, faults = _source(found, metrics, request, columns)
-        return cls(metrics, source, faults, notes, pooled_arms(found.readable(arms), request.spell))
+        pooled = [_PooledArms.of(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
+        return cls(metrics, source, faults, notes, pooled)
+
+    def warnings(self) -> list[str]:
+        """Notes on what may change a verdict. They take simulations of their own."""
+        return [arms.warning() for arms in self.pooled]
 
     def run(self, advance: Callable[[], None] = lambda: None) -> list[Result]:
         """`advance` is called once per finished metric."""
@@ -151,6 +155,40 @@ class TableCheck:
             return check(*self.metrics)
         with ThreadPoolExecutor(thread_count()) as pool:
             return [result for results in pool.map(check, self.metrics) for result in results]
+
+
+@dataclass(frozen=True)
+class _PooledArms:
+    """A column that looks like an experiment's arms, and was not named as one."""
+
+    column: str
+    option: str
+    by_arm: TableCheck
+    """Every metric is an error here if the control is not plain, or if the column can't be the arms."""
+
+    @classmethod
+    def of(
+        cls, column: str, found: Selection, metrics: Mapping[str, MetricSettings], request: Request, columns: Columns
+    ) -> Self:
+        # A custom test may be slow, and is not run twice unasked.
+        plain = {"diagnose": False, "segments": ()}
+        quick = {name: own.model_copy(update=plain) for name, own in metrics.items() if not own.has_custom_test}
+        by_arm = replace(request, options=request.options.model_copy(update={"arm": column}))
+        return cls(column, request.spell("arm", column), TableCheck(quick, *_source(found, quick, by_arm, columns)))
+
+    def warning(self) -> str:
+        distorted = [
+            f"control alone is {result.observed.control_alone.verdict} for {result.metric} at {result.split}"
+            for result in self.by_arm.run()
+            if result.observed and result.observed.control_alone
+        ]
+        harm = "If they differ, that distorts the check"
+        if distorted:
+            harm = f"They differ so much that this distorts the check: {', '.join(distorted)}"
+        return (
+            f"{self.column} looks like an experiment's arms, which were pooled. {harm}. "
+            f"Give {self.option} to compare them, and to check the experiment's own p-value."
+        )
 
 
 def _every_measured(found: Selection, request: Request, columns: Columns) -> dict[str, MetricSettings]:

@@ -77,14 +77,9 @@ def copies_advice(columns: Columns, id_column: str) -> str | None:
     return None
 
 
-def pooled_arms(candidates: Mapping[str, pa.ChunkedArray], spell: Spelling) -> list[str]:
-    """A note for each column that is named like an experiment's arms, and has as few levels."""
-    return [
-        f"{name} looks like an experiment's arms, which were pooled. If they differ, that distorts the check; "
-        f"give {spell('arm', name)} to find out, and to check the experiment's own p-value."
-        for name, column in candidates.items()
-        if 1 < len(pc.unique(_known(column))) <= _MAX_ARMS
-    ]
+def few_levels(candidates: Mapping[str, pa.ChunkedArray]) -> list[str]:
+    """The columns that have as many levels as an experiment may have arms."""
+    return [name for name, column in candidates.items() if 1 < len(pc.unique(_known(column))) <= _MAX_ARMS]
 
 
 def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:
