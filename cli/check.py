@@ -1,14 +1,13 @@
 """`aavalid check`: the metrics in one file, with no catalog, history or Prefect."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from aavalid.cli.options import JsonOption, PageOption, WhereOption, write_page
-from aavalid.cli.settings_options import given_keys, with_settings_options
+from aavalid.cli.settings_options import as_options, given_keys, spelled, with_settings_options
 
 
 def _option(name: str, metavar: str, description: str, **more: Any) -> Any:
@@ -106,7 +105,7 @@ def check(
             pre_experiment=pre_experiment,
         ),
         rows_are_units=rows_are_units,
-        spell=_spell,
+        spell=spelled,
     )
     find_custom_tests_in(Path.cwd(), request.metrics.values())
     with open_file(file, options) as columns:
@@ -119,16 +118,19 @@ def check(
     output.show(results, as_json)
     for text in warnings:
         output.note(f"\n{text}")
-    if not as_json and any(result.remedies or "`" in (result.reason or "") for result in results):
-        output.note("\nFor check, write a catalog's `key: value` as --key value.")
+    if not as_json:
+        hints = [
+            f"As options, remedy 1 for {result.metric} at {result.split} is {as_options(result.remedies[0].settings)}"
+            for result in results
+            if result.remedies
+        ]
+        if any("`" in (result.reason or "") for result in results):
+            hints.append("For check, write a catalog's `key: value` as --key value.")
+        if hints:
+            output.note("\n".join(["", *hints]))
     if report:
         from aavalid.reports.single import render_single
 
         title = ("standard input" if file.name == "-" else file.name) + (f", where {where}" if where else "")
         write_page(report, render_single(results, title, notes=checked.notes + warnings))
     raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_finding]).exit_code)
-
-
-def _spell(key: str, value: str | bool) -> str:
-    flag = "--" + key.replace("_", "-")
-    return flag if value is True else f"{flag} {shlex.quote(str(value))}"

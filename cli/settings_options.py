@@ -1,6 +1,7 @@
 """MetricSettings as command-line options, so that a key is defined once for the catalog, Python and `check`."""
 
 import inspect
+import shlex
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -55,6 +56,19 @@ def given_keys(options: dict[str, Any]) -> dict[str, Any]:
         if _is_section(MetricSettings.model_fields[name]):
             given[name] = dict(_pair(name, text) for text in given[name])
     return given
+
+
+def as_options(keys: dict[str, Any]) -> str:
+    """A remedy's keys, as they are typed."""
+    values = {name: value if isinstance(value, list | tuple) else [value] for name, value in keys.items()}
+    typed = [spelled(name, value) for name in values for value in values[name] if value is not None]
+    left_out = [f"(and no {spelled(name, True)})" for name in values if values[name] in ([], [None])]
+    return " ".join(typed + left_out)
+
+
+def spelled(key: str, value: object) -> str:
+    flag = "--" + _SINGULARS.get(key, key).replace("_", "-")
+    return flag if value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 def _pair(name: str, text: str) -> tuple[str, str | list[str]]:

@@ -11,6 +11,7 @@ import typer
 
 from aavalid.api import validate
 from aavalid.cli.app import app
+from aavalid.cli.settings_options import as_options
 from aavalid.model.settings import MetricSettings
 
 QUICK = "--simulations 1000 --no-diagnose"
@@ -143,6 +144,15 @@ def test_a_finding_exits_1_with_the_sentence_and_yaml_to_paste(aavalid, frame):
     assert "\n    cap: p" in outcome.stdout
     assert "spend at" not in outcome.stdout
     assert "whale" in Path("out.html").read_text()
+
+
+def test_the_first_remedy_is_given_as_options_that_make_the_metric_valid(aavalid, frame):
+    options = aavalid("check shop.csv --metric whale").stderr.partition("remedy 1 for whale at 50/50 is ")[2]
+    assert options.startswith("--cap p")
+    assert results(aavalid(f"check shop.csv --metric whale --json {options}"))[0]["verdict"] == "valid"
+    assert (
+        as_options({"first_look": 7, "splits": ["50/50"], "cap": None}) == "--first-look 7 --split 50/50 (and no --cap)"
+    )
 
 
 def test_standard_input_without_an_id_says_what_is_assumed(aavalid, frame):

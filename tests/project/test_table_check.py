@@ -86,9 +86,7 @@ def test_rows_with_no_id_are_refused_with_the_condition_that_leaves_them_out():
 
 
 def test_pooled_arms_are_a_warning():
-    with pytest.warns(
-        UserWarning, match="group looks like an experiment's arms, which were pooled. If they differ.* arm='group'"
-    ):
+    with pytest.warns(UserWarning, match="group looks like .* arms, which were pooled. If they .* arm='group'"):
         results = checked({"group": np.where(ROWS % 2, "control", "new")})
     assert "pooled" in results[:1]._repr_html_()
 

@@ -1,6 +1,6 @@
 """From a file's or a frame's columns to results: what `aavalid check` and `aavalid.validate` share."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -126,9 +126,7 @@ class TableCheck:
             found = replace(found, table=_rows_where(found, options.where))
         if guesses and not request.has_events:
             refuse_repeated_units(found.readable(units), columns, request.spell)
-        notes = [*found.notes, _unit_note(request)] if guesses else [*found.notes]
-        for days in sorted({settings.pre_period_days for settings in metrics.values() if settings.pre_period_days}):
-            notes.append(f"The first {counted(days, 'day')} are only the pre-period; IDs enter after them.")
+        notes = [*found.notes, *_unit_notes(request, guesses)]
         source, faults = _source(found, metrics, request, columns)
         pooled = [_PooledArms.of(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
         return cls(metrics, source, faults, notes, pooled)
@@ -208,10 +206,16 @@ def _rows_where(found: Selection, where: str) -> pa.Table:
     return rows_where(found.table, where)
 
 
-def _unit_note(request: Request) -> str:
-    if unit := request.options.id:
-        return f"{unit} is taken for the randomised unit. For another, give {request.spell('id', 'COLUMN')}."
-    return f"Each row is taken for one randomised unit. To have that checked, give {request.spell('id', 'COLUMN')}."
+def _unit_notes(request: Request, is_guess: bool) -> Iterator[str]:
+    unit, other = request.options.id, request.spell("id", "COLUMN")
+    if is_guess and unit:
+        yield f"{unit} is taken for the randomised unit. For another, give {other}."
+    elif is_guess:
+        yield f"Each row is taken for one randomised unit. To have that checked, give {other}."
+    if request.options.period:
+        yield f"Each {unit} in each period counts as an ID. An A/A test can't see carry-over between periods."
+    for days in sorted({settings.pre_period_days or 0 for settings in request.metrics.values()} - {0}):
+        yield f"The pre-period is the first {counted(days, 'day')} of the data, and IDs enter after it."
 
 
 def _source(
