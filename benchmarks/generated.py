@@ -80,3 +80,17 @@ def shaped(kind, size, rng):
         "counts": lambda: rng.negative_binomial(1, 0.25, size).astype(float),
         "binary": lambda: (rng.random(size) < 0.1).astype(float),
     }[kind]()
+
+
+def healthy_events(rng, ids, days):
+    """IDs enter evenly over the days, and come back at rates of their own. Amounts are mildly skewed."""
+    entries = rng.uniform(0, days, ids)
+    returns = rng.poisson(rng.gamma(3, rng.uniform(0.03, 0.12), ids) * (days - entries))
+    owners = np.r_[np.arange(ids), np.repeat(np.arange(ids), returns)]
+    times = np.r_[entries, rng.uniform(entries[owners[ids:]], days)]
+    start = np.datetime64("2026-03-02T00:00:00")
+    return {
+        "id": owners,
+        "time": start + (86_400 * times).astype(int),
+        "x": rng.gamma(rng.uniform(2, 6), 10, len(owners)),
+    }

@@ -1,6 +1,7 @@
 import pytest
 
 import aavalid
+from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import parse_split
 
 RATIO = {"numerator": "x", "denominator": "y"}
@@ -55,9 +56,44 @@ def test_a_tiny_part_of_traffic_keeps_its_meaning():
         ({"numerator": "x"}, "needs both"),
         (RATIO | {"test": "mann_whitney"}, "use delta"),
         (RATIO | {"transform": "log1p"}, "no value per ID"),
+        ({"effect": "relative", "test": "student"}, "not a relative lift"),
+        ({"platform": "growthbook", "test": "mann_whitney"}, "platform: growthbook may have set"),
+        ({"platform": "statsig", "inference": "sequential"}, "another formula"),
+        ({"platform": "growth_book"}, "did you mean growthbook"),
+        ({"inference": "sequential", "test": "team:test"}, "only a p-value"),
+        ({"inference": "group_sequential"}, "needs looks"),
+        ({"prior_sd": 0.3}, "needs inference: bayesian"),
+        ({"tuning": 100}, "needs inference: sequential"),
+        ({"first_look": 7}, "needs looks"),
+        ({"strata": "y", "assignment": "coin"}, "ignores strata"),
+        ({"test": "stratified"}, "needs strata"),
+        ({"test": "jackknife"}, "with the cluster as the ID"),
         ({"simulations": 10**9}, "less than or equal to 1000000"),
     ],
 )
 def test_nonsense_is_refused_with_its_reason(settings, reason):
     with pytest.raises(aavalid.SettingsError, match=reason):
         aavalid.validate({"x": [1, 2], "y": [3, 4]}, "x", **settings)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"platform": "GrowthBook"}, {"effect": "relative", "inference": "bayesian", "alpha": 0.1, "min_total": 150}),
+        ({"platform": "growthbook", "inference": "sequential"}, {"alpha": 0.05, "tuning": 5_000, "looks": None}),
+        ({"platform": "growthbook", "effect": "absolute", "alpha": 0.05}, {"effect": "absolute", "alpha": 0.05}),
+        ({"platform": "posthog", "quantile": 0.9}, {"test": "woodruff", "alpha": 0.1}),
+        ({"platform": "eppo"}, {"inference": "sequential", "tuning": 10_000}),
+        ({"platform": "eppo", "inference": "bayesian"}, {"prior_sd": 0.05, "tuning": None}),
+        ({"platform": "eppo", "inference": "bayesian", "prior_sd": None}, {"prior_sd": None}),
+        ({"platform": "statsig"}, {"test": "welch_z", "cap": "p99.9", "cap_among": "nonzero"}),
+        ({"platform": "statsig", "cap": None}, {"cap": None, "cap_among": "all"}),
+        ({"platform": "statsig", "cap": 500}, {"cap": 500, "cap_among": "all"}),
+        ({"platform": "statsig", "quantile": 0.5}, {"cap": None}),
+        ({"strata": "y"}, {"assignment": "balanced"}),
+    ],
+)
+def test_a_platforms_defaults_lie_under_the_metrics_own_keys(keys, expected):
+    settings = MetricSettings(column="x", **keys)
+    assert vars(settings.analysis).items() >= expected.items()
+    assert MetricSettings(**settings.written()).analysis == settings.analysis

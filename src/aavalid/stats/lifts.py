@@ -52,6 +52,8 @@ def over_replicates(values: Floats) -> Floats:
 class Lift:
     """Multiplies each value."""
 
+    acts_by_chance = False
+
     def treated_values(self, values: Floats, lift: float, rng: np.random.Generator) -> Floats:
         return values * (1 + lift)
 
@@ -72,6 +74,7 @@ class Lift:
 class Conversions(Lift):
     """For 0s and 1s: converts IDs at random, or for a drop unconverts them."""
 
+    acts_by_chance = True
     rate: float
 
     def treated_values(self, values: Floats, lift: float, rng: np.random.Generator) -> Floats:
@@ -96,6 +99,7 @@ class MoreEvents(Lift):
     An ID's rate is its count shrunk towards the mean, by as much of the variance as Poisson noise accounts for.
     """
 
+    acts_by_chance = True
     mean: float
     persistence: float
     """The share of the variance that lies between IDs' rates."""
@@ -152,11 +156,14 @@ class ThroughCaps(Lift):
                     found[:, look, 0] = sample.level, dot(deviations, deviations, sample.counts) or 1
             return found
 
-        self._moments = moments
+        self._moments, self.acts_by_chance = moments, acting.acts_by_chance
 
     def treated_arm(self, arm: Arm, lift: float, noise: Floats) -> Arm:
         (level, variance), (untreated, its_variance) = self._moments(lift), self._moments(0.0)
-        return replace(arm, offset=arm.offset + level - untreated, variance=arm.variance * variance / its_variance)
+        widened, change = arm.variance * variance / its_variance, level - untreated
+        if self.acts_by_chance:  # The variance that the treatment adds is then noise in its effect too.
+            change = change + noise * np.sqrt(np.maximum(widened - arm.variance, 0) / arm.size)
+        return replace(arm, offset=arm.offset + change, variance=widened)
 
     def baseline(self, level: float) -> float:
         return float((self._moments(_SMALL_LIFT) - self._moments(0.0))[0, LAST, 0] / _SMALL_LIFT)
