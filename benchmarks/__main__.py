@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "engine",
+    "paths",
     "kinds",
     "scaling",
     "commands",

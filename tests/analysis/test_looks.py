@@ -72,6 +72,7 @@ def test_peeking_is_named_and_a_sequential_test_mends_it(orders):
         {"inference": "sequential", "looks": "daily"},
         {"inference": "sequential", "looks": "daily", "alternative": "less", "tuning": 500},
         {"inference": "group_sequential", "looks": "daily"},
+        {"inference": "group_sequential", "looks": "daily", "test": "mann_whitney"},
         {"inference": "group_sequential", "looks": "weekly", "alternative": "greater"},
         {"inference": "bayesian", "prior_sd": 0.03},
         {"platform": "eppo", "looks": "daily"},
@@ -81,7 +82,7 @@ def test_peeking_is_named_and_a_sequential_test_mends_it(orders):
 def test_a_rule_that_promises_a_ceiling_is_judged_from_above_and_pays_in_sensitivity(orders, keys):
     result = check(orders, **keys)
     assert (result.verdict, result.analysis.promise, result.ks_distance) == ("valid", "at_most_alpha", None)
-    once = check(orders, alternative=keys.get("alternative", "two-sided"))
+    once = check(orders, **{key: keys[key] for key in ("alternative", "test") if key in keys})
     assert result.sensitivity.detectable_lift > once.sensitivity.detectable_lift
     assert result.sensitivity.coverage > 0.935 or "prior_sd" in keys
 
@@ -94,9 +95,9 @@ def test_a_flat_prior_promises_alpha_itself(orders):
 
 def test_early_looks_are_blamed_where_starting_later_is_safe():
     rng = np.random.default_rng(0)
-    days = np.r_[np.repeat([0, 1, 2], 25), rng.integers(3, 14, 20_000)]
-    frame = {"id": np.arange(len(days)), "time": np.datetime64("2026-03-02") + days, "x": rng.exponential(9, len(days))}
-    keys = {"looks": "daily", "inference": "sequential", "effect": "relative", "split": "90/10"}
+    days = np.r_[np.repeat([0, 1, 2], 20), rng.integers(3, 14, 20_000)]
+    frame = {"id": np.arange(len(days)), "time": np.datetime64("2026-03-02") + days, "x": rng.gamma(0.3, 9, len(days))}
+    keys = {"looks": "daily", "inference": "sequential", "tuning": 500, "split": "90/10"}
     result = check(frame, **keys, diagnose=True)
     assert (result.verdict, result.cause) == ("invalid", "peeking")
     assert 1 < result.looks.safe_from_day <= result.remedies[0].settings["first_look"] <= 7

@@ -143,8 +143,15 @@ class PreparedMetric:
     def rule(self) -> Rule:
         settings, days = self.settings, np.array(self.measurements.look_days) + 1
         least = settings.minimum_data if self.is_binary else replace(settings.minimum_data, conversions_per_arm=0)
-        progress = tuple((days / days[LAST]).tolist())
-        options = RuleOptions(settings.alpha, settings.alternative, settings.tuning, settings.prior_sd, progress, least)
+        options = RuleOptions(
+            alpha=settings.alpha,
+            alternative=settings.alternative,
+            tuning=settings.tuning,
+            prior_sd=settings.prior_sd,
+            progress=tuple((days / days[LAST]).tolist()),
+            minimum_data=least,
+            correlations=self.test.look_correlations,
+        )
         return settings.rule.build(options)
 
     def planned_size(self, comparison: Comparison) -> float:

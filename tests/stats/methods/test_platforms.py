@@ -131,20 +131,19 @@ def test_answers_that_gbstats_gave(keys, p_value):
 
 
 def test_group_sequential_bounds_are_the_published_ones():
-    assert bounds((0.2, 0.4, 0.6, 0.8, 1.0), 0.05, 2) == pytest.approx(
-        [3.0902, 2.7141, 2.4727, 2.2798, 2.1140], abs=1e-4
-    )
+    progress = np.arange(1, 6) / 5
+    found = bounds(progress, np.sqrt(progress[:-1] / progress[1:]), 0.05, 2)
+    assert found == pytest.approx([3.0902, 2.7141, 2.4727, 2.2798, 2.1140], abs=1e-4)
 
 
 @pytest.mark.parametrize("sides", [1, 2])
-def test_group_sequential_bounds_spend_alpha_on_a_random_walk(sides):
-    progress = (*np.arange(7, 60) / 60, 1.0)
-    walks = (np.random.default_rng(0).normal(size=(100_000, len(progress))) * np.sqrt(np.diff([0, *progress]))).cumsum(
-        1
-    )
-    z = (np.abs(walks) if sides == 2 else walks) / np.sqrt(progress)
-    spent = np.maximum.accumulate(z > bounds(progress, 0.1, sides), axis=1).mean(axis=0)
-    assert spent == pytest.approx(0.1 * np.square(progress), abs=0.004)
+def test_group_sequential_bounds_spend_alpha_by_the_calendar_however_information_grows(sides):
+    progress = np.arange(7, 41) / 40
+    information = progress**1.5
+    walks = (np.random.default_rng(0).normal(size=(100_000, 34)) * np.sqrt(np.diff(information, prepend=0))).cumsum(1)
+    z = (np.abs(walks) if sides == 2 else walks) / np.sqrt(information)
+    limits = bounds(progress, np.sqrt(information[:-1] / information[1:]), 0.1, sides)
+    assert np.maximum.accumulate(z > limits, axis=1).mean(axis=0) == pytest.approx(0.1 * progress**2, abs=0.004)
 
 
 def test_statsig_takes_welchs_test_only_below_100_degrees_of_freedom():

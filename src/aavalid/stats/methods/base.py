@@ -1,10 +1,14 @@
 """What a method is given, and what it must offer."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
-from aavalid.stats.arrays import Flags, Floats
+import numpy as np
+
+from aavalid.stats.arrays import Flags, Floats, dot
 from aavalid.stats.designs.assignments import VALUES_PER_STEP
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.coins import LANES
@@ -86,6 +90,21 @@ class Test(ABC):
     def batch_size(self, design: Design) -> int:
         fitting = VALUES_PER_STEP // (self.width(design) * self.data.looks)
         return min(MAX_BATCH, max(LANES, fitting // LANES * LANES))
+
+    def influence(self, look: int) -> Floats:
+        """How far one unit of each row pulls the estimate, in any units."""
+        sample = self.data.seen(look)
+        return sample.deviations() * (sample.counts > 0) if sample.has_level else np.zeros(len(sample.counts))
+
+    def look_correlations(self) -> Floats:
+        counts, influences = self.data.raw.counts, map(self.influence, range(self.data.looks))
+        return np.array(
+            [
+                dot(earlier, later, counts)
+                / (math.sqrt(dot(earlier, earlier, counts) * dot(later, later, counts)) or 1)
+                for earlier, later in pairwise(influences)
+            ]
+        )
 
     def design_effect(self) -> float | None:
         """For a test that takes events as independent, the true variance over the one that it assumes."""

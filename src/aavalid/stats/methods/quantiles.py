@@ -72,8 +72,11 @@ class QuantileTest(Test):
         scanned = min(values, 10 * np.sqrt(values / min(1, *design.allocation.shares)))
         return float(self.data.looks * (3 * design.draw_cost() + _FLIPS_PER_SCANNED_VALUE * scanned))
 
+    def influence(self, look: int) -> Floats:
+        return self.by_look[look].influence()
+
     def design_effect(self) -> float | None:
-        return None if self.clustered or self.data.events is None else self.by_look[LAST].design_effect()
+        return None if self.clustered or self.data.events is None else self.by_look[LAST].design_effect
 
     @property
     def _can_halve(self) -> bool:

@@ -78,6 +78,10 @@ class RankTest(Test):
             return super().cost(design)
         return design.draw_cost() + _FLIPS_PER_RANKED_ROW * len(self.data.raw.counts) * self.data.looks
 
+    def influence(self, look: int) -> Floats:
+        sample = self.data.seen(look)
+        return self._ranks_of(sample.values, look) * (sample.counts > 0)
+
     def _columns(self, sample: Sample, look: int) -> list[Floats]:
         return [self._ranks_of(sample.values, look)]
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from aavalid.stats.arrays import Counts, Floats, Positions, dot
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions, dot
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.machine import compiled
 from aavalid.stats.measurements import Measurements
@@ -64,31 +64,36 @@ class SortedValues:
         self.distinct, self.distinct_counts = collapse(self._values, sample.counts[self._rows])
         self.quantile = percentile(self.distinct, self.distinct_counts, quantile) if len(self._rows) else 0.0
 
+    def influence(self) -> Floats:
+        """For each row, its events above the quantile, less as many as its size would have."""
+        return self._per_row(self._values > self.quantile) - self._share_above * self._events
+
+    @cached_property
     def design_effect(self) -> float:
         """The true variance of the share above the quantile, over that of independent events."""
-        events, above = self._events, self._per_row(self._values > self.quantile)
-        share = dot(above, self._counts) / max(1, dot(events, self._counts))
-        deviations = above - share * events
-        return dot(deviations, deviations, self._counts) / (dot(events, self._counts) * share * (1 - share) or np.inf)
+        influence, share = self.influence(), self._share_above
+        return dot(influence, influence, self._counts) / (
+            float(self.distinct_counts.sum()) * share * (1 - share) or np.inf
+        )
 
     def find(self, drawn: Assignments, searches: Searches, smallest_share: float) -> Floats:
         """The table that `OrderStatistics` unpacks, at this look."""
         total, share = self.distinct_counts.sum(), min(smallest_share, 1)
-        error = np.sqrt(total * self._quantile * (1 - self._quantile) * max(1, self._design_effect) / share)
+        error = np.sqrt(total * self._quantile * (1 - self._quantile) * max(1, self.design_effect) / share)
         reach = _WINDOW_ERRORS * error + _WINDOW_IDS / share
         while (found := self._scan(drawn, searches, self._window(reach))) is None:
             reach *= 2
         return found
 
     @cached_property
-    def _design_effect(self) -> float:
-        return self.design_effect()
+    def _share_above(self) -> float:
+        return float(self.distinct_counts[self.distinct > self.quantile].sum() / max(1, self.distinct_counts.sum()))
 
     @cached_property
     def _events(self) -> Floats:
         return self._per_row(np.ones(len(self._rows), bool))
 
-    def _per_row(self, chosen: np.ndarray) -> Floats:
+    def _per_row(self, chosen: Flags) -> Floats:
         return np.bincount(self._rows[chosen], minlength=len(self._counts)).astype(float)
 
     def _window(self, reach: float) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """The fixed-horizon rule, which the others change in how a statistic becomes a p-value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,6 +24,8 @@ class RuleOptions:
     progress: tuple[float, ...] = (1.0,)
     """The share of the experiment's days that has passed at each look."""
     minimum_data: MinimumData = field(default_factory=MinimumData)
+    correlations: Callable[[], Floats] = lambda: np.empty(0)
+    """Of each look's statistic with the next one's. Few rules need them, so they are found on demand."""
 
 
 @dataclass(frozen=True)
