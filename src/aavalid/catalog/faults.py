@@ -1,4 +1,4 @@
-"""Turns what pydantic refuses into faults that name the key and suggest a way out."""
+"""Turns pydantic's errors into messages that name the key and suggest a fix."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,9 +14,10 @@ from aavalid.model.suggestions import closest, suggestion
 Key = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
-# Without these, a second look at a section would report conflicts that the user never wrote.
-_INTERLOCKING = {
-    *("column", "numerator", "denominator", "aggregate", "per", "cap", "lower_cap", "test"),
+# Other keys depend on these. A section that is checked again without one would show errors that the user never made.
+_DEPENDED_ON = {
+    *("column", "numerator", "denominator", "aggregate", "per", "platform", "inference", "looks", "strata"),
+    *("period", "cap", "lower_cap", "test"),
     *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days"),
 }
 
@@ -54,7 +55,7 @@ def validated(model: type[Model], keys: Mapping[str, Any], hidden: bool = False)
         if not (error["type"] == "missing" and error["loc"] in meant)
     ]
     rest = {key: value for key, value in keys.items() if all(error["loc"][:1] != (key,) for error in errors)}
-    if len(rest) == len(keys) or any(key and key[0] in _INTERLOCKING for key in meant):
+    if len(rest) == len(keys) or any(key and key[0] in _DEPENDED_ON for key in meant):
         return None, faults
     section, further = validated(model, rest, hidden)
     return section, faults + [fault for fault in further if not fault.key]
@@ -69,7 +70,7 @@ def _is_unknown(error: ErrorDetails) -> bool:
 
 
 def _meant(model: type, error: ErrorDetails) -> Key:
-    """The key that an error is about, with a misspelling put right."""
+    """The key that an error is about, with its spelling corrected."""
     key = error["loc"]
     close = closest(str(key[-1]), _keys_under(model, key[:-1])) if _is_unknown(error) else None
     return (*key[:-1], close) if close else key

@@ -152,7 +152,7 @@ class _Loader:
     def _check_metrics(self, root: YamlFile) -> None:
         # A file or section that could not be read may hold the source or metric that seems to be missing.
         is_whole = not any(
-            len(fault.key) < 2 and _hides(fault) for file in self.files.values() for _, fault in file.faults
+            len(fault.key) < 2 and _may_hide_entries(fault) for file in self.files.values() for _, fault in file.faults
         )
         known = [str(name) for section, name in self.homes if section == "sources"]
         if is_whole and len(known) == len(self.homes) and root.keys.keys().isdisjoint(IMPORT_KEYS):
@@ -204,7 +204,8 @@ def owner_faults(catalog: Catalog) -> Iterator[Fault]:
             yield Fault(("alerts", "owners", name), f"no metric has this owner; {suggestion(name, owners)}")
 
 
-def _hides(fault: Fault) -> bool:
+def _may_hide_entries(fault: Fault) -> bool:
+    """Whether a whole file or section went unread, because it is not valid YAML or its name is misspelt."""
     return not fault.key or closest(str(fault.key[0]), ("include", "sources", "metrics", *IMPORT_KEYS)) is not None
 
 

@@ -15,7 +15,7 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 20
 
 
-class _RunawayError(Exception):
+class _TooLargeError(Exception):
     """Aliases can make a few lines stand for endless values."""
 
 
@@ -62,13 +62,13 @@ class YamlFile:
             self.refuse((), f"not valid YAML: {error.problem}; {_syntax_hint(content, line)}", line)
         except YAMLError:
             self.refuse((), "not UTF-8 text; save it as UTF-8")
-        except (_RunawayError, RecursionError):
+        except (_TooLargeError, RecursionError):
             self.refuse((), f"holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels; does an alias refer to itself?")
 
     def _value(self, node: Node, key: Key) -> Any:
         self._values_read += 1
         if self._values_read > MAX_VALUES or len(key) > MAX_DEPTH:
-            raise _RunawayError
+            raise _TooLargeError
         if isinstance(node, MappingNode):
             return self._mapping(node, key)
         if isinstance(node, SequenceNode):

@@ -46,6 +46,7 @@ RATES = {
 }
 CONVERSIONS = {
     "converts": conversion("visitors", "buyers"),
+    "uk_base": conversion("uk_revenue", "tips"),
     "on_web": conversion("visits", "purchases", filter=where("{{ Dimension('visit__device') }} = 'web'")),
     "same_device": conversion("visits", "purchases", calculation="conversions", constant_properties=SAME_DEVICE),
 }
@@ -167,6 +168,9 @@ def test_only_an_edited_metric_is_redefined(load):
 
     before = fingerprints(MANIFEST)
     edited = manifest(OTHERS | RECENT | CONVERSIONS | RATES | TOTALS | {"gifts": simple("sum", "tip", filter=GIFTS)})
+    edited["metrics"] = [
+        metric for metric in edited["metrics"] if metric["name"] not in ("regulars_revenue", "uk_base")
+    ]
     edited["metrics"] = [{"name": "added", **simple("sum", "1", "stock")}, *reversed(edited["metrics"])]
     edited["semantic_models"].reverse()
     edited["semantic_models"][-1]["dimensions"].insert(0, {"name": "title", "type": "categorical"})
@@ -174,8 +178,9 @@ def test_only_an_edited_metric_is_redefined(load):
         metric["description"] = "Reworded."
         metric["name"] = {"uk_revenue": "british", "converts": "buys"}.get(metric["name"], metric["name"])
     after = fingerprints(edited)
+    assert len(after) == len(before) - 2
     after |= {"uk_revenue": after["british"], "converts": after["buys"]}
-    assert [name for name in before if before[name] != after[name]] == ["gifts"]
+    assert [name for name in before if before[name] != after.get(name, before[name])] == ["gifts"]
 
 
 EARLIER = {"name": "revenue", "alias": "earlier", "offset_window": {"count": 1, "granularity": "month"}}

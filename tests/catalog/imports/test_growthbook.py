@@ -109,6 +109,7 @@ def test_each_row_filter_equals_pandas(load, shop, warehouse):
         ("title", "not_contains", "t_"): title.notna() & (title != "it_is"),
         ("title", "starts_with", "Emma"): title.isin(["Emma", "Emma II"]),
         ("title", "ends_with", "ma"): title == "Emma",
+        ("title", "!=", ""): title.notna(),
         ("title", "is_null"): title.isna(),
         ("tip", "not_null"): orders.tip.notna(),
         ("tip", "in", "1", "3"): orders.tip.isin([1, 3]),
@@ -147,7 +148,7 @@ CUPED = {"override": True, "enabled": True, "days": 21}
             {"cappingSettings": {"type": "percentile", "value": 0.999, "ignoreZeros": True}},
             {"cap": "p99.9", "cap_among": "nonzero"},
         ),
-        ({"cappingSettings": {"type": "absolute", "value": 50}}, {"cap": 50}),
+        ({"cappingSettings": {"type": "absolute", "value": 50}, "minSampleSize": 0}, {"cap": 50, "min_total": 0}),
         ({"cappingSettings": {"type": "", "value": 50}, "windowSettings": {"type": ""}, "minSampleSize": 150}, {}),
         ({"metricType": "quantile", "quantileSettings": {"type": "unit", "quantile": 0.5}}, {"quantile": 0.5}),
         ({"priorSettings": PRIOR, "regressionAdjustmentSettings": CUPED}, {"prior_sd": 0.2, "pre_period_days": 21}),
@@ -214,4 +215,7 @@ def test_an_unknown_template_stops_only_its_tables_metrics(load):
 def test_a_metric_that_joins_a_table_redefines_no_other(load):
     alone = definition_of(load(definitions({"m": metric("mean")})), "m")
     others = {"days": metric("mean", ref("$$distinctDates")), "uk": metric("mean", ref("tip", filters=["british"]))}
-    assert definition_of(load(definitions(others | {"m": metric("mean", description="Now with words.")})), "m") == alone
+    assert (
+        definition_of(load(definitions(others | {"m": metric("mean", description="Money \N{MONEY BAG}")})), "m")
+        == alone
+    )

@@ -47,7 +47,7 @@ def test_an_entry_in_an_included_file_has_that_files_defaults(load):
     ]
 
 
-def test_a_default_that_an_imported_metric_cant_take_lists_it_and_an_entry_mends_it(load):
+def test_a_default_that_an_imported_metric_cant_take_lists_it_and_an_entry_fixes_it(load):
     both = definitions({"revenue": metric("mean"), "median": MEDIAN})
     assert "a cap either leaves a quantile" in load(both, defaults={"cap": "p99"}).unsupported["median"]
     assert load(both, defaults={"cap": "p99"}, metrics={"median": {"cap": None}}).unsupported == {}

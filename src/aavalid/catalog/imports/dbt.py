@@ -21,7 +21,7 @@ from aavalid.catalog.imports.compiled import (
     stacked,
 )
 from aavalid.catalog.imports.formula import Quotient, evaluate
-from aavalid.catalog.imports.metricflow_api import ID, TIME, VALUE, SemanticLayer
+from aavalid.catalog.imports.metricflow_api import ID, TIME, VALUE, SemanticLayer, filters_of
 from aavalid.model.durations import DAY_SECONDS
 
 _CALENDAR_GRAINS = ("day", "week", "month", "quarter", "year")
@@ -43,9 +43,8 @@ class _Input:
 
 class DbtImporter:
     def __init__(self, path: Path, dialect: str) -> None:
-        self._layer, self._dialect = SemanticLayer(path.read_bytes(), dialect), dialect
+        self._layer, self._dialect = SemanticLayer(path, dialect), dialect
         self._entity_path = cache(self._find_entity_path)
-        self._all_rows = cache(self._layer.all_rows)
 
     @property
     def names(self) -> list[str]:
@@ -88,8 +87,10 @@ class DbtImporter:
 
     def _quotient(self, name: str, filters: tuple[str, ...]) -> Quotient[_Input]:
         """The metric in terms of simple ones. `filters` come from the metrics that use it."""
+        if name not in self._layer.metrics:
+            raise UnsupportedError(f"it uses {name}, which the manifest lacks")
         metric = self._layer.metrics[name]
-        params, with_own = metric["type_params"], filters + _filters(metric)
+        params, with_own = metric["type_params"], filters + filters_of(metric)
         match metric["type"]:
             case "simple":
                 return Quotient.of(_Input(name, filters))
@@ -102,8 +103,13 @@ class DbtImporter:
                 return evaluate(params["expr"], inputs, self._dialect)
             case "cumulative":
                 cumulative = params["cumulative_type_params"]
-                term = _Input(cumulative["metric"]["name"], with_own + _filters(cumulative["metric"]))
-                return Quotient.of(replace(term, recent=self._recent(cumulative)))
+                recent, total = self._recent(cumulative), self._input(cumulative["metric"], with_own)
+                if any(term and term.recent for term in (*total.numerator, *total.denominator)):
+                    raise UnsupportedError("it accumulates another cumulative metric")
+                sums = (total.numerator, total.denominator)
+                return Quotient(
+                    *({term and replace(term, recent=recent): w for term, w in one.items()} for one in sums)
+                )
             case "conversion":
                 conversion = params["conversion_type_params"]
                 converted = Quotient.of(_Input(conversion["conversion_metric"]["name"], filters, conversion=name))
@@ -114,7 +120,7 @@ class DbtImporter:
     def _input(self, used: dict[str, Any], filters: tuple[str, ...]) -> Quotient[_Input]:
         if used["offset_window"] or used["offset_to_grain"]:
             raise UnsupportedError(f"it takes {used['name']} from an earlier period, which an experiment doesn't cover")
-        return self._quotient(used["name"], filters + _filters(used))
+        return self._quotient(used["name"], filters + filters_of(used))
 
     def _recent(self, cumulative: dict[str, Any]) -> str | None:
         """A cumulative metric is taken on the experiment's last day."""
@@ -146,8 +152,9 @@ class DbtImporter:
         metric = self._layer.metrics[term.metric]
         key = self._layer.entity_sql(term.metric, unit)
         is_distinct = metric["type_params"]["metric_aggregation_params"]["agg"] == "count_distinct"
-        counted = metric["type_params"]["expr"] or term.metric
-        return is_distinct and counted == key and self._has_all_rows(term) and not term.recent
+        return (
+            is_distinct and self._layer.value_sql(term.metric) == key and self._has_all_rows(term) and not term.recent
+        )
 
     def _has_all_rows(self, term: _Input) -> bool:
         return not (term.filters or term.conversion or self._layer.metrics[term.metric]["filter"])
@@ -169,7 +176,7 @@ class DbtImporter:
         for home in map(self._home, inputs):
             if self._layer.clock(home) not in covered:
                 covered.add(self._layer.clock(home))
-                rows = self._all_rows(home, self._entity_path(home, unit), dimensions)
+                rows = self._layer.all_rows(home, self._entity_path(home, unit), dimensions)
                 yield Events(rows, ID, TIME, {name: name for name in dimensions})
 
     def _find_entity_path(self, metric: str, unit: str) -> str:
@@ -181,7 +188,7 @@ class DbtImporter:
         paths = []
         for path in (f"{entity}__{unit}" for entity in entities):
             with suppress(UnsupportedError):
-                self._all_rows(metric, path, ())
+                self._layer.all_rows(metric, path, ())
                 paths.append(path)
         if len(paths) == 1:
             return paths[0]
@@ -205,10 +212,6 @@ class DbtImporter:
             "tags": meta.get("tags"),
         }
         return {key: value for key, value in labels.items() if value}
-
-
-def _filters(element: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(one["where_sql_template"] for one in (element["filter"] or {}).get("where_filters", ()))
 
 
 def _value(term: _Input, weight: Fraction) -> str:

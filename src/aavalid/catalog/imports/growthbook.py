@@ -1,5 +1,6 @@
 """Metrics from GrowthBook's fact tables. Those of one table share a source, and so one query."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ from aavalid.sources.data.conditions import parse_condition, refuse_unknown_func
 from aavalid.sources.warehouse.sql_text import without_comments
 
 _DAY_COLUMN = "aavalid_day"
-_OWN_COLUMNS = ("metric_value", "metric_denominator")
+_OWN_COLUMNS = ("aavalid_value", "aavalid_denominator")
 _AGGREGATES = {"sum": "sum", "max": "max", "count distinct": "count_distinct"}
 _UNSUPPORTED_TYPES = {
     "dailyParticipation": "it divides each ID's active days by its days in the experiment, which aavalid can't compute",
@@ -53,11 +54,7 @@ class GrowthBookImporter:
     def __init__(self, path: Path, dialect: str) -> None:
         if dialect == "sqlite":
             raise SettingsError("GrowthBook doesn't run on SQLite, so its SQL is for another warehouse")
-        file = YamlFile(path)
-        file.read()
-        if file.faults:
-            raise SettingsError("; ".join(f"line {line}: {fault}" for line, fault in file.faults))
-        self._dialect, keys = dialect, file.keys
+        self._dialect, keys = dialect, _read(path)
         self._tables, self._metrics = _by_id(keys, "factTables"), _by_id(keys, "factMetrics")
         self._filters = _by_id(keys, "factTableFilters", within="factTableId")
         if not self._metrics:
@@ -184,6 +181,20 @@ class GrowthBookImporter:
 
     def _day(self, table: FactTable) -> str:
         return exp.cast(exp.column(table.timestamp_column, "f"), "date").sql(self._dialect)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".json":
+        file = YamlFile(path)
+        file.read()
+        if file.faults:
+            raise SettingsError("; ".join(f"line {line}: {fault}" for line, fault in file.faults))
+        return file.keys
+    try:  # A YAML reader would split the escape of an emoji in two.
+        keys = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise SettingsError(f"it can't be read as JSON: {error}") from None
+    return keys if isinstance(keys, dict) else {}
 
 
 def _by_id(keys: dict[str, Any], section: str, within: str | None = None) -> dict[str, dict[str, Any]]:

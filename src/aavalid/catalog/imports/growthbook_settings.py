@@ -15,11 +15,10 @@ def settings_keys(metric: FactMetric, request: Request) -> dict[str, Any]:
     if metric.window_settings.type == "lookback":
         request = replace(request, settings={**dict(_adjustment(metric)), **request.settings})
         request.refuse_for_lookback()
-    least = PLATFORMS["growthbook"].minimum_data.larger_total
-    if metric.min_sample_size not in (None, least):
-        raise UnsupportedError(f"its minSampleSize is {metric.min_sample_size:g}, and aavalid knows only {least:g}")
     statistic = _quantile(metric) if metric.metric_type == "quantile" else _cap(metric)
-    return dict([*_window(metric), *statistic, *_prior(metric, request), *_adjustment(metric)])
+    keys = dict([*_window(metric), *statistic, *_prior(metric, request), *_adjustment(metric)])
+    is_usual = metric.min_sample_size in (None, PLATFORMS["growthbook"].minimum_data.larger_total)
+    return keys if is_usual else keys | {"min_total": metric.min_sample_size}
 
 
 def _window(metric: FactMetric) -> Keys:

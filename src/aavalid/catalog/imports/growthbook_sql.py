@@ -58,7 +58,7 @@ def column_of(name: str, is_number: bool) -> exp.Expr:
 
 def row_condition(row_filter: RowFilter, dialect: str) -> str:
     operator, values = _NEGATIONS.get(row_filter.operator, row_filter.operator), row_filter.values
-    if not row_filter.column or not (operator in _STATES or any(values)):
+    if not row_filter.column or not (operator in _STATES or values):
         raise UnsupportedError(f"its row filter {row_filter.operator} lacks a column or a value")
     condition = _condition(row_filter.column, operator, values, dialect)
     return (exp.not_(condition) if row_filter.operator in _NEGATIONS else condition).sql(dialect)
