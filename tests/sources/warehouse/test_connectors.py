@@ -8,8 +8,12 @@ from unittest.mock import Mock
 import pytest
 
 from aavalid.errors import DataError
+from aavalid.sources.warehouse import collapse
+from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
+from aavalid.sources.warehouse.extract import check_columns, statements
 from aavalid.sources.warehouse.private_apis import bigquery_clients
 from aavalid.sources.warehouse.urls import parse_url
+from tests.sources.warehouse.helpers import AS_OF
 
 HOLD = "from aavalid.sources.warehouse.spill import spill_folder as f; print(f(), flush=True); input()"
 
@@ -60,3 +64,36 @@ def test_bigquerys_connection_still_holds_its_clients():
     clients = Mock(), Mock()
     clients[0]._ensure_bqstorage_client.return_value = clients[1]
     assert bigquery_clients(dbapi.Connection(*clients)) == clients
+
+
+def test_clickhouse_is_asked_for_the_names_of_enums_and_for_real_times():
+    columns = [
+        ("the plan", "Nullable(Enum8('free' = 1))", ""),
+        ("day", "LowCardinality(Nullable(Date))", ""),
+        ("seen", "DateTime('UTC')", ""),
+        ("exact", "DateTime64(3)", ""),
+        ("days", "Array(Date)", ""),
+    ]
+    assert with_arrow_types("FROM t", columns) == (
+        """SELECT * REPLACE (toString("the plan") AS "the plan", toDate32("day") AS "day", """
+        """toDateTime64("seen", 0, 'UTC') AS "seen") FROM (FROM t)"""
+    )
+    assert with_arrow_types("FROM t", columns[3:]) == "FROM t"
+
+
+def test_an_error_in_planning_our_statement_is_shown_in_the_warehouses_words(postgres):
+    query, count = "SELECT CAST('{}' AS JSON) AS id", {"x": {"aggregate": "count"}}
+    assert "equality operator for type json" in postgres.fault(query, count, grain="event")
+    with pytest.raises(DataError, match="equality operator for type json"):
+        check_columns(postgres.catalog(query, count, grain="event"), "s", ["x"], AS_OF)
+
+
+def test_more_metrics_than_a_warehouse_can_group_are_collapsed_in_turns(duck, monkeypatch):
+    monkeypatch.setattr(collapse, "_WITHOUT_A_LIMIT", ())
+    query = f"SELECT range AS id, {', '.join(f'range % 2 + {n} AS c{n}' for n in range(50))} FROM range(9)"
+    duck.execute("SELECT 1")
+    reading = duck.read(query, {f"c{n}": {"column": f"c{n}"} for n in range(50)}, collapse=True)
+    assert [reading.data(f"c{n}").values @ reading.data(f"c{n}").counts for n in range(50)] == [
+        4 + 9 * n for n in range(50)
+    ]
+    assert [sql.count("GROUPING(") for sql in statements(reading.catalog, "s", reading.metrics, AS_OF)] == [0, 48, 2]

@@ -19,7 +19,6 @@ from aavalid.model.suggestions import closest
 Kind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
 NUMERIC_KINDS = ("integer", "float", "decimal", "boolean", "interval", "unknown")
 NULL_LEVEL = "(null)"
-CLICKHOUSE_TIME = pa.uint32()  # how it sends a DateTime: seconds since 1970
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])

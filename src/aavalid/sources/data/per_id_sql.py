@@ -65,7 +65,7 @@ class _FromEvents:
 
     def _column(self, part: Part) -> str:
         if part.role == "suspect":
-            return self._totals.extreme("MAX", flag(self._is_broken))
+            return self._totals.any_row(self._is_broken)
         total = self._totals.total(part)
         return self._values.readable(part, total) if part.role == "id" else total
 
@@ -127,10 +127,10 @@ class _FromEntries(_FromEvents):
         signs = [f"n.{self._entries.add(f'MAX({flag(self._is_broken_entry)})')} = 1"]
         if self._entrant.in_population:
             # The join loses an event with no ID, so those are looked for among all the totals.
-            broken = self._summary.add(f"MAX({self._totals.extreme('MAX', flag(self._is_broken))})")
+            broken = self._summary.add(f"MAX({self._totals.any_row(self._is_broken)})")
             signs += [f"s.{self._summary.add('COUNT(*)')} = 0", f"s.{broken} = 1"]
             if not self._timeline.dates_only:
-                is_timed = self._totals.extreme("MAX", flag(f"r.{TIME} > {rounded_down(f'r.{TIME}', DAY)}"))
+                is_timed = self._totals.any_row(f"r.{TIME} > {rounded_down(f'r.{TIME}', DAY)}")
                 any_timed = self._summary.add(f"MAX({is_timed})")
                 signs.append(f"(s.{any_timed} = 0 AND {ENTRY_TIME} > {rounded_down(ENTRY_TIME, DAY)})")
         return flag(" OR ".join(signs))

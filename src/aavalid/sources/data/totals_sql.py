@@ -38,16 +38,18 @@ class TotalsSql:
             {self.table} AS (SELECT * {self._running} FROM {name}_groups)"""
 
     def total(self, part: Part) -> str:
-        if part.role == "id" and self._order:  # a collation may take two spellings for one ID
+        if (
+            part.role == "id" and self._order and self._layout.kind(part) in ("text", "unknown")
+        ):  # a collation may take two spellings for one ID
             return self._so_far("FIRST_VALUE", self._keys[part])
         if part in self._keys:
             return f"{self._name}.{self._keys[part]}"
         if part.role == "entry":
-            return self.extreme("MIN", _EVENT_TIME)
+            return self._extreme("MIN", _EVENT_TIME)
         if part.role in ("value", "varies"):
             return self._attribute(part)
         if part.role == "witness":
-            return self.extreme("MAX", self._counted(part, self._values.raw(part)))
+            return self._extreme("MAX", self._counted(part, self._values.raw(part)))
         if part.role == "infinite":
             return self._count(
                 self._counted(part._replace(beside=""), f"CASE WHEN {self._values.is_infinite(part)} THEN 1 END")
@@ -58,8 +60,15 @@ class TotalsSql:
             return self._distinct(self._events.add(self._counted(part, self._values.comparable(part))))
         return self._of_numbers(part)
 
-    def extreme(self, function: str, value: str) -> str:
+    def any_row(self, condition: str) -> str:
+        """1 if any event of this row meets the condition. It doesn't carry over to the unit's later rows."""
+        return self._greatest(self._events.add(flag(condition)))
+
+    def _extreme(self, function: str, value: str) -> str:
         return self._aggregate(function, self._events.add(value))
+
+    def _greatest(self, value: str) -> str:
+        return f"{self._name}.{self._groups.add(f'MAX({value})')}"
 
     def _key(self, part: Part) -> str:
         if part.role == "id":
@@ -92,9 +101,9 @@ class TotalsSql:
 
     def _attribute(self, part: Part) -> str:
         value = self._values.comparable(part)
-        least, rows = self.extreme("MIN", value), self._count("1")
+        least, rows = self._extreme("MIN", value), self._count("1")
         if part.role == "varies":
-            return differs(least, self.extreme("MAX", value), self._count(value), rows)
+            return differs(least, self._extreme("MAX", value), self._count(value), rows)
         return f"CASE WHEN {rows} > 0 THEN {least} END"  # where an outer join finds no row, ClickHouse gives 0 or ''
 
     def _of_numbers(self, part: Part) -> str:
@@ -146,7 +155,7 @@ class TotalsSql:
         high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
         limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
         highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
-        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._aggregate('MAX', scale)})"
+        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._greatest(scale)})"
 
     def _squares(self, column: str) -> str:
         """Distances are taken from the ID's least event, so that a large mean costs no digits."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from aavalid.model.metric_data import Factor
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.columns import is_null, numbers, ranks, taken
+from aavalid.sources.data.columns import from_array, is_null, numbers, ranks, taken
 from aavalid.sources.data.layout import EVENTS, SUSPECT, Layout, Part
 
 Columns = dict[Part, pa.ChunkedArray]
@@ -78,15 +79,19 @@ class Request:
         columns = dict(zip(self.parts, result.columns, strict=True))
         if not self.step_parts:
             return Units({part: columns[part] for part in self.unit_parts})
-        keys = np.zeros(result.num_rows, np.int64)
-        for part in self.layout.unit_parts:
-            codes = ranks(columns[part])
-            keys = keys * (int(codes.max()) + 1) + codes
-        order = np.lexsort((total(columns, EVENTS), keys))  # each step of a unit has more events so far than the last
+        keys, *periods = (ranks(columns[part]) for part in self.layout.unit_parts)
+        if periods:
+            keys = ranks(from_array(_paired(keys, periods[0])))
+        order = np.argsort(_paired(keys, total(columns, EVENTS)))  # each step has more events so far than the last
         is_last = np.diff(keys[order], append=-1) != 0
         steps = Steps(np.cumsum(is_last) - is_last, {part: taken(columns[part], order) for part in self.step_parts})
         last = order[is_last]
         return Units({part: taken(columns[part], last) for part in self.unit_parts}, steps)
+
+
+def _paired(first: NDArray[np.int32], second: NDArray[Any]) -> NDArray[np.int64]:
+    """One number that sorts as the pair does, which is several times faster than `lexsort`."""
+    return first.astype(np.int64) * (int(second.max()) + 1) + second.astype(np.int64)
 
 
 def requests(layout: Layout, metrics: Iterable[MetricSettings], extra: Sequence[Part] = ()) -> list[Request]:

@@ -15,6 +15,8 @@ TIME = "aavalid_time"
 """Where events have times, each of those has this column too."""
 
 _LARGEST = "1.7976931348623157e308"
+_SECONDS = dict.fromkeys(("databricks", "bigquery"), "UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6")
+"""An interval's length, where there is no EXTRACT(EPOCH ...)."""
 
 
 def quoted(name: str) -> str:
@@ -56,8 +58,8 @@ class SelectList:
 class ValueSql:
     """The source's rows go by `r`, and the population's by `p`."""
 
-    def __init__(self, layout: Layout, quote: Callable[[str], str] = quoted) -> None:
-        self.layout, self._quote = layout, quote
+    def __init__(self, layout: Layout, dialect: str = "duckdb", quote: Callable[[str], str] = quoted) -> None:
+        self.layout, self._dialect, self._quote = layout, dialect, quote
 
     def raw(self, part: Part) -> str:
         return f"{'p' if part.in_population else 'r'}.{self._quote(part.column)}"
@@ -72,7 +74,7 @@ class ValueSql:
     def number(self, part: Part) -> str:
         forms = {
             "boolean": "CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END",
-            "interval": "CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE)",
+            "interval": f"CAST({_SECONDS.get(self._dialect, 'EXTRACT(EPOCH FROM {0})')} AS DOUBLE)",
             "float": "CAST({0} AS DOUBLE)",
             "unknown": "CAST({0} AS DOUBLE)",
         }

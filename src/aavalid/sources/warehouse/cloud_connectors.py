@@ -1,14 +1,23 @@
 """Connectors to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
+from sqlglot import exp
 
 from aavalid.sources.warehouse.connectors import BATCH_ROWS, Connector, empty_table, reader_to_tables, rows_to_table
 from aavalid.sources.warehouse.private_apis import bigquery_clients
+
+# ClickHouse sends these types as their codes or bytes, or not at all.
+_CLICKHOUSE_CONVERSIONS = {
+    "Date": "toDate32({})",
+    "DateTime": "toDateTime64({}, 0, 'UTC')",
+    **dict.fromkeys(["Enum8", "Enum16", "UUID", "IPv4", "IPv6"], "toString({})"),
+}
 
 
 class Snowflake(Connector):
@@ -77,7 +86,8 @@ class ClickHouse(Connector):
         known = connection.server_settings
         wanted = {"readonly": 2, "max_execution_time": self.limit_seconds, "session_timezone": "UTC"}
         settings = {key: value for key, value in wanted.items() if key in known and not known[key].readonly}
-        with connection.query_arrow_stream(sql, settings=settings) as stream:
+        columns = connection.query(f"DESCRIBE ({sql})", settings=settings).result_rows
+        with connection.query_arrow_stream(with_arrow_types(sql, columns), settings=settings) as stream:
             yield from reader_to_tables(stream.gen)
 
 
@@ -108,6 +118,17 @@ CLOUD_CONNECTORS: dict[str, type[Connector]] = {
     "clickhousedb": ClickHouse,
     "trino": Trino,
 }
+
+
+def with_arrow_types(sql: str, columns: Iterable[Sequence[str]]) -> str:
+    """`columns` is ClickHouse's description of the query: each one's name and type, and then other cells."""
+    replaced = []
+    for name, declared, *_ in columns:
+        base = re.sub(r"^(LowCardinality\(|Nullable\()+", "", declared).partition("(")[0].rstrip(")")
+        if conversion := _CLICKHOUSE_CONVERSIONS.get(base):
+            column = exp.to_identifier(name, quoted=True).sql("clickhouse")
+            replaced.append(f"{conversion.format(column)} AS {column}")
+    return f"SELECT * REPLACE ({', '.join(replaced)}) FROM ({sql})" if replaced else sql
 
 
 def _trino_type(declared: str) -> pa.DataType:

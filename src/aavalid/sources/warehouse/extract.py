@@ -31,13 +31,9 @@ LINT_ROWS = 1_000
 class _Read(NamedTuple):
     """One statement, and how its result becomes units."""
 
+    select: str
     request: Request
     collapse: Collapse | None = None
-
-    @property
-    def select(self) -> str:
-        sql = per_id_sql(ValueSql(self.request.layout), self.request.parts)
-        return self.collapse.select(sql) if self.collapse else sql
 
 
 def extract(
@@ -95,12 +91,15 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
 
 
 def _reads(layout: Layout, source: Source, metrics: list[Metric], dialect: str, keep_ids: bool = False) -> list[_Read]:
-    ids = layout.unit_parts if keep_ids else []
+    values, ids = ValueSql(layout, dialect), layout.unit_parts if keep_ids else []
     if not source.collapse:
-        return [_Read(request) for request in requests(layout, metrics, ids)]
+        return [_Read(per_id_sql(values, request.parts), request) for request in requests(layout, metrics, ids)]
     # A warehouse can't group by every type.
     numeric = [settings for settings in layout.readable(metrics) if _error(layout.require_numbers, settings) is None]
-    return [_Read(collapse.request, collapse) for collapse in collapses(layout, numeric, ids, dialect)]
+    return [
+        _Read(collapse.select(per_id_sql(values, collapse.request.parts)), collapse.request, collapse)
+        for collapse in collapses(layout, numeric, ids, dialect)
+    ]
 
 
 def _counts_rows_first(source: Source) -> bool:

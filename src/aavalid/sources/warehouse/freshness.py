@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime, time
 import pyarrow as pa
 
 from aavalid.errors import DataError
-from aavalid.sources.data.columns import CLICKHOUSE_TIME
 
 
 def check_freshness(answer: pa.Table, end: date, max_lag_hours: float) -> None:
@@ -23,7 +22,7 @@ def check_freshness(answer: pa.Table, end: date, max_lag_hours: float) -> None:
 
 def _instant(cell: pa.Scalar) -> datetime | None:
     """A time with no zone is in UTC. Text is taken too, since SQLite has nothing else."""
-    value = (cell.cast(pa.int64()).cast(pa.timestamp("s")) if cell.type == CLICKHOUSE_TIME else cell).as_py()
+    value = cell.as_py()
     if isinstance(value, str | date):
         with suppress(ValueError):
             moment = datetime.fromisoformat(str(value))

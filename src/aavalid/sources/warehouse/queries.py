@@ -11,7 +11,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
-from aavalid.sources.data.columns import find_column
+from aavalid.sources.data.columns import find_column, kind_of
 from aavalid.sources.data.conditions import (
     column_names,
     filter_column,
@@ -26,7 +26,7 @@ from aavalid.sources.data.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import binds, bound
-from aavalid.sources.warehouse.times import is_date, microseconds_sql, require_times
+from aavalid.sources.warehouse.times import microseconds_sql
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 
@@ -141,9 +141,9 @@ class Queries:
                 time and time.name,
                 self._sample_rows,
             )
-        if time is not None:
-            require_times(time, self.dialect)
-        return time is not None and is_date(time)
+        if time is not None and kind_of(time.type) not in ("time", "unknown"):
+            raise DataError(f"column {time.name!r} holds {time.type}; cast it to a timestamp")
+        return time is not None and bool(pa.types.is_date(time.type))
 
     def _filters(self, schema: pa.Schema, written: set[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The usable filters in the warehouse's SQL, and the error of each other, which fails only its own metrics."""
