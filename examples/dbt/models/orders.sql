@@ -6,7 +6,7 @@ SELECT
     device,
     'title ' || CAST(floor(40 * {{ uniform('visit_id', 'title') }}) AS INTEGER) AS title,
     CAST(8 - 15 * ln({{ uniform('visit_id', 'amount') }}) AS DECIMAL(12, 2)) AS amount,
-    CASE WHEN {{ uniform('visit_id', 'coupon') }} < 0.3 THEN 2.5 END AS discount,
+    CASE WHEN {{ uniform('visit_id', 'coupon') }} < 0.3 THEN 1 + visit_id % 5 END AS discount,
     {{ uniform('visit_id', 'return') }} < 0.1 AS is_returned
 FROM {{ ref('visits') }}
 WHERE {{ uniform('visit_id', 'buys') }} < 0.2
