@@ -1,6 +1,6 @@
 """From one metric's data to its results: every split, arm and segment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from aavalid.analysis.observed import observe, planned_splits
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import DataError
 from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
@@ -22,7 +23,14 @@ from aavalid.stats.simulation import Simulation
 _FEWEST_PLANNED_IDS = 4  # Two in each arm
 
 
-def analyse(name: str, data: MetricData, settings: MetricSettings, *, thorough: bool = False) -> list[Result]:
+def analyse(
+    name: str,
+    data: MetricData,
+    settings: MetricSettings,
+    *,
+    thorough: bool = False,
+    earlier: Mapping[SeriesKey, Remedy] | None = None,
+) -> list[Result]:
     """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget."""
     try:
         if data.arms:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from aavalid.stats.designs import DESIGNS
 from aavalid.stats.limits import MinimumData
-from aavalid.stats.methods import Kind
-
-RemedyKind = Literal["test", "cap", "covariates", "split", "size", "transform", "ranks"]
+from aavalid.stats.methods import METHODS, Kind
+from aavalid.stats.rules import RULES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +23,9 @@ class Platform:
     minimum_data: MinimumData = field(default_factory=MinimumData)
     unmodelled_rules: Mapping[str, str] = field(default_factory=dict)
     """Rules that it computes by a formula of its own, and what that is."""
-    remedies: tuple[RemedyKind, ...] = ("test", "cap", "covariates", "split", "size", "transform")
     rules: tuple[str, ...] = ("fixed", "sequential", "bayesian")
-    """Those that a remedy may switch to."""
+    designs: tuple[str, ...] = ("coin",)  # Platforms assign by a hash of the ID.
+    """The decision rules and the designs that a remedy may switch to."""
 
     def defaults_beside(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that apply, given a metric's own keys."""
@@ -36,6 +36,16 @@ class Platform:
             if str(keys.get("cap", self.cap)).lower().startswith("p"):
                 defaults["cap_among"] = "nonzero"
         return defaults
+
+    def rules_out(self, changes: Mapping[str, Any], own_test: str) -> str | None:
+        """Why it can't apply a remedy with these settings, if it can't. It has one test for each kind of metric."""
+        if (test := changes.get("test", own_test)) != own_test:
+            return f"{self.title} doesn't run {METHODS[test].title}"
+        if (rule := changes.get("inference")) and rule not in self.rules:
+            return f"{self.title} doesn't run our {RULES[rule].title} test"
+        if (design := changes.get("assignment")) and design not in self.designs:
+            return f"{self.title} doesn't assign in {DESIGNS[design].title}"
+        return None
 
 
 _WOODRUFF: dict[Kind, str] = {"quantile": "woodruff", "event_quantile": "woodruff"}

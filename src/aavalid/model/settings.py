@@ -1,5 +1,6 @@
 """A metric's settings. The catalog's keys, `check`'s options and `validate`'s arguments all come from this model."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, Self
@@ -11,6 +12,7 @@ from aavalid.model.definition import DefinitionSettings
 from aavalid.model.design import DesignSettings
 from aavalid.model.fields import Conflicts, Names
 from aavalid.model.platforms import PLATFORMS
+from aavalid.model.remedies import RemedySettings, kinds_of
 from aavalid.stats.limits import Limits
 from aavalid.stats.methods import CUSTOM, CUSTOM_KINDS, DEFAULT, METHODS, Kind, Method, accepting
 from aavalid.stats.registry import Feature
@@ -40,6 +42,7 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
     seed: int = Field(0, ge=0, description="The same values, settings and seed give the same result.")
     limits: Limits = Field(Limits(), description="The verdict's bands.")
     diagnose: bool = Field(True, description="Find the cause, remedies and safe range of a metric that is not valid.")
+    remedies: RemedySettings = Field(RemedySettings(), description="Which remedies the team can apply.")
 
     @property
     def kind(self) -> Kind:
@@ -65,6 +68,10 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
         """The test that runs, where `test` leaves it to the kind of metric."""
         if self.test != DEFAULT:
             return self.test
+        return self.default_test
+
+    @property
+    def default_test(self) -> str:
         of_platform = PLATFORMS[self.platform].tests.get(self.kind) if self.platform else None
         return of_platform or (accepting(self.kind, self.features) or accepting(self.kind))[0]
 
@@ -101,6 +108,12 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
             "first_look": self.first_look if self.looks else None,
         }
         return Analysis(**own | resolved)
+
+    def rules_out(self, changes: Mapping[str, Any]) -> str | None:
+        """Why the team can't apply a remedy with these settings, if it can't."""
+        if barred := sorted(kinds_of(changes) - set(self.remedies.allow)):
+            return f"`remedies.allow` leaves out {' and '.join(barred)}"
+        return PLATFORMS[self.platform].rules_out(changes, self.default_test) if self.platform else None
 
     def written(self) -> dict[str, Any]:
         """The fewest keys that give these settings, as plain values."""
