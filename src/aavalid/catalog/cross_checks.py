@@ -45,7 +45,7 @@ def metric_faults(metric: Metric, source: Source) -> Iterator[Fault]:
             ("aggregate" if metric.aggregate else "per" if metric.per == "event" else "numerator",),
             f"needs event rows, and source {metric.source} has a row per ID; remove it, or add `grain: event` there",
         )
-    keys = ("numerator", "denominator") if metric.denominator else ("column",)
+    keys = ("numerator", "denominator") if metric.denominator is not None else ("column",)
     for key, measure in zip(keys, metric.measures, strict=True):
         if measure.column == source.id and measure.needs_numbers:
             yield Fault((key,), f"{source.id} is the source's ID; name a measured column")

@@ -46,6 +46,7 @@ def test_times_compare_as_instants_to_the_microsecond(typed):
         ("SELECT id, SUM(x) AS x FROM t WHERE seen < :end GROUP BY id", {}),
         ("SELECT id, x FROM t WHERE t.seen BETWEEN :start AND (:end)", {"window_days": 9}),
         ("SELECT id, (SELECT COUNT(*) FROM t AS u WHERE DATE(:end, '-1 day') >= u.seen) AS x FROM t", {}),
+        ("SELECT id, SUM(CASE WHEN seen < :end THEN x END) AS x FROM t GROUP BY id", {}),
         ("SELECT * FROM t", {"grain": "event", "event_time": "seen"}),
     ],
 )
@@ -61,3 +62,9 @@ def test_sqlite_times_that_would_compare_wrongly_are_refused(sqlite, time, query
 def test_sqlite_epochs_work_once_converted(sqlite, test):
     sqlite.table("t", "id, x, seen", [(1, 1, 1_700_000_000), (2, 1, 1_800_000_000), (3, 1, None)])
     assert sqlite.read(f"SELECT id, x FROM t WHERE {test}").by_id() == {1: 1}
+
+
+def test_a_filter_on_sqlite_compares_only_real_times(sqlite):
+    sqlite.table("t", "id, x, paid", [(1, 1, 1_800_000_000)])
+    reading = sqlite.read("SELECT * FROM t", {"x": SUM["x"] | {"filter": "paid < :end"}}, grain="event")
+    assert "would compare wrongly" in reading.fault()

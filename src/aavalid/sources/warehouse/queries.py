@@ -151,6 +151,8 @@ class Queries:
         for sql in sorted(written):
             try:
                 filters[sql] = self._condition(sql, schema)
+                if binds(sql):
+                    self._check_times(self._extended(self._source.query, self._dates, {}, filters[sql]), None)
             except DataError as error:
                 errors[sql] = str(error)
         if filters and self._planning_error(self._source.query, filters.values()):

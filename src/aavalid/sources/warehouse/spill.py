@@ -1,7 +1,11 @@
-"""The folder that DuckDB spills to. Spilled rows hold IDs, so it is private, and doesn't outlast its run."""
+"""The folder that DuckDB spills to. Spilled rows hold IDs, so it is private, and doesn't outlast its run.
 
+A run holds a lock beside its folder. A process ID would not show that a run is alive, as containers reuse them.
+"""
+
+import atexit
 import os
-import re
+import secrets
 import shutil
 import tempfile
 import threading
@@ -9,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
+from filelock import BaseFileLock, FileLock
 
 _PREFIX = "aavalid-spill-"
 _LOCK = threading.Lock()
@@ -18,18 +22,29 @@ _LOCK = threading.Lock()
 def spill_folder() -> str:
     """One per process, as DuckDB wants the same settings on all connections. Those of killed runs are removed."""
     with _LOCK:
+        own = _own_folder()
         for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-            with suppress(OSError):  # it is another user's, or its run has just removed it
-                if _is_abandoned(folder):
-                    shutil.rmtree(folder)
-        return _own_folder().name
+            with suppress(OSError):  # its run is alive
+                if folder != own and folder.is_dir() and os.access(folder, os.W_OK):
+                    _remove(folder, _locked(folder))
+        return str(own)
 
 
 @cache
-def _own_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True)
+def _own_folder() -> Path:
+    folder = Path(tempfile.gettempdir(), _PREFIX + secrets.token_hex(8))
+    atexit.register(_remove, folder, _locked(folder))
+    folder.mkdir(mode=0o700)
+    return folder
 
 
-def _is_abandoned(folder: Path) -> bool:
-    owner = re.match(rf"{_PREFIX}(\d+)-", folder.name)
-    return owner is not None and not psutil.pid_exists(int(owner[1]))
+def _locked(folder: Path) -> BaseFileLock:
+    lock = FileLock(f"{folder}.lock", thread_local=False)
+    lock.acquire(blocking=False)
+    return lock
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    lock.release()
+    Path(lock.lock_file).unlink(missing_ok=True)

@@ -36,7 +36,9 @@ def check_times(
     time = exp.column(time_column, quoted=True) if time_column else exp.null()
     longest = f"MAX(LENGTH({_guarded(time).sql('sqlite')}))"
     try:
-        answer = run(f"SELECT {longest} FROM (SELECT * FROM ({rows}\n) LIMIT {limit or -1})")
+        # Materialised, or SQLite would skip the guards in columns that aren't used here.
+        tried = f"aavalid_tried AS MATERIALIZED (SELECT * FROM ({rows}\n) LIMIT {limit or -1})"
+        answer = run(f"WITH {tried} SELECT {longest} FROM aavalid_tried")
     except DataError as error:
         if REFUSED not in str(error):
             raise
