@@ -287,3 +287,9 @@ def test_an_owners_channels_need_a_metric_with_that_owner(faults):
         SOUND + "defaults: {owner: growth}\nalerts: {owners: {growht: 'json://localhost', growth: 'json://localhost'}}"
     )
     assert faults(text) == ["aavalid.yaml:8: alerts.owners.growht: no metric has this owner; did you mean growth?"]
+
+
+def test_a_draft_stands_in_for_the_file_that_holds_a_metric(load):
+    team = load(SOUND + "include: team.yaml", {"team.yaml": "metrics: {tips: {source: people, column: a}}"})
+    drafts = {team.metric_files["tips"]: b"metrics: {tips: {source: people, column: b}}"}
+    assert load_catalog(team.path, drafts=drafts).metrics["tips"].column == "b"

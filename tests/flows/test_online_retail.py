@@ -32,7 +32,7 @@ def backfill(aavalid, public_data, tmp_path):
     return monthly
 
 
-def test_gross_revenue_regresses_twice_and_nothing_else_does(backfill):
+def test_gross_revenue_regresses_twice_and_net_revenue_never_does(backfill):
     ran = backfill("duckdb")
     assert (ran.code, len(ran.results)) == (1, 2 * 13)
     regressions = [(result["metric"], result["as_of"]) for result in ran.results if result["change"] == "regressed"]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from aavalid.errors import SettingsError
+from aavalid.model.catalog import LOADED_KEYS
 from aavalid.model.settings import MetricSettings
 from aavalid.model.suggestions import closest, suggestion
 
@@ -79,7 +80,7 @@ def _meant(model: type, error: ErrorDetails) -> Key:
 def _keys_under(model: type, key: Key) -> list[str]:
     for name in key:  # a list's position or a mapping's own name is no field, and leads to the same section
         model = next(_sections_in(_fields(model).get(str(name))), model)
-    names = [name for name in _fields(model) if name not in ("path", "unsupported")]
+    names = [name for name in _fields(model) if name not in LOADED_KEYS]
     return [*names, "sql"] if "query" in names else names
 
 

@@ -37,9 +37,9 @@ class Entry:
 
 
 def laid_over(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(defaults.get("limits"), dict) and isinstance(keys.get("limits"), dict):
-        keys = keys | {"limits": defaults["limits"] | keys["limits"]}
-    return defaults | keys
+    """`limits` and `remedies` are merged key by key."""
+    nested = [key for key in ("limits", "remedies") if all(isinstance(one.get(key), dict) for one in (defaults, keys))]
+    return defaults | keys | {key: defaults[key] | keys[key] for key in nested}
 
 
 def open_importer(key: str, path: Path, dialect: str) -> Importer:

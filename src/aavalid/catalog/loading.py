@@ -1,7 +1,7 @@
 """Reads a catalog and the files that it names, and reports every fault at once."""
 
 import glob
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,21 +17,28 @@ from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
-from aavalid.model.catalog import Catalog, Defaults, Metric
+from aavalid.model.catalog import LOADED_KEYS, Catalog, Defaults, Metric
 from aavalid.model.source import Source
 from aavalid.model.suggestions import closest, suggestion
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
-TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in ("path", "unsupported", *SECTIONS))
+TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in (*LOADED_KEYS, *SECTIONS))
 
 
-def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | None = None) -> Catalog:
-    """`also_check` is given the sound part of the catalog, and its faults are listed with the rest."""
+def load_catalog(
+    path: Path,
+    also_check: Callable[[Catalog], Iterable[Fault]] | None = None,
+    drafts: Mapping[Path, bytes] | None = None,
+) -> Catalog:
+    """`also_check` is given the sound part of the catalog, and its faults are listed with the rest.
+
+    `drafts` stand in for the YAML files at their resolved paths, so that an edit can be tried before it is saved.
+    """
     path = Path(path).expanduser().absolute()
     if not path.is_file():
         raise SettingsError(f"there is no catalog at {path}; name one with --catalog, or start one with `aavalid init`")
-    loader = _Loader()
+    loader = _Loader(drafts or {})
     catalog = loader.load(path.parent.resolve() / path.name)
     if catalog:
         find_custom_tests_in(catalog.path.parent, catalog.metrics.values())
@@ -50,6 +57,7 @@ def load_catalog(path: Path, also_check: Callable[[Catalog], Iterable[Fault]] | 
 
 @dataclass
 class _Loader:
+    drafts: Mapping[Path, bytes]
     files: dict[Path, YamlFile] = field(default_factory=dict)
     sql_files: SqlFiles = field(default_factory=SqlFiles)
     homes: dict[Key, YamlFile] = field(default_factory=dict)
@@ -78,7 +86,8 @@ class _Loader:
         if catalog is None:
             return None
         found = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
-        catalog = catalog.model_copy(update=found | imports.sections)
+        files = {name: entry.file.path.resolve() for name, entry in self.entries.items()}
+        catalog = catalog.model_copy(update={**found, **imports.sections, "metric_files": files})
         if not (imports.sections or any(file.faults for file in self.files.values())):
             _refuse_all(root, (), owner_faults(catalog))
         database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
@@ -101,7 +110,7 @@ class _Loader:
 
     def _read(self, path: Path, defaults: dict[str, Any], own_keys: tuple[str, ...] = ()) -> YamlFile:
         file = self.files[path.resolve()] = YamlFile(path)
-        file.read()
+        file.read(self.drafts.get(path.resolve()))
         for name in file.keys:
             if name not in (*own_keys, *SECTIONS):
                 misplaced = "belongs in the main catalog, not in an included file; move it there"

@@ -46,9 +46,9 @@ class YamlFile:
         self.refuse((name,), "should hold indented `name: value` lines, not a list or a single value")
         return {}
 
-    def read(self) -> None:
+    def read(self, draft: bytes | None = None) -> None:
         try:
-            content = self.path.read_bytes()
+            content = self.path.read_bytes() if draft is None else draft
             root = YAML(typ="safe", pure=True).compose(content)
             if isinstance(root, MappingNode):
                 self.keys, self.is_readable = self._value(root, ()), True

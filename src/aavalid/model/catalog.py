@@ -75,6 +75,12 @@ class Catalog(Section):
     metrics: dict[str, Metric]
     unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """Imported metrics that can't be validated, each with the reason. They are listed, and never run."""
+    metric_files: SkipJsonSchema[dict[str, Path]] = Field(default_factory=dict)
+    """The file of each entry that is written under `metrics`."""
+
+
+LOADED_KEYS = ("path", "unsupported", "metric_files")
+"""The fields of a Catalog that loading fills in, and that no one writes."""
 
 
 def select_metrics(catalog: Catalog, names: Iterable[str] | None) -> list[str]:
