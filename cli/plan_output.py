@@ -1,7 +1,7 @@
 """What `aavalid plan` prints, and its page."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from aavalid.messages import wording
 from aavalid.messages.results_json import results_json
 from aavalid.messages.wording import counted, percent
 from aavalid.model.results import Result
-from aavalid.project.plan import Duration, Plan
+from aavalid.project.plan import DaysNeeded, Plan
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
@@ -70,7 +70,7 @@ def _target(plan: Plan) -> str:
     return f"{100 * (plan.experiment.lift or 0):g}%"
 
 
-def _days(duration: Duration | None, planned: Result) -> str:
+def _days(duration: DaysNeeded | None, planned: Result) -> str:
     if duration is None:
         return ""
     verdict = duration.result.verdict
@@ -82,22 +82,40 @@ def _days(duration: Duration | None, planned: Result) -> str:
     }[duration.ending]
 
 
-def _why_no_days(plan: Plan, duration: Duration) -> str | None:
-    result, days = duration.result, counted(duration.days, "day")
-    lift = result.sensitivity and result.sensitivity.detectable_lift
-    detects = f"a lift of {percent(lift)}" if lift else "no lift"
-    return {
-        "found": None,
-        "past_data": f"{_target(plan)} needs more data than there is; all of it, at most {days}, detects {detects}",
-        "past_limit": f"{_target(plan)} needs more than the data of the last {days}, which detects {detects}",
-        "error": f"the window of {days} could not be checked: {result.reason}",
-    }[duration.ending]
+def _why_no_days(plan: Plan, duration: DaysNeeded) -> str | None:
+    if duration.ending in ("found", "error"):
+        return _failure(duration)
+    return f"{_shortfall(plan, duration)} {_detected(duration)}"
+
+
+def _failure(duration: DaysNeeded) -> str | None:
+    reason = f"the window of {counted(duration.days, 'day')} could not be checked: {duration.result.reason}"
+    return reason if duration.ending == "error" else None
+
+
+def _shortfall(plan: Plan, duration: DaysNeeded) -> str:
+    need = "more data than there is" if duration.ending == "past_data" else "more data than a year's"
+    return f"A lift of {_target(plan)} needs {need}. The data of the last {counted(duration.days, 'day')} detects"
+
+
+def _detected(duration: DaysNeeded) -> str:
+    lift = duration.result.sensitivity and duration.result.sensitivity.detectable_lift
+    return percent(lift) if lift else "no lift"
 
 
 def _notes(plan: Plan) -> Iterator[str]:
     """Metrics that share a reason, such as a failed query, are told together."""
+    durations = plan.durations
+    short = {name: _shortfall(plan, d) for name, d in durations.items() if d.ending in ("past_data", "past_limit")}
+    for opening, names in _by_reason(short):
+        yield f"{opening} {', '.join(f'{_detected(durations[name])} in {name}' for name in names)}."
     errors = {result.metric: result.reason for result in plan.results if result.verdict == "error"}
-    no_days = {name: _why_no_days(plan, duration) for name, duration in plan.durations.items()}
-    for opening, reasons in (("Days for", no_days), ("Did not check", plan.not_checked), ("Error in", errors)):
-        for reason in dict.fromkeys(filter(None, reasons.values())):
-            yield f"{opening} {', '.join(name for name in reasons if reasons[name] == reason)}: {reason}"
+    failures = {name: _failure(duration) for name, duration in durations.items()}
+    for opening, reasons in (("Did not check", plan.not_checked), ("Error in", errors), ("Days for", failures)):
+        for reason, names in _by_reason(reasons):
+            yield f"{opening} {', '.join(names)}: {reason}"
+
+
+def _by_reason(reasons: Mapping[str, str | None]) -> Iterator[tuple[str, list[str]]]:
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        yield reason, [name for name in reasons if reasons[name] == reason]

@@ -96,13 +96,34 @@ def test_a_lift_past_the_data_is_said_to_be(plan, visits):
     (entry,) = json.loads(plan("--days 14 --lift 1% --metric spend --json").stdout)["results"]
     all_data = by_pandas(visits, DAYS_OF_DATA, "spend").sensitivity.detectable_lift
     assert entry["days_needed"] is None
-    assert f"all of it, at most 56 days, detects a lift of {all_data:.1%}" in entry["days_needed_reason"]
+    assert f"than there is. The data of the last 56 days detects {all_data:.1%}" in entry["days_needed_reason"]
+
+
+def test_metrics_that_count_from_entry_get_their_days_too(plan, visits):
+    source = "timed: {query: FROM visits WHERE day >= :start, id: who, grain: event, event_time: day, window_days: 3}"
+    metrics = """
+  late: {source: timed, column: spend, aggregate: sum, delay: 7d, window: 7d}
+  adjusted: {source: timed, column: spend, aggregate: sum, pre_period_days: 7}"""
+    Path("aavalid.yaml").write_text(CATALOG.replace("sources:", f"sources:\n  {source}") + metrics)
+    (late,) = json.loads(plan("--days 10 --lift 20% --metric late --json").stdout)["results"]
+
+    def detects(days):
+        recent = visits[visits["day"] >= pd.Timestamp(END - timedelta(days))]
+        since_entry = (recent["day"] - recent.groupby("who")["day"].transform("min")).dt.days
+        closed = recent.groupby("who")["day"].transform("min") <= pd.Timestamp(END - timedelta(14))
+        week = recent.assign(spend=recent["spend"] * since_entry.between(7, 13))[closed]
+        return by_pandas(week, days, "spend").sensitivity.detectable_lift <= 0.2
+
+    assert (late["verdict"], late["days_needed"]) == ("error", next(filter(detects, range(14, 50, 7))))
+    outcome = plan("--days 14 --lift 1% --metric adjusted")
+    assert outcome.exit_code == 0
+    assert "past the data" in outcome.stdout
 
 
 def test_a_week_with_no_data_is_not_the_end_of_the_data(visits):
     kept = visits[~visits["day"].between(pd.Timestamp(END - timedelta(28)), pd.Timestamp(END - timedelta(22)))]
     start = by_pandas(kept, 21, "spend")
-    search = planning.DurationSearch(0.95 * start.sensitivity.detectable_lift, 21, start)
+    search = planning.DaysSearch(0.95 * start.sensitivity.detectable_lift, 21, start)
     while search.next_days:
         search.record(by_pandas(kept, search.next_days, "spend"))
     assert 28 < (search.duration.days_needed or math.inf) <= 49

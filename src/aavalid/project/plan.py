@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Literal
 
 from aavalid.analysis.checks import failed
 from aavalid.errors import DataError
-from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.catalog import Catalog, Metric, select_metrics
+from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
 from aavalid.model.splits import Split
@@ -18,6 +19,9 @@ from aavalid.sources.warehouse.sql_text import binds
 
 # Whole weeks, so that each weekday counts alike. The metrics of a source share these windows, and so their queries.
 DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 26, 32, 40, 52))
+
+# How the data rules say that a window starts where the data does.
+_NO_PRE_PERIOD = "`pre_period_days` has nothing to adjust for"
 
 Ending = Literal["found", "past_data", "past_limit", "error"]
 
@@ -33,12 +37,12 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Duration:
+class DaysNeeded:
     """How the search for a metric's days ended."""
 
     ending: Ending
     days: int
-    """The days needed; or else the window that holds all the data, the longest one, or the one that failed."""
+    """The days needed; or else the last window that added data, or the one that failed."""
     result: Result
     """In that window. Of several treatments, the one that needs the largest lift."""
 
@@ -51,7 +55,7 @@ class Duration:
 class Plan:
     experiment: Experiment
     results: list[Result] = field(default_factory=list)
-    durations: dict[str, Duration] = field(default_factory=dict)
+    durations: dict[str, DaysNeeded] = field(default_factory=dict)
     not_checked: dict[str, str] = field(default_factory=dict)
     """The metrics that can't be had for this experiment, and why."""
 
@@ -114,18 +118,23 @@ class _Windows:
         return {name: [result for result in results if result.metric == name] for name in metrics}
 
 
-def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, lift: float) -> dict[str, Duration]:
-    """Each window is read at most once, for all the metrics that need it."""
+def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, lift: float) -> dict[str, DaysNeeded]:
+    """The shortest window that any metric waits for is read next, for all that wait for it."""
     searches = {
-        name: DurationSearch(lift, days, _weakest(results))
+        name: DaysSearch(lift, days, _weakest(results))
         for name, results in planned.items()
-        if all(result.verdict != "error" for result in results)
+        # A metric's own window may be what the planned days are too few for.
+        if all(result.verdict != "error" for result in results) or _outlasts(windows.catalog.metrics[name], days)
     }
     while waiting := {name: search.next_days for name, search in searches.items() if search.next_days}:
         shortest = min(waiting.values())
         for name, results in windows.check([name for name in waiting if waiting[name] == shortest], shortest).items():
             searches[name].record(_weakest(results))
     return {name: search.duration for name, search in searches.items()}
+
+
+def _outlasts(metric: Metric, days: int) -> bool:
+    return sum(span.seconds for span in (metric.delay, metric.window) if span) >= days * DAY_SECONDS
 
 
 def _weakest(results: list[Result]) -> Result:
@@ -136,46 +145,52 @@ def _detectable_lift(result: Result) -> float:
     return (result.sensitivity and result.sensitivity.detectable_lift) or math.inf
 
 
-class DurationSearch:
+class DaysSearch:
     """Looks for the shortest window that detects a lift. IDs return, so days can't be scaled: each one is measured."""
+
+    duration: DaysNeeded
 
     def __init__(self, lift: float, days: int, result: Result) -> None:
         self._lift = lift
         self.next_days: int | None = None
         if _detectable_lift(result) <= lift:
-            self.duration = Duration("found", days, result)
-            self._try_shorter(0)
+            self._failed_days = 0
+            self._found(days, result)
         else:
-            self.duration = Duration("past_limit", days, result)
-            self._try_longer(days)
+            self._too_short(days, result)
 
     def record(self, result: Result) -> None:
         """Takes the result in the window of `next_days`."""
         assert self.next_days is not None
-        days, self.next_days = self.next_days, None
+        days, self.next_days, last = self.next_days, None, self.duration
         if _detectable_lift(result) <= self._lift:
-            self.duration = Duration("found", days, result)
-        elif self.duration.ending == "found":
-            self._try_shorter(days)
-        elif result.verdict == "error":
-            self.duration = Duration("error", days, result)
-        elif not _has_same_data(result, self.duration.result):
-            self.duration = Duration("past_limit", days, result)
-            self._try_longer(days)
-        elif days >= min(2 * self.duration.days, DURATIONS[-1]):
-            self.duration = Duration("past_data", self.duration.days, self.duration.result)
+            self._found(days, result)
+        elif last.ending == "found":
+            self._failed_days = days
+            self._found(last.days, last.result)
+        elif _NO_PRE_PERIOD in (result.reason or ""):
+            self.duration = replace(last, ending="past_data")
+        elif result.verdict == "error" and last.result.verdict != "error":
+            self.duration = DaysNeeded("error", days, result)
+        elif not _has_same_data(result, last.result):
+            self._too_short(days, result)
+        elif days >= min(2 * last.days, DURATIONS[-1]):
+            self.duration = replace(last, ending="past_data")
         else:  # A week with no data may be a holiday, so the data has ended only if twice the window adds none.
-            self.next_days = next((longer for longer in DURATIONS if longer >= 2 * self.duration.days), DURATIONS[-1])
+            self.next_days = next((longer for longer in DURATIONS if longer >= 2 * last.days), DURATIONS[-1])
 
-    def _try_shorter(self, failed_days: int) -> None:
-        self.next_days = next((days for days in DURATIONS if failed_days < days < self.duration.days), None)
+    def _found(self, days: int, result: Result) -> None:
+        """Windows that were skipped on the way are tried after all, since an outlier can break the rule of thumb."""
+        self.duration = DaysNeeded("found", days, result)
+        self.next_days = next((shorter for shorter in DURATIONS if self._failed_days < shorter < days), None)
 
-    def _try_longer(self, failed_days: int) -> None:
+    def _too_short(self, days: int, result: Result) -> None:
         """Skips what would be too short even if each day brought only new IDs, but at most doubles the window."""
-        growth = min(2.0, (_detectable_lift(self.duration.result) / self._lift) ** 2)
-        longer = [days for days in DURATIONS if days > failed_days]
-        too_short = [days for days in longer if days <= growth * failed_days]
-        self.next_days = max(too_short, default=min(longer, default=None))
+        self.duration = DaysNeeded("error" if result.verdict == "error" else "past_limit", days, result)
+        self._failed_days = days
+        growth = min(2.0, (_detectable_lift(result) / self._lift) ** 2)
+        longer = [later for later in DURATIONS if later > days]
+        self.next_days = max((later for later in longer if later <= growth * days), default=min(longer, default=None))
 
 
 def _has_same_data(one: Result, other: Result) -> bool:
