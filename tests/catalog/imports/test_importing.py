@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from aavalid.errors import SettingsError
 from aavalid.model.catalog import select_metrics
+from tests.catalog.imports.helpers import read
 from tests.catalog.imports.manifest import manifest
 from tests.catalog.imports.test_growthbook import definitions, metric, ref
 
@@ -105,3 +107,13 @@ def test_a_mistake_is_one_fault_that_names_it(fault, section, keys, message):
 )
 def test_a_file_that_gives_nothing_to_check_is_a_fault(fault, content, message):
     assert message in fault(content)
+
+
+def test_a_pre_period_reaches_back_before_the_imported_querys_start(load, shop):
+    orders = shop.orders.merge(shop.entries, on="user_id")
+    earlier = orders[(orders.entry_time - orders.happened).dt.total_seconds().between(0, 21 * 86400, "right")]
+    assert earlier.happened.min() < pd.Timestamp("2024-02-01")
+    for imported, unit in ((SHOP, "user_id"), (manifest(), "customer")):
+        section = {"population": {"query": f"select user_id as {unit}, entry_time from entries"}}
+        data, _ = read(load(imported, section, metrics={"revenue": {"pre_period_days": 21}}), "revenue")
+        assert data.covariates["pre_period"].sum() == earlier.amount.sum()
