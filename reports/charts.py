@@ -40,6 +40,7 @@ class Chart:
     flags: list[Flag] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
     """Text by CSS class."""
+    subtitle: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,49 @@
-"""Where each metric stands at each split, from the catalog and the history together."""
+"""Where each metric stands at each split, on the date of the page."""
 
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal
+from functools import cached_property
+from typing import Literal, TypeVar
 
-from aavalid.history.episodes import is_acknowledged
-from aavalid.history.snapshot import Series, Snapshot
+from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, is_acknowledged, recovery
+from aavalid.history.snapshot import Listing, Series, Snapshot
 from aavalid.messages.page_names import page_path
 from aavalid.model.alerting import Acknowledgement
-from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.results import Result, severity
+from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
     """One metric, or one of its segments, at one split."""
 
-    catalog_metric: str
-    split: str
-    metric: Metric
+    key: SeriesKey
+    listing: Listing
+    as_of: date
+    """The page's date."""
+    stale_after_days: int
     series: Series | None = None
     """None if it was never checked."""
-    stale: bool = False
-    acknowledged: Acknowledgement | None = None
+    fault: Result | None = None
+    """An error or a suspect load that is newer than the verdict. A segment shares its metric's."""
 
     @property
     def name(self) -> str:
-        return self.series.latest.metric if self.series else self.catalog_metric
+        return self.key.name
+
+    @cached_property
+    def split(self) -> str:
+        return self.key.comparison.label
 
     @property
     def segment(self) -> str | None:
-        return self.series.latest.segment if self.series else None
+        return self.key.segment.label if self.key.segment else None
 
     @property
     def result(self) -> Result | None:
@@ -41,29 +51,52 @@ class Check:
         return self.series.judged if self.series else None
 
     @property
-    def fault(self) -> Result | None:
-        """The newest result, if it is an error or a suspect load."""
-        latest = self.series.latest if self.series else None
-        return latest if latest and latest.is_unchecked else None
+    def failed_rerun(self) -> Result | None:
+        return self.series.failed_rerun if self.series else None
 
     @property
     def state(self) -> State:
-        if not self.series:
-            return "unchecked"
-        return "suspect" if self.series.latest.suspect else self.series.latest.verdict
+        newest = self.fault or self.result
+        return "unchecked" if newest is None else "suspect" if newest.suspect else newest.verdict
+
+    @property
+    def age_days(self) -> int:
+        return (self.as_of - self.result.as_of).days if self.result and self.result.as_of else 0
+
+    @property
+    def is_old(self) -> bool:
+        """No run has tried it since its verdict, which is older than the page."""
+        return self.age_days > 0 and not self.fault
+
+    @property
+    def is_stale(self) -> bool:
+        return self.age_days > self.stale_after_days
 
     @property
     def is_current(self) -> bool:
-        return self.result is not None and not (self.fault or self.stale)
+        """Judged on the page's own date."""
+        return self.result is not None and self.age_days == 0 and not self.fault
 
     @property
     def is_broken(self) -> bool:
         """A broken metric stays so through borderline nights, until it is valid."""
-        return self.result is not None and (self.result.is_broken or self.result.broken_since is not None)
+        return self.result is not None and self.result.broken_since is not None
+
+    @property
+    def acknowledged(self) -> Acknowledgement | None:
+        return self.listing.acknowledged if self.result and is_acknowledged(self.result, self.as_of) else None
 
     @property
     def is_news(self) -> bool:
         return self.result is not None and self.result.starts_episode and self.is_current and not self.acknowledged
+
+    @cached_property
+    def recovery(self) -> Recovery | None:
+        """From its first valid night to the one on which the alerts announce it."""
+        if not (self.series and self.is_current) or self.is_broken or "recovered" not in self.series.timeline.change:
+            return None
+        found = recovery(self.series)
+        return found if self.state == "valid" and found.valid_nights <= NIGHTS_TO_CONFIRM else None
 
     @property
     def page(self) -> str:
@@ -78,31 +111,42 @@ class Check:
         return f"{self.page}#{self.anchor}"
 
 
-def all_checks(catalog: Catalog, snapshot: Snapshot) -> list[Check]:
+Finding = list[Check]
+"""One metric's splits and segments that are in the same trouble, worst first."""
+
+
+def all_checks(snapshot: Snapshot, stale_after_days: int) -> list[Check]:
     """Every stored series, and every split in the catalog that has none. The worst comes first."""
-    checks = [_stored(catalog, snapshot.as_of, series) for series in snapshot.series]
-    stored = {(check.name, check.split) for check in checks}
-    checks += [
-        Check(catalog_metric=name, split=comparison.label, metric=metric)
-        for name, metric in catalog.metrics.items()
-        for split in metric.splits
-        for comparison in split.comparisons
-        if (name, comparison.label) not in stored
+    stored = {series.latest.key: series for series in snapshot.series}
+    listed = [
+        SeriesKey(name, None, comparison)
+        for name, listing in snapshot.listings.items()
+        for comparison in listing.comparisons
+    ]
+    checks = [
+        Check(
+            key=key,
+            listing=snapshot.listings[key.metric],
+            as_of=snapshot.as_of,
+            stale_after_days=stale_after_days,
+            series=stored.get(key),
+            fault=_fault(stored.get(key), stored.get(SeriesKey(key.metric, None, key.comparison))),
+        )
+        for key in dict.fromkeys([*stored, *listed])
     ]
     return sorted(checks, key=_urgency)
 
 
-def _stored(catalog: Catalog, as_of: date, series: Series) -> Check:
-    latest, judged = series.latest, series.judged
-    metric = catalog.metrics[latest.catalog_metric]
-    return Check(
-        catalog_metric=latest.catalog_metric,
-        split=latest.split,
-        metric=metric,
-        series=series,
-        stale=judged is not None and (as_of - (judged.as_of or as_of)).days > catalog.stale_after_days,
-        acknowledged=metric.acknowledged if judged and is_acknowledged(judged, as_of) else None,
-    )
+def grouped(checks: Iterable[Check], key: Callable[[Check], _Key]) -> dict[_Key, list[Check]]:
+    groups = defaultdict(list)
+    for check in checks:
+        groups[key(check)].append(check)
+    return dict(groups)
+
+
+def _fault(series: Series | None, whole: Series | None) -> Result | None:
+    """A source that fails leaves no result for the segments."""
+    return next((one.latest for one in (whole, series) if one and one.latest.is_unchecked), None)
 
 
 def _urgency(check: Check) -> tuple[object, ...]:

@@ -1,13 +1,16 @@
 """What the page of a metric, or of one of its segments, shows."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from aavalid.history.snapshot import Definition
+from aavalid.history.definitions import definition_of, edits_between
+from aavalid.history.snapshot import Definition, Snapshot
+from aavalid.messages.edits import edits_listed
 from aavalid.model.catalog import Catalog
-from aavalid.reports.checks import Check
-from aavalid.reports.overview import Finding, grouped
+from aavalid.model.results import Result
+from aavalid.reports.checks import Check, Finding, grouped
+from aavalid.reports.equal_arms import with_equal_arms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,50 +18,94 @@ class MetricPage:
     checks: list[Check]
     """One per split, worst first."""
     segments: list[Finding]
-    definition: Definition
-    window: tuple[date, date] | None
-    """Both days are included."""
+    newest: Result | None
+    definition: Definition | None
+    """What the newest result was computed from, which the catalog may no longer say."""
     settings: dict[str, object]
     commands: dict[str, str]
     """By what each is for."""
+    edited_since: str
 
     @property
     def lead(self) -> Check:
         return self.checks[0]
 
+    @property
+    def sections(self) -> list[list[Check]]:
+        return with_equal_arms(self.checks, lambda check: None if check.fault else check.result)
 
-def metric_pages(catalog: Catalog, checks: list[Check], as_of: date) -> list[MetricPage]:
-    by_name = grouped(checks, lambda check: check.name)
-    segments = grouped((check for check in checks if check.segment), lambda check: check.catalog_metric)
+    @property
+    def window(self) -> tuple[date, date] | None:
+        """Both days are included."""
+        end = (self.newest and self.newest.as_of) or self.lead.as_of
+        days = self.definition and self.definition.window_days
+        return (end - timedelta(days=days), end - timedelta(days=1)) if days else None
+
+
+@dataclass(frozen=True)
+class GonePage:
+    """An address that an alert may have held, and what became of its metric or segment."""
+
+    name: str
+    successor: str | None = None
+    last_checked: date | None = None
+    parent: str | None = None
+    """For a segment: its metric, if that is still in the catalog."""
+    unsupported: str | None = None
+
+
+def metric_pages(catalog: Catalog, snapshot: Snapshot, checks: list[Check]) -> list[MetricPage]:
+    segments = grouped((check for check in checks if check.segment), lambda check: check.key.metric)
     return [
-        _page(catalog, own, list(grouped(segments.get(name, []), lambda check: check.name).values()), as_of)
-        for name, own in by_name.items()
+        _page(catalog, snapshot, own, list(grouped(segments.get(name, []), lambda check: check.name).values()))
+        for name, own in grouped(checks, lambda check: check.name).items()
     ]
 
 
-def _page(catalog: Catalog, checks: list[Check], segments: list[Finding], as_of: date) -> MetricPage:
-    metric, name = checks[0].metric, checks[0].catalog_metric
-    source = catalog.sources[metric.source]
-    population_sql = source.population.query if source.population else None
-    definition = Definition(metric.source, source.query, source.window_days, "", population_sql)
-    settings = metric.written()
-    # What the newest result was computed from, which the catalog may no longer say.
-    if stored := [check.series for check in checks if check.series]:
-        newest = max(stored, key=lambda series: series.latest.as_of or as_of)
-        definition, settings, as_of = newest.definition, newest.latest.settings, newest.latest.as_of or as_of
-    window_days = definition.window_days
+def gone_pages(catalog: Catalog, snapshot: Snapshot, checks: list[Check]) -> list[GonePage]:
+    """A name that is in use again has its page back, and no notice."""
+    in_use = {check.name: check.key for check in checks}
+    departed = {result.metric: result for result in sorted(snapshot.departed, key=lambda result: str(result.as_of))}
+    pages = {
+        name: GonePage(
+            name,
+            last_checked=result.as_of,
+            parent=result.key.metric if result.key.metric in in_use else None,
+            unsupported=catalog.unsupported.get(result.key.metric),
+        )
+        for name, result in departed.items()
+    }
+    for key in [*in_use.values(), *(result.key for result in departed.values())]:
+        for earlier in snapshot.earlier_names.get(key.metric, []):
+            name = replace(key, metric=earlier).name
+            pages[name] = GonePage(name, successor=key.name)
+    return [page for name, page in pages.items() if name not in in_use]
 
-    # The catalog's name alone: the report gets passed around, and a machine's paths are of no use to its readers.
-    where = ["--catalog", catalog.path.name, "--as-of", as_of.isoformat()]
-    explain = [*where, "--", name] if name.startswith("-") else [name, *where]
+
+def _page(catalog: Catalog, snapshot: Snapshot, checks: list[Check], segments: list[Finding]) -> MetricPage:
+    name = checks[0].key.metric
+    if snapshot.is_past and name not in catalog.metrics:
+        name = snapshot.renamed.get(name, name)
+    today = definition_of(catalog, name) if name in catalog.metrics else None
+    stored = [check.series for check in checks if check.series]
+    newest = max(stored, key=lambda series: str(series.latest.as_of), default=None)
+    as_of = (newest and newest.latest.as_of) or snapshot.as_of
     return MetricPage(
         checks=checks,
         segments=segments,
-        definition=definition,
-        window=(as_of - timedelta(days=window_days), as_of - timedelta(days=1)) if window_days else None,
-        settings=settings,
-        commands={
-            "To run it again, storing nothing": shlex.join(["aavalid", "run", "--metric", name, *where, "--no-store"]),
-            "To see the extreme IDs, live from the warehouse": shlex.join(["aavalid", "explain", *explain]),
-        },
+        newest=newest.latest if newest else None,
+        definition=newest.definition if newest else None if snapshot.is_past else today,
+        settings=newest.latest.settings if newest else catalog.metrics[name].written() if today else {},
+        commands=_commands(catalog, name, as_of) if today else {},
+        edited_since=edits_listed(edits_between(newest.definition, today)) if newest and today else "",
     )
+
+
+def _commands(catalog: Catalog, name: str, as_of: date) -> dict[str, str]:
+    # The catalog's name alone: the report gets passed around, and a machine's paths are of no use to its readers.
+    where = ["--catalog", catalog.path.name, "--as-of", as_of.isoformat()]
+    explain = [*where, "--", name] if name.startswith("-") else [name, *where]
+    return {
+        "To run it again, storing nothing": shlex.join(["aavalid", "run", "--metric", name, *where, "--no-store"]),
+        "To see the extreme IDs, live from the warehouse": shlex.join(["aavalid", "explain", *explain]),
+    }

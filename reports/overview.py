@@ -1,18 +1,20 @@
 """What the index shows: the news, what could not be checked, and the grid."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
 
-from aavalid.reports.checks import Check
+from aavalid.history.episodes import incident_of
+from aavalid.messages.brief import brief_analysis
+from aavalid.model.results import Result
+from aavalid.reports.checks import Check, Finding, grouped
 from aavalid.reports.strips import Strips
 
 _SPLIT_COLUMNS = 3
-_Key = TypeVar("_Key", bound=Hashable)
 
-Finding = list[Check]
-"""One metric's splits and segments that are in the same trouble, worst first."""
+Incident = list[Finding]
+"""Metrics that are in one trouble together. One source can fail hundreds."""
 
 
 @dataclass(frozen=True)
@@ -26,88 +28,127 @@ class Row:
     def lead(self) -> Check:
         return self.checks[0]
 
-    @property
+    @cached_property
     def states(self) -> list[str]:
-        """What the verdict filter finds it under. A night that failed doesn't hide the verdict that stands."""
-        return sorted(
-            {check.state for check in self.checks}
-            | {check.result.verdict for check in self.checks if check.result}
-            | {"stale" for check in self.checks if check.stale}
-            | {"acknowledged" for check in self.checks if check.acknowledged}
-        )
+        """What the verdict filter finds it under. It is valid only if all of it is, on the page's date."""
+        if all(check.is_current and check.state == "valid" for check in self.checks):
+            return ["valid"]
+        states: set[str] = set()
+        for check in self.checks:
+            states |= {check.state, check.result.verdict if check.result else check.state}
+            labels = {"broken": check.is_broken, "stale": check.is_old, "acknowledged": check.acknowledged}
+            states |= {label for label, applies in labels.items() if applies}
+        return sorted(states - {"valid"})
 
     @property
     def highest_rate(self) -> float:
         return max((check.result.false_positive_rate or 0 for check in self.checks if check.result), default=0)
 
+    @cached_property
+    def analysis(self) -> str:
+        results = (check.result or check.fault for check in self.checks)
+        return next((brief_analysis(result) for result in results if result), "")
+
+    @property
+    def segments(self) -> list[str]:
+        return sorted({check.segment for check in self.checks if check.segment})
+
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
-    news: list[Finding]
-    unchecked: list[list[Finding]]
-    """Metrics that lack a current verdict for the same reason stand together, since one source can fail hundreds."""
-    still_broken: list[Finding]
-    acknowledged: list[Finding]
-    borderline: list[Finding]
-    recovered: list[Finding]
+    news: list[Incident]
+    unchecked: list[Incident]
+    failed_reruns: list[Incident]
+    still_broken: list[Incident]
+    acknowledged: list[Incident]
+    borderline: list[Incident]
+    recovered: list[Incident]
     columns: list[str]
     rows: list[Row]
     strips: Strips
 
-    @property
-    def valid_count(self) -> int:
-        return sum(set(row.states) == {"valid"} for row in self.rows)
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        """The script hides whatever belongs to a row that the filters hide."""
+        return {row.lead.key.metric: place for place, row in enumerate(self.rows)}
 
     @property
-    def unchecked_count(self) -> int:
-        return len({finding[0].catalog_metric for findings in self.unchecked for finding in findings})
+    def valid_count(self) -> int:
+        return sum(row.states == ["valid"] for row in self.rows)
+
+    @cached_property
+    def usual_analysis(self) -> str:
+        counts = Counter(row.analysis for row in self.rows if row.analysis)
+        return max(counts, key=counts.__getitem__, default="")
 
     @property
     def owners(self) -> list[str]:
-        return sorted({row.lead.metric.owner for row in self.rows if row.lead.metric.owner}, key=str.casefold)
+        return sorted({row.lead.listing.owner for row in self.rows if row.lead.listing.owner}, key=str.casefold)
 
     @property
     def tags(self) -> list[str]:
-        return sorted({tag for row in self.rows for tag in row.lead.metric.tags}, key=str.casefold)
+        return sorted({tag for row in self.rows for tag in row.lead.listing.tags}, key=str.casefold)
+
+    @staticmethod
+    def leads(incidents: list[Incident]) -> list[Check]:
+        """Each metric once, at its worst."""
+        findings = (finding[0] for incident in incidents for finding in incident)
+        return [checks[0] for checks in grouped(findings, lambda check: check.key.metric).values()]
 
 
 def overview(checks: list[Check]) -> Overview:
-    judged = [(check, check.result) for check in checks if check.result]
-    unchecked = grouped((check for check in checks if not check.is_current), _why_unchecked)
     columns = _columns(checks)
+    old_troubles = [check for check in checks if check.is_broken and not (check.is_news or check.acknowledged)]
+    borderline = [c for c in checks if c.result and c.result.verdict == "borderline" and not c.is_broken]
+    unchecked = grouped((check for check in checks if not check.is_current), _why_unchecked)
+    reruns = grouped(
+        (check for check in checks if check.failed_rerun), lambda check: _incident(check, check.failed_rerun)
+    )
     return Overview(
-        news=by_metric(check for check in checks if check.is_news),
-        unchecked=[by_metric(unchecked[why]) for why in sorted(unchecked)],
-        still_broken=by_metric(c for c in checks if c.is_broken and not (c.is_news or c.acknowledged)),
-        acknowledged=by_metric(check for check in checks if check.acknowledged),
-        borderline=by_metric(c for c, result in judged if result.verdict == "borderline" and not c.is_broken),
-        recovered=by_metric(check for check, result in judged if result.change == "recovered" and check.is_current),
+        news=_incidents(check for check in checks if check.is_news),
+        unchecked=[by_metric(group) for _, group in sorted(unchecked.items(), key=lambda item: item[0][0])],
+        failed_reruns=[by_metric(group) for group in reruns.values()],
+        still_broken=_incidents(old_troubles),
+        acknowledged=_apart(check for check in checks if check.acknowledged),
+        borderline=_apart(borderline),
+        recovered=_apart(check for check in checks if check.recovery),
         columns=columns,
         rows=[_row(finding, columns) for finding in by_metric(checks)],
         strips=Strips.of(check.series.timeline for check in checks if check.series),
     )
 
 
-def grouped(checks: Iterable[Check], key: Callable[[Check], _Key]) -> dict[_Key, list[Check]]:
-    groups = defaultdict(list)
-    for check in checks:
-        groups[key(check)].append(check)
-    return dict(groups)
-
-
 def by_metric(checks: Iterable[Check]) -> list[Finding]:
-    return list(grouped(checks, lambda check: check.catalog_metric).values())
+    return list(grouped(checks, lambda check: check.key.metric).values())
 
 
-def _why_unchecked(check: Check) -> tuple[int, str, str]:
-    if fault := check.fault:
-        return (1, check.catalog_metric, "") if fault.suspect else (0, str(fault.reason), str(fault.as_of))
-    return (2, "", str(check.result.as_of)) if check.result else (3, "", "")
+def _apart(checks: Iterable[Check]) -> list[Incident]:
+    return [[finding] for finding in by_metric(checks)]
+
+
+def _incidents(checks: Iterable[Check]) -> list[Incident]:
+    together: dict[Hashable, Incident] = defaultdict(list)
+    for finding in by_metric(checks):
+        together[_incident(finding[0], finding[0].result)].append(finding)
+    return list(together.values())
+
+
+def _incident(check: Check, result: Result | None) -> Hashable:
+    assert check.series
+    assert result
+    return incident_of(result, check.series.definition.source)
+
+
+def _why_unchecked(check: Check) -> tuple[int, Hashable]:
+    """Errors come first, then suspect loads, older verdicts, and metrics that were never checked."""
+    if check.fault:
+        return int(bool(check.fault.suspect)), _incident(check, check.fault)
+    return (2, check.age_days) if check.result else (3, None)
 
 
 def _columns(checks: list[Check]) -> list[str]:
     """The commonest splits get a column each; any others share the last."""
-    counts = Counter(split for split, _ in {(_split_of(check), check.catalog_metric) for check in checks})
+    counts = Counter(split for split, _ in {(_split_of(check), check.key.metric) for check in checks})
     common = sorted(counts, key=lambda split: (-counts[split], split))
     return common if len(common) <= _SPLIT_COLUMNS else [*common[: _SPLIT_COLUMNS - 1], "Other splits"]
 
@@ -119,5 +160,4 @@ def _row(checks: list[Check], columns: list[str]) -> Row:
 
 
 def _split_of(check: Check) -> str:
-    """Without the arm's letter."""
-    return check.split.partition(" ")[0]
+    return check.key.comparison.split.label

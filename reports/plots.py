@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aavalid.messages.wording import number, percent
+from aavalid.model.analysis import Analysis
 from aavalid.model.results import Result
 from aavalid.reports import formats
 from aavalid.reports.charts import Axis, Chart, Plane, round_step, share_axis
@@ -20,11 +21,21 @@ def three_plots(result: Result, beside: Result | None = None) -> list[Chart]:
     """Empty for a result with no simulation. Two results shown together share the p-value histogram's scale."""
     if not (histograms := result.histograms):
         return []
-    return [
-        p_value_histogram(histograms, beside.histograms if beside else None),
-        _ecdf(histograms),
-        _differences(histograms),
-    ]
+    differences = _differences(histograms, *_estimate_names(result.analysis))
+    if result.ks_distance is None:  # Its p-values are not meant to be even.
+        return [differences]
+    return [p_value_histogram(histograms, beside.histograms if beside else None), _ecdf(histograms), differences]
+
+
+def _estimate_names(analysis: Analysis) -> tuple[str, str]:
+    """The plot's title, and what one A/A test's estimate is."""
+    if analysis.method.estimates == "ranks":
+        return "Rank differences", "the chance that a treated ID outranks a control ID, less a half"
+    if analysis.effect == "relative":
+        return "Relative lifts", "treatment's lift over control"
+    if analysis.quantile is not None:
+        return f"Differences in p{100 * analysis.quantile:g}", "treatment's quantile minus control's"
+    return "Differences", "treatment minus control"
 
 
 def p_value_histogram(histograms: Histograms, beside: Histograms | None = None) -> Chart:
@@ -65,7 +76,7 @@ def _ecdf(histograms: Histograms) -> Chart:
     )
 
 
-def _differences(histograms: Histograms) -> Chart:
+def _differences(histograms: Histograms, title: str, estimate: str) -> Chart:
     low, high = histograms.difference_range
     mean, sd = histograms.difference_mean, histograms.difference_sd
     shares = np.divide(histograms.difference_counts, sum(histograms.difference_counts))
@@ -78,8 +89,8 @@ def _differences(histograms: Histograms) -> Chart:
     plane, step = Plane(x, y), round_step(x.end - x.start, 4)
     ticks = [step * count for count in range(math.ceil(x.start / step), math.floor(x.end / step) + 1)]
     return Chart(
-        "Differences",
-        "Histogram of treatment minus control, which should follow the normal curve. "
+        title,
+        f"Histogram of {estimate}, which should follow the normal curve. "
         f"Its mean is {number(mean)} and its standard deviation {number(sd)}.",
         x.ticks(ticks, formats.compact),
         y_ticks,

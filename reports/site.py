@@ -10,7 +10,7 @@ from aavalid.messages.page_names import page_path
 from aavalid.messages.results_json import results_json
 from aavalid.model.catalog import Catalog
 from aavalid.reports.checks import all_checks
-from aavalid.reports.metric_page import metric_pages
+from aavalid.reports.metric_page import gone_pages, metric_pages
 from aavalid.reports.overview import overview
 from aavalid.reports.publish import INDEX, RESULTS, holding, publish
 from aavalid.reports.templating import render
@@ -32,16 +32,21 @@ def _files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     def page(address: str, template: str, **view: object) -> tuple[str, str]:
         return address, render(template, address=address, as_of=snapshot.as_of, strips=index.strips, **view)
 
-    checks = all_checks(catalog, snapshot)
-    index = overview(checks)
-    yield page(INDEX, "index.html", view=index, retired=snapshot.retired, stale_after_days=catalog.stale_after_days)
-    yield RESULTS, results_json(series.latest for series in snapshot.series)
-
-    # Old alerts still link to these addresses. They come first, so that a name in use again takes its page back.
-    for name, last_checked in snapshot.retired.items():
-        yield page(page_path(name), "gone.html", name=name, last_checked=last_checked, successor=None)
-    for name, metric in catalog.metrics.items():
-        for earlier in metric.renamed_from:
-            yield page(page_path(earlier), "gone.html", name=earlier, successor=name)
-    for view in metric_pages(catalog, checks, snapshot.as_of):
-        yield page(view.lead.page, "metric.html", view=view)
+    checks = all_checks(snapshot, catalog.stale_after_days)
+    index, latest = overview(checks), [series.latest for series in snapshot.series]
+    unsupported = {} if snapshot.is_past else catalog.unsupported
+    yield page(
+        INDEX,
+        "index.html",
+        view=index,
+        snapshot=snapshot,
+        shown=latest,
+        unsupported=unsupported,
+        stale_after_days=catalog.stale_after_days,
+    )
+    yield RESULTS, results_json(latest)
+    for view in metric_pages(catalog, snapshot, checks):
+        shown = [check.result for check in view.checks if check.result]
+        yield page(view.lead.page, "metric.html", view=view, shown=shown)
+    for gone in gone_pages(catalog, snapshot, checks):
+        yield page(page_path(gone.name), "gone.html", gone=gone)

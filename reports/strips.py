@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class Strips:
 
     @property
     def first(self) -> date:
-        return as_date(self.nights[0])
+        return cast(date, self.nights[0].item())
 
     def strip(self, timeline: Timeline) -> Strip:
         shown = timeline.as_of >= self.nights[0]
@@ -44,7 +44,3 @@ class Strips:
         for run in runs(states):
             paths[states[run.start]] += f"M{run.start} 0H{run.stop}"
         return Strip(", ".join(f"{count} {state}" for state, count in Counter(states).items()), dict(paths))
-
-
-def as_date(night: np.datetime64) -> date:
-    return date.fromisoformat(np.datetime_as_string(night, unit="D"))

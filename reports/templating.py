@@ -6,9 +6,13 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from aavalid.history.episodes import record_text
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
-from aavalid.reports import formats, plots, trends
+from aavalid.reports import bands, facts, formats, plots, timeline, trends
+from aavalid.reports.equal_arms import results_with_equal_arms
+
+_SCRIPTS = ("links.js", "filters.js")
 
 
 def render(template: str, **view: object) -> str:
@@ -33,13 +37,18 @@ def _environment() -> Environment:
         "yaml": formats.yaml,
         "percent": wording.percent,
         "page_path": page_path,
+        "with_equal_arms": results_with_equal_arms,
     }
-    # The pages' content security policy lets this one script run, and nothing load.
-    script_digest = hashlib.sha256(environment.get_template("grid.js").render().encode()).digest()
+    # The pages' content security policy lets these scripts run, and nothing load.
+    digests = [hashlib.sha256(environment.get_template(name).render().encode()).digest() for name in _SCRIPTS]
     environment.globals |= {
         "wording": wording,
         "plots": plots,
         "trends": trends,
-        "script_hash": base64.b64encode(script_digest).decode(),
+        "bands": bands,
+        "facts": facts,
+        "timeline": timeline,
+        "record_text": record_text,
+        "script_hashes": [base64.b64encode(digest).decode() for digest in digests],
     }
     return environment

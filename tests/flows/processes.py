@@ -1,5 +1,6 @@
 """Starting, watching and ending the real programs that these tests need."""
 
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -10,6 +11,26 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+FORKS = multiprocessing.get_context("forkserver")
+_PRELOADED = []
+
+
+def preload(*modules):
+    """A process that is forked with these already imported starts in a fraction of the time."""
+    _PRELOADED.extend(modules)
+    FORKS.set_forkserver_preload(_PRELOADED)
+
+
+def started(function, *arguments):
+    process = FORKS.Process(target=function, args=arguments)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(300)
+    return process.exitcode
 
 
 def program(name):

@@ -45,6 +45,7 @@ def test_a_backfill_is_one_flow_run_and_only_its_last_date_is_a_finding(aavalid,
         zip(map(str, NIGHTS), ["new", "steady", "regressed", "still_broken", "recovered"], strict=True)
     )
     assert ran.code == 0
+    assert f"{BREAKS} (3 of 5): 1 valid, 1 invalid" in ran.err.splitlines()
     assert {f"store {night}" for night in NIGHTS} <= set(server.task_runs(server.last_run()))
     assert shop.reported() == {("steady", RECOVERS): "valid", ("spiky", RECOVERS): "valid"}
     assert aavalid("backfill", "--from", FIRST, "--to", BREAKS).code == 1
@@ -98,8 +99,9 @@ def test_a_past_report_leaves_the_current_one_alone(aavalid, shop):
     assert shop.reported(Path(past.out.strip()).parent) == {("steady", STILL): "valid", ("spiky", STILL): "invalid"}
     assert shop.reported() == current
 
-    too_early = aavalid("report", "--as-of", "2020-01-01")
-    assert (too_early.code, too_early.out) == (2, "")
+    for day in ("2020-01-01", "2999-01-01"):
+        refused = aavalid("report", "--as-of", day)
+        assert (refused.code, refused.out) == (2, "")
 
     (shop.site / "index.html").unlink()
     assert aavalid("report").out == f"{shop.site / 'index.html'}\n"

@@ -9,7 +9,7 @@ from distributed import Client
 from tests.flows.processes import background, eventually, free_port, is_listening, program
 from tests.flows.shop import BREAKS
 
-# A team's own test, which kills the first worker that is well into it.
+# A custom test, which kills the first worker that is well into it.
 FATAL_ONCE = """
 import itertools, os, pathlib, signal
 from scipy.stats import ttest_ind
@@ -38,7 +38,9 @@ def cluster(server, tmp_path):
         yield address, workers
 
 
-def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, cluster, monkeypatch, source_data):
+def test_results_are_those_of_threads_if_a_worker_dies_and_errors_if_all_do(
+    aavalid, shop, cluster, monkeypatch, source_data
+):
     address, workers = cluster
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (shop.folder / "fatal_once.py").write_text(FATAL_ONCE)
@@ -57,6 +59,15 @@ def test_results_are_those_of_threads_even_if_a_worker_is_killed(aavalid, shop, 
     assert shop.ask_history(draws) == draws_on_threads
     assert not source_data.alive
 
+    monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 2)
+    (shop.folder / "fatal.py").write_text("import os\ndef test(control, treatment): os.kill(os.getpid(), 9)")
+    fatal = {f"fatal_{number}": shop.metric("steady", test="fatal:test") for number in range(6)}
+    shop.edit(metrics=fatal)
+    ran = aavalid("run", "--as-of", BREAKS, "--json")
+    assert [worker.poll() for worker in workers] == [-9, -9]
+    assert ran.code == 2
+    assert all("Dask cluster" in ran.by_metric("reason")[name] for name in fatal)
+
 
 def test_a_cluster_that_is_down_is_an_error_for_each_metric(aavalid, shop, monkeypatch):
     monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 1)
@@ -65,16 +76,3 @@ def test_a_cluster_that_is_down_is_an_error_for_each_metric(aavalid, shop, monke
     assert ran.code == 2
     assert "Dask cluster" in ran.by_metric("reason")["steady"]
     assert shop.reported() == {("steady", BREAKS): "error", ("spiky", BREAKS): "error"}
-
-
-def test_a_cluster_that_loses_every_worker_does_not_hang_the_run(aavalid, shop, cluster, monkeypatch):
-    address, workers = cluster
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 3)
-    (shop.folder / "fatal.py").write_text("import os\ndef test(control, treatment): os.kill(os.getpid(), 9)")
-    fatal = {f"fatal_{number}": shop.metric("steady", test="fatal:test") for number in range(6)}
-    shop.edit(metrics=fatal, runner={"dask": address})
-    ran = aavalid("run", "--as-of", BREAKS, "--json")
-    assert [worker.poll() for worker in workers] == [-9, -9]
-    assert ran.code == 2
-    assert all("Dask cluster" in ran.by_metric("reason")[name] for name in fatal)

@@ -37,12 +37,12 @@ def test_the_nightly_fires_on_its_cron_and_on_demand_takes_names(server, shop, t
 
         # Years late, and still for the night on which it was due.
         late = Scheduled(scheduled_time=datetime.fromisoformat(f"{BREAKS}T23:30:00Z"))
-        client.create_flow_run_from_deployment(on_demand.id, parameters={"metrics": ["spiky"]}, state=late)
+        client.create_flow_run_from_deployment(on_demand.id, parameters={"metrics": ["spiky", "undated"]}, state=late)
         assert server.finished_run("on-demand")["state_name"] == "NewAndBroken"
-        assert shop.stored() == {("spiky", BREAKS): "invalid"}
+        assert shop.stored() == {("spiky", BREAKS): "invalid", ("undated", BREAKS): "valid"}
 
         # A test can't wait for 03:00. The sixth field is the second.
-        often = CronSchedule(cron="* * * * * */10", timezone="UTC")
+        often = CronSchedule(cron="* * * * * */5", timezone="UTC")
         client.update_deployment_schedule(nightly.id, schedule.id, schedule=often)
         night = server.finished_run("nightly")
         client.delete_deployment_schedule(nightly.id, schedule.id)

@@ -9,19 +9,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.flows.processes import background, finish, program, require
+from aavalid.tasks import extract, notify, render, simulate, store, summarise
+from tests.flows.forked import start_aavalid
+from tests.flows.processes import exit_code, finish, program, require
 from tests.flows.shop import BEFORE, BREAKS, FIRST, STILL
 
-# Runs a command that is sent SIGKILL as soon as the named function first returns.
-KILLED_AFTER = """
-import os, pkgutil, signal, sys
-from aavalid.cli.app import main
-owner, name = sys.argv.pop(1).rsplit(".", 1)
-owner = pkgutil.resolve_name(owner)
-function = getattr(owner, name)
-setattr(owner, name, lambda *args, **keys: (function(*args, **keys), os.kill(os.getpid(), signal.SIGKILL)))
-main()
-"""
 HOLDS_OPEN = """
 import duckdb, sys
 held = duckdb.connect(sys.argv[1], read_only=sys.argv[2] == "reading")
@@ -38,7 +30,7 @@ def files_in(folder):
     ("killed_after", "is_stored"),
     [
         ("aavalid.sources.warehouse.extract.extract", False),
-        ("aavalid.analysis.checks.analyse", False),
+        ("aavalid.tasks.simulate.analyse", False),
         ("aavalid.history.ledger.Ledger.add", False),
         ("aavalid.reports.publish._write_draft", True),
         ("pathlib.Path.replace", True),
@@ -51,8 +43,7 @@ def test_kill_9_leaves_history_and_report_whole(aavalid, shop, webhook, killed_a
     aavalid("run", "--as-of", BEFORE)
     earlier, tonight = shop.stored(), {("steady", BREAKS): "valid", ("spiky", BREAKS): "invalid"}
 
-    killed = finish([sys.executable, "-c", KILLED_AFTER, killed_after, "run", "--as-of", BREAKS])
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert exit_code(start_aavalid("run", "--as-of", BREAKS, killed_after=killed_after)) == -signal.SIGKILL
     assert shop.stored() == (earlier | tonight if is_stored else earlier)
     assert set(shop.ask_history("select distinct metric, as_of from draws")) == set(shop.stored())
     assert shop.reported() in (earlier, tonight)
@@ -78,10 +69,8 @@ def test_overlapping_runs_both_land(server, shop):
         "    return ttest_ind(control.steady, treatment.steady).pvalue\n"
     )
     shop.edit(metrics={"meets": shop.metric("steady", test="meeting:test", simulations=100)})
-    on_demand = [program("aavalid"), "run", "--as-of", FIRST, "--metric", "meets"]
-    with background(on_demand, shop.folder / "on-demand.log") as other:
-        nightly = finish([program("aavalid"), "run", "--as-of", BEFORE])
-        assert (nightly.returncode, other.wait(300)) == (0, 0), nightly.stderr
+    runs = [start_aavalid("run", "--as-of", FIRST, "--metric", "meets"), start_aavalid("run", "--as-of", BEFORE)]
+    assert list(map(exit_code, runs)) == [0, 0]
     tonight = {(metric, BEFORE) for metric in ("steady", "spiky", "meets")}
     assert set(shop.stored()) == tonight | {("meets", FIRST)}
     assert set(shop.reported()) == tonight
@@ -151,3 +140,36 @@ def test_a_partial_load_is_suspect_and_does_not_end_an_episode(aavalid, shop, se
     ran = aavalid("run", "--as-of", STILL, "--json")
     assert (ran.code, ran.by_metric("suspect")["spiky"], ran.by_metric("change")["spiky"]) == (2, True, None)
     assert server.last_run()["state_type"] == "FAILED"
+
+
+def test_every_task_is_safe_to_retry(aavalid, shop, server, monkeypatch):
+    """As under PREFECT_TASKS_DEFAULT_RETRIES=1. Each step does its work, and then fails once."""
+
+    def fail_once(owner, name):
+        function, failed = getattr(owner, name), []
+
+        def flaky(*arguments, **keys):
+            result = function(*arguments, **keys)
+            if not failed:
+                failed.append(name)
+                raise ConnectionError(name)
+            return result
+
+        monkeypatch.setattr(owner, name, flaky)
+
+    for task, owner, name in [
+        (extract.extract_source, extract.extract, "extract"),
+        (simulate.simulate_metric, simulate, "analyse"),
+        (store.store_results, store.History, "store"),
+        (render.render_report, render, "render_history"),
+        (notify.notify_owners, notify, "send_news"),
+        (summarise.leave_summary, summarise, "summary_markdown"),
+    ]:
+        monkeypatch.setattr(task, "retries", 1)
+        fail_once(owner, name)
+    assert aavalid("run", "--as-of", BREAKS).code == 1
+    assert shop.stored() == shop.reported() == {("steady", BREAKS): "valid", ("spiky", BREAKS): "invalid"}
+    assert len(server.events(server.last_run())) == 1
+
+    shop.edit(metrics={"misspelt": shop.metric("stedy")})
+    assert "stedy" in aavalid("run", "--as-of", BREAKS, "--no-store", "--json").by_metric("reason")["misspelt"]

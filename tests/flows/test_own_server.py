@@ -4,13 +4,15 @@ import json
 import os
 import signal
 import sqlite3
+import sys
+import time
 from contextlib import closing
 
 import psutil
 import pytest
 
 from tests.flows.prefect_api import Server
-from tests.flows.processes import background, eventually, finish, free_port, program, running_with
+from tests.flows.processes import background, eventually, finish, free_port, program, require, running_with
 from tests.flows.shop import BEFORE, BREAKS, FIRST, ID_PREFIX, UNDATED, WINDOW
 
 PASSWORD = "hunter2-s3cr3t"
@@ -26,6 +28,16 @@ def watch(event, arguments):
         if host != "127.0.0.1":
             raise OSError("not loopback")
 sys.addaudithook(watch)
+"""
+KILLS_THE_SERVER = """
+import pathlib, psutil
+from scipy.stats import ttest_ind
+def test(control, treatment):
+    if not (killed := pathlib.Path("killed")).exists():
+        killed.touch()
+        [server] = psutil.Process().children()
+        server.kill()
+    return ttest_ind(control.steady, treatment.steady).pvalue
 """
 SLOW_TEST = """
 import pathlib, time
@@ -93,8 +105,8 @@ def test_no_password_or_id_is_written_anywhere(shop, home, environment):
     environment |= {"PREFECT_LOGGING_LEVEL": "DEBUG", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "DEBUG"}
     broken = {
         "repeated": f"{WINDOW} union all {WINDOW}",
-        "miscast": "select person, cast(person as int) as steady from visits",
-        "textual": "select person, person as steady from visits",
+        "miscast": "select person, cast(person as int) as steady from visits where day < :end",
+        "textual": "select person, person as steady from visits where day < :end",
     }
     shop.edit(
         {name: shop.source(query) | {"retries": 0} for name, query in (broken | {"visits": WINDOW}).items()},
@@ -159,3 +171,26 @@ def test_serve_starts_a_server_keeps_the_schedule_and_takes_runs(shop, home, env
         assert serve.wait(120) == 0
     assert not running_with(home)
     assert "Traceback" not in log.read_text()
+
+
+def test_a_server_that_dies_midway_loses_no_result_and_holds_nothing_up(shop, home, environment):
+    (shop.folder / "fatal.py").write_text(KILLS_THE_SERVER)
+    shop.edit(metrics={"fatal": shop.metric("steady", test="fatal:test", simulations=100)})
+    ran = finish([program("aavalid"), "run", "--as-of", BREAKS, "--json"], env=environment)
+    assert time.time() - (shop.folder / "killed").stat().st_mtime < 55  # Prefect's retries of one request take longer
+    assert (ran.returncode, len(json.loads(ran.stdout)["results"])) == (2, 3)
+    assert "server stopped answering" in ran.stderr
+    assert "Traceback" not in ran.stderr
+    assert shop.stored() == shop.reported()
+    assert shop.stored()["spiky", BREAKS] == "invalid"
+
+
+def test_a_read_only_home_is_named_with_the_way_out(tmp_path):
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    require([*as_a_user, "true"], "root needs setpriv to be bound by permissions")
+    tmp_path.chmod(0o555)
+    server = [sys.executable, "-m", "aavalid.flows.server.program", 0]
+    ran = finish([*as_a_user, *server], env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)}, input="")
+    shown_by_the_command = ran.stderr.splitlines()[-1]
+    assert f"{tmp_path / '.prefect'}, which can't be written to" in shown_by_the_command
+    assert "Set PREFECT_HOME" in shown_by_the_command

@@ -1,12 +1,16 @@
 """`aavalid run`: what it stores, prints, leaves in Prefect and exits with."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from markdown_it import MarkdownIt
 
+from aavalid.flows.nightly import validate_metrics
+from aavalid.sources.warehouse.connectors import DuckDB
 from aavalid.tasks import simulate
 from tests.flows.shop import BEFORE, BREAKS, RECOVERS, STILL, UNDATED, WINDOW
+
+TOMORROW = datetime.now(UTC).date() + timedelta(days=1)
 
 
 def test_an_episode_is_a_finding_on_its_first_night_only(aavalid, shop, server):
@@ -24,8 +28,16 @@ def test_an_episode_is_a_finding_on_its_first_night_only(aavalid, shop, server):
     ]
 
 
-def test_a_run_is_one_query_per_source_and_one_task_per_metric(aavalid, shop, server):
+def test_a_run_is_one_query_per_source_and_one_task_per_metric(aavalid, shop, server, monkeypatch):
+    statements = []
+
+    def note_and_send(connector, connection, sql, send=DuckDB.fetch):
+        statements.append(sql)
+        return send(connector, connection, sql)
+
+    monkeypatch.setattr(DuckDB, "fetch", note_and_send)
     ran = aavalid("run", "--as-of", BEFORE, "--json")
+    assert ["from visits" in sql for sql in statements] == [True]
     assert set(server.task_runs(server.last_run())) == {
         f"extract visits as of {BEFORE}",
         f"simulate steady as of {BEFORE}",
@@ -51,6 +63,15 @@ def test_the_date_is_today_in_utc_by_default(aavalid, shop):
     start = datetime.now(UTC).date()
     as_of = aavalid("run", "--json").by_metric("as_of")["steady"]
     assert as_of in (str(start), str(datetime.now(UTC).date()))
+
+
+def test_todays_data_is_not_stored_under_a_past_date(aavalid, shop):
+    shop.edit(sources={"visits": shop.source(UNDATED)})
+    refused = aavalid("run", "--as-of", BEFORE)
+    assert (refused.code, "not bound in: visits" in refused.err) == (2, True)
+    assert "not bound in: visits" in validate_metrics(as_of=BEFORE, return_state=True).message
+    assert not shop.history.exists()
+    assert aavalid("run", "--as-of", BEFORE, "--no-store").code == 0
 
 
 def test_a_run_of_one_metric_leaves_the_others_in_the_report(aavalid, shop):
@@ -109,9 +130,9 @@ def test_a_failed_rerun_shows_its_error_and_keeps_the_good_result(aavalid, shop)
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--metric", "stedy"], "steady"), (["--as-of", "2999-01-01"], "future"), (["--catalog", "no.yaml"], "no.yaml")],
+    [(["--metric", "stedy"], "steady"), (["--as-of", TOMORROW], "future"), (["--catalog", "no.yaml"], "no.yaml")],
 )
-def test_a_slip_is_refused_with_its_cause(aavalid, shop, arguments, message):
+def test_a_mistake_is_refused_with_its_cause(aavalid, shop, arguments, message):
     ran = aavalid("run", *arguments)
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err

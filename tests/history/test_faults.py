@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import resource
 import tempfile
@@ -11,22 +10,15 @@ import pytest
 
 from aavalid.history import file
 from aavalid.history.file import HistoryError, HistoryHeldError
+from tests.flows.processes import FORKS, exit_code, preload, started
 from tests.history.nights import ask, day, make_history, night, notebook
 
 NOBODY = 65534
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["pandas", "pyarrow.dataset", "tests.history.nights"])
-
-
-def started(function, *arguments):
-    process = PROCESSES.Process(target=function, args=arguments)
-    process.start()
-    return process
+preload("pandas", "pyarrow.dataset", "tests.history.nights")
 
 
 def finishes(process):
-    process.join(60)
-    return process.exitcode == 0
+    return exit_code(process) == 0
 
 
 def store_nights(folder, metric, count):
@@ -63,7 +55,7 @@ def test_kill_9_leaves_history_whole(tmp_path, verb):
     history = make_history(tmp_path, {"a": {}, "b": {}})
     history.store([night(0, metric=name, draws=20_000) for name in "ab"])
     for delay in (0.03, 0.07, 0.11, 0.16, 0.22):
-        ready = PROCESSES.Event()
+        ready = FORKS.Event()
         process = started(work_until_killed, tmp_path, verb, ready)
         assert ready.wait(60)
         time.sleep(delay)

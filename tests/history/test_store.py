@@ -37,7 +37,7 @@ def test_the_view_has_every_field_that_doesnt_need_the_catalog_or_python(tmp_pat
     [result] = make_history(tmp_path).store([night(0, "invalid")]).results
     [(text,)] = ask(tmp_path, "select to_json(results) from results")
     row, expected = json.loads(text), result.to_dict()
-    assert expected.keys() - row.keys() == {"key", "moved", "edits", "acknowledged_until"}
+    assert expected.keys() - row.keys() == {"key", "observed", "moved", "edits", "acknowledged_until"}
     assert {name: row[name] for name in row.keys() & expected.keys()}.items() <= expected.items()
 
 

@@ -14,9 +14,11 @@ from aavalid.history.store import History
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.reports.site import render_history
+from tests.history.nights import make_catalog
 
 FIRST_NIGHT = date(2024, 3, 1)
 AWKWARD = """../<b class="planted">'a' & {{ b }}</b>"""
+PHONE = {"width": 360, "height": 740}
 LONG = "a_very_long_name_" * 8
 
 
@@ -41,9 +43,9 @@ def models():
         "borderline": results(values, limits={"valid_ks": 0.001}),
         "flat": results(np.ones(4_000)),
         "partial": results(values[:900]),
-        "segments": results(np.append(values, 1e5), {"country": countries}, segments=["country"]),
+        "segments": results(np.append(values, 1e5), {"country": countries}, segments=["country"], diagnose=False),
         "arms": results(values, splits=["34/33/33", "80/20"]),
-        "one_sided": results(np.append(values, 1e5), alternative="greater"),
+        "one_sided": results(np.append(values, 1e5), alternative="greater", diagnose=False),
         "error": failed("x", MetricSettings(column="x"), f"No such table: {AWKWARD}"),
     }
 
@@ -76,7 +78,11 @@ def catalog(tmp_path_factory, models):
         AWKWARD: ({"owner": AWKWARD, "tags": [AWKWARD], "description": AWKWARD}, sound * 5 + outlier),
     }
     metrics = {name: {"source": "shop", "column": "x", **keys} for name, (keys, _) in stories.items()}
-    source = {"query": f"select * from shop where day < :end -- </pre>{AWKWARD}", "id": "id", "window_days": 7}
+    source = {
+        "query": f"select * from shop where day < :end and $$</pre>{AWKWARD}$$ -- hunter2",
+        "id": "id",
+        "window_days": 7,
+    }
 
     for nights in (range(3), range(3, 6)):
         path.write_text(
@@ -119,26 +125,53 @@ def browser():
         )
 
 
+@pytest.fixture(scope="module")
+def tabs():
+    """A tab for each set of options, since a new one costs more than most tests."""
+    return {}
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, tabs):
     """Opens a file. The test fails if any page logs an error, or asks for anything but a page."""
-    contexts, faults = [], []
+    faults = tabs.setdefault("faults", [])
+    faults.clear()
 
     def on_request(request):
         if not (request.is_navigation_request() and request.url.startswith("file://")):
             faults.append(request.url)
 
-    def open_page(path, **options):
-        contexts.append(browser.new_context(offline=True, **options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(10_000)
-        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", on_request)
-        page.goto(path.as_uri())
+    def open_page(path, query="", **options):
+        if (page := tabs.get(str(options))) is None:
+            page = tabs[str(options)] = browser.new_context(offline=True, **options).new_page()
+            page.set_default_timeout(10_000)
+            page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("request", on_request)
+        page.goto(path.as_uri() + query)
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
     assert faults == []
+
+
+@pytest.fixture
+def nights(tmp_path):
+    """Stores made-up results under a catalog of these metrics, and gives the report's folder."""
+
+    def store_and_render(metrics, *results, as_of=None, **keys):
+        catalog = make_catalog(tmp_path, metrics, **keys)
+        if results:
+            History(catalog).store(results)
+        return render_history(catalog, History(catalog), as_of).parent
+
+    return store_and_render
+
+
+def listed(page, section):
+    names = ":is([data-row]:not([hidden]) :is(h3, b), .names > :not([hidden])) > a:first-child"
+    return set(page.locator(f"#{section} {names}").all_text_contents())
+
+
+def rows(page):
+    return page.locator("#metrics tbody tr:visible th > a").all_text_contents()

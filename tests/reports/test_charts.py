@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aavalid.model.results import SafeRange, SizePoint
+from aavalid.reports.bands import direction_bands, rate_bands
 from aavalid.reports.charts import SPAN, runs, share_axis
 from aavalid.reports.plots import three_plots
-from aavalid.reports.trends import direction_bands, rate_bands, size_curve
+from aavalid.reports.trends import size_curve
 
 
 def bars(chart):

@@ -7,9 +7,7 @@ import pytest
 from aavalid.history.store import History
 from aavalid.messages import wording
 from aavalid.reports.site import render_history
-from tests.reports.conftest import named
-
-PHONE = {"width": 360, "height": 740}
+from tests.reports.conftest import PHONE, listed, named, rows
 
 
 @pytest.fixture
@@ -17,20 +15,12 @@ def index(visit, site):
     return visit(site / "index.html")
 
 
-def listed(page, section):
-    return set(page.locator(f"#{section} :is(h3, b, .names span) > a").all_text_contents())
-
-
-def rows(page):
-    return page.locator("#metrics tbody tr:visible th > a").all_text_contents()
-
-
 def test_the_first_screen_says_what_broke_whose_it_is_and_what_to_do(index, catalog):
     latest = next(one.latest for one in History(catalog).snapshot().series if one.latest.metric == "regressed")
     assert index.inner_text("h1") == "2 metrics broke, and 5 went unchecked"
-    card = index.locator(".card", has=index.get_by_role("link", name="regressed", exact=True))
+    entry = index.locator("#news :is(.card, li)", has=index.locator("a", has_text=re.compile("^regressed$")))
     for text in ("growth", "regressed on 6 Mar 2024", wording.headline(latest), wording.advice(latest)):
-        assert text in card.inner_text()
+        assert text in entry.text_content()
     box = index.locator(".card .advice").first.bounding_box()
     assert box["y"] + box["height"] < index.viewport_size["height"]
 
@@ -38,6 +28,7 @@ def test_the_first_screen_says_what_broke_whose_it_is_and_what_to_do(index, cata
 def test_each_trouble_is_in_its_section_without_javascript(visit, site, awkward):
     page = visit(site / "index.html", java_script_enabled=False)
     assert listed(page, "news") == {"regressed", awkward}
+    assert "hunter2" not in (site / "metrics/steady.html").read_text()
     assert listed(page, "unchecked") == {"failing", "lingering", "partial", "forgotten", "never"}
     assert {name.partition("[")[0] for name in listed(page, "still-broken")} == {
         "lingering",  # an error tonight doesn't hide that it is broken
@@ -111,11 +102,12 @@ def test_a_filtered_view_can_be_bookmarked(index):
     index.get_by_label("Owner").select_option("growth")
     index.goto(index.url)
     assert rows(index) == ["regressed", "lingering"]
-    index.goto(index.url.replace("growth", "disbanded&sort=gone"))
+    index.goto(index.url.replace("owner=growth", "sort=gone"))
     assert len(rows(index)) == 19
 
 
-def test_a_report_that_stopped_being_rendered_says_how_old_it_is(index):
+def test_a_report_that_stopped_being_rendered_says_how_old_it_is(visit, site):
+    index = visit(site / "index.html", timezone_id="UTC")  # a tab of its own
     index.clock.set_fixed_time(datetime(2024, 3, 7, 8, tzinfo=UTC))
     index.reload()
     assert not index.is_visible("#age")
@@ -124,7 +116,9 @@ def test_a_report_that_stopped_being_rendered_says_how_old_it_is(index):
     assert "10 days ago" in index.inner_text("#age")
 
 
-def test_dark_mode_is_followed_but_not_printed(index):
+def test_dark_mode_is_followed_but_not_printed(visit, site):
+    index = visit(site / "index.html", color_scheme="light")  # a tab of its own
+
     def ink():
         return int(index.evaluate("getComputedStyle(document.body).color.match(/\\d+/)[0]"))
 
@@ -144,7 +138,7 @@ def test_every_page_fits_a_phone_keeps_text_as_text_and_links_to_what_exists(vis
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path.name
         assert page.locator(".planted").count() == 0, path.name
         assert not re.search(r"\b(nan|None(?! of))\b", page.text_content("main")), path.name
-        links.update(page.evaluate("[...document.links].map(link => link.href)"))
+        links.update(page.evaluate("[...document.links].map(link => link.href.split('?')[0])"))
         ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
         targets.update([page.url, *(f"{page.url}#{name}" for name in ids)])
     assert links - targets == {(site / "results.json").as_uri()}

@@ -87,7 +87,7 @@ def test_someone_elses_file_is_never_replaced(folder, catalog, name):
     assert contents(folder) == before
 
 
-@given(st.sets(st.text() | st.text("aA_-./", max_size=3), min_size=2))
+@given(st.sets(st.text(st.sampled_from("aZ_ é収\0\n/\\.[]=")) | st.text("aA_-./", max_size=3), min_size=2))
 @example({"revenue", "Revenue", "revenue\n", "revenue ", "../revenue", "nul", "x" * 400, "x" * 401, "收入", "支出"})
 def test_addresses_stay_in_the_folder_and_never_collide(names):
     addresses = {page_path(name) for name in names}

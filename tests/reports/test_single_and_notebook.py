@@ -28,7 +28,8 @@ def test_the_single_page_stands_alone_with_the_worst_first(visit, everything, aw
     assert page.inner_text("h1") == awkward
     verdicts = page.locator(".summary .state").all_inner_texts()
     assert (len(verdicts), verdicts[0], verdicts[-1]) == (len(everything), "Invalid", "Valid")
-    assert page.locator(".plots svg[role=img]").count() == 3 * sum(bool(result.histograms) for result in everything)
+    plotted = [result for result in everything if result.histograms and result.split != "34/33/33 (C)"]  # as (B)
+    assert page.locator(".plots svg[role=img]").count() == 3 * len(plotted)
     assert page.locator(".planted").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

@@ -17,6 +17,7 @@ from aavalid.model.splits import Comparison, parse_split
 from aavalid.sources.warehouse.sql_text import without_comments
 
 _EXTREME_VALUES = ("largest_value", "top_values", "top_denominators", "stuck_at")
+_FEWEST_MIXED = 2  # The mean of so few values, or of a constant, gives them away.
 
 
 def upgraded_result(text: str) -> str:
@@ -27,6 +28,8 @@ def upgraded_result(text: str) -> str:
         analysis = replace(analysis, size=None)  # Its share of the planned size was not stored.
     if evidence := stored["evidence"]:
         evidence |= {name: _rounded(evidence[name]) for name in _EXTREME_VALUES}
+        if evidence["nonzero_ids"] <= _FEWEST_MIXED or not evidence["top_values"]:
+            evidence["mean"] = rounded(evidence["mean"])
     return json.dumps(stored | {"key": asdict(key), "analysis": asdict(analysis)}, separators=(",", ":"))
 
 

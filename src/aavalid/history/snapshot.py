@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,10 @@ class Snapshot:
     renamed: dict[str, str] = field(default_factory=dict)
     """Today's name for each earlier one."""
     is_past: bool = False
+
+    @cached_property
+    def earlier_names(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for earlier, name in self.renamed.items():
+            names.setdefault(name, []).append(earlier)
+        return names

@@ -1,0 +1,138 @@
+"""A series' history: its rates night by night, and its episodes, edits and gaps with their dates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.history.episodes import episodes
+from aavalid.history.snapshot import Series, Timeline
+from aavalid.messages.edits import edits_listed
+from aavalid.messages.wording import counted
+from aavalid.model.results import Result
+from aavalid.reports import formats
+from aavalid.reports.bands import DIRECTIONS, LEGEND, Bands, direction_bands, rate_bands
+from aavalid.reports.charts import Axis, Chart, Flag, Plane, Tick, runs
+
+_MOST_DOTS = 45
+_MOST_TICKS = 4
+_DAYS_FOR_MONTH_TICKS = 90
+_LONGEST_STEP = 1.5  # times the shortest; months differ in length, but a skipped run doubles the step
+_FLAGS = {"regressed": "▼", "recovered": "▲", "redefined": "◆"}
+
+
+@dataclass(frozen=True)
+class Event:
+    first: date
+    kind: str
+    when: str
+    what: str
+
+
+def events(series: Series) -> list[Event]:
+    """Newest first."""
+    found = [
+        Event(edit.as_of, "redefined", formats.day(edit.as_of), f"Redefined: {edits_listed(edit.edits)}.")
+        for edit in series.redefinitions
+    ]
+    for episode in episodes(series.timeline):
+        first, nights = formats.day(episode.first), counted(episode.broken_nights, "night")
+        if episode.recovered:
+            when, end = f"{first} to {formats.day(episode.recovered)}", "then recovered"
+        else:
+            when, end = f"Since {first}", "and not valid since"
+        found.append(Event(episode.first, "regressed", when, f"Broken on {nights}, {end}."))
+    dates = series.timeline.as_of.tolist()
+    for night in np.flatnonzero(_follows_gap(series.timeline)):
+        first_day, last_day = dates[night - 1] + timedelta(days=1), dates[night] - timedelta(days=1)
+        when = " to ".join(dict.fromkeys(map(formats.day, (first_day, last_day))))
+        found.append(Event(first_day, "unchecked", when, "Not run."))
+    return sorted(found, key=lambda event: event.first, reverse=True)
+
+
+def rates_over_time(series: Series, result: Result) -> list[Chart]:
+    timeline = series.timeline
+    days = timeline.as_of.astype(float)
+    margin = max((days[-1] - days[0]) / 50, 0.1)
+    x = Axis(days[0] - margin, days[-1] + margin)
+    # A suspect load's rate is passed over, so it is left out of the line as an error is.
+    known = timeline.judged & ~np.isnan(timeline.false_positive_rate)
+    stretches = [run for run in runs(np.where(known, np.cumsum(_follows_gap(timeline)), -1)) if known[run.start]]
+    ticks, flags = _date_ticks(timeline, x), _flags(timeline, x, days)
+    span = f"from {formats.day(timeline.as_of[0].item())} to {formats.day(timeline.as_of[-1].item())}"
+    # An edit can change alpha or the limits, so each definition's nights stand against its own bands.
+    edits = [float(np.datetime64(edit.as_of).astype(float)) - 0.5 for edit in series.redefinitions]
+    eras = list(
+        zip(pairwise([x.start, *edits, x.end]), [*(edit.before for edit in series.redefinitions), result], strict=True)
+    )
+
+    def frame(
+        bands_of: Callable[[Result], Bands | None], *rates: NDArray[np.float64]
+    ) -> tuple[Plane, list[Tick], dict[str, str]]:
+        banded = [(xs, bands) for xs, its_result in eras if (bands := bands_of(its_result))]
+        y, y_ticks = max((bands for _, bands in banded), key=lambda bands: bands.tolerated[1]).axis(*rates)
+        boxes = [bands.shapes(Plane(x, y), xs) for xs, bands in banded]
+        return Plane(x, y), y_ticks, {style: "".join(box[style] for box in boxes) for style in boxes[0]}
+
+    def trace(plane: Plane, style: str, rates: NDArray[np.float64]) -> dict[str, str]:
+        dotted = known if len(days) <= _MOST_DOTS else [run.stop - 1 for run in stretches]
+        return {
+            f"line {style}": "".join(plane.line(days[run], rates[run]) for run in stretches),
+            f"dots {style}": plane.dots(days[dotted], rates[dotted]),
+        }
+
+    plane, y_ticks, shapes = frame(rate_bands, timeline.rate_high[known])
+    low, high = timeline.rate_low, timeline.rate_high
+    shapes["interval"] = "".join(plane.ribbon(days[run], low[run], high[run]) for run in stretches)
+    shapes |= trace(plane, "rate", timeline.false_positive_rate)
+    legend = {"interval": "99% interval", **LEGEND}
+    marks = [
+        ("gaps", ~timeline.judged, 0.0, "error or suspect load"),
+        ("no-rate", timeline.judged & ~known, 1.0, "untestable"),
+    ]
+    for style, nights, height, text in marks:
+        if nights.any():
+            shapes[style], legend[style] = plane.dots(days[nights], np.full(nights.sum(), height)), text
+    charts = [Chart("False positives", f"The false-positive rate {span}.", ticks, y_ticks, shapes, flags, legend, span)]
+
+    if result.analysis.is_two_sided:
+        plane, y_ticks, shapes = frame(direction_bands, timeline.lower_rate[known], timeline.higher_rate[known])
+        shapes |= trace(plane, "higher", timeline.higher_rate) | trace(plane, "lower", timeline.lower_rate)
+        description = f"The rates of false losses and false wins {span}."
+        charts.append(Chart("Each direction", description, ticks, y_ticks, shapes, flags, DIRECTIONS))
+    return charts
+
+
+def _follows_gap(timeline: Timeline) -> NDArray[np.bool_]:
+    """The shortest step between nights is taken as the schedule. One step alone shows no schedule."""
+    steps = np.diff(timeline.as_of).astype(int)
+    usual = steps.min() if len(steps) > 1 else 1
+    return np.concatenate([[False], steps > _LONGEST_STEP * usual])
+
+
+def _date_ticks(timeline: Timeline, x: Axis) -> list[Tick]:
+    """Evenly spaced days, or firsts of months, counted back from the last."""
+    first, last = timeline.as_of[0], timeline.as_of[-1]
+    days = np.arange(first, last + 1)
+    by_month = len(days) > _DAYS_FOR_MONTH_TICKS
+    if by_month:
+        days = days[days.astype("datetime64[M]") == days]
+    chosen = days[:: -max(1, -(-(len(days) - 1) // (_MOST_TICKS - 1)))][::-1]
+    return [
+        Tick(
+            x.percent(float(day.astype(float))),
+            f"{day.item():%b %Y}" if by_month else f"{day.item().day} {day.item():%b}",
+        )
+        for day in chosen
+    ]
+
+
+def _flags(timeline: Timeline, x: Axis, days: NDArray[np.float64]) -> list[Flag]:
+    return [
+        Flag(x.percent(days[night]), glyph, event, timeline.as_of[night].item())
+        for event, glyph in _FLAGS.items()
+        for night in np.flatnonzero(timeline.redefined if event == "redefined" else timeline.change == event)
+    ]
