@@ -33,6 +33,17 @@ def test_the_next_run_removes_the_spill_folder_of_a_killed_run_but_not_of_a_live
     assert not spilled.parent.exists()
 
 
+def test_a_spill_folder_with_no_lock_is_removed_only_once_it_is_old(duck, tmp_path, monkeypatch):
+    duck.table("t", "id INT, x INT", [(1, 2)])
+    duck.read("FROM t")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for name in ("recent", "old"):
+        (tmp_path / f"aavalid-spill-{name}").mkdir()
+    os.utime(tmp_path / "aavalid-spill-old", (0, 0))
+    duck.read("FROM t")
+    assert [path.name for path in tmp_path.glob("aavalid-spill-*")] == ["aavalid-spill-recent"]
+
+
 @pytest.mark.parametrize("password", ["Xy@secret?z", "Xy@secret?z=1", "Xy@secret/z", "Xy@secret#z", "Xy@secret/a?z=1"])
 @pytest.mark.parametrize("address", ["127.0.0.1:5432/shop", "127.0.0.1/shop?sslmode=require"])
 def test_no_part_of_a_password_becomes_the_host(password, address):

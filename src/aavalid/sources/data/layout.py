@@ -190,7 +190,7 @@ class Layout:
         return list(dict.fromkeys([*splits, *self._totals(measured, settings)])) if splits else []
 
     def readable(self, metrics: Iterable[MetricSettings]) -> list[MetricSettings]:
-        """A metric with a faulty column is left out: it fails alone, when its data is asked for."""
+        """A metric with a wrong column is left out: it fails alone, when its data is asked for."""
         kept = []
         for settings in metrics:
             with suppress(DataError):

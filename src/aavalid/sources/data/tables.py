@@ -37,7 +37,7 @@ def metric_columns(schema: pa.Schema, id_column: str | None) -> list[str]:
 
 
 def from_table(table: pa.Table, options: TableOptions, metrics: Iterable[MetricSettings]) -> TableData:
-    """Rows are events if they have times, or if any metric reads events. Raises DataError for a fault of them all."""
+    """Rows are events if they have times, or if any metric reads events. A DataError here fails every metric."""
     metrics = list(metrics)
     refuse_no_rows(table.num_rows)
     if options.where is not None:

@@ -45,7 +45,7 @@ def extract(
     keep_ids: bool = False,
     where: str | None = None,
 ) -> SourceData:
-    """Raises DataError for a fault of the whole source. One metric's fault waits until its data is asked for.
+    """Raises DataError if the whole source fails. One metric's error waits until its data is asked for.
 
     `where` chooses rows of the population, if there is one, or else of the source. If they lack one of its columns,
     the error is a WhereColumnError.
@@ -75,7 +75,7 @@ def statements(catalog: Catalog, source_name: str, metric_names: Iterable[str], 
 
 
 def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> dict[str, str]:
-    """Each metric's fault that shows without reading its rows. A fault of the whole source raises DataError."""
+    """Each metric's error that shows without reading its rows. Raises DataError if the whole source fails."""
     source, metrics = catalog.sources[source_name], {name: catalog.metrics[name] for name in metric_names}
     queries = Queries(catalog, source, as_of, LINT_ROWS)
     if source.freshness:

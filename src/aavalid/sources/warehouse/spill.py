@@ -9,6 +9,7 @@ import secrets
 import shutil
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 _PREFIX = "aavalid-spill-"
+_LONGEST_RUN_SECONDS = 2 * 86_400
 _LOCK = threading.Lock()
 
 
@@ -25,7 +27,7 @@ def spill_folder() -> str:
         own = _own_folder()
         for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
             with suppress(OSError):  # its run is alive
-                if folder != own and folder.is_dir() and os.access(folder, os.W_OK):
+                if folder != own and folder.is_dir() and os.access(folder, os.W_OK) and _can_tell(folder):
                     _remove(folder, _locked(folder))
         return str(own)
 
@@ -36,6 +38,11 @@ def _own_folder() -> Path:
     atexit.register(_remove, folder, _locked(folder))
     folder.mkdir(mode=0o700)
     return folder
+
+
+def _can_tell(folder: Path) -> bool:
+    """With no lock to try, only age shows that a folder's run is over."""
+    return Path(f"{folder}.lock").exists() or time.time() - folder.stat().st_mtime > _LONGEST_RUN_SECONDS
 
 
 def _locked(folder: Path) -> BaseFileLock:

@@ -104,7 +104,7 @@ def _find_binds(sql: str, tokens: list[Token]) -> list[re.Match[str]]:
 
 
 def _tokens(sql: str, dialect: str) -> tuple[list[Token], bool]:
-    """The tokens up to any fault, and whether that is all of the text."""
+    """The tokens up to any error, and whether that is all of the text."""
     tokenizer = Dialect.get_or_raise(dialect).tokenizer()
     try:
         return tokenizer.tokenize(sql), True
