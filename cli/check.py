@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from aavalid.cli.options import JsonOption, PageOption, WhereOption, write_page
-from aavalid.cli.settings_options import as_options, given_keys, spelled, with_settings_options
+from aavalid.cli.settings_options import given_keys, spelled, with_settings_options
 
 
 def _option(name: str, metavar: str, description: str, **more: Any) -> Any:
@@ -73,6 +73,7 @@ def check(
     """Check the metrics in a file, with no catalog or history."""
     from aavalid.catalog.custom_tests import find_custom_tests_in
     from aavalid.cli import output
+    from aavalid.messages.remedy_settings import check_options
     from aavalid.project.outcome import Outcome
     from aavalid.project.table_check import Request, TableCheck, choose_metrics
     from aavalid.sources.data.table_options import table_options
@@ -120,7 +121,7 @@ def check(
         output.note(f"\n{text}")
     if not as_json:
         hints = [
-            f"As options, remedy 1 for {result.metric} at {result.split} is {as_options(result.remedies[0].settings)}"
+            f"As options, remedy 1 for {result.metric} at {result.split} is {check_options(result.remedies[0])}"
             for result in results
             if result.remedies
         ]

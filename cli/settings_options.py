@@ -58,15 +58,8 @@ def given_keys(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def as_options(keys: dict[str, Any]) -> str:
-    """A remedy's keys, as they are typed."""
-    values = {name: value if isinstance(value, list | tuple) else [value] for name, value in keys.items()}
-    typed = [spelled(name, value) for name in values for value in values[name] if value is not None]
-    left_out = [f"(and no {spelled(name, True)})" for name in values if values[name] in ([], [None])]
-    return " ".join(typed + left_out)
-
-
-def spelled(key: str, value: object) -> str:
+def spelled(key: str, value: str | bool) -> str:
+    """A key and its value, as they are typed."""
     flag = "--" + _SINGULARS.get(key, key).replace("_", "-")
     return flag if value is True else f"{flag} {shlex.quote(str(value))}"
 

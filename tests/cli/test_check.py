@@ -11,7 +11,6 @@ import typer
 
 from aavalid.api import validate
 from aavalid.cli.app import app
-from aavalid.cli.settings_options import as_options
 from aavalid.model.settings import MetricSettings
 
 QUICK = "--simulations 1000 --no-diagnose"
@@ -150,9 +149,6 @@ def test_the_first_remedy_is_given_as_options_that_make_the_metric_valid(aavalid
     options = aavalid("check shop.csv --metric whale").stderr.partition("remedy 1 for whale at 50/50 is ")[2]
     assert options.startswith("--cap p")
     assert results(aavalid(f"check shop.csv --metric whale --json {options}"))[0]["verdict"] == "valid"
-    assert (
-        as_options({"first_look": 7, "splits": ["50/50"], "cap": None}) == "--first-look 7 --split 50/50 (and no --cap)"
-    )
 
 
 def test_standard_input_without_an_id_says_what_is_assumed(aavalid, frame):

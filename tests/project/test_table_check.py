@@ -57,6 +57,10 @@ def test_rows_are_the_units_where_nothing_speaks_against_it(columns, keys):
     assert (results[0].ids, results.notes[-1][:17]) == (120, "Each row is taken")
 
 
+def test_a_column_whose_name_is_like_a_covariates_is_still_checked():
+    assert [result.metric for result in checked({"x1": ROWS % 7, "x_1": ROWS}, covariates="x1")] == ["x_1", "spend"]
+
+
 def test_events_are_split_by_the_one_persons_id():
     assert checked({"order_id": ROWS, "user_id": ROWS // 3}, aggregate="sum")[0].ids == 40
     with pytest.raises(SettingsError, match="id='user_id'"):

@@ -18,7 +18,7 @@ from aavalid.sources.data.conditions import condition_columns
 from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.table_options import TableOptions
 from aavalid.sources.data.tables import TableData, from_table, rows_where
-from aavalid.sources.selection import Columns, Selection, Wanted, folded
+from aavalid.sources.selection import Columns, Selection, Wanted, other_columns
 from aavalid.sources.units import (
     Spelling,
     copies_advice,
@@ -112,8 +112,8 @@ class TableCheck:
     def read(cls, columns: Columns, request: Request, *, strict: bool) -> Self:
         """With `strict`, a column that is missing raises DataError; without, it fails the metrics that need it."""
         asked, options = request.wanted(request.metrics.values()), request.options
-        taken = {folded(name) for name in (*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels)}
-        free = [name for name in columns.names if folded(name) not in taken]
+        taken = [*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels]
+        free = list(other_columns(columns.names, taken).values())
         guesses = options.id is None and not request.rows_are_units
         units = unit_candidates(columns, free) if guesses else []
         arms = [] if options.arm else [name for name in free if role_of(name) == "arm"]

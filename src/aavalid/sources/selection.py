@@ -106,6 +106,15 @@ def column_position(name: str, names: Sequence[str]) -> int:
     return names.index(find_column(alike[0] if len(alike) == 1 else name, named))
 
 
+def other_columns(names: Sequence[str], taken: Sequence[str]) -> dict[int, str]:
+    """By position, the named columns that none of `taken` stands for."""
+    others = {position: name for position, name in enumerate(names) if name}
+    for name in taken:
+        with suppress(DataError):  # It is reported when it is read.
+            others.pop(column_position(name, names), None)
+    return others
+
+
 def folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -135,8 +144,7 @@ def _as_it_looks(columns: Columns, position: int, is_id: bool) -> pa.ChunkedArra
 
 def _measurements(columns: Columns, wanted: Wanted) -> tuple[list[str], list[str]]:
     """The columns to check when none is named, and notes on the others. One that a filter names is checked too."""
-    taken = {folded(name) for name in (*wanted.ids, *wanted.times, *wanted.covariates, *wanted.labels)}
-    free = [(position, name) for position, name in enumerate(columns.names) if name and folded(name) not in taken]
+    free = other_columns(columns.names, [*wanted.ids, *wanted.times, *wanted.covariates, *wanted.labels]).items()
     numeric = [name for position, name in free if columns.holds_values(position)]
     measured = [name for name in numeric if role_of(name) is None]
     passed_over = {

@@ -29,7 +29,7 @@ def _is_flag(column: pa.ChunkedArray) -> bool:
     def has_only_flags(values: pa.ChunkedArray) -> bool:
         return {str(value).lower() for value in pc.unique(_known(values)).to_pylist()} <= {*BOOLEANS, "0", "1"}
 
-    return has_only_flags(column[:_FIRST_ROWS]) and has_only_flags(column)
+    return len(column) > 0 and has_only_flags(column[:_FIRST_ROWS]) and has_only_flags(column)
 
 
 def guess_unit(candidates: list[str], has_events: bool, spell: Spelling) -> str | None:
