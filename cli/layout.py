@@ -13,6 +13,7 @@ from rich.text import Text
 
 from aavalid.messages import wording
 from aavalid.messages.brief import brief_analysis
+from aavalid.messages.remedy_settings import check_options, entry_diff, fix_command
 from aavalid.model.results import Result, severity
 
 _COLOURS = {"valid": "green", "borderline": "yellow", "invalid": "bold red", "untestable": "red", "error": "magenta"}
@@ -105,7 +106,10 @@ def advice(results: Sequence[Result]) -> Iterator[RenderableType]:
             for number, remedy in enumerate(result.remedies or (), start=1):
                 cost = wording.remedy_cost(remedy)
                 yield paragraph(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
-                yield paragraph(remedy.yaml.rstrip(), 4, "cyan")
+                if result.as_of:
+                    yield paragraph(f"{entry_diff(result, remedy)}\n{fix_command(result, number)}", 4, "cyan")
+                else:
+                    yield paragraph(check_options(remedy), 4, "cyan")
     yield from _not_checked(last)
 
 

@@ -67,7 +67,8 @@ def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date,
     total = sum(map(len, gaps.values()))
     with workers_for(catalog) as workers, observer().progress_bar("Backfilling", total) as advance:
         for number, (day, names) in enumerate(gaps.items(), start=1):
-            stored = store_results(history, day, Payload(check_metrics(catalog, names, day, workers, advance))).take()
+            results = check_metrics(catalog, history, names, day, workers, advance)
+            stored = store_results(history, day, Payload(results)).take()
             observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")
             outcome.results += [
                 with_fields(result, p_values=None, differences=None)

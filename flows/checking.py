@@ -13,19 +13,25 @@ from aavalid.analysis.checks import failed
 from aavalid.flows.ending import describe
 from aavalid.flows.observer import Advance
 from aavalid.flows.workers import ClusterError, Workers
+from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
+from aavalid.model.series import SeriesKey
 from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.extract import extract_source
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.simulate import simulate_metric
 
 
-def check_metrics(catalog: Catalog, names: list[str], as_of: date, workers: Workers, advance: Advance) -> list[Result]:
+def check_metrics(
+    catalog: Catalog, history: History, names: list[str], as_of: date, workers: Workers, advance: Advance
+) -> list[Result]:
     by_source = defaultdict(list)
     for name in names:
         by_source[catalog.metrics[name].source].append(name)
-    night = _Night(catalog, as_of, workers, advance)
+    diagnosed = [name for name in names if catalog.metrics[name].diagnose]
+    night = _Night(catalog, as_of, workers, advance, history.first_remedies(diagnosed, as_of) if diagnosed else {})
     for source, its_metrics in by_source.items():
         night.submit_source(source, its_metrics)
     night.wait_until(running=0)
@@ -35,7 +41,10 @@ def check_metrics(catalog: Catalog, names: list[str], as_of: date, workers: Work
 class _Night:
     """Few tasks are queued at a time, so the next source is read while the last one ends, and no sooner."""
 
-    def __init__(self, catalog: Catalog, as_of: date, workers: Workers, advance: Advance) -> None:
+    def __init__(
+        self, catalog: Catalog, as_of: date, workers: Workers, advance: Advance, first_remedies: dict[SeriesKey, Remedy]
+    ) -> None:
+        self.first_remedies = first_remedies
         self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
         self.running: dict[PrefectFuture[Payload[list[Result]]], tuple[str, Payload[Any]]] = {}
         self.results: dict[str, list[Result]] = {}
@@ -53,7 +62,8 @@ class _Night:
         if self.workers_lost:
             raise ClusterError(self.workers_lost)
         metric = self.catalog.metrics[name]
-        work = Payload((metric, data.narrowed(metric)))
+        remedies = {key: remedy for key, remedy in self.first_remedies.items() if key.metric == name}
+        work = Payload((metric, data.narrowed(metric), remedies))
         arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
         self.running[self.workers.runner.submit(simulate_metric, arguments)] = name, work
 

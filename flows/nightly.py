@@ -57,7 +57,7 @@ def _run(outcome: Outcome, catalog: Catalog, names: list[str], as_of: date, stor
 
     try:
         with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
-            outcome.results = check_metrics(catalog, names, as_of, workers, advance)
+            outcome.results = check_metrics(catalog, history, names, as_of, workers, advance)
     except ClusterError as fault:  # as results, the fault reaches the report and the owners
         outcome.results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
 

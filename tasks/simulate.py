@@ -8,15 +8,17 @@ from prefect import task
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.model.catalog import Metric
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
+from aavalid.model.series import SeriesKey
 from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.payload import Payload
 
 
 @task(name="simulate", task_run_name="simulate {name} as of {as_of}", persist_result=False)
 def simulate_metric(
-    name: str, as_of: date, work: Payload[tuple[Metric, SourceData]], catalog_folder: Path
+    name: str, as_of: date, work: Payload[tuple[Metric, SourceData, dict[SeriesKey, Remedy]]], catalog_folder: Path
 ) -> Payload[list[Result]]:
-    with work.used() as (metric, data):
+    with work.used() as (metric, data, first_remedies):
         find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
-        return Payload(analyse(name, data.metric_data(metric), metric))
+        return Payload(analyse(name, data.metric_data(metric), metric, earlier=first_remedies))

@@ -107,7 +107,7 @@ def test_metrics_of_one_source_that_break_for_one_cause_are_one_incident(tmp_pat
     assert "Invalid on 1 of the last 2 nights." in message.body
 
 
-@pytest.mark.parametrize(("keys", "why"), [({}, "the data changed"), ({"cap": "p99"}, "cap: p99 was added")])
+@pytest.mark.parametrize(("keys", "why"), [({}, "The data changed"), ({"cap": "p99"}, "cap: p99 was added")])
 def test_a_recovery_says_whether_the_data_or_the_definition_changed(tmp_path, keys, why):
     send(tmp_path, {"m": {}}, [night(0, "invalid")])
     message, _ = send(tmp_path, {"m": keys}, [night(1), night(2), night(3)])

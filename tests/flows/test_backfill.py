@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aavalid.catalog.loading import load_catalog
 from aavalid.errors import SettingsError
 from aavalid.flows.dates import dates_between
+from aavalid.history.store import History
 from aavalid.tasks import simulate
 from tests.flows.shop import BEFORE, BREAKS, FIRST, NIGHTS, RECOVERS, STILL, UNDATED
 
@@ -72,13 +74,27 @@ def test_a_date_with_no_data_is_an_error_and_the_later_ones_go_on(aavalid, shop)
 def test_each_date_is_stored_before_the_next_starts(aavalid, shop, monkeypatch):
     stored_at_start = []
 
-    def watch_and_analyse(*arguments, analyse=simulate.analyse):
+    def watch_and_analyse(*arguments, analyse=simulate.analyse, **keys):
         stored_at_start.append(len(shop.stored()) if shop.history.exists() else 0)
-        return analyse(*arguments)
+        return analyse(*arguments, **keys)
 
     monkeypatch.setattr(simulate, "analyse", watch_and_analyse)
     aavalid("backfill", "--from", FIRST, "--to", BREAKS, "--metric", "steady")
     assert stored_at_start == [0, 1, 2]
+
+
+def test_an_open_episodes_first_remedy_is_handed_to_the_next_night(aavalid, shop, monkeypatch):
+    handed = []
+
+    def watch_and_analyse(*arguments, analyse=simulate.analyse, earlier):
+        handed.append([remedy.description for remedy in earlier.values()])
+        return analyse(*arguments, earlier=earlier)
+
+    monkeypatch.setattr(simulate, "analyse", watch_and_analyse)
+    shop.edit(defaults={})
+    ran = aavalid("backfill", "--from", STILL, "--to", RECOVERS, "--metric", "spiky", "--json")
+    assert handed == [[], [ran.results[0]["remedies"][0]["description"]]]
+    assert History(load_catalog(shop.catalog_path)).first_remedies(["spiky"], date.max) == {}
 
 
 def test_a_source_that_does_not_bind_end_is_refused(aavalid, shop):

@@ -15,6 +15,7 @@ from tests.flows.processes import finish
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "online_retail"
+_ON_DUCKDB = []
 
 
 @pytest.fixture
@@ -32,17 +33,25 @@ def backfill(aavalid, public_data, tmp_path):
     return monthly
 
 
-def test_gross_revenue_regresses_twice_and_net_revenue_never_does(backfill):
-    ran = backfill("duckdb")
+@pytest.fixture
+def on_duckdb(backfill):
+    """Run once for both tests. `aavalid` lasts for one test, so this can't be a fixture of the module."""
+    if not _ON_DUCKDB:
+        _ON_DUCKDB.append(backfill("duckdb"))
+    return _ON_DUCKDB[0]
+
+
+def test_gross_revenue_regresses_twice_and_net_revenue_never_does(on_duckdb):
+    ran = on_duckdb
     assert (ran.code, len(ran.results)) == (1, 2 * 13)
     regressions = [(result["metric"], result["as_of"]) for result in ran.results if result["change"] == "regressed"]
     assert regressions == [("gross_revenue", "2011-02-01"), ("gross_revenue", "2012-01-01")]
 
 
-def test_postgresql_gives_the_results_of_duckdb(backfill, postgres_url):  # noqa: F811
+def test_postgresql_gives_the_results_of_duckdb(backfill, on_duckdb, postgres_url):  # noqa: F811
     on_postgres = backfill("postgres", postgres_url)
     assert on_postgres.code == 1
-    assert on_postgres.results == backfill("duckdb").results
+    assert on_postgres.results == on_duckdb.results
 
 
 def test_growthbooks_definitions_go_to_a_report_with_the_totals_of_pandas(aavalid, public_data, tmp_path):

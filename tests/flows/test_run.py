@@ -37,7 +37,8 @@ def test_a_run_is_one_query_per_source_and_one_task_per_metric(aavalid, shop, se
 
     monkeypatch.setattr(DuckDB, "fetch", note_and_send)
     ran = aavalid("run", "--as-of", BEFORE, "--json")
-    assert ["from visits" in sql for sql in statements] == [True]
+    for_columns, for_rows = statements
+    assert ("LIMIT 0" in for_columns, "LIMIT 0" in for_rows, "from visits" in for_rows) == (True, False, True)
     assert set(server.task_runs(server.last_run())) == {
         f"extract visits as of {BEFORE}",
         f"simulate steady as of {BEFORE}",
@@ -107,11 +108,11 @@ def test_a_failing_source_or_metric_fails_the_run_after_the_rest_are_stored(aava
 
 @pytest.mark.parametrize("crash", [MemoryError("none left"), SystemExit(1)], ids=repr)
 def test_a_crashed_task_is_an_error_for_its_metric_alone(aavalid, shop, monkeypatch, crash):
-    def analyse_or_crash(name, *arguments, analyse=simulate.analyse):
+    def analyse_or_crash(name, *arguments, analyse=simulate.analyse, **keys):
         print("this is not JSON")
         if name == "spiky":
             raise crash
-        return analyse(name, *arguments)
+        return analyse(name, *arguments, **keys)
 
     monkeypatch.setattr(simulate, "analyse", analyse_or_crash)
     ran = aavalid("run", "--as-of", BEFORE, "--json")

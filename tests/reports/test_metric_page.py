@@ -4,6 +4,7 @@ import pytest
 
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
+from aavalid.messages.remedy_settings import entry_diff, fix_command
 from aavalid.model.results import Movement
 from tests.reports.conftest import named
 
@@ -29,7 +30,10 @@ def test_a_regression_has_its_whole_diagnosis(page_of, models):
         "select * from shop where day < :end",
     ):
         assert expected in text
-    assert page.locator(".remedies pre").all_inner_texts() == [remedy.yaml.strip() for remedy in result.remedies] != []
+    ways = [
+        (entry_diff(result, remedy), fix_command(result, number)) for number, remedy in enumerate(result.remedies, 1)
+    ]
+    assert page.locator(".remedies pre").all_text_contents() == [text for way in ways for text in way] != []
     assert page.locator(".sizes tr").count() == 1 + len(result.safe_range.curve)
     assert page.locator(".sizes tr", has_text="extrapolated").count() == sum(
         point.extrapolated for point in result.safe_range.curve

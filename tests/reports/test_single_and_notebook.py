@@ -31,6 +31,7 @@ def test_the_single_page_stands_alone_with_the_worst_first(visit, everything, aw
     plotted = [result for result in everything if result.histograms and result.split != "34/33/33 (C)"]  # as (B)
     assert page.locator(".plots svg[role=img]").count() == 3 * len(plotted)
     assert page.locator(".planted").count() == 0
+    assert page.locator(".remedies pre").first.inner_text().startswith("--")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
@@ -43,6 +44,7 @@ def test_notebook_output_shows_plots_and_leaves_its_host_alone(visit, models, ev
     assert page.locator(".plots svg[role=img]:visible").count() == 3
     assert page.locator(".plots .plot").first.bounding_box()["height"] == 160  # our styles do apply inside
     assert page.evaluate(HOST_STYLES) == before
+    assert re.match(r"\w+=", page.locator(".remedies pre").first.inner_text())
 
     page.evaluate("html => cell.innerHTML = html", results_html(everything))
     assert page.locator(".summary .state").count() == len(everything)

@@ -31,11 +31,11 @@ class Recovery:
     @property
     def text(self) -> str:
         why = (
-            f"its definition changed: {edits_listed(self.edits)}"
+            f"Its definition changed: {edits_listed(self.edits)}"
             if self.edits
-            else "the data changed; its definition did not"
+            else "The data changed; its definition did not"
         )
-        return f"Valid on {counted(self.valid_nights, 'night')} since {why}."
+        return f"It has had {counted(self.valid_nights, 'valid night')} since it was broken. {why}."
 
 
 def is_acknowledged(result: Result, day: date) -> bool:

@@ -14,13 +14,16 @@ from aavalid.history.file import HistoryFile, HistoryHeldError
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import listings_of, record_listings
 from aavalid.history.pruning import Pruned, prune
-from aavalid.history.queries import run
+from aavalid.history.queries import fetch_table, run
 from aavalid.history.reading import as_failed_rerun, nights, to_results
 from aavalid.history.series import take_snapshot
 from aavalid.history.snapshot import Snapshot
 from aavalid.model.catalog import Catalog
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
+from aavalid.model.series import SeriesKey
 
+_BRIEF_WAIT_SECONDS = 3
 _LONGEST_DAYS = 100_000  # longer than any history, and within the range of dates
 
 
@@ -37,12 +40,12 @@ class History:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self.file = HistoryFile(catalog.history, catalog.history_wait_seconds, catalog.warehouse)
+        self.file = self._file_waiting(catalog.history_wait_seconds)
         self._spool = self.file.beside("waiting")
 
     def verify(self) -> None:
         """Refuses a file that isn't ours, or is too new, before any work is spent on it."""
-        with suppress(HistoryHeldError), HistoryFile(self.file.path, 0, self._catalog.warehouse).reading():
+        with suppress(HistoryHeldError), self._file_waiting(0).reading():
             pass
 
     def store(self, results: Sequence[Result]) -> Stored:
@@ -85,6 +88,17 @@ class History:
         wanted = {name: {comparison.label for comparison in listing.comparisons} for name, listing in listings}
         return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
 
+    def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
+        """For each episode that is open before that date, the remedy that was last put first.
+
+        A ranking is not worth a run's whole wait, so a history that stays held gives none.
+        """
+        impatient = self._file_waiting(min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS))
+        with suppress(HistoryHeldError), self._reading(impatient) as ledger:
+            rows = fetch_table(ledger.db, "open_episodes", metrics=list(metric_names), before=as_of).to_pylist()
+            return {one.key: one.remedies[0] for one in to_results(ledger, rows).values() if one.remedies}
+        return {}
+
     def fingerprints(self) -> set[tuple[str, str]]:
         """Each stored metric, with the fingerprint of its newest result."""
         with self._reading() as ledger:
@@ -113,12 +127,15 @@ class History:
                 path.unlink()
 
     @contextmanager
-    def _reading(self) -> Iterator[Ledger]:
-        with self.file.reading() as db:
+    def _reading(self, file: HistoryFile | None = None) -> Iterator[Ledger]:
+        with (file or self.file).reading() as db:
             ledger = Ledger(db, self._catalog, saves=False)
             for path in spooled(self._spool):
                 ledger.add_spooled(path)
             yield ledger
+
+    def _file_waiting(self, seconds: float) -> HistoryFile:
+        return HistoryFile(self._catalog.history, seconds, self._catalog.warehouse)
 
 
 def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[Result]:
