@@ -120,9 +120,8 @@ def _memory_of_looks(rng):
         aavalid.validate(
             frame, "x", id="id", event_time="time", aggregate="sum", looks="daily", simulations=500, diagnose=False
         )
-        print(
-            f"{len(frame):,} events over {DAYS * stretch} looks: {tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB of arrays"
-        )
+        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+        print(f"{len(frame):,} events over {DAYS * stretch} looks: {megabytes:,.0f} MB of arrays")
         tracemalloc.stop()
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import special, stats
 
+import aavalid
+
 
 def welch(control, treatment):
     return stats.ttest_ind(treatment["x"].to_numpy(), control["x"].to_numpy(), equal_var=False)
@@ -61,3 +63,18 @@ def returns_a_decision(control, treatment):
 
 def returns_nan(control, treatment):
     return float("nan")
+
+
+@aavalid.takes_sums
+def delta_on_sums(control, treatment):
+    arms = []
+    for arm in (treatment, control):
+        ratio = arm.sum / arm.denominator_sum
+        spread = arm.sum_squares - 2 * ratio * arm.sum_products + ratio**2 * arm.denominator_sum_squares
+        arms += [ratio, np.sqrt(spread / (arm.count - 1)) * arm.count / arm.denominator_sum, arm.count]
+    return stats.ttest_ind_from_stats(*arms, equal_var=False)
+
+
+@aavalid.takes_sums
+def returns_one_for_all(control, treatment):
+    return 0.5

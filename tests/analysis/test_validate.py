@@ -10,6 +10,8 @@ from scipy import signal, stats
 
 import aavalid
 from aavalid.model.results import Result
+from aavalid.stats.designs.coin import Coin
+from aavalid.stats.designs.normal_limit import bulk_rows
 from tests.oracle import plain_loop
 
 RISK = 1e-4
@@ -39,6 +41,8 @@ def assert_same_distribution(result, p_values, differences):
         ({}, {}),
         ({"split": "90/10"}, {"treated": 0.1}),
         ({"split": "10/10"}, {"enrolled": 0.2}),
+        ({"split": "2/1"}, {"treated": 1 / 3, "enrolled": 0.03}),
+        ({"split": "3/97"}, {"treated": 0.97}),
         ({"split": "80/20", "size": 300}, {"treated": 0.2, "enrolled": 0.1}),
     ],
 )
@@ -246,6 +250,29 @@ def test_a_teams_own_test_is_judged(rng):
 
 
 @pytest.mark.parametrize(
+    "keys", [{}, {"numerator": "x", "denominator": "orders"}, {"covariates": "before", "cap": "p95", "size": 900}]
+)
+def test_a_custom_test_on_sums_gives_the_built_in_ones_results(rng, keys):
+    frame = {"x": rng.gamma(2, 9, 2_000), "orders": rng.poisson(2, 2_000), "before": rng.normal(size=2_000)}
+    custom, built_in = (check(frame, test=test, **keys) for test in (f"{OWN}:delta_on_sums", "welch"))
+    np.testing.assert_allclose(custom.p_values, built_in.p_values, rtol=1e-7)
+    assert custom.sensitivity.detectable_lift == pytest.approx(built_in.sensitivity.detectable_lift)
+
+
+def test_far_above_the_datas_size_the_normal_limit_gives_the_exact_distribution(rng, monkeypatch):
+    """Two outliers, each drawn about ten times into the smaller arm, keep the whole far from normal."""
+    values = np.r_[rng.lognormal(0, 0.3, 30_000), 400, 900]
+    keys = {"size": 3_000_000, "split": "90/10", "simulations": 3_000, "limits": {"valid_ks": 1, "invalid_ks": 1}}
+    is_bulk = bulk_rows(np.stack([values - 1, (values - 1) ** 2]), np.ones(len(values), int), 10)
+    assert 0 < (~is_bulk).sum() < 1_500
+    limit = check(values, **keys)
+    monkeypatch.setattr(Coin, "arm_sums", Coin.exact_sums)
+    exact = check(values, **keys, seed=1)
+    assert_same_distribution(limit, exact.p_values, exact.differences)
+    assert stats.shapiro(limit.differences[:3_000]).pvalue < RISK
+
+
+@pytest.mark.parametrize(
     ("function", "reason"),
     [
         ("raises", "raised KeyError: 'no such bucket'"),
@@ -253,6 +280,7 @@ def test_a_teams_own_test_is_judged(rng):
         ("returns_text", "returned a str"),
         ("returns_a_statistic", "returned 2.5"),
         ("returns_a_decision", "returned a bool"),
+        ("returns_one_for_all", "return an array of p-values"),
         ("absent", "can't be imported"),
         ("returns_nan", "NaN"),
     ],

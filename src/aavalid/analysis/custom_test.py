@@ -1,15 +1,13 @@
 """A team's custom test, called with each arm's rows in each replicate."""
 
-import importlib
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 
+from aavalid.analysis.calling import CustomFunction
 from aavalid.errors import DataError
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
@@ -31,9 +29,16 @@ _FLIPS_PER_CALL, _FLIPS_PER_ROW = 2e7, 2_000
 class CustomTest(Test):
     """The frames hold capped and transformed values, and covariates as they are. Differences are adjusted for those."""
 
-    def __init__(self, data: Measurements, options: Options, settings: MetricSettings, source: MetricData) -> None:
+    def __init__(
+        self,
+        data: Measurements,
+        options: Options,
+        function: CustomFunction,
+        settings: MetricSettings,
+        source: MetricData,
+    ) -> None:
         super().__init__(data, options)
-        self.name, self._function, self._settings = settings.test, load_test(settings.test), settings
+        self.function, self._settings = function, settings
         self._lift = lift_on_raw(data)
         columns = (source.pre_experiment[name] for name in settings.covariate_names)
         self._levels = [np.array(column.levels) if isinstance(column, Factor) else None for column in columns]
@@ -66,7 +71,7 @@ class CustomTest(Test):
         arms = [data.unadjusted(arm, bounds) for arm in (control, treatment)]
         p_value = difference = _level(data.adjusted(arms[1], look)) - _level(data.adjusted(arms[0], look))
         if math.isfinite(difference):
-            p_value = self._p_value(*map(self._frame, arms))
+            p_value = float(self.function.p_values(self._frame(arms[0]), self._frame(arms[1])))
         return [p_value, difference, *map(len, rows)]
 
     @cached_property
@@ -83,19 +88,6 @@ class CustomTest(Test):
         for name, covariate, levels in zip(settings.covariate_names, sample.covariates, self._levels, strict=True):
             columns[name] = covariate.values if levels is None else levels[covariate.values.astype(int)]
         return pd.DataFrame(columns, copy=False)
-
-    def _p_value(self, control: pd.DataFrame, treatment: pd.DataFrame) -> float:
-        try:
-            answer = self._function(control, treatment)
-        except (Exception, SystemExit) as error:
-            raise DataError(f"the test {self.name} raised {type(error).__name__}: {str(error)[:200]}") from None
-        p_value = getattr(answer, "pvalue", answer)
-        if isinstance(p_value, bool) or not isinstance(p_value, Real) or float(p_value) < 0 or float(p_value) > 1:
-            shown = p_value if isinstance(p_value, Real) else f"a {type(p_value).__name__}"
-            raise DataError(
-                f"the test {self.name} returned {shown}; return a p-value, or an object with one as `pvalue`"
-            )
-        return float(p_value)
 
 
 def _level(sample: Sample) -> float:
@@ -120,19 +112,11 @@ class CustomReplicates:
                     found.append([test.compare(look, counts, lift, own_caps, rng) for look in range(data.looks)])
         table: Floats = np.transpose(found)
         p_values, differences, control_size, treatment_size = table
-        if not lift and np.isnan(p_values).all() and not np.isnan(differences).any():
-            raise DataError(f"the test {test.name} returned NaN on every replicate")
-        leanings = np.where(np.isnan(p_values), np.nan, np.sign(differences))
-        return Estimates(differences, leanings, (control_size, treatment_size), p_values=p_values)
+        return test.function.estimates(p_values, differences, (control_size, treatment_size), is_lifted=bool(lift))
 
     def estimates_of_truth(self, lift: float, effect: Effect) -> None:
         return None
 
 
-def load_test(name: str) -> Callable[[pd.DataFrame, pd.DataFrame], object]:
-    module, function = name.split(":")
-    try:
-        loaded: Callable[[pd.DataFrame, pd.DataFrame], object] = getattr(importlib.import_module(module), function)
-    except (Exception, SystemExit) as error:
-        raise DataError(f"the test {name} can't be imported: {type(error).__name__}: {error}") from None
-    return loaded
+def load_test(name: str) -> CustomFunction:
+    return CustomFunction(name)

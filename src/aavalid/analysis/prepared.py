@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from aavalid.analysis.calling import CustomFunction
 from aavalid.analysis.ordering import ordered, stream_of
+from aavalid.analysis.sums_test import SumsTest
 from aavalid.errors import DataError
 from aavalid.model.caps import Percentile
 from aavalid.model.metric_data import MetricData
@@ -195,11 +197,13 @@ class PreparedMetric:
             or "statistic" in settings.features
             or "standard_error" in settings.features,
         )
-        if settings.has_custom_test:
-            from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and only this needs it.
+        if not settings.has_custom_test:
+            return settings.method.builders[settings.kind](data, options)
+        if (function := CustomFunction(settings.test)).takes_sums:
+            return SumsTest(data, options, function)
+        from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and only this needs it.
 
-            return CustomTest(data, options, settings, self.data)
-        return settings.method.builders[settings.kind](data, options)
+        return CustomTest(data, options, function, settings, self.data)
 
     def _under_settings(self, rows: Measurements) -> Measurements:
         settings = self.settings

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from aavalid.errors import DataError
+from aavalid.stats.caps import Caps
 from aavalid.stats.designs.balanced import Balanced
 from aavalid.stats.designs.base import Allocation, Units
 from aavalid.stats.designs.coin import Coin
 from aavalid.stats.engine.seeds import Batch
+from aavalid.stats.methods.rank_sums import rank_sums
 from tests.stats.fits import assert_fits
 
 
@@ -119,3 +122,18 @@ def test_listed_rows_have_a_coins_chances():
 def test_too_many_units_to_draw_one_by_one_are_refused():
     with pytest.raises(DataError, match="limited to 20,000,000 IDs"):
         codes(Balanced(Units(np.array([10**9])), Allocation((0.5, 0.5))), 100)
+
+
+@given(seed=st.integers(0, 99), shares=st.sampled_from([(0.1, 0.2), (0.2, 0.1, 0.3), (2.0, 0.5)]))
+def test_running_counts_give_scipys_ranks(seed, shares):
+    rng = np.random.default_rng(seed)
+    values, counts = np.sort(rng.normal(size=300)), np.where(rng.random(300) < 0.03, rng.choice([2, 90, 1_200], 300), 1)
+    values[100:103] = values[100]
+    drawn, rows = Coin(Units(counts), Allocation(shares, sum(shares))).draw(Batch(3, (seed,))), np.arange(300)
+    sides = np.array([[-np.inf, -1, -2], [np.inf, 1.5, 1]])
+    for found, held, caps in zip(
+        rank_sums(drawn, rows, values, sides, Caps()).T, drawn.counts(rows).T, sides.T, strict=True
+    ):
+        control, treatment = (np.repeat(values.clip(*caps), arm) for arm in held.T[:2])
+        ranks = stats.rankdata(np.r_[control, treatment]) - (len(control) + len(treatment) + 1) / 2
+        assert found == pytest.approx([len(control), len(treatment), ranks[len(control) :].sum(), ranks @ ranks])

@@ -39,9 +39,10 @@ def test_every_subset_has_its_exact_probability(share):
     assert (control + treatment == [[rows], [2**rows - 1]]).all()
 
 
-def test_enrolment_gives_each_id_one_of_three_fates():
-    rows, chances = 5, np.array([0.7, 0.25, 0.05])
-    control, treatment = arm_sums(3.0 ** np.arange(rows)[None], np.ones(rows, int), (0.25, 0.05), 300_000)
+@pytest.mark.parametrize("shares", [(0.25, 0.05), (0.025, 0.012)])
+def test_enrolment_gives_each_id_one_of_three_fates(shares):
+    rows, chances = 5, np.array([1 - sum(shares), *shares])
+    control, treatment = arm_sums(3.0 ** np.arange(rows)[None], np.ones(rows, int), shares, 300_000)
     fates = np.arange(3**rows)[:, None] // 3 ** np.arange(rows) % 3
     observed = np.bincount((control[1] + 2 * treatment[1]).astype(int), minlength=3**rows)
     assert_fits(observed, chances[fates].prod(axis=1))

@@ -13,7 +13,7 @@ from aavalid.stats.arrays import Counts, Floats, Words
 from aavalid.stats.designs.assignments import Assignments, Flipped, chances_of, nested_shares
 from aavalid.stats.designs.base import Allocation, Design, Units
 from aavalid.stats.designs.listed import Enumerated, count_assignments
-from aavalid.stats.engine.coins import nested_masks, sfc64
+from aavalid.stats.engine.coins import bits_between, nested_masks, sfc64
 from aavalid.stats.engine.intrinsics import count_bits
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import compiled, inlined
@@ -110,7 +110,7 @@ def _count(masks: Words, layer: int, first: int, end: int, held: Counts) -> None
     """Counts a stratum's units in a layer, after dropping those that have left the layer before it."""
     held[:] = 0
     for word in range(first // 64, (end + 63) // 64):
-        inside = _ALL << np.uint64(max(0, first - 64 * word)) & _ALL >> np.uint64(max(0, 64 * word + 64 - end))
+        inside = bits_between(word, first, end)
         own, outer = masks[word, layer], masks[word, max(0, layer - 1)]
         if layer:
             for replicate in range(len(held)):

@@ -22,8 +22,10 @@ from aavalid.stats.designs.assignments import (
     rows_per_step,
 )
 from aavalid.stats.designs.base import Design, Units
+from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums
 from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.kernel import nested_sums
+from aavalid.stats.engine.picks import picked_sums
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import map_on_threads
 
@@ -31,6 +33,12 @@ from aavalid.stats.machine import map_on_threads
 _FEWEST_UNITS_PER_BLOCK = 8_192
 _COUNTED_ROWS_PER_BLOCK = 16
 _ENTRIES_PER_STEP = 250_000
+_BULK_STREAM = 3
+_MOST_VALUES_AT_ONCE = 50_000_000
+_FEWEST_BULK_ROWS = 1_000  # Fewer are quick to draw exactly.
+_USUAL_KURTOSIS, _USUAL_EXTREMES = 20, 0.02  # For costing only: a tail that is trimmed to the first takes the second.
+_PICKED_BELOW = 0.04  # A smaller share of the units is quicker picked one by one than flipped.
+_FLIPS_PER_PICK = 40
 _FLIPS_PER_COUNT = 1_000  # One binomial or Poisson draw costs about this many coin flips in the kernel.
 
 
@@ -41,6 +49,16 @@ class Coin(Design):
         return Assignments(flipped, masks, self._draw_counts(self.units.counts[flipped.counted_rows], batch.size, rng))
 
     def arm_sums(self, columns: Columns, batch: Batch) -> Floats:
+        if not self._may_have_bulk or len(columns(slice(1))) * len(self.units.counts) > _MOST_VALUES_AT_ONCE:
+            return self.exact_sums(columns, batch)
+        table, counts, shares = columns(slice(None)), self.units.counts, self.allocation.shares
+        is_bulk = bulk_rows(table, counts, min(shares))
+        sums = normal_sums(table * is_bulk, counts * is_bulk, shares, batch.size, generator(batch.seed, _BULK_STREAM))
+        if len(rest := np.flatnonzero(~is_bulk)):
+            sums += Coin(Units(counts[rest]), self.allocation).exact_sums(lambda rows: table[:, rest[rows]], batch)
+        return sums
+
+    def exact_sums(self, columns: Columns, batch: Batch) -> Floats:
         """Coins are independent, so each block of units is flipped and summed on its own, and no masks are kept."""
         flipped, counted = self._summed, self._summed.counted_rows
 
@@ -78,19 +96,38 @@ class Coin(Design):
         return self._draw_counts(np.array([self.units.total]), batch.size, generator(batch.seed))[:, 0]
 
     def cost(self) -> float:
-        return float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
+        exact = float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
+        has_bulk = self._may_have_bulk and self._smallest_draws >= _USUAL_KURTOSIS * EFFECTIVE_DRAWS
+        return exact * _USUAL_EXTREMES if has_bulk else exact
 
     def draw_cost(self) -> float:
-        return 2.0 * _FLIPS_PER_COUNT * len(self.units.counts) if self.allocation.resampled else self.cost()
+        counted = len(self._drawn.counted_rows)
+        return float(_FLIPS_PER_COUNT * len(self.allocation.shares) * counted + 4 * self._drawn.units)
 
     def replicates_per_draw(self) -> int:
         return self._fitting(self._drawn.units, len(self._drawn.counted_rows))
+
+    @property
+    def _smallest_draws(self) -> float:
+        return min(self.allocation.shares) * len(self.units.counts)
+
+    @property
+    def _may_have_bulk(self) -> bool:
+        is_large = len(self.units.counts) >= _FEWEST_BULK_ROWS and self._smallest_draws >= EFFECTIVE_DRAWS
+        return self.allocation.resampled and is_large
+
+    @property
+    def _picked_share(self) -> float:
+        """With everyone in one of two arms, only the smaller needs drawing."""
+        return min(self.allocation.shares) if self.allocation.takes_everyone else self.allocation.enrolled
 
     @cached_property
     def _flips_per_unit(self) -> float:
         allocation = self.allocation
         if allocation.resampled:
             return 2 * (allocation.enrolled + 6 * math.sqrt(allocation.enrolled) + 2)
+        if self._picked_share < _PICKED_BELOW:
+            return _FLIPS_PER_PICK * self._picked_share
         return (1 if allocation.shares[0] == allocation.shares[1] else 2) + (0 if allocation.takes_everyone else 2)
 
     @cached_property
@@ -115,6 +152,12 @@ class Coin(Design):
             return np.concatenate(
                 [nested_sums(columns, arm, np.zeros(len(arm), int), replicates, rng) for arm in steps]
             )
+        if self._picked_share < _PICKED_BELOW:
+            sizes = self._draw_counts(np.array([columns.shape[1]]), replicates, rng)[:, 0]
+            if not self.allocation.takes_everyone:
+                return picked_sums(columns, sizes, rng)
+            (smaller,) = picked_sums(columns, sizes[None, np.argmin(shares)], rng)
+            return np.stack([smaller, column_totals(columns) - smaller])[:: 1 if shares[0] < shares[1] else -1]
         layers = nested_sums(columns, self._chances, np.arange(len(self._chances)), replicates, rng)
         return arms_of(layers, column_totals(columns), len(shares))
 

@@ -109,6 +109,12 @@ def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int)
 
 
 @inlined
+def bits_between(word: int, first: int, end: int) -> np.uint64:
+    """The bits of a word that stand for the units from `first` up to `end`."""
+    return _ALL << np.uint64(max(0, first - 64 * word)) & _ALL >> np.uint64(max(0, 64 * word + 64 - end))
+
+
+@inlined
 def are_empty(masks: Words) -> bool:
     bits = _NONE
     for lane in range(LANES):

@@ -38,6 +38,9 @@ class ArmReplicates:
     def estimates_of_truth(self, lift: float, effect: Effect) -> Estimates:
         return self._compare(lift, effect, tests_truth=True)
 
+    def treated(self, lift: float) -> Arm:
+        return self.lift.treated_arm(self.treatment, lift, self._noise) if lift else self.treatment
+
     @cached_property
     def _noise(self) -> Floats:
         return generator(self.batch.seed, _NOISE_STREAM).standard_normal(self.batch.size)
@@ -45,7 +48,7 @@ class ArmReplicates:
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
     def _compare(self, lift: float, effect: Effect, tests_truth: bool) -> Estimates:
         control = self.control
-        treatment = self.lift.treated_arm(self.treatment, lift, self._noise) if lift else self.treatment
+        treatment = self.treated(lift)
         if effect in self.bernoulli:
             control, treatment = (
                 replace(arm, variance=arm.variance * (1 - 1 / arm.size)) for arm in (control, treatment)

@@ -15,7 +15,7 @@ from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods import arms
 from aavalid.stats.methods.arms import FORMULAS, ArmReplicates, Formula
-from aavalid.stats.methods.base import Options, Test
+from aavalid.stats.methods.base import Options, Replicates, Test
 from aavalid.stats.methods.moments import Moments, Refit
 from aavalid.stats.sample import Sample
 
@@ -42,7 +42,7 @@ class MeanTest(Test):
     def baseline(self) -> float:
         return self.lift.baseline(self.data.final.level)
 
-    def simulate(self, design: Design, batch: Batch) -> ArmReplicates:
+    def simulate(self, design: Design, batch: Batch) -> Replicates:
         refit = self._refit(design)
         if refit:
             refit.require_fitting()
@@ -60,10 +60,14 @@ class MeanTest(Test):
     def further_columns(self, centred: Floats) -> list[Floats]:
         return []
 
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> Replicates:
+        return self.from_moments(self.moments(sums, refit), batch)
+
+    def moments(self, sums: Floats, refit: Refit | None) -> Moments:
         moments = Moments.of(sums, refit.variables if refit else self.base)
-        if refit:
-            moments = refit.apply(moments, refit.by_level(moments, sums))
+        return refit.apply(moments, refit.by_level(moments, sums)) if refit else moments
+
+    def from_moments(self, moments: Moments, batch: Batch) -> ArmReplicates:
         return self.compared(self._arm(moments, 0), self._arm(moments, 1), self.formula, batch)
 
     def compared(self, control: Arm, treatment: Arm, formula: Formula, batch: Batch) -> ArmReplicates:
@@ -138,7 +142,8 @@ class SkewCorrectedTest(MeanTest):
         control, treatment = sums[:2, 0]
         g = skewness * (treatment**-2 - control**-2) / (1 / treatment + 1 / control) ** 1.5
         return replace(
-            super().from_sums(sums, batch, refit), correct=lambda t: t + g * t**2 / 3 + g**2 * t**3 / 27 + g / 6
+            self.from_moments(self.moments(sums, refit), batch),
+            correct=lambda t: t + g * t**2 / 3 + g**2 * t**3 / 27 + g / 6,
         )
 
 
@@ -158,7 +163,7 @@ class StratifiedTest(MeanTest):
             of_control, of_treatment, freedom = arms.welch(control, treatment)
             return of_control / kept, of_treatment / kept, freedom * kept
 
-        return replace(super().from_sums(sums, batch, refit), formula=formula)
+        return replace(self.from_moments(self.moments(sums, refit), batch), formula=formula)
 
     @cached_property
     def _ids_by_look(self) -> Floats:

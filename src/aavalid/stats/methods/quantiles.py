@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from aavalid.errors import DataError
 from aavalid.stats.arrays import Counts, Floats
@@ -194,6 +194,8 @@ class PriceBonettTest(QuantileTest):
         return np.vstack(self._interval(sizes))
 
     def _interval(self, sizes: Floats | Counts) -> tuple[Floats, Floats]:
+        from scipy import stats  # It takes half a second to import, and few checks come here.
+
         distinct, positions = np.unique(sizes.astype(np.int64), return_inverse=True)
         low, high = (np.asarray(stats.binom.ppf(tail, distinct, self.quantile)) for tail in (0.025, 0.975))
         return low[positions] - 1, high[positions]

@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from aavalid.stats.arm_sums import arm_sums, drawn_bounds, recaps
-from aavalid.stats.arrays import Counts, Flags, Floats, Positions, dot
+from aavalid.stats.arrays import Floats, Positions, dot
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.lifts import lift_on_raw, treated_population
 from aavalid.stats.limits import Effect
-from aavalid.stats.machine import compiled
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Options, Test
+from aavalid.stats.methods.rank_sums import rank_sums
 from aavalid.stats.sample import Sample, collapse
 from aavalid.stats.tails import Tails
 
-_FLIPS_PER_RANKED_ROW = 40
+_FLIPS_PER_RANKED_ROW = 20
 _SMALL_LIFT = 0.01
 
 
@@ -108,50 +108,8 @@ class RankTest(Test):
         return found
 
     def _rank(self, drawn: Assignments, tails: Tails | None) -> Floats:
-        """An array of (sum, look, replicate), with the sums that `add_ranked` makes."""
-        bounds = (
-            drawn_bounds(tails, self.data.looks, drawn) if tails else [each[..., None] for each in self.data.bounds]
-        )
-        sums = np.zeros((self.data.looks, 6, drawn.replicates))
-        for look, (rows, values) in enumerate(self._ascending):
-            before = np.full(bounds[look].shape[-1:], np.nan)
-            for step in drawn.steps(len(rows)):
-                capped = self.data.caps.clip(values[step, None], bounds[look][0])
-                is_new = capped != np.vstack([before, capped[:-1]])
-                add_ranked(drawn.counts(rows[step]), is_new, sums[look])
-                before = capped[-1]
-            add_ranked(np.zeros((2, 1, drawn.replicates), np.int64), np.ones((1, 1), bool), sums[look])
-        return sums[:, :4].swapaxes(0, 1)
-
-
-@compiled
-def add_ranked(counts: Counts, is_new: Flags, sums: Floats) -> None:
-    """Adds ascending rows to each replicate's arm sizes, treated sum of centred ranks, and sum of their squares.
-
-    The last two sums hold each arm's part of the current tie, which is added when a new value begins. `is_new` has a
-    column for each replicate, or one for them all.
-    """
-    controls, treated, ranks, squares, tied_controls, tied_treated = (
-        sums[0],
-        sums[1],
-        sums[2],
-        sums[3],
-        sums[4],
-        sums[5],
-    )
-    for row in range(counts.shape[1]):
-        if is_new[row].any():
-            is_shared, flags = is_new.shape[1] == 1, is_new[row]
-            for replicate in range(counts.shape[2]):
-                ends = 1.0 if is_shared or flags[replicate] else 0.0
-                control, treatment = ends * tied_controls[replicate], ends * tied_treated[replicate]
-                below, tied = controls[replicate] + treated[replicate], control + treatment
-                ranks[replicate] += (treatment * controls[replicate] - control * treated[replicate]) / 2
-                squares[replicate] += below * tied * (below + tied) / 4
-                controls[replicate] += control
-                treated[replicate] += treatment
-                tied_controls[replicate] -= control
-                tied_treated[replicate] -= treatment
-        for replicate in range(counts.shape[2]):
-            tied_controls[replicate] += counts[0, row, replicate]
-            tied_treated[replicate] += counts[1, row, replicate]
+        data, sums = self.data, []
+        bounds = drawn_bounds(tails, data.looks, drawn) if tails else [each[..., None] for each in data.bounds]
+        for (rows, values), (sides, _) in zip(self._ascending, bounds, strict=True):
+            sums.append(rank_sums(drawn, rows, values, np.broadcast_to(sides, (2, drawn.replicates)), data.caps))
+        return np.stack(sums, axis=1)
