@@ -15,7 +15,9 @@ NAMES = (
     "collapse",
     "peers",
     "accuracy",
+    "promises",
     "soak",
+    "alerts",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -204,6 +204,8 @@ class Result:
     cause: Cause | None = None
     evidence: Evidence | None = None
     remedies: tuple[Remedy, ...] | None = None
+    ruled_out_remedies: tuple[Remedy, ...] | None = None
+    """Where none that the team can apply works: those that would, each with its `ruled_out_by`."""
     safe_range: SafeRange | None = None
 
     analysis: Analysis = field(default_factory=Analysis)
