@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 from aavalid.errors import DataError
-from aavalid.sources.warehouse import collapse
+from aavalid.sources.warehouse import extract
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.extract import check_columns, statements
 from aavalid.sources.warehouse.private_apis import bigquery_clients
@@ -100,7 +100,7 @@ def test_an_error_in_planning_our_statement_is_shown_in_the_warehouses_words(pos
 
 
 def test_more_metrics_than_a_warehouse_can_group_are_collapsed_in_turns(duck, monkeypatch):
-    monkeypatch.setattr(collapse, "_WITHOUT_A_LIMIT", ())
+    monkeypatch.setattr(extract, "_max_parts", lambda *_: extract.MAX_GROUPED)
     query = f"SELECT range AS id, {', '.join(f'range % 2 + {n} AS c{n}' for n in range(50))} FROM range(9)"
     duck.execute("SELECT 1")
     reading = duck.read(query, {f"c{n}": {"column": f"c{n}"} for n in range(50)}, collapse=True)

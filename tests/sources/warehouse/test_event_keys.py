@@ -178,3 +178,10 @@ def test_a_switchback_has_a_unit_for_each_id_in_each_period(warehouse):
     assert (data.strata["slot"].codes.tolist(), data.covariates["id"].levels) == ([0, 1, 1], ("7", "9"))
     assert data.activity.days.tolist() == [8, 8, 9]
     assert "differs between the rows of 1 unit" in reading.fault("varying")
+
+
+def test_more_totals_than_postgres_allows_in_a_statement_are_read_in_turns(postgres):
+    query = f"SELECT 1 AS id, DATE '2024-02-20' AS seen, {', '.join(f'{n}::float8 AS c{n}' for n in range(140))}"
+    metrics = {n: {"column": n, "aggregate": "sum", "looks": "daily"} for n in map("c{}".format, range(140))}
+    reading = postgres.read(query, metrics, **EVENTS)
+    assert [reading.data(name).activity.values.item() for name in metrics] == list(range(140))

@@ -94,6 +94,20 @@ def _paired(first: NDArray[np.int32], second: NDArray[Any]) -> NDArray[np.int64]
     return first.astype(np.int64) * (int(second.max()) + 1) + second.astype(np.int64)
 
 
+def batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int | None) -> list[list[MetricSettings]]:
+    """The metrics in groups, each of which needs at most so many columns, unless one metric alone needs more."""
+    groups: list[list[MetricSettings]] = []
+    held: set[Part] = set()
+    for settings in layout.readable(metrics):
+        parts = set(layout.parts(settings))
+        if not groups or (max_parts and len(held | parts) > max_parts):
+            groups.append([])
+            held = set()
+        groups[-1].append(settings)
+        held |= parts
+    return groups
+
+
 def requests(layout: Layout, metrics: Iterable[MetricSettings], extra: Sequence[Part] = ()) -> list[Request]:
     """One for the source. Quantiles of events have their own, or every metric's totals would come with each event."""
     groups: dict[bool, list[MetricSettings]] = {}

@@ -11,15 +11,13 @@ from aavalid.sources.data.units import Request, Units
 from aavalid.sources.data.value_sql import alias
 
 _WITHOUT_GROUPING_SETS = ("sqlite", "mysql")
-_WITHOUT_A_LIMIT = ("duckdb", "postgres", *_WITHOUT_GROUPING_SETS)
-_MAX_GROUPED_COLUMNS = 48
-"""BigQuery takes 50 columns in GROUPING SETS, and Spark 64. More metrics than fit take another statement."""
 
 
 class Collapse:
     """`ids` are not grouped: one ID stands for each collapsed row."""
 
-    def __init__(self, layout: Layout, part_sets: list[list[Part]], ids: list[Part], dialect: str) -> None:
+    def __init__(self, layout: Layout, metrics: Iterable[MetricSettings], ids: list[Part], dialect: str) -> None:
+        part_sets = list({frozenset(parts): parts for parts in map(layout.parts, metrics)}.values())
         parts = list(dict.fromkeys(part for members in part_sets for part in members))
         self.request, self._ids = Request(layout, [*ids, *parts], [], reads_ids=False), ids
         # Largest first: the first set whose columns are all grouped is then the row's own.
@@ -48,14 +46,3 @@ class Collapse:
             Units({part: columns[part].filter(chosen) for part in [*parts, *self._ids, IDS]})
             for parts, chosen in zip(self._sets, rows, strict=True)
         ]
-
-
-def collapses(layout: Layout, metrics: Iterable[MetricSettings], ids: list[Part], dialect: str) -> list[Collapse]:
-    """One for each statement."""
-    groups: list[list[list[Part]]] = []
-    for parts in {frozenset(parts): parts for parts in map(layout.parts, metrics)}.values():
-        if groups and (dialect in _WITHOUT_A_LIMIT or len(set(parts).union(*groups[-1])) <= _MAX_GROUPED_COLUMNS):
-            groups[-1].append(parts)
-        else:
-            groups.append([parts])
-    return [Collapse(layout, part_sets, ids, dialect) for part_sets in groups]

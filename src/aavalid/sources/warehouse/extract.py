@@ -14,9 +14,9 @@ from aavalid.sources.data.id_checks import check_ids, counting_sql, judge_counte
 from aavalid.sources.data.layout import Layout, Part
 from aavalid.sources.data.per_id_sql import per_id_sql
 from aavalid.sources.data.source_data import SourceData
-from aavalid.sources.data.units import Request, Units, requests
+from aavalid.sources.data.units import Request, Units, batches, requests
 from aavalid.sources.data.value_sql import ValueSql
-from aavalid.sources.warehouse.collapse import Collapse, collapses
+from aavalid.sources.warehouse.collapse import Collapse
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.freshness import check_freshness
 from aavalid.sources.warehouse.queries import Queries
@@ -26,6 +26,10 @@ T = TypeVar("T")
 
 LINT_ROWS = 1_000
 """On SQLite, whose times have no type, `lint` tries this many rows of each query."""
+MAX_TOTALS = 200
+"""A total takes up to eight columns on the way, and PostgreSQL allows 1,664 in a step, and SQLite 2,000."""
+MAX_GROUPED = 48
+"""BigQuery takes 50 columns in GROUPING SETS, and Spark 64."""
 
 
 class _Read(NamedTuple):
@@ -92,14 +96,21 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
 
 def _reads(layout: Layout, source: Source, metrics: list[Metric], dialect: str, keep_ids: bool = False) -> list[_Read]:
     values, ids = ValueSql(layout, dialect), layout.unit_parts if keep_ids else []
-    if not source.collapse:
-        return [_Read(per_id_sql(values, request.parts), request) for request in requests(layout, metrics, ids)]
-    # A warehouse can't group by every type.
-    numeric = [settings for settings in layout.readable(metrics) if _error(layout.require_numbers, settings) is None]
-    return [
-        _Read(collapse.select(per_id_sql(values, collapse.request.parts)), collapse.request, collapse)
-        for collapse in collapses(layout, numeric, ids, dialect)
-    ]
+    if source.collapse:  # a warehouse can't group by every type
+        metrics = [settings for settings in metrics if _error(layout.require_numbers, settings) is None]
+    groups = batches(layout, metrics, _max_parts(source, dialect))
+    if source.collapse:
+        collapses = [Collapse(layout, group, ids, dialect) for group in groups]
+        return [_Read(each.select(per_id_sql(values, each.request.parts)), each.request, each) for each in collapses]
+    found = [request for group in groups for request in requests(layout, group, ids)]
+    return [_Read(per_id_sql(values, request.parts), request) for request in found]
+
+
+def _max_parts(source: Source, dialect: str) -> int | None:
+    """Metrics that need more columns than a statement can hold take another."""
+    if dialect in ("postgres", "sqlite"):
+        return MAX_TOTALS if source.grain == "event" else None
+    return MAX_GROUPED if source.collapse and dialect not in ("duckdb", "mysql") else None
 
 
 def _counts_rows_first(source: Source) -> bool:
