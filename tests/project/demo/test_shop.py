@@ -49,6 +49,11 @@ def test_each_story_comes_out_as_told_on_every_night(series):
         ("searches", "50/50"): "vvvvvviiiiiiiv",
         ("chargebacks", "50/50"): always_invalid,
         ("delivery_hours", "50/50"): always_invalid,
+        ("warranty_sales", "50/50"): always_invalid,
+        ("orders", "50/50"): always_invalid,
+        ("items", "50/50"): always_valid,
+        ("large_orders", "50/50"): always_valid,
+        ("slow_deliveries", "50/50"): always_valid,
         ("gift_card_sales", "50/50"): always_valid,
         ("gift_card_sales", "90/10"): always_invalid,
         ("minutes_on_site", "50/50"): always_valid,
@@ -71,6 +76,7 @@ def test_each_story_comes_out_as_told_on_every_night(series):
         ("chargebacks", "50/50", "rare_event", "still_broken"),
         ("gift_card_sales", "90/10", "skew", "still_broken"),
         ("delivery_hours", "50/50", "dependent_rows", "still_broken"),
+        ("orders", "50/50", "peeking", "still_broken"),
     ],
 )
 def test_the_last_night_names_each_planted_cause(series, metric, split, cause, change):
@@ -80,6 +86,11 @@ def test_the_last_night_names_each_planted_cause(series, metric, split, cause, c
 
 def test_one_outlier_gives_two_humps_and_two_give_three(series):
     assert [humps(series[metric, "50/50"].latest) for metric in ("revenue", "page_views")] == [2, 3]
+
+
+def test_a_metric_is_valid_as_a_difference_and_broken_as_its_platform_runs_it(series):
+    (other,) = series["warranty_sales", "50/50"].latest.other_analyses
+    assert (other.effect, other.verdict) == ("absolute", "valid")
 
 
 def test_the_healthy_metric_is_skewed(series):

@@ -11,6 +11,7 @@ DAYS_AHEAD = 14  # so that `aavalid run` still finds data for a while after the 
 CUSTOMERS = 12_000
 GIFT_CARDS_A_DAY = 220
 BULK_BUYS_A_DAY = 10  # 70 a week: plenty for two even arms, too few for an arm of 10%
+WARRANTIES_A_DAY = 4  # 28 a week: enough for a difference, too few to divide by
 
 
 def shop_tables(last_night: date, seed: int = 0) -> dict[str, pd.DataFrame]:
@@ -62,6 +63,8 @@ def _orders(rng: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
     cards = np.select([turn < BULK_BUYS_A_DAY, turn < GIFT_CARDS_A_DAY], [rng.integers(10, 60, count), 1])
     orders["gift_card_amount"] = cards * rng.choice([15, 20, 25], count)
     orders["charged_back"] = turn == GIFT_CARDS_A_DAY
+    has_warranty = turn.between(GIFT_CARDS_A_DAY + 1, GIFT_CARDS_A_DAY + WARRANTIES_A_DAY)
+    orders["warranty_amount"] = has_warranty * np.ceil(rng.gamma(4, 20, count))
     return orders
 
 

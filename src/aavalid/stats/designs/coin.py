@@ -25,7 +25,7 @@ from aavalid.stats.designs.base import Design, Units
 from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums
 from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.kernel import nested_sums
-from aavalid.stats.engine.picks import picked_sums
+from aavalid.stats.engine.picks import MAX_UNITS, picked_sums
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import map_on_threads
 
@@ -71,7 +71,8 @@ class Coin(Design):
             return counted_sums(columns(rows), self._draw_counts(self.units.counts[rows], batch.size, rng))
 
         step = _COUNTED_ROWS_PER_BLOCK
-        blocks = [(False, part) for part in unit_blocks(flipped.units, len(columns(slice(1))))]
+        parts = unit_blocks(flipped.units, len(columns(slice(1))), self._picked_share < _PICKED_BELOW)
+        blocks = [(False, part) for part in parts]
         blocks += [(True, slice(first, first + step)) for first in range(0, len(counted), step)]
         return reduce(operator.iadd, map_on_threads(block_sums, blocks))
 
@@ -185,11 +186,12 @@ class Coin(Design):
         return Entries.joined([dense, Entries(unit_rows[units], replicates, in_arm.astype(np.int64))])
 
 
-def unit_blocks(units: int, width: int) -> list[slice]:
-    """An even number of equal blocks, so that threads finish together."""
+def unit_blocks(units: int, width: int, are_picked: bool = False) -> list[slice]:
+    """For flipping, an even number of equal blocks, so that threads finish together."""
     most = rows_per_step(width)
     pairs = max(1, math.ceil(units / (2 * most)))
     size = max(min(most, _FEWEST_UNITS_PER_BLOCK), 64 * math.ceil(units / (2 * pairs) / 64))
+    size = min(most, MAX_UNITS) if are_picked else size
     return [slice(first, first + size) for first in range(0, units, size)]
 
 

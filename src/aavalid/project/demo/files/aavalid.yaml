@@ -11,6 +11,7 @@ sources:
     id: customer_id
     window_days: 7
     grain: event
+    event_time: day
 
 metrics:
   revenue:
@@ -76,3 +77,42 @@ metrics:
     owner: logistics
     tags: [guardrail]
     description: The mean order's delivery time, tested as if each order had been randomised.
+  slow_deliveries:
+    source: orders
+    column: delivery_hours
+    per: event
+    quantile: 0.9
+    owner: logistics
+    tags: [guardrail]
+    description: The hours within which nine orders in ten arrive, with customers randomised.
+  warranty_sales:
+    source: orders
+    column: warranty_amount
+    aggregate: sum
+    platform: growthbook
+    owner: payments
+    tags: [money]
+    description: Valid as a difference, and broken as the relative lift that GrowthBook shows.
+  orders:
+    source: orders
+    aggregate: count
+    looks: daily
+    owner: checkout
+    tags: [goal]
+    description: Orders per buyer, for a team that looks every morning and stops at the first significant result.
+  items:
+    source: orders
+    column: items
+    aggregate: sum
+    platform: eppo
+    looks: daily
+    owner: checkout
+    description: Items per buyer, also watched daily, but under Eppo's sequential test.
+  large_orders:
+    source: orders
+    aggregate: count
+    filter: items >= 4
+    inference: group_sequential
+    looks: daily
+    owner: checkout
+    description: Orders of four items or more, watched daily under group sequential bounds.
