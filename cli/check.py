@@ -73,7 +73,6 @@ def check(
     """Check the metrics in a file, with no catalog or history."""
     from aavalid.catalog.custom_tests import find_custom_tests_in
     from aavalid.cli import output
-    from aavalid.messages.remedy_settings import check_options
     from aavalid.project.outcome import Outcome
     from aavalid.project.table_check import Request, TableCheck, choose_metrics
     from aavalid.sources.data.table_options import table_options
@@ -119,16 +118,8 @@ def check(
     output.show(results, as_json)
     for text in warnings:
         output.note(f"\n{text}")
-    if not as_json:
-        hints = [
-            f"As options, remedy 1 for {result.metric} at {result.split} is {check_options(result.remedies[0])}"
-            for result in results
-            if result.remedies
-        ]
-        if any("`" in (result.reason or "") for result in results):
-            hints.append("For check, write a catalog's `key: value` as --key value.")
-        if hints:
-            output.note("\n".join(["", *hints]))
+    if not as_json and any("`" in (result.reason or "") for result in results):
+        output.note("\nFor check, write a catalog's `key: value` as --key value.")
     if report:
         from aavalid.reports.single import render_single
 

@@ -136,18 +136,17 @@ def test_the_docstring_of_validate_names_every_setting():
     assert [key for key in MetricSettings.model_fields if key not in validate.__doc__] == []
 
 
-def test_a_finding_exits_1_with_the_sentence_and_yaml_to_paste(aavalid, frame):
+def test_a_finding_exits_1_with_the_sentence_and_options_to_paste(aavalid, frame):
     outcome = aavalid("check shop.csv --id user_id --metric spend --metric whale --report out.html")
     assert outcome.exit_code == 1
     assert "Don't use whale at 50/50" in outcome.stdout
-    assert "\n    cap: p" in outcome.stdout
+    assert "\n    --cap p" in outcome.stdout
     assert "spend at" not in outcome.stdout
     assert "whale" in Path("out.html").read_text()
 
 
 def test_the_first_remedy_is_given_as_options_that_make_the_metric_valid(aavalid, frame):
-    options = aavalid("check shop.csv --metric whale").stderr.partition("remedy 1 for whale at 50/50 is ")[2]
-    assert options.startswith("--cap p")
+    options = aavalid("check shop.csv --metric whale").stdout.partition("Remedy 1")[2].splitlines()[1]
     assert results(aavalid(f"check shop.csv --metric whale --json {options}"))[0]["verdict"] == "valid"
 
 

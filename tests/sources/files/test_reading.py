@@ -47,6 +47,7 @@ SAVED = {
     "capital booleans": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "decomposed accents": CLEAN.replace("Ö", "O\u0308").replace("ä", "a\u0308"),
     "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json lines ending in cr": "\r".join(map(json.dumps, RECORDS)),
     "json array": json.dumps(RECORDS, indent=1),
     "json with a number as text": "\n".join(map(json.dumps, RECORDS)).replace("-12.25", '"-12.25"'),
     "parquet": parquet(EXPECTED),

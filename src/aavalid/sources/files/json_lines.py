@@ -44,8 +44,9 @@ def _records(content: bytes) -> Iterator[Any]:
         if is_array:
             yield from from_json(content)
             return
-        for number, line in enumerate(io.BytesIO(content), 1):  # noqa: B007, as the error names the line
-            if not line.isspace():
+        lines = io.BytesIO(content) if b"\n" in content else content.splitlines()
+        for number, line in enumerate(lines, 1):  # noqa: B007, as the error names the line
+            if line.strip():
                 yield from_json(line)
     except ValueError as error:
         why, _, place = str(error).partition(" at line ")
