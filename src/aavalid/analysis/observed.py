@@ -9,19 +9,17 @@ from scipy import special
 from aavalid.analysis.judging import rates, simulate
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import DataError
-from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.metric_data import Factor
 from aavalid.model.results import Observed, Rates
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison, Split
+from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.listed import Actual
 from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.measurements import LAST
 from aavalid.stats.simulation import Simulation
 
-# Arms clearly differ below this p-value. Pooling then distorts the check if it changes the verdict, or if the levels
-# are a fifth apart.
 _CLEARLY_DIFFERENT = 0.001
-_LARGE_LIFT = 0.2
 _TIE = 1e-9  # The same assignment's p-value, from sums that were added in another order
 
 
@@ -41,7 +39,7 @@ def observe(metric: PreparedMetric, comparison: Comparison, simulation: Simulati
     """`simulation` gave the verdict. A segment's sample ratio is not tested, or many segments would raise alarms."""
     arms = metric.data.arms
     assert arms is not None
-    sizes = np.bincount(arms.codes, metric.data.counts, len(arms.levels))
+    sizes = np.bincount(arms.codes, metric.data.counts, len(arms.levels)).astype(float)
     observed = Observed(
         control=arms.levels[0],
         treatment=arms.levels[comparison.arm],
@@ -68,26 +66,19 @@ def observe(metric: PreparedMetric, comparison: Comparison, simulation: Simulati
     )
 
 
-def _sample_ratio(sizes: np.ndarray, split: Split) -> float:
+def _sample_ratio(sizes: Floats, split: Split) -> float:
     """Pearson's test of all the arms' sizes against their planned shares."""
     expected = sizes.sum() * np.divide(split.shares, sum(split.shares))
     return float(special.chdtrc(len(sizes) - 1, ((sizes - expected) ** 2 / expected).sum()))
 
 
 def _control_alone(metric: PreparedMetric, comparison: Comparison, pooled: Simulation) -> Rates | None:
-    """At the experiment's size, if pooling distorts the check."""
-    arms = metric.data.arms
-    assert arms is not None
-    control, treatment = (metric.data.within(arms, arm) for arm in (0, comparison.arm))
-    alone = PreparedMetric.of(control, metric.settings)
-    if alone.untestable_reason:
-        return Rates(verdict="untestable", simulations=0)
-    found = simulate(alone, alone.experiment(comparison, metric.planned_size(comparison))).judgement
-    are_far_apart = not math.isclose(_level(control), _level(treatment), rel_tol=_LARGE_LIFT)
-    return rates(found) if are_far_apart or found.verdict != pooled.judgement.verdict else None
-
-
-def _level(data: MetricData) -> float:
-    return float(
-        data.values.sum() / ((len(data.values) if data.denominators is None else data.denominators.sum()) or 1)
+    """At the experiment's size, if pooling the arms changes the verdict."""
+    assert metric.data.arms is not None
+    alone, found = (
+        PreparedMetric.of(metric.data.within(metric.data.arms, 0), metric.settings),
+        Rates(verdict="untestable", simulations=0),
     )
+    if not alone.untestable_reason:
+        found = rates(simulate(alone, alone.experiment(comparison, metric.planned_size(comparison))).judgement)
+    return None if found.verdict == pooled.judgement.verdict else found
