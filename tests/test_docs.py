@@ -103,7 +103,8 @@ def completed(keys):
         merged = keys.get("defaults", {}) | metric
         source = metric.setdefault("source", merged.get("source", f"for_{name}"))
         grain = "event" if "aggregate" in merged or merged.get("per") == "event" else "id"
-        sources.setdefault(source, {"query": "select 1", "id": "stand_in", "grain": grain})
+        times = {"event_time": "stand_in_time"} if "looks" in merged else {}
+        sources.setdefault(source, {"query": "select 1", "id": "stand_in", "grain": grain} | times)
     return {"warehouse": "duckdb:///warehouse.duckdb"} | keys
 
 
