@@ -6,7 +6,7 @@ import string
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
-from aavalid.messages.wording import sentence
+from aavalid.messages.wording import describe, sentence
 from aavalid.model.results import Result, severity
 from aavalid.project.outcome import Outcome, verdict_counts
 from aavalid.tasks.payload import Payload
@@ -34,7 +34,7 @@ def summary_markdown(outcome: Outcome) -> str:
     notable = [r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or r.is_unchecked]
     notable.sort(key=lambda result: (result not in outcome.findings, not result.is_unchecked, severity(result)))
     if notable:
-        header = ["| Metric | Split | As of | Verdict | Change | Summary |", "|---" * 6 + "|"]
+        header = ["| Metric | Checked | Split | As of | Verdict | Change | Summary |", "|---" * 7 + "|"]
         blocks.append("\n".join([*header, *map(_row, notable[:MAX_ROWS])]))
     if len(notable) > MAX_ROWS:
         blocks.append(f"And {len(notable) - MAX_ROWS} more.")
@@ -45,7 +45,15 @@ def summary_markdown(outcome: Outcome) -> str:
 
 def _row(result: Result) -> str:
     verdict = "suspect" if result.suspect else result.verdict
-    cells = (result.metric, result.split, str(result.as_of), verdict, result.change or "", sentence(result))
+    cells = (
+        result.metric,
+        describe(result),
+        result.split,
+        str(result.as_of),
+        verdict,
+        result.change or "",
+        sentence(result),
+    )
     return f"| {' | '.join(map(_plain, cells))} |"
 
 

@@ -52,6 +52,7 @@ def test_one_message_by_owner_worst_first_with_sentence_and_link(tmp_path):
         "https://reports.example/aa/index.html",
     ]
     assert sentence(stored[-1]) in message.body
+    assert "mean of events per ID, Welch" in message.body
 
 
 def test_a_bad_night_fits_every_service_and_counts_what_it_leaves_out(tmp_path, server):

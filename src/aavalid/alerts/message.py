@@ -80,6 +80,7 @@ def _entry(catalog: Catalog, incident: Incident) -> _Entry:
     sentences = [inert(part, _SENTENCE_LENGTH) for part in parts]
     if not result.is_unchecked:
         sentences += [_also(incident.metrics[0]), record_text(lead.series.timeline)]
+        sentences.append(inert(f"Checked: {wording.describe(result)}."))
 
     if len(incident.metrics) == 1:
         brief = f"{heading}: {inert(result.metric if result.is_unchecked else _name(lead), _NAME_LENGTH)}"

@@ -16,9 +16,8 @@ STEPS = [
 
 def format_version(db: DuckDBPyConnection) -> int | None:
     """0 for an empty database, and None for somebody else's."""
-    tables = {name for _, _, name, *_ in db.execute("SHOW ALL TABLES").fetchall()}
-    if "aavalid_format" not in tables:
-        return None if tables else 0
+    if not db.execute("FROM duckdb_tables() WHERE table_name = 'aavalid_format'").fetchall():
+        return None if db.execute("SHOW ALL TABLES").fetchall() else 0
     [(version,)] = db.execute("SELECT max(version) FROM aavalid_format").fetchall()
     return int(version)
 
