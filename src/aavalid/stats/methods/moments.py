@@ -78,7 +78,7 @@ class Refit:
         codes = sample.covariates[self._absorbed].values.astype(np.intp)
         table = np.zeros((self.levels, 1 + len(variables), len(codes)))
         table[codes, :, np.arange(len(codes))] = np.stack([np.ones(len(codes)), *variables], axis=1)
-        return list(table.reshape(-1, len(codes)))
+        return list(table.reshape(self.level_width, len(codes)))
 
     def by_level(self, moments: Moments, sums: Floats) -> Floats:
         """An array of (arm, look, replicate, level, 1 + variable), from sums that end in `level_columns`."""
