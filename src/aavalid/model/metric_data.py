@@ -141,7 +141,7 @@ def _taken(array: NDArray[Any] | None, places: NDArray[np.intp]) -> NDArray[Any]
 
 def _entries_of(owners: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The places in the sorted `owners` that belong to each of `rows` in turn, and for each its place in `rows`."""
-    starts = np.searchsorted(owners, rows)
-    lengths = np.searchsorted(owners, rows, side="right") - starts
+    counts = np.bincount(owners, minlength=int(rows.max(initial=0)) + 1)
+    starts, lengths = (np.cumsum(counts) - counts)[rows], counts[rows]
     new_rows = np.repeat(np.arange(len(rows)), lengths)
     return np.arange(len(new_rows)) + (starts - (np.cumsum(lengths) - lengths))[new_rows], new_rows

@@ -237,3 +237,35 @@ class TestPerId:
     def test_broken_arms_are_refused(self, aggregate, columns, options, message):
         with pytest.raises(DataError, match=message):
             self.read(aggregate, columns, {"arm": "arm"} | options, nulls="drop")
+
+
+def test_levels_and_ids_are_the_same_across_chunks():
+    ids = pa.chunked_array([[], ["b", "a"], ["c", "a"], ["d"]], pa.string())
+    columns = {"id": ids, "pair": ids, "empty": pa.nulls(5), "x": [1.7e308, 2, 3, 4, 5]}
+    data = read(columns, {"id": "id"}, column="x", aggregate="sum", strata=["pair", "empty"], segments="pair")
+    assert data.values.tolist() == [6, 1.7e308, 3, 5]
+    assert data.strata["pair"].codes.tolist() == data.segments["pair"].codes.tolist() == [0, 1, 2, 3]
+    assert data.strata["empty"].codes.tolist() == [0, 0, 0, 0]
+    assert not read(columns, {"id": "id"}, column="empty", aggregate="sum", nulls="zero").values.any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"column": "bad", "aggregate": "max"}, "1 infinite value"),
+        ({"column": "bad", "aggregate": "sum", "filter": "n <> 1"}, "1 NULL value"),
+        ({"column": "lists", "aggregate": "count_distinct"}, "one value per row"),
+        (COUNT | {"segments": "n"}, "differs between the rows of 1 ID"),
+        (COUNT | {"strata": "gaps"}, "differs between the rows of 1 ID"),
+    ],
+)
+def test_rules_on_events(keys, message):
+    columns = {
+        "id": [1, 1, 2],
+        "n": [1, 2, 3],
+        "bad": [np.inf, np.nan, 1],
+        "gaps": ["a", None, None],
+        "lists": [[1]] * 3,
+    }
+    with pytest.raises(DataError, match=message):
+        read(columns, {"id": "id"}, **keys)

@@ -1,8 +1,11 @@
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from aavalid.errors import DataError
+from aavalid.sources.data.tables import TableOptions, from_table
 from aavalid.sources.warehouse import queries
 from aavalid.sources.warehouse.extract import WhereColumnError, check_columns, extract, statements
 from tests.sources.event_oracle import METRICS, PURCHASE, assert_matches, shop, with_looks
@@ -185,3 +188,20 @@ def test_more_totals_than_postgres_allows_in_a_statement_are_read_in_turns(postg
     metrics = {n: {"column": n, "aggregate": "sum", "looks": "daily"} for n in map("c{}".format, range(140))}
     reading = postgres.read(query, metrics, **EVENTS)
     assert [reading.data(name).activity.values.item() for name in metrics] == list(range(140))
+
+
+@pytest.mark.parametrize("nulls", ["zero", "drop"])
+@pytest.mark.parametrize("declared", ["DOUBLE", "DECIMAL(18, 3)", "BIGINT"])
+def test_a_frame_gives_what_a_warehouse_gives_to_the_last_bit(duck, nulls, declared):
+    events, entries = shop()
+    events["x"] *= np.random.default_rng(0).lognormal(0, 4, len(events))
+    events.loc[::5, "x"], events.loc[::7, "item"] = None, None
+    load(duck, events[events.seen < pd.Timestamp(AS_OF)], entries)
+    query = f"SELECT * REPLACE (x::{declared} AS x) FROM t"
+    metrics = with_looks({name: keys | {"nulls": nulls} for name, keys in METRICS.items() if "cuped" not in name})
+    reading = duck.read(query, metrics, **EVENTS)
+    with duck.connect() as connection:
+        table = connection.sql(query).to_arrow_table()
+    frame = from_table(table, TableOptions(id="id", event_time="seen"), reading.metrics.values())
+    for name, settings in reading.metrics.items():
+        np.testing.assert_equal(asdict(frame.metric_data(settings)), asdict(reading.data(name)), err_msg=name)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
 from aavalid.model.metric_data import Factor
-from aavalid.sources.data.columns import factor, kind_of, plain, ranks
+from aavalid.sources.data.columns import factor, is_missing, kind_of, plain, ranks
 
 MAX_ARMS = 50
 
@@ -23,7 +23,7 @@ _NEGATIONS = ("non", "not", "no")
 
 def refuse_missing_arms(column: pa.ChunkedArray, name: str) -> None:
     column = plain(column)
-    count = pc.sum(column.is_null(nan_is_null=True)).as_py()
+    count = int(is_missing(column).sum())
     if kind_of(column.type) == "text":
         count += pc.sum(pc.match_substring_regex(column, r"^\s*$")).as_py() or 0
     if count:

@@ -101,6 +101,11 @@ def is_null(column: pa.ChunkedArray) -> NDArray[np.bool_]:
     return as_array(column.is_null().cast(pa.uint8()), np.bool_)
 
 
+def is_missing(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """NULL or NaN."""
+    return as_array(plain(column).is_null(nan_is_null=True).cast(pa.uint8()), np.bool_)
+
+
 def not_numeric(name: str, type_: pa.DataType, column: pa.ChunkedArray | None = None) -> DataError:
     is_text = kind_of(type_) == "text"
     found = "text" if is_text else getattr(type_, "type_name", str(type_))
@@ -113,15 +118,16 @@ def not_numeric(name: str, type_: pa.DataType, column: pa.ChunkedArray | None = 
 
 def ranks(column: pa.ChunkedArray) -> NDArray[np.int32]:
     """Each row's place among the column's distinct values, sorted, with NULL last. Row order plays no part."""
-    codes, distinct = _encoded(column)
+    # A decimal may be an ID, with more digits than a float keeps.
+    codes, distinct = _encoded(column if kind_of(column.type) == "decimal" else _comparable(column, ""))
     places = np.empty(len(distinct), np.int32)
     places[as_array(pa.chunked_array([pc.sort_indices(distinct)]), np.int64)] = np.arange(len(distinct))
     return places[codes]
 
 
-def nameless_factor(column: pa.ChunkedArray, name: str) -> Factor:
+def nameless_factor(column: pa.ChunkedArray) -> Factor:
     """For a column that may hold IDs, such as the names of pairs."""
-    codes = ranks(_comparable(column, name))
+    codes = ranks(column)
     return Factor(codes, ("",) * (int(codes.max()) + 1))
 
 
@@ -164,8 +170,8 @@ def _comparable(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
 
 
 def _encoded(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
-    encoded = pc.dictionary_encode(plain(column).combine_chunks(), null_encoding="encode")
-    return as_array(pa.chunked_array([encoded.indices]), np.int32), encoded.dictionary
+    chunks = pc.dictionary_encode(plain(column), null_encoding="encode").chunks  # they share one dictionary
+    return as_array(pa.chunked_array([chunk.indices for chunk in chunks]), np.int32), chunks[0].dictionary
 
 
 def _seconds(column: pa.ChunkedArray) -> NDArray[np.float64]:

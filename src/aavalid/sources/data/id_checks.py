@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
-from aavalid.sources.data.columns import as_array, find_column, plain
+from aavalid.sources.data.columns import as_array, find_column, is_missing, plain
 from aavalid.sources.data.layout import Layout, Part
 from aavalid.sources.data.timeline import DAY, day_number
 from aavalid.sources.data.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
@@ -29,7 +29,7 @@ class RowCounts:
 def check_ids(ids: pa.ChunkedArray, name: str) -> None:
     """For a column that should hold each ID once."""
     ids = plain(ids)
-    nulls = (pc.sum(ids.is_null(nan_is_null=True)).as_py() or 0) if pa.types.is_floating(ids.type) else ids.null_count
+    nulls = int(is_missing(ids).sum())
     judge_rows(RowCounts(len(ids), nulls, 0 if nulls else _repeats(ids)), name)
 
 

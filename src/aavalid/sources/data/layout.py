@@ -12,7 +12,7 @@ from aavalid.model.definition import Aggregate
 from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.data.columns import NUMERIC_KINDS, Kind, find_column, kind_of, matching_columns, not_numeric
-from aavalid.sources.data.timeline import Timeline
+from aavalid.sources.data.timeline import SECOND, Timeline
 
 Role = Literal[
     "id",
@@ -49,6 +49,19 @@ class Scope(NamedTuple):
     @property
     def counts_from_entry(self) -> bool:
         return bool(self.delay or self.window or self.before)
+
+    @property
+    def bounds(self) -> tuple[int, int | None]:
+        """In microseconds from the entry: the first moment that counts, and the first that no longer does."""
+        if self.before:
+            return -self.before * SECOND, 0
+        return self.delay * SECOND, (self.delay + self.window) * SECOND if self.window else None
+
+    @property
+    def settling_time(self) -> int:
+        """From the entry to the last moment of the window, or with only a delay to the first that counts."""
+        first, last = self.bounds
+        return first if last is None else last - 1
 
 
 class Part(NamedTuple):
@@ -163,6 +176,8 @@ class Layout:
         for (part, _), measure in zip(self.measured(settings), settings.measures, strict=True):
             if part.column and measure.needs_numbers and self.kind(part) not in NUMERIC_KINDS:
                 raise not_numeric(part.column, self.type(part))
+            if measure.aggregate == "count_distinct" and self.kind(part) == "nested":
+                raise DataError(f"column {part.column!r} holds {self.type(part)}, but one value per row is needed")
 
     def parts(self, settings: MetricSettings) -> list[Part]:
         measured = self.measured(settings)

@@ -19,7 +19,7 @@ _SEALED: dict[str, Any] = {
 _ISO_TIME = r"CASE WHEN regexp_matches(c0, '^\s*\d{4}-\d\d-\d\d') THEN TRY_CAST(c0 AS TIMESTAMPTZ) END"
 
 
-def run(sql: str, tables: Mapping[str, Mapping[str, pa.ChunkedArray]]) -> pa.Table:
+def _select(expression: str, columns: Mapping[str, pa.ChunkedArray]) -> pa.ChunkedArray:
     import duckdb
 
     with duckdb.connect(config=_SEALED) as connection:
@@ -27,9 +27,8 @@ def run(sql: str, tables: Mapping[str, Mapping[str, pa.ChunkedArray]]) -> pa.Tab
             connection.execute(
                 "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_external_access = false"
             )
-            for name, columns in tables.items():
-                connection.register(name, pa.table({key: _scannable(column) for key, column in columns.items()}))
-            return connection.sql(sql).to_arrow_table()
+            connection.register("t", pa.table({key: _scannable(column) for key, column in columns.items()}))
+            return connection.sql(f"SELECT {expression} FROM t").to_arrow_table().column(0)
         except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
             reason = str(error).splitlines()[0]
         except duckdb.Error as error:
@@ -48,7 +47,7 @@ def meets(table: pa.Table, condition: str) -> pa.ChunkedArray:
         place = table.column_names.index(find_named(identifier, table.column_names))
         identifier.replace(exp.to_identifier(f"c{place}"))
         columns[f"c{place}"] = table.column(place)
-    return run(f"SELECT {flag(tree.sql('duckdb', comments=False))} FROM t", {"t": columns}).column(0)
+    return _select(flag(tree.sql("duckdb", comments=False)), columns)
 
 
 def microseconds(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -56,8 +55,9 @@ def microseconds(table: pa.Table, name: str) -> pa.ChunkedArray:
     column = table[find_column(name, table.column_names)]
     if kind_of(column.type) not in ("time", "text"):
         raise DataError(f"column {name!r} holds {column.type}, but times are needed; convert it to timestamps")
-    time = _ISO_TIME if kind_of(column.type) == "text" else "c0"
-    return run(f"SELECT EPOCH_US({time}) FROM t", {"t": {"c0": column}}).column(0)
+    if kind_of(column.type) == "text":
+        return _select(f"EPOCH_US({_ISO_TIME})", {"c0": column})
+    return plain(column).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
 
 
 def _scannable(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -185,7 +185,7 @@ class MetricReader:
         return factor(self.kept_rows(self._column(part)), part.column, limit)
 
     def _stratum(self, part: Part) -> Factor:
-        return nameless_factor(self.kept_rows(self._column(part)), part.column)
+        return nameless_factor(self.kept_rows(self._column(part)))
 
     def _segment(self, part: Part) -> Factor:
         kept = self._factor(part, MAX_SEGMENT_LEVELS)

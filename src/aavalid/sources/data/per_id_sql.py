@@ -32,11 +32,6 @@ def per_id_sql(values: ValueSql, parts: Sequence[Part]) -> str:
     return (_FromEntries if needs_entries else _FromEvents)(values, parts).select()
 
 
-def settling_time(part: Part) -> int:
-    """From an ID's entry to the last moment of its window, or with only a delay to the first that counts."""
-    return (part.scope.delay + part.scope.window) * SECOND - (1 if part.scope.window else 0)
-
-
 def _aliased(columns: list[str]) -> str:
     return ", ".join(f"{column} AS {alias(place)}" for place, column in enumerate(columns))
 
@@ -115,7 +110,7 @@ class _FromEntries(_FromEvents):
         if part.role == "entry":
             return ENTRY_TIME
         if part.role == "open":
-            return flag(f"{ENTRY_TIME} + {settling_time(part)} >= {_end(self._timeline)}")
+            return flag(f"{ENTRY_TIME} + {part.scope.settling_time} >= {_end(self._timeline)}")
         if part.in_population:
             value = self._values.comparable(part)
             least = f"MIN({value})"

@@ -11,7 +11,6 @@ from aavalid.model.metric_data import Activity, Events
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.data.aggregates import aggregated, counted_events, has_value
 from aavalid.sources.data.layout import DAYS, ENTRY, EVENTS, Layout
-from aavalid.sources.data.per_id_sql import settling_time
 from aavalid.sources.data.timeline import DAY, date_of, day_number
 from aavalid.sources.data.units import Floats, Units, total
 
@@ -62,8 +61,11 @@ class StepReader:
         steps = np.repeat(np.arange(len(repeats)), (repeats * self._kept[self._units]).astype(np.intp))
         rows, values = self._rows[self._units[steps]], total(self._columns, measured.part.total("event"))[steps] + 0.0
         days = self._days[steps].astype(np.int32) if self._settings.looks else None
-        order = np.lexsort((values, rows) if days is None else (values, days, rows))
-        return Events(rows[order], values[order], None if days is None else days[order])
+        # Steps are in order already, unless another metric split them further, or several days became one.
+        groups = rows if days is None else rows * self._day_count + days
+        if ((np.diff(values) < 0) & (np.diff(groups) == 0)).any():
+            values = values[np.lexsort((values, groups))]
+        return Events(rows, values, days)
 
     def _find_days(self) -> None:
         """The day on which each unit joins the analysis, and the day from which each step is known."""
@@ -71,7 +73,7 @@ class StepReader:
         assert timeline is not None, "looks need times"
         entries = total(self._table.columns, ENTRY)
         self._first_day = day_number(timeline.start) if timeline.start else int(entries.min() // DAY)
-        joins = (entries + settling_time(self._measured[0].part)) // DAY
+        joins = (entries + self._measured[0].part.scope.settling_time) // DAY
         days = np.where(total(self._columns, EVENTS) > 0, total(self._columns, DAYS), self._first_day)
         if (valued := has_value(self._columns, self._layout, self._settings)) is not None:
             firsts = np.flatnonzero(_increments(valued.astype(np.float64), self._units) > 0)

@@ -9,7 +9,9 @@ from aavalid.sources.data.value_sql import TIME, SelectList, ValueSql, differs, 
 
 ENTRY_TIME = "n.aavalid_entry"
 _EVENT_TIME = f"r.{TIME}"
-_LIMB = 2**26
+LIMB = 2**26
+SMALLEST_SCALE = 1e-250
+"""The scale of a unit whose values are all zero, or nearly."""
 
 
 class TotalsSql:
@@ -88,15 +90,14 @@ class TotalsSql:
 
     def _conditions(self, scope: Scope) -> list[str]:
         conditions = [f"r.{filter_column(sql)} = 1" for sql in scope.filters]
-        if scope.delay:
-            conditions.append(f"{_EVENT_TIME} >= {ENTRY_TIME} + {scope.delay * SECOND}")
-        if scope.window:
-            conditions.append(f"{_EVENT_TIME} < {ENTRY_TIME} + {(scope.delay + scope.window) * SECOND}")
-        if scope.before:
-            conditions.append(f"{_EVENT_TIME} >= {ENTRY_TIME} - {scope.before * SECOND}")
-            # Another metric's longer pre-period may have brought earlier events, which must not change this one.
-            if self._layout.timeline and (start := self._layout.timeline.start):
-                conditions.append(f"{_EVENT_TIME} >= {day_number(start) * DAY - scope.before * SECOND}")
+        first, last = scope.bounds
+        if first:
+            conditions.append(f"{_EVENT_TIME} - {ENTRY_TIME} >= {first}")
+        if last is not None:
+            conditions.append(f"{_EVENT_TIME} - {ENTRY_TIME} < {last}")
+        # Another metric's longer pre-period may have brought earlier events, which must not change this one.
+        if scope.before and self._layout.timeline and (start := self._layout.timeline.start):
+            conditions.append(f"{_EVENT_TIME} >= {day_number(start) * DAY + first}")
         return conditions
 
     def _attribute(self, part: Part) -> str:
@@ -150,12 +151,13 @@ class TotalsSql:
 
         Each value is cut into three whole numbers of 26 bits, on a scale set by the ID's largest. Those add exactly.
         """
-        exponent = f"CEIL(LN(CASE WHEN {bound} > 1e-250 THEN {bound} ELSE 1e-250 END) / LN(CAST(2 AS DOUBLE)))"
+        bound = f"CASE WHEN {bound} > {SMALLEST_SCALE} THEN {bound} ELSE {SMALLEST_SCALE} END"
+        exponent = f"CEIL(LN({bound}) / LN(CAST(2 AS DOUBLE)))"
         scale = self._scaled.add(f"POWER(CAST(2 AS DOUBLE), {exponent} - 26)")
-        high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
-        limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
+        high, middle, low = (f"ROUND({value} / {scale} * {LIMB**power})" for power in range(3))
+        limbs = (high, f"{middle} - {high} * {LIMB}", f"{low} - {middle} * {LIMB}")
         highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
-        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._greatest(scale)})"
+        return f"((({lows} / {LIMB} + {middles}) / {LIMB} + {highs}) * {self._greatest(scale)})"
 
     def _squares(self, column: str) -> str:
         """Distances are taken from the ID's least event, so that a large mean costs no digits."""

@@ -3,8 +3,6 @@
 All of our SQL is written in DuckDB's dialect, and translated for other warehouses.
 """
 
-from collections.abc import Callable
-
 import pyarrow as pa
 
 from aavalid.sources.data.layout import Layout, Part
@@ -58,11 +56,11 @@ class SelectList:
 class ValueSql:
     """The source's rows go by `r`, and the population's by `p`."""
 
-    def __init__(self, layout: Layout, dialect: str = "duckdb", quote: Callable[[str], str] = quoted) -> None:
-        self.layout, self._dialect, self._quote = layout, dialect, quote
+    def __init__(self, layout: Layout, dialect: str = "duckdb") -> None:
+        self.layout, self._dialect = layout, dialect
 
     def raw(self, part: Part) -> str:
-        return f"{'p' if part.in_population else 'r'}.{self._quote(part.column)}"
+        return f"{'p' if part.in_population else 'r'}.{quoted(part.column)}"
 
     def readable(self, part: Part, value: str | None = None) -> str:
         """Of the warehouse's own types, a UUID would arrive as bytes, and a NUMERIC slowly, as text."""
