@@ -7,20 +7,19 @@ import numpy as np
 
 from aavalid.analysis.diagnosis.causes import find_cause
 from aavalid.analysis.diagnosis.evidence import describe
-from aavalid.analysis.diagnosis.remedies import find_remedies
+from aavalid.analysis.diagnosis.ranking import with_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.judging import judged
 from aavalid.analysis.observed import observe, planned_splits
 from aavalid.analysis.prepared import PreparedMetric
+from aavalid.analysis.segments import prepare_segment, segment_data
 from aavalid.errors import DataError
-from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.metric_data import MetricData
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.stats.simulation import Simulation
-
-_FEWEST_PLANNED_IDS = 4  # Two in each arm
 
 
 def analyse(
@@ -31,7 +30,10 @@ def analyse(
     thorough: bool = False,
     earlier: Mapping[SeriesKey, Remedy] | None = None,
 ) -> list[Result]:
-    """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget."""
+    """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget.
+
+    `earlier` has the first remedy so far of each series that is in an episode.
+    """
     try:
         if data.arms:
             settings = settings.model_copy(update={"splits": planned_splits(data.arms, settings)})
@@ -39,32 +41,23 @@ def analyse(
     except DataError as error:
         return failed(name, settings, str(error))
     results, too_small = list(_results(name, None, whole, thorough)), []
-    for segment, factor, code in _segments(data):
-        part = data.within(factor, code)
+    for segment, part, members in segment_data(data):
         if part.ids < MIN_SEGMENT_IDS:  # Or each country with one customer would raise an alarm.
             too_small.append(segment.label)
             continue
-        size = settings.size and max(_FEWEST_PLANNED_IDS, round(settings.size * part.ids / data.ids))
         try:
-            metric = PreparedMetric.of(part, settings.model_copy(update={"size": size}), (whole, factor.codes == code))
-            results += _results(name, segment, metric, thorough)
+            results += _results(name, segment, prepare_segment(whole, part, members), thorough)
         except DataError as error:
             results += failed(name, settings, str(error), segment)
     written, unchecked = settings.written(), tuple(too_small) or None
     return [
         replace(result, settings=written, unchecked_segments=None if result.segment else unchecked)
-        for result in results
+        for result in with_remedies(whole, results, earlier or {})
     ]
 
 
 def failed(name: str, settings: MetricSettings, reason: str, segment: Segment | None = None) -> list[Result]:
     return [replace(blank, reason=reason, settings=settings.written()) for blank in _blanks(name, segment, settings)]
-
-
-def _segments(data: MetricData) -> Iterator[tuple[Segment, Factor, int]]:
-    for column, factor in data.segments.items():
-        for code in np.flatnonzero(np.bincount(factor.codes)).tolist():
-            yield Segment(column, factor.levels[code]), factor, code
 
 
 def _blanks(name: str, segment: Segment | None, settings: MetricSettings) -> list[Result]:
@@ -106,5 +99,4 @@ def _diagnosed(result: Result, simulation: Simulation | None, metric: PreparedMe
         return result
     distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
     cause, evidence = find_cause(metric, replace(result, evidence=replace(evidence, distinct_p_values=distinct)))
-    result = replace(result, cause=cause, evidence=evidence)
-    return replace(result, remedies=find_remedies(metric, result))
+    return replace(result, cause=cause, evidence=evidence)

@@ -12,7 +12,7 @@ from aavalid.model.definition import DefinitionSettings
 from aavalid.model.design import DesignSettings
 from aavalid.model.fields import Conflicts, Names
 from aavalid.model.platforms import PLATFORMS
-from aavalid.model.remedies import RemedySettings, kinds_of
+from aavalid.model.remedies import REMEDY_KINDS, RemedySettings, kinds_of
 from aavalid.stats.limits import Limits
 from aavalid.stats.methods import CUSTOM, CUSTOM_KINDS, DEFAULT, METHODS, Kind, Method, accepting
 from aavalid.stats.registry import Feature
@@ -20,6 +20,7 @@ from aavalid.stats.registry import Feature
 MAX_SIMULATIONS = 1_000_000
 MAX_SEGMENT_LEVELS = 50
 MIN_SEGMENT_IDS = 30
+MIN_SIZE = 4  # Two IDs in each arm
 MIN_DEFAULT_SIMULATIONS = 10_000
 EXPECTED_FALSE_POSITIVES = 500  # A rate is then known to within a ninth of itself, at any alpha.
 
@@ -108,6 +109,10 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
             "first_look": self.first_look if self.looks else None,
         }
         return Analysis(**own | resolved)
+
+    @property
+    def restricts_remedies(self) -> bool:
+        return self.platform is not None or set(self.remedies.allow) != set(REMEDY_KINDS)
 
     def rules_out(self, changes: Mapping[str, Any]) -> str | None:
         """Why the team can't apply a remedy with these settings, if it can't."""

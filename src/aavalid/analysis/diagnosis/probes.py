@@ -4,9 +4,10 @@ import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.errors import DataError
+from aavalid.model.results import BROKEN_VERDICTS
 from aavalid.model.settings import EXPECTED_FALSE_POSITIVES
 from aavalid.model.splits import Comparison
-from aavalid.stats.simulation import Simulation
+from aavalid.stats.simulation import IsDone, Simulation
 from aavalid.stats.verdict import Judgement, Promise, judge
 
 # In coin flips, so that results don't depend on the machine: about a tenth of a second.
@@ -15,6 +16,7 @@ _THOROUGH_BUDGET = 2e11
 _ROUNDS = 4
 _FALSE_POSITIVES_OF_CUSTOM = 200
 _PROBE_PARTS = 5  # A probe starts with a fifth of a full run.
+_SCREENING_PARTS = (20, 20, 10, 5)  # Its rounds are a twentieth of a full run, and so on.
 
 
 def probe(
@@ -41,22 +43,48 @@ def is_affordable(
     return flips <= max(_THOROUGH_BUDGET if thorough else _PROBE_BUDGET, reference * _full_run(metric))
 
 
-def prove(metric: PreparedMetric, comparison: Comparison) -> Simulation | None:
-    """Screens a remedy, then wants every interval wholly in the valid band on fresh replicates."""
-    experiment, replicates = metric.experiment(comparison), _full_run(metric)
+def is_valid(metric: PreparedMetric, comparison: Comparison) -> bool:
+    return _run(metric, comparison, None, _is_decided).verdict == "valid"
 
-    def is_decided(found: Judgement) -> bool:
-        return found.is_surely_valid or found.is_surely_not_valid
 
-    screening = experiment.run(
-        [replicates // 10, replicates // 10, replicates // 5],
+def is_sound(metric: PreparedMetric, comparison: Comparison, size: int | None = None) -> bool:
+    """Whether it is valid or borderline, which takes fewer replicates to tell than which of the two."""
+    found = _run(metric, comparison, size, lambda found: not found.may_be_invalid)
+    return found.verdict not in BROKEN_VERDICTS
+
+
+def screen(metric: PreparedMetric, comparison: Comparison) -> bool:
+    """A short run that rules out most changes that don't work."""
+    replicates = _full_run(metric)
+    screening = metric.experiment(comparison).run(
+        [replicates // part for part in _SCREENING_PARTS],
         metric.seed(Purpose.SEARCH),
         lambda found: found.is_surely_not_valid or (found.verdict == "valid" and found.simulations >= replicates // 5),
     )
-    if screening.judgement.verdict != "valid":
-        return None
-    confirmation = experiment.run([replicates] * _ROUNDS, metric.seed(Purpose.CONFIRMATION), is_decided)
-    return confirmation if confirmation.judgement.is_surely_valid else None
+    return screening.judgement.verdict == "valid"
+
+
+def confirm(metric: PreparedMetric, comparison: Comparison, surely: bool) -> Simulation | None:
+    """On replicates that had no part in the choice. `surely` wants every interval wholly in the valid band."""
+    rounds = [_full_run(metric)] * _ROUNDS
+    simulation = metric.experiment(comparison).run(rounds, metric.seed(Purpose.CONFIRMATION), _is_decided)
+    found = simulation.judgement
+    return simulation if found.is_surely_valid or (found.verdict == "valid" and not surely) else None
+
+
+def full_run_cost(metric: PreparedMetric, comparison: Comparison) -> float:
+    return metric.experiment(comparison).cost * _full_run(metric)
+
+
+def _is_decided(found: Judgement) -> bool:
+    return found.is_surely_valid or found.is_surely_not_valid
+
+
+def _run(metric: PreparedMetric, comparison: Comparison, size: int | None, is_done: IsDone) -> Judgement:
+    """In rounds that double, up to a full run."""
+    first = _full_run(metric) // 8
+    rounds, seed = [first, first, 2 * first, 4 * first], metric.seed(Purpose.SEARCH, 1)
+    return metric.experiment(comparison, size).run(rounds, seed, is_done).judgement
 
 
 def _full_run(metric: PreparedMetric) -> int:

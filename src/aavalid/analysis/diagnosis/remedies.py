@@ -1,163 +1,123 @@
-"""Tries changes alone and in pairs, and keeps those that simulation proves."""
+"""Tries changes to one series, alone and in pairs, and keeps those that simulation proves."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from io import StringIO
 from itertools import combinations, product
-from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 from aavalid.analysis.diagnosis import candidates
-from aavalid.analysis.diagnosis.candidates import Candidate, Ladder
-from aavalid.analysis.diagnosis.probes import is_affordable, prove
+from aavalid.analysis.diagnosis.candidates import Alternatives, Candidate, combined
+from aavalid.analysis.diagnosis.probes import full_run_cost
+from aavalid.analysis.diagnosis.trials import Proven, Trial, changed_metric
 from aavalid.analysis.prepared import PreparedMetric
-from aavalid.model.remedies import Remedy
+from aavalid.errors import DataError
 from aavalid.model.results import Result
-from aavalid.model.splits import Comparison, parse_split
-from aavalid.stats.arrays import dot
-from aavalid.stats.sensitivity import sensitivity
 
-# Removing a tenth of the total counts as one step of invasiveness.
-_INVASIVENESS_PER_SHARE = 10
+# Pairs stop after so much work: some seconds' worth of coin flips, or for a large metric so many full runs.
+_PAIRS_BUDGET, _FULL_RUNS_FOR_PAIRS = 1e11, 3
+_PATIENCE = 5  # The budget is so many times as large until a remedy that lasts is found.
+_SCREENING_SHARE = 0.1  # Of a full run
 
 
-def find_remedies(metric: PreparedMetric, result: Result) -> tuple[Remedy, ...]:
-    """Least invasive first."""
-    comparison, evidence = result.key.comparison, result.evidence
+def find_remedies(metric: PreparedMetric, result: Result, *, allowed_only: bool = True) -> list[Proven]:
+    comparison, evidence, settings = result.key.comparison, result.evidence, metric.settings
     assert evidence is not None
-    search = _Search(metric, comparison, result.sensitivity.detectable_lift if result.sensitivity else None)
+    search = _Search(metric, result, allowed_only)
     if metric.untestable_reason:
-        failed = search.climb_each(candidates.gentler_caps(metric))
-        search.climb_pairs(product(failed, candidates.same_question(metric, comparison, evidence)))
-        return search.ranked()
+        failed = search.try_each(candidates.gentler_caps(metric))
+        search.try_pairs(product(failed, candidates.same_question(metric, comparison, evidence)))
+        return search.found
     # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
     if result.safe_range and not result.segment and result.cause != "outliers":
-        search.climb_each([candidates.more_ids(metric, comparison, result.safe_range, evidence)])
-    if safer := candidates.safer_test(metric):
-        is_to_blame = result.cause == "dependent_rows" or metric.settings.has_custom_test
+        search.try_each([candidates.more_ids(metric, comparison, result.safe_range, evidence)])
+    if (safer := candidates.safer_test(metric)) and search.can_apply(safer):
+        is_to_blame = result.cause == "dependent_rows" or settings.has_custom_test
         if search.attempt([safer]) and is_to_blame:
-            return search.ranked()  # Nothing else need change.
-        if not metric.settings.has_custom_test:
-            search.base = [safer]
-    later_looks = candidates.later_looks(metric, result.looks)
-    if rule := candidates.rule_for_peeking(metric):
-        is_enough = search.attempt([rule])
-        search.climb_each([later_looks])
-        if is_enough:
-            return search.ranked()
-        search.base.append(rule)  # No change to the data mends a rule that isn't made for peeking.
-        later_looks = candidates.later_looks(metric, result.looks and replace(result.looks, safe_from_day=None))
-    failed = search.climb_each([later_looks, *candidates.same_question(metric, comparison, evidence)])
-    search.climb_pairs(combinations(failed, 2))
-    failed_others = search.climb_each(candidates.other_question(metric))
-    if not search.found:
-        search.climb_pairs(product(failed, failed_others))
-    return search.ranked()
+            return search.found  # Nothing else need change.
+        if not settings.has_custom_test:
+            search.base.append(safer)
+    safe_day = result.looks.safe_from_day if result.looks else None
+    if ways := [way for way in candidates.for_peeking(metric, result.looks) if search.can_apply(way)]:
+        if [ways[0]] not in search.try_each([way] for way in ways):
+            return search.found
+        search.base.append(ways[0])  # No change to the data fixes a rule that isn't made for peeking.
+        safe_day = None  # It was found under the old rule.
+    looks_once = any("first_look" in candidate.settings for candidate in search.base)
+    later_looks = [] if looks_once else candidates.later_looks(result.looks, safe_day)
+    failed = search.try_each([*candidates.same_question(metric, comparison, evidence), later_looks])
+    search.try_pairs(combinations(failed, 2))
+    failed_others = search.try_each(candidates.other_question(metric))
+    if not search.has_lasting:
+        search.try_pairs(product(failed, failed_others))
+    return search.found
 
 
 class _Search:
-    def __init__(self, metric: PreparedMetric, comparison: Comparison, detectable_lift: float | None) -> None:
-        self.metric, self.comparison, self.detectable_lift = metric, comparison, detectable_lift
+    """A change counts as working here only if it lasts. One that holds only tonight is kept, and the search goes on."""
+
+    def __init__(self, metric: PreparedMetric, result: Result, allowed_only: bool) -> None:
+        self.metric, self.result, self.allowed_only = metric, result, allowed_only
         self.base: list[Candidate] = []
-        self.found: list[tuple[float, Remedy]] = []
+        """Changes that every further remedy includes."""
+        self.found: list[Proven] = []
+        self._spent = 0.0
 
-    def ranked(self) -> tuple[Remedy, ...]:
-        return tuple(remedy for _, remedy in sorted(self.found, key=lambda scored: scored[0]))
+    @property
+    def has_lasting(self) -> bool:
+        return any(proven.remedy.lasts for proven in self.found)
 
-    def climb_each(self, ladders: Iterable[Ladder]) -> list[Ladder]:
-        """Returns what is worth comparison: of each ladder, the rungs below the first that works alone."""
-        failed = [ladder[: self.climb([move] for move in ladder)] for ladder in ladders]
-        return [ladder for ladder in failed if ladder]
+    def can_apply(self, candidate: Candidate) -> bool:
+        whole = self._joined([candidate])
+        return whole is not None and self._is_allowed(whole) and changed_metric(self.metric, whole) is not None
 
-    def climb_pairs(self, pairs: Iterable[tuple[Ladder, Ladder]]) -> None:
+    def try_each(self, lists: Iterable[Alternatives]) -> list[Alternatives]:
+        """Returns what is worth pairing: of each list, the alternatives before the first that works alone."""
+        failed = []
+        for alternatives in lists:
+            allowed = list(filter(self._is_allowed, alternatives))
+            works = next((place for place, each in enumerate(allowed) if self.attempt([each])), None)
+            failed.append(allowed[:works])
+        return [alternatives for alternatives in failed if alternatives]
+
+    def try_pairs(self, pairs: Iterable[tuple[Alternatives, Alternatives]]) -> None:
+        self._spent = 0.0
         for first, second in pairs:
-            self.climb(product(first, second))
+            for pair in product(first, second):
+                if self._is_over_budget() or self.attempt(pair):
+                    break
 
-    def climb(self, rungs: Iterable[Sequence[Candidate]]) -> int | None:
-        """The position of the first rung that works."""
-        return next((position for position, rung in enumerate(rungs) if self.attempt(rung)), None)
-
-    def attempt(self, rung: Sequence[Candidate]) -> bool:
-        own = {key for move in rung for key in move.settings}
-        chosen = [*(move for move in self.base if own.isdisjoint(move.settings)), *rung]
-        settings = {key: value for move in chosen for key, value in move.settings.items()}
-        if len(settings) < sum(len(move.settings) for move in chosen):
-            return False  # Two moves want the same setting.
-        comparison = parse_split(settings["split"]).comparisons[0] if "split" in settings else self.comparison
+    def attempt(self, parts: Sequence[Candidate]) -> bool:
+        candidate = self._joined(parts)
+        trial = candidate and Trial.of(self.metric, self.result, candidate)
+        if not trial:
+            return False
         try:
-            changed = self.metric.changed(**{key: value for key, value in settings.items() if key != "split"})
-            can_run = not changed.untestable_reason and self._is_affordable(changed, comparison)
-            proof = prove(changed, comparison) if can_run and _holds_on_copies(changed, comparison, settings) else None
-        except ValueError:  # The settings conflict, or the data breaks a rule under them.
+            self._spent += _SCREENING_SHARE * full_run_cost(trial.changed, trial.comparison)
+            if not trial.looks_valid or (not trial.lasts and self._has_simpler(trial.candidate)):
+                return False
+            proven = trial.prove()
+        except DataError:  # A custom test may refuse the changed values.
             return False
-        if proof is None:
+        self._spent += full_run_cost(trial.changed, trial.comparison)
+        if proven:
+            self.found.append(proven)
+        return proven is not None and trial.lasts
+
+    def _joined(self, parts: Sequence[Candidate]) -> Candidate | None:
+        """With the base, unless a part sets the same keys, or the two can't go together."""
+        own = {key for part in parts for key in part.settings}
+        base = [candidate for candidate in self.base if own.isdisjoint(candidate.settings)]
+        while base and (whole := combined([*base, *parts])) and not changed_metric(self.metric, whole):
+            base.pop(0)
+        return combined([*base, *parts])
+
+    def _is_allowed(self, candidate: Candidate) -> bool:
+        return not (self.allowed_only and self.metric.settings.rules_out(candidate.settings))
+
+    def _has_simpler(self, candidate: Candidate) -> bool:
+        """Whether a remedy was found already that changes no other keys."""
+        return any(proven.candidate.settings.keys() <= candidate.settings.keys() for proven in self.found)
+
+    def _is_over_budget(self) -> bool:
+        if self.metric.untestable_reason:
             return False
-        experiment, found = changed.experiment(comparison), proof.judgement
-        lift = sensitivity(experiment, proof).detectable_lift
-        removed = _removed_share(self.metric, changed) if settings.get("cap") or settings.get("lower_cap") else None
-        remedy = Remedy(
-            description=" and ".join(move.description for move in chosen).replace(" and use ", " with ", 1),
-            settings=settings,
-            yaml=_as_yaml(settings),
-            false_positive_rate=found.rate.estimate,
-            lower_rate=found.lower.estimate,
-            higher_rate=found.higher.estimate,
-            ks_distance=found.distance.estimate if found.distance else None,
-            simulations=found.simulations,
-            removed_share=removed,
-            ratio_change=None if removed is None else _ratio_change(self.metric, changed),
-            detectable_lift=lift,
-            detectable_lift_change=lift / self.detectable_lift - 1 if lift and self.detectable_lift else None,
-            changes_question=any(move.changes_question for move in chosen),
-            extrapolated=experiment.design.allocation.resampled,
-        )
-        cost = _INVASIVENESS_PER_SHARE * min(1, abs(removed or 0))
-        self.found.append((cost + sum(move.invasiveness for move in chosen), remedy))
-        return True
-
-    def _is_affordable(self, changed: PreparedMetric, comparison: Comparison) -> bool:
-        """Only ranks within a part of a large metric can cost far more than the metric itself."""
-        if changed.settings.method.estimates != "ranks":
-            return True
-        return is_affordable(changed, comparison, None, self.metric.experiment(self.comparison).cost, False)
-
-
-def _holds_on_copies(metric: PreparedMetric, comparison: Comparison, settings: dict[str, Any]) -> bool:
-    """Resampling varies the number of rare events, which hides how few there are."""
-    times = settings.get("size", 0) // metric.ids
-    if not times or not metric.settings.compares_means:
-        return True
-    return prove(metric.changed(size=times * metric.ids).copied(times), comparison) is not None
-
-
-def _removed_share(before: PreparedMetric, after: PreparedMetric) -> float | None:
-    total, capped = (dot(metric.observed.values, metric.observed.counts) for metric in (before, after))
-    return (total - capped) / total if total else None
-
-
-def _ratio_change(before: PreparedMetric, after: PreparedMetric) -> float | None:
-    level = before.observed.level
-    return (after.observed.level - level) / abs(level) if before.settings.is_ratio and level else None
-
-
-class _Representer(RoundTripRepresenter):
-    """Spells out null, since a bare key looks like a slip."""
-
-
-_Representer.add_representer(type(None), SafeRepresenter.represent_none)
-
-
-def _as_yaml(settings: dict[str, Any]) -> str:
-    """A key on each line, with any list beside it."""
-    writer, text = YAML(), StringIO()
-    keys = CommentedMap(
-        {"splits" if key == "split" else key: [value] if key == "split" else value for key, value in settings.items()}
-    )
-    keys.fa.set_block_style()
-    writer.default_flow_style = None
-    writer.Representer = _Representer
-    writer.dump(keys, text)
-    return text.getvalue().strip()
+        budget = max(_PAIRS_BUDGET, _FULL_RUNS_FOR_PAIRS * full_run_cost(self.metric, self.result.key.comparison))
+        return self._spent > budget * (1 if self.has_lasting else _PATIENCE)

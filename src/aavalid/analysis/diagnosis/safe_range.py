@@ -4,6 +4,7 @@ import math
 from itertools import takewhile
 
 from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
+from aavalid.analysis.diagnosis.other_data import at_size
 from aavalid.analysis.diagnosis.probes import is_affordable, probe
 from aavalid.analysis.judging import rates
 from aavalid.analysis.prepared import PreparedMetric, Purpose
@@ -58,12 +59,10 @@ def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, tho
 
 
 def _probe_size(metric: PreparedMetric, comparison: Comparison, size: int, thorough: bool) -> Judgement:
-    """Resampling varies the number of rare events, which hides how few there are. So copies must be valid too."""
-    found, ids = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough), metric.ids
-    if size <= ids or found.verdict != "valid" or not metric.settings.compares_means:
-        return found
-    times = max(1, size // ids)
-    return probe(metric.copied(times), comparison, Purpose.SAFE_RANGE, times * ids, thorough)
+    """Above the data's size, both a resample and a population of that size must be valid."""
+    found = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough)
+    larger = at_size(metric, size) if size > metric.ids and found.verdict == "valid" else None
+    return probe(larger, comparison, Purpose.SAFE_RANGE, larger.ids, thorough) if larger else found
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:

@@ -1,0 +1,100 @@
+"""Data that a metric may have on another night, or in a larger experiment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from aavalid.analysis.prepared import PreparedMetric, Purpose
+from aavalid.stats.arrays import Counts, Floats, Positions
+from aavalid.stats.engine.seeds import generator
+from aavalid.stats.measurements import EventValues, Growth, Measurements
+from aavalid.stats.sample import Sample
+
+# How many times as far out as tonight's most extreme ID the next may lie. It was chosen on the tuning windows of
+# benchmarks/lasting.py.
+REACH = 3.0
+_MOST_FRESH_VALUES = 1_000_000  # Among more, a few IDs more or fewer beyond a quantile no longer matter.
+
+
+def with_extreme_id(metric: PreparedMetric) -> PreparedMetric:
+    """With one more ID, which is like the most extreme one but lies further out."""
+    rows, raw = metric.rows, metric.rows.raw
+    distances = rows.final.deviations()  # Before any cap or logs
+    row = int(np.abs(distances).argmax())
+    chosen = np.insert(np.arange(len(raw.counts)), row, row)
+    new = row + int(distances[row] > 0)  # Rows that were in order of value stay so.
+    counts, factors = raw.counts[chosen], np.ones(len(chosen))
+    counts[new] = 1
+    is_scaled_whole = raw.denominators is not None or not raw.values[row]
+    factors[new] = REACH if is_scaled_whole else 1 + (REACH - 1) * distances[row] / raw.values[row]
+    return _with_rows(metric, _taken(rows, chosen, counts, factors))
+
+
+def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
+    """A population of about that size to split, or None where resampling the data does as well.
+
+    Resampling varies the number of rare events, or of IDs beyond a quantile, which hides how few there are.
+    """
+    if metric.settings.compares_means:
+        return metric.copied(max(1, size // metric.ids))
+    rows, raw = metric.rows, metric.rows.raw
+    entries = len(rows.events.values) if rows.events else len(rows.growth.days) if rows.growth else metric.ids
+    if entries * size / metric.ids > _MOST_FRESH_VALUES:
+        return None
+    rng = generator(metric.seed(Purpose.SAFE_RANGE, size))
+    chosen = np.searchsorted(np.cumsum(raw.counts), (np.arange(size) + 0.5) * raw.ids / size)
+    ones = np.ones(size, np.int64)
+    if rows.events:
+        fresh = _taken(rows, chosen, ones, np.ones(size))
+        assert fresh.events
+        values = _spread_out(fresh.events.values, rows.events.values, raw.counts[rows.events.rows], rng)
+        return _with_rows(metric, replace(fresh, events=replace(fresh.events, values=values)))
+    old = raw.values[chosen]
+    new = _spread_out(old, raw.values, raw.counts, rng)
+    order = np.lexsort([new, chosen])
+    factors = np.divide(new, old, out=np.ones(size), where=old != 0)
+    return _with_rows(metric, _taken(rows, chosen, ones, factors[order]))
+
+
+def _spread_out(copies: Floats, values: Floats, counts: Counts, rng: np.random.Generator) -> Floats:
+    """A copy of a value that occurs once falls anywhere up to halfway to its neighbours. Ties are real, so they stay."""
+    distinct, places = np.unique(values, return_inverse=True)
+    ranks = np.searchsorted(distinct, copies)
+    shifts = rng.uniform(-0.5, 0.5, len(copies)) * (np.bincount(places, counts)[ranks] == 1)
+    outer = np.pad(distinct, 1, "reflect", reflect_type="odd")
+    return np.asarray(np.interp(ranks + 1 + shifts, np.arange(len(outer)), outer))
+
+
+def _with_rows(metric: PreparedMetric, rows: Measurements) -> PreparedMetric:
+    """A segment keeps the caps of its whole metric."""
+    bounds = metric.measurements.given_bounds
+    return replace(metric, rows=replace(rows, given_bounds=bounds), population=None)
+
+
+def _taken(rows: Measurements, chosen: Positions, counts: Counts, factors: Floats) -> Measurements:
+    """The chosen rows, each multiplied by its factor."""
+    growth, events = rows.growth, rows.events
+    if growth:
+        entries, owners, starts = _entries(growth.starts, chosen)
+        growth = Growth(starts, growth.days[entries], _scaled(growth.so_far.at(entries), factors[owners]))
+    if events:
+        entries, owners, _ = _entries(np.searchsorted(events.rows, np.arange(len(rows.raw.counts) + 1)), chosen)
+        events = EventValues(owners, events.values[entries], None if events.days is None else events.days[entries])
+    return Measurements(
+        replace(_scaled(rows.raw.at(chosen), factors), counts=counts),
+        strata=None if rows.strata is None else rows.strata[chosen],
+        growth=growth,
+        events=events,
+    )
+
+
+def _entries(starts: Positions, chosen: Positions) -> tuple[Positions, Positions, Positions]:
+    """The entries of the chosen rows in turn, the place in `chosen` of each one's row, and where each row's start."""
+    lengths = np.diff(starts)[chosen]
+    new_starts, owners = np.append(0, np.cumsum(lengths)), np.repeat(np.arange(len(chosen)), lengths)
+    return np.arange(len(owners)) + (starts[chosen] - new_starts[:-1])[owners], owners, new_starts
+
+
+def _scaled(sample: Sample, factors: Floats) -> Sample:
+    denominators, squares = (None if x is None else x * factors for x in (sample.denominators, sample.event_squares))
+    return replace(sample, values=sample.values * factors, denominators=denominators, event_squares=squares)

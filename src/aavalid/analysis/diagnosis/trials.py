@@ -1,0 +1,147 @@
+"""Tries one change on one series: whether it is valid, whether it lasts, and what it costs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from aavalid.analysis.diagnosis import probes
+from aavalid.analysis.diagnosis.candidates import Candidate
+from aavalid.analysis.diagnosis.costs import CapCost, cap_cost, growth_in_ids
+from aavalid.analysis.diagnosis.other_data import at_size, with_extreme_id
+from aavalid.analysis.prepared import PreparedMetric
+from aavalid.analysis.segments import following
+from aavalid.errors import DataError
+from aavalid.messages.remedy_settings import yaml_lines
+from aavalid.model.remedies import Remedy, catalog_keys
+from aavalid.model.results import Result
+from aavalid.model.splits import Comparison, parse_split
+from aavalid.stats.sensitivity import sensitivity
+
+_INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
+_INVASIVENESS_OF_OTHER_QUESTION = 25  # Such a cap then ranks with logs.
+_QUIET_TRAFFIC = 0.75  # Of tonight's
+
+
+@dataclass(frozen=True)
+class Proven:
+    candidate: Candidate
+    remedy: Remedy
+    invasiveness: float
+    """The candidate's, with what its cap removes."""
+
+
+def changed_metric(whole: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
+    """None if the settings conflict, or if they change nothing."""
+    try:
+        changed = whole.changed(**catalog_keys(candidate.settings))
+    except (ValueError, DataError):
+        return None
+    return None if changed.settings.written() == whole.settings.written() else changed
+
+
+def changed_comparison(comparison: Comparison, candidate: Candidate) -> Comparison:
+    label = comparison.split.label
+    return replace(comparison, split=parse_split(candidate.replaced_splits.get(label, label)))
+
+
+@dataclass
+class Trial:
+    """Each step is simulated only when it is asked for."""
+
+    metric: PreparedMetric
+    result: Result
+    candidate: Candidate
+    changed: PreparedMetric
+
+    @classmethod
+    def of(cls, metric: PreparedMetric, result: Result, candidate: Candidate) -> "Trial | None":
+        """None if the changed metric can't be simulated."""
+        changed = changed_metric(metric.population[0] if metric.population else metric, candidate)
+        if changed is None:
+            return None
+        try:
+            trial = cls(metric, result, candidate, following(metric, changed) if metric.population else changed)
+            return trial if trial._can_run() else None
+        except DataError:
+            return None
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return changed_comparison(self.result.key.comparison, self.candidate)
+
+    @cached_property
+    def looks_valid(self) -> bool:
+        return all(probes.screen(each, self.comparison) for each in (self.changed, self._population) if each)
+
+    @cached_property
+    def lasts(self) -> bool:
+        """Whether it stays sound with one more extreme ID or, where values can't be extreme, with less traffic."""
+        metric = self._population or self.changed
+        if metric.is_binary or metric.settings.quantile is not None:
+            size = round(_QUIET_TRAFFIC * metric.planned_size(self.comparison))
+            return probes.is_sound(metric, self.comparison, size)
+        return probes.is_sound(with_extreme_id(metric), self.comparison)
+
+    def prove(self, is_new: bool = True) -> Proven | None:
+        """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
+        if self._population and not probes.confirm(self._population, self.comparison, is_new):
+            return None
+        if not (proof := probes.confirm(self.changed, self.comparison, is_new)):
+            return None
+        candidate, found, experiment = self.candidate, proof.judgement, self.changed.experiment(self.comparison)
+        lift = sensitivity(experiment, proof).detectable_lift
+        before = self.result.sensitivity.detectable_lift if self.result.sensitivity else None
+        exposure, traffic = growth_in_ids(self.metric, self.result.key.comparison, self.changed, self.comparison)
+        costs: dict[str, Any] = dict(vars(self._cap_cost()))
+        distortion = costs.pop("distortion")
+        removes_too_much = distortion > self.metric.settings.remedies.max_removed
+        remedy = Remedy(
+            description=candidate.description,
+            settings=candidate.settings,
+            yaml=yaml_lines(catalog_keys(candidate.settings)),
+            false_positive_rate=found.rate.estimate,
+            lower_rate=found.lower.estimate,
+            higher_rate=found.higher.estimate,
+            ks_distance=found.distance.estimate if found.distance else None,
+            simulations=found.simulations,
+            lasts=self.lasts,
+            replaced_splits=candidate.replaced_splits,
+            exposure_change=exposure,
+            traffic_change=traffic,
+            detectable_lift=lift,
+            detectable_lift_change=lift / before - 1 if lift and before else None,
+            changes_question=candidate.changes_question or removes_too_much,
+            extrapolated=experiment.design.allocation.resampled,
+            **costs,
+        )
+        extra = _INVASIVENESS_PER_SHARE * min(1, distortion)
+        if removes_too_much:
+            extra += _INVASIVENESS_OF_OTHER_QUESTION
+        return Proven(candidate, remedy, candidate.invasiveness + extra)
+
+    @cached_property
+    def _population(self) -> PreparedMetric | None:
+        """For a size above the data's: a population of that size, which must be valid too."""
+        size = self.candidate.settings.get("size", 0)
+        larger = at_size(self.changed, size) if size > self.changed.ids and not self.changed.population else None
+        return larger and replace(larger, settings=larger.settings.model_copy(update={"size": larger.ids}))
+
+    def _can_run(self) -> bool:
+        changed = self.changed
+        if changed.untestable_reason or self.comparison.split not in changed.settings.splits:
+            return False
+        changed.tested  # noqa: B018  (logs refuse some values)
+        # Only ranks within a part of a large metric can cost far more than the metric itself.
+        return changed.settings.method.estimates != "ranks" or probes.is_affordable(
+            changed, self.comparison, None, self.metric.experiment(self.result.key.comparison).cost, False
+        )
+
+    def _cap_cost(self) -> CapCost:
+        """A segment's cap is the whole metric's, so the cost is that of whichever loses more."""
+        if not (self.candidate.settings.get("cap") or self.candidate.settings.get("lower_cap")):
+            return CapCost()
+        outliers = self.result.evidence.extreme_ids if self.result.evidence else None
+        pairs = [(self.metric, self.changed)]
+        if self.metric.population and self.changed.population:
+            pairs.append((self.metric.population[0], self.changed.population[0]))
+        return max((cap_cost(*pair, self.comparison, outliers) for pair in pairs), key=lambda cost: cost.distortion)
