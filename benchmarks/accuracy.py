@@ -1,4 +1,4 @@
-"""False alarms, misses, named causes and remedies, on generated metrics."""
+"""False alarms, misses, named causes and remedies on generated metrics, and whether remedies last on real ones."""
 
 from collections import Counter
 from dataclasses import astuple
@@ -7,6 +7,7 @@ from itertools import cycle, islice
 import numpy as np
 
 import aavalid
+from benchmarks import lasting
 from benchmarks.generated import FAULTS, healthy
 
 HEALTHY, BROKEN, DIAGNOSED = 1_000, 500, 300
@@ -21,6 +22,7 @@ def main():
         ours, classic = zip(*found, strict=True)
         print(f"{name}: aavalid {dict(Counter(ours))}; classic recipe {dict(Counter(classic))}")
     _diagnosis(rng)
+    lasting.main()
 
 
 def _verdicts(case, seed):

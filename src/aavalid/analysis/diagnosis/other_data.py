@@ -57,7 +57,7 @@ def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
 
 
 def _spread_out(copies: Floats, values: Floats, counts: Counts, rng: np.random.Generator) -> Floats:
-    """A copy of a value that occurs once falls anywhere up to halfway to its neighbours. Ties are real, so they stay."""
+    """A copy of a value that occurs once falls anywhere up to halfway to its neighbours. Real ties stay."""
     distinct, places = np.unique(values, return_inverse=True)
     ranks = np.searchsorted(distinct, copies)
     shifts = rng.uniform(-0.5, 0.5, len(copies)) * (np.bincount(places, counts)[ranks] == 1)
