@@ -16,9 +16,7 @@ def advice(result: Result) -> str:
     is_rare = result.cause == "rare_event"
     if result.ruled_out_remedies:
         best = result.ruled_out_remedies[0]
-        return (
-            f"No remedy that you can apply comes out valid. It would work to {_offer(best)}, but {best.ruled_out_by}."
-        )
+        return f"No remedy that you can apply is valid. It would work to {_offer(best)}, but {best.ruled_out_by}."
     if not result.remedies:
         if is_rare and result.is_broken:
             return "Don't use this metric: no remedy comes out valid."

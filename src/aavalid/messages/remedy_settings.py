@@ -29,6 +29,8 @@ def fix_command(result: Result, number: int) -> str:
     words = ["aavalid", "fix", result.metric, "--split", result.key.comparison.split.label]
     if number > 1:
         words += ["--remedy", str(number)]
+    if result.as_of:  # Another night may number them otherwise.
+        words += ["--as-of", str(result.as_of)]
     return shlex.join(words)
 
 

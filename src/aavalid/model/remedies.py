@@ -86,3 +86,8 @@ def kinds_of(changes: Mapping[str, Any]) -> set[RemedyKind]:
 def catalog_keys(changes: Mapping[str, Any]) -> dict[str, Any]:
     """`validate` has `split` where the catalog has `splits`."""
     return dict(("splits", as_list(value)) if key == "split" else (key, value) for key, value in changes.items())
+
+
+def series_label(segment: str | None, split: str) -> str:
+    """As `leaves_broken` has it."""
+    return f"{segment} at {split}" if segment else split

@@ -11,7 +11,7 @@ from aavalid.analysis.diagnosis.trials import Proven, Trial, changed_comparison,
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import following, prepare_segment, segment_data
 from aavalid.errors import DataError
-from aavalid.model.remedies import Remedy
+from aavalid.model.remedies import Remedy, series_label
 from aavalid.model.results import Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.splits import Split
@@ -111,7 +111,7 @@ class _WholeMetric:
             for arms, result in self.series.items():
                 comparison = changed_comparison(result.key.comparison, candidate)
                 if changed is None or self._is_broken(result, candidate, changed):
-                    broken[arms] = " at ".join(filter(None, (result.segment, comparison.split.label)))
+                    broken[arms] = series_label(result.segment, comparison.split.label)
             self._broken[_name(candidate)] = broken
         return self._broken[_name(candidate)]
 
