@@ -105,8 +105,9 @@ def _follow(name, active, totals, offset):
 
 
 def _summary(found):
+    share = found["lasted"] / max(1, found["first"])
     return (
-        f"{found['lasted']} of {found['first']} first remedies lasted ({found['lasted'] / max(1, found['first']):.1%}); "
+        f"{found['lasted']} of {found['first']} first remedies lasted ({share:.1%}); "
         f"{found['changes the question']} change the question; {found['no remedy']} windows had no remedy"
     )
 

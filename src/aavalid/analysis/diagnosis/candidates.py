@@ -187,14 +187,14 @@ def _even_splits(metric: PreparedMetric, comparison: Comparison) -> Iterator[Can
     uneven = [split for split in splits if _evenness(split) <= _evenness(own)]
     shrunk, shared = ({split: _evened(split, shrinks) for split in uneven} for shrinks in (True, False))
     if shrunk[own] == shared[own]:
-        yield _use_splits(splits, shrunk, own, {}, _LESS_TRAFFIC)
+        yield _use_splits(splits, shrunk, {}, _LESS_TRAFFIC)
         return
     if whole.settings.size is None and not whole.data.arms:
-        yield _use_splits(splits, shrunk, own, {}, _LESS_TRAFFIC)
+        yield _use_splits(splits, shrunk, {}, _LESS_TRAFFIC)
     elif len(splits) == 1:  # A planned size is that of all arms together, and all splits share it.
         size = round(whole.planned_size(comparison) * sum(shrunk[own].shares) / comparison.all_arms)
-        yield _use_splits(splits, shrunk, own, {"size": max(MIN_SIZE, size)}, _LESS_TRAFFIC)
-    yield _use_splits(splits, shared, own, {}, _MORE_EXPOSURE)
+        yield _use_splits(splits, shrunk, {"size": max(MIN_SIZE, size)}, _LESS_TRAFFIC)
+    yield _use_splits(splits, shared, {}, _MORE_EXPOSURE)
 
 
 def _evenness(split: Split) -> float:
@@ -208,11 +208,12 @@ def _evened(split: Split, shrinks: bool) -> Split:
 
 
 def _use_splits(
-    splits: Sequence[Split], new: dict[Split, Split], own: Split, size: dict[str, int], invasiveness: float
+    splits: Sequence[Split], new: dict[Split, Split], size: dict[str, int], invasiveness: float
 ) -> Candidate:
     labels = list(dict.fromkeys(new.get(split, split).label for split in splits))
+    added = dict.fromkeys(split.label for split in new.values())
     return Candidate(
-        f"use {new[own].label}" + (f" with {size['size']:,} IDs" if size else ""),
+        f"use {' and '.join(added)}" + (f" with {size['size']:,} IDs" if size else ""),
         {"split": labels if len(labels) > 1 else labels[0], **size},
         invasiveness,
         replaced_splits={old.label: split.label for old, split in new.items()},

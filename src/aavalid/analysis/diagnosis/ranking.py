@@ -50,6 +50,11 @@ def _name(candidate: Candidate) -> str:
     return json.dumps([candidate.settings, candidate.replaced_splits], sort_keys=True)
 
 
+def _is_alike(one: Candidate, other: Candidate) -> bool:
+    """Whether they differ only in degree, as two caps do."""
+    return (one.settings.keys(), one.invasiveness) == (other.settings.keys(), other.invasiveness)
+
+
 class _WholeMetric:
     def __init__(self, whole: PreparedMetric, results: Sequence[Result]) -> None:
         self.whole = whole
@@ -77,9 +82,12 @@ class _WholeMetric:
         for candidate in sorted(pool, key=lambda each: each.invasiveness):
             if _name(candidate) in tried or _arms(result) in self._left_broken(candidate):
                 continue
-            may_lead = not found or (False, len(broken(candidate)), candidate.invasiveness) < rank(found[0])
-            if may_lead and (proven := self._proven(result, candidate, is_new=True)):
-                found = sorted([*found, proven], key=rank)
+            rivals = [proven for proven in found if _is_alike(proven.candidate, candidate)]
+            rival = next(iter(rivals or found), None)
+            if rival and len(broken(candidate)) >= len(broken(rival.candidate)) and rival.remedy.lasts:
+                continue
+            if (proven := self._proven(result, candidate, is_new=True)) and (not rival or rank(proven) < rank(rival)):
+                found = sorted([proven, *(each for each in found if each not in rivals)], key=rank)
         if earlier and not self.whole.settings.rules_out(earlier.settings):
             is_other_scale = earlier.changes_question and earlier.removed_share is None  # A cap's is judged anew.
             candidate = Candidate(earlier.description, earlier.settings, 0, is_other_scale, earlier.replaced_splits)
