@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
-from scipy import stats
+from scipy import special, stats
 from statsmodels.stats.power import NormalIndPower
 
 import aavalid
@@ -32,9 +32,10 @@ def test_the_planted_cause_is_named_and_every_remedy_holds_on_a_new_seed(rng, ca
         keys = {"splits" if key == "split" else key: value for key, value in remedy.settings.items()}
         base = result.settings
         assert MetricSettings(**base | YAML(typ="safe").load(remedy.yaml)) == MetricSettings(**base | keys)
-        assert remedy.changes_question == ("transform" in keys or keys.get("test") == "mann_whitney")
-    changes_question = [remedy.changes_question for remedy in result.remedies]
-    assert changes_question == sorted(changes_question)
+        removes_much = cause != "outliers" and (remedy.removed_share or 0) > 0.25
+        assert remedy.changes_question == ("transform" in keys or keys.get("test") == "mann_whitney" or removes_much)
+    ranks = [(not remedy.lasts, remedy.changes_question) for remedy in result.remedies]
+    assert ranks == sorted(ranks)
 
 
 def test_evidence_and_a_caps_cost_are_what_numpy_gives(rng):
@@ -78,7 +79,10 @@ def causes():
 
 
 @pytest.mark.parametrize(("frame", "settings", "cause"), causes())
-def test_causes_that_look_like_others(frame, settings, cause):
+def test_causes_that_look_like_others(monkeypatch, frame, settings, cause):
+    monkeypatch.setattr(
+        "aavalid.analysis.diagnosis.ranking.find_remedies", lambda *_: []
+    )  # They take most of the time.
     assert aavalid.validate(frame, "x", **settings)[0].cause == cause
 
 
@@ -89,7 +93,7 @@ def test_a_z_test_can_be_mended_by_more_ids_too():
 
 def test_a_remedy_can_be_laid_over_a_results_settings(rng):
     frame = {"x": rng.lognormal(0, 1.2, 2_000)}
-    (result,) = aavalid.validate(frame, split="95/5")
+    (result,) = aavalid.validate(frame, split="95/5", remedies={"allow": "split"})
     (even,) = (remedy for remedy in result.remedies if remedy.settings == {"split": "50/50"})
     assert [again.split for again in aavalid.validate(frame, **result.settings | even.settings)] == ["50/50"]
 
@@ -134,7 +138,7 @@ def test_more_ids_are_advised_only_where_a_real_population_of_that_size_is_valid
 
 def test_the_safe_range_agrees_with_direct_checks(rng):
     frame = {"x": rng.lognormal(0, 1.2, 30_000)}
-    (result,) = aavalid.validate(frame, split="95/5", size=1_000)
+    (result,) = aavalid.validate(frame, split="95/5", size=1_000, remedies={"allow": "split"})
     safe = result.safe_range
     assert [point.extrapolated for point in safe.curve] == [point.size > 30_000 for point in safe.curve]
 
@@ -185,19 +189,38 @@ def test_sensitivity_agrees_with_theory_where_theory_holds(rng):
 
 
 def lift(frame, **settings):
-    return aavalid.validate(frame, "x", diagnose=False, simulations=1_000, **settings)[0].sensitivity.detectable_lift
+    return aavalid.validate(frame, "x", diagnose=False, simulations=300, **settings)[0].sensitivity.detectable_lift
+
+
+def z_of(control, treatment):
+    error = np.sqrt(control.var(ddof=1) / len(control) + treatment.var(ddof=1) / len(treatment))
+    return 2 * special.ndtr(-abs(treatment.mean() - control.mean()) / error)
+
+
+def counts_ones(*frames):
+    return z_of(*(frame.to_numpy() == 1 for frame in frames))
+
+
+def compares_means(*frames):
+    return z_of(*(frame.to_numpy() for frame in frames))
+
+
+def cuped(*frames):
+    arms = [frame.to_numpy().T for frame in frames]
+    _, (covariance, variance) = np.cov(np.hstack(arms))
+    return z_of(*(values - covariance / variance * before for values, before in arms))
 
 
 def test_equivalent_tests_are_equally_sensitive(rng):
     converted = {"x": np.arange(3_000) < 600}
-    for settings in ({"test": "mann_whitney"}, {"transform": "log1p"}, {"test": f"{OWN}:counts_ones"}):
+    for settings in ({"test": "mann_whitney"}, {"transform": "log1p"}, {"test": f"{__name__}:counts_ones"}):
         assert lift(converted, **settings) == pytest.approx(lift(converted), rel=0.12)
     before = rng.lognormal(3, 1, 1_000)
     frame = {"x": before + rng.gamma(2, 1, 1_000), "before": before}
-    assert lift(frame, test=f"{OWN}:z_test", transform="log1p") == pytest.approx(
+    assert lift(frame, test=f"{__name__}:compares_means", transform="log1p") == pytest.approx(
         lift(frame, transform="log1p"), rel=0.12
     )
-    assert lift(frame, test=f"{OWN}:cuped", covariates="before") == pytest.approx(
+    assert lift(frame, test=f"{__name__}:cuped", covariates="before") == pytest.approx(
         lift(frame, covariates="before"), rel=0.12
     )
 

@@ -36,6 +36,8 @@ def remedy_cost(remedy: Remedy) -> str:
         if change is not None and abs(change) >= _NOTABLE_CHANGE:
             compared = f", {percent(abs(change))} {'larger' if change > 0 else 'smaller'} than now"
         costs.append(f"detects an effect of {percent(remedy.detectable_lift)}{compared}")
+    else:
+        costs.append("detects no relative lift")
     return "; ".join(costs)
 
 

@@ -7,27 +7,36 @@ import numpy as np
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.stats.arrays import Counts, Floats, Positions
 from aavalid.stats.engine.seeds import generator
-from aavalid.stats.measurements import EventValues, Growth, Measurements
+from aavalid.stats.measurements import LAST, EventValues, Growth, Measurements
 from aavalid.stats.sample import Sample
 
-# How many times as far out as tonight's most extreme ID the next may lie. It was chosen on the tuning windows of
-# benchmarks/lasting.py.
-REACH = 3.0
+# Both were chosen on the tuning windows of benchmarks/lasting.py.
+REACH = 3.0  # How many times as far out as tonight's most extreme ID the next may lie
+STRETCH = 2.0  # The same for the IDs at a percentile cap and beyond it
 _MOST_FRESH_VALUES = 1_000_000  # Among more, a few IDs more or fewer beyond a quantile no longer matter.
 
 
-def with_extreme_id(metric: PreparedMetric) -> PreparedMetric:
-    """With one more ID, which is like the most extreme one but lies further out."""
-    rows, raw = metric.rows, metric.rows.raw
+def with_heavier_tail(metric: PreparedMetric) -> PreparedMetric:
+    """With one more ID like the most extreme, but further out. A percentile cap would hide it, so the cap moves too."""
+    rows, raw, caps = metric.rows, metric.rows.raw, metric.measurements.caps
     distances = rows.final.deviations()  # Before any cap or logs
     row = int(np.abs(distances).argmax())
-    chosen = np.insert(np.arange(len(raw.counts)), row, row)
+    reaches = np.ones(len(distances))
+    if caps.has_percentile:
+        for column, (lower, upper) in zip(caps.columns(raw), metric.measurements.bounds[LAST], strict=False):
+            # A percentile lies between two values, and both must move.
+            if np.isfinite(upper):
+                reaches[column >= column[column <= upper].max(initial=-np.inf)] = STRETCH
+            if np.isfinite(lower):
+                reaches[column <= column[column >= lower].min(initial=np.inf)] = STRETCH
+    chosen = np.insert(np.arange(len(distances)), row, row)
     new = row + int(distances[row] > 0)  # Rows that were in order of value stay so.
-    counts, factors = raw.counts[chosen], np.ones(len(chosen))
-    counts[new] = 1
-    is_scaled_whole = raw.denominators is not None or not raw.values[row]
-    factors[new] = REACH if is_scaled_whole else 1 + (REACH - 1) * distances[row] / raw.values[row]
-    return _with_rows(metric, _taken(rows, chosen, counts, factors))
+    counts, reaches = raw.counts[chosen], reaches[chosen]
+    counts[new], reaches[new] = 1, REACH
+    if raw.denominators is not None:  # Both sides of a ratio grow.
+        return _with_rows(metric, _taken(rows, chosen, counts, reaches))
+    shares = np.divide(distances, raw.values, out=np.zeros(len(distances)), where=raw.values != 0)
+    return _with_rows(metric, _taken(rows, chosen, counts, 1 + (reaches - 1) * shares[chosen]))
 
 
 def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:

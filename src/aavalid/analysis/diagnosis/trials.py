@@ -7,7 +7,7 @@ from typing import Any
 from aavalid.analysis.diagnosis import probes
 from aavalid.analysis.diagnosis.candidates import Candidate
 from aavalid.analysis.diagnosis.costs import CapCost, cap_cost, growth_in_ids
-from aavalid.analysis.diagnosis.other_data import at_size, with_extreme_id
+from aavalid.analysis.diagnosis.other_data import at_size, with_heavier_tail
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import following
 from aavalid.errors import DataError
@@ -18,7 +18,7 @@ from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.sensitivity import sensitivity
 
 _INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
-_INVASIVENESS_OF_OTHER_QUESTION = 25  # Such a cap then ranks with logs.
+_INVASIVENESS_OF_OTHER_QUESTION = 25  # Such a cap, or a change that leaves no lift detectable, ranks with logs.
 _QUIET_TRAFFIC = 0.75  # Of tonight's
 
 
@@ -31,7 +31,10 @@ class Proven:
 
 
 def changed_metric(whole: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
-    """None if the settings conflict, or if they change nothing."""
+    """None if the settings conflict, change nothing, or were found for another definition of the metric."""
+    covariates = set(candidate.settings.get("covariates", whole.settings.covariates))
+    if not set(whole.settings.covariates) <= covariates <= {*whole.data.pre_experiment, *whole.data.strata}:
+        return None
     try:
         changed = whole.changed(**catalog_keys(candidate.settings))
     except (ValueError, DataError):
@@ -75,12 +78,12 @@ class Trial:
 
     @cached_property
     def lasts(self) -> bool:
-        """Whether it stays sound with one more extreme ID or, where values can't be extreme, with less traffic."""
+        """Whether it stays sound with a heavier tail or, where values can't be extreme, with less traffic."""
         metric = self._population or self.changed
         if metric.is_binary or metric.settings.quantile is not None:
             size = round(_QUIET_TRAFFIC * metric.planned_size(self.comparison))
             return probes.is_sound(metric, self.comparison, size)
-        return probes.is_sound(with_extreme_id(metric), self.comparison)
+        return probes.is_sound(with_heavier_tail(metric), self.comparison)
 
     def prove(self, is_new: bool = True) -> Proven | None:
         """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
@@ -115,7 +118,7 @@ class Trial:
             **costs,
         )
         extra = _INVASIVENESS_PER_SHARE * min(1, distortion)
-        if removes_too_much:
+        if removes_too_much or (before and not lift):
             extra += _INVASIVENESS_OF_OTHER_QUESTION
         return Proven(candidate, remedy, candidate.invasiveness + extra)
 

@@ -1,0 +1,142 @@
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from aavalid.analysis.checks import analyse
+from aavalid.catalog.loading import load_catalog
+from aavalid.errors import SettingsError
+from aavalid.project import fix
+from aavalid.project.demo.shop import build_demo
+from aavalid.sources.warehouse.extract import extract
+from tests.catalog.imports.test_growthbook import definitions, metric
+
+CATALOG = """\
+warehouse: duckdb:///shop.duckdb  # ours
+include: team.yaml
+sources:
+  users:
+    query: SELECT * FROM orders WHERE happened >= :start AND happened < :end
+    id: user_id
+    window_days: 7
+defaults: {remedies: {allow: [cap, test]}}
+"""
+TEAM = """\
+# The team's metrics
+metrics:
+    spend:   # in dollars
+        source: users
+        column: amount
+        cap: p99.999   # against typos
+
+    visits: {source: users, column: visits}
+"""
+FIX = "fix spend --as-of 2024-01-22 --windows 3"
+
+
+@pytest.fixture
+def shop(aavalid):
+    """Three weeks, the last with an outlier."""
+    rng = np.random.default_rng(0)
+    orders = pd.DataFrame({"user_id": range(6_000), "amount": rng.gamma(2, 10, 6_000), "visits": rng.poisson(3, 6_000)})
+    orders["happened"] = pd.Timestamp("2024-01-03") + pd.to_timedelta(orders.user_id // 2_000 * 7, "D")
+    orders.loc[5_000, "amount"] = 99_000
+    with duckdb.connect("shop.duckdb") as warehouse:
+        warehouse.from_df(orders).create("orders")
+    Path("aavalid.yaml").write_text(CATALOG)
+    Path("team.yaml").write_text(TEAM)
+    return Path("team.yaml")
+
+
+def test_it_backtests_shows_the_diff_and_edits_the_file_that_holds_the_metric(aavalid, shop):
+    shop.chmod(0o640)
+    dry = aavalid(f"{FIX} --dry-run")
+    assert (dry.exit_code, shop.read_text()) == (0, TEAM)
+    assert "-        cap: p99.999   # against typos\n+        cap: p99.5   # against typos" in dry.stdout
+    assert "It holds in 2 of 2 past windows.\n1 window left out, such as 2024-01-01" in dry.stdout
+    assert [line.split()[1::2] for line in dry.stdout.splitlines() if line.startswith("2024-01-22")] == [
+        ["invalid", "valid"]
+    ]
+    assert aavalid(FIX).exit_code == 0
+    assert (shop.read_text(), shop.stat().st_mode & 0o777) == (TEAM.replace("p99.999", "p99.5"), 0o640)
+    again = aavalid(FIX)
+    assert (again.exit_code, "is valid" in again.stdout, "Nothing was written" in again.stdout) == (0, True, True)
+    assert sorted(path.name for path in Path().iterdir()) == ["aavalid.yaml", "shop.duckdb", "team.yaml"]
+
+
+def test_a_remedy_that_fails_its_backtest_is_written_only_by_force(aavalid, shop):
+    with duckdb.connect("shop.duckdb") as warehouse:
+        warehouse.execute("UPDATE orders SET amount = 0 WHERE user_id BETWEEN 2005 AND 3999")
+    refused = aavalid(FIX)
+    assert (refused.exit_code, shop.read_text()) == (1, TEAM)
+    assert "It holds in 1 of 2 past windows." in refused.stdout
+    assert aavalid(f"{FIX} --force").exit_code == 0
+    assert shop.read_text() != TEAM
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fix spnd", "did you mean spend"),
+        (f"{FIX} --remedy 9", "has no remedy 9; choose from:\n  1: cap at p99.5"),
+        (f"{FIX} --split 90/10", "not checked at 90/10; use 50/50"),
+        (f"{FIX} --split half", "'half' is not a split"),
+        ("fix visits[plan=a] --as-of 2024-01-22", "has no segment [plan=a]"),
+        ("fix spend --as-of 2020-01-01", "no rows"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(aavalid, shop, line, message):
+    outcome = aavalid(line)
+    assert (outcome.exit_code, shop.read_text()) == (2, TEAM)
+    assert message in outcome.stderr
+
+
+def test_an_entry_that_others_share_is_left_alone(aavalid, shop):
+    shop.write_text(text := TEAM.replace("spend: ", "spend: &spend") + "    tips: {<<: *spend, seed: 1}\n")
+    outcome = aavalid(FIX)
+    assert (outcome.exit_code, shop.read_text()) == (2, text)
+    assert "would change tips too" in outcome.stderr
+
+
+def test_an_edit_made_meanwhile_is_not_overwritten(shop):
+    catalog = load_catalog(Path("aavalid.yaml"))
+    draft = fix.Draft("spend", shop, TEAM, "new", catalog, catalog)
+    shop.write_text("theirs")
+    with pytest.raises(SettingsError, match="was edited"):
+        fix.write(draft)
+    assert shop.read_text() == "theirs"
+
+
+def test_an_imported_metric_gets_an_entry_laid_over_it(aavalid, shop):
+    imported = definitions({"revenue": metric("mean")})
+    imported["factTables"][0]["data"]["sql"] = "SELECT user_id, amount, happened AS timestamp FROM orders"
+    Path("growthbook.json").write_text(json.dumps(imported))
+    text = "warehouse: duckdb:///shop.duckdb\ngrowthbook: {file: growthbook.json, id: user_id, window_days: 7}\n"
+    Path("aavalid.yaml").write_text(text)
+    line = FIX.replace("spend", "revenue")
+    assert aavalid(line).exit_code == 0
+    assert Path("aavalid.yaml").read_text() == f"{text}metrics:\n  revenue:\n    cap: p99.5\n"
+    assert "is valid" in aavalid(line).stdout
+
+
+def test_every_remedy_in_the_demo_goes_through_fix_and_comes_out_valid(tmp_path):
+    """Through the command's own steps, so that each metric is diagnosed once and not once for each remedy."""
+    demo = build_demo(tmp_path)
+    catalog, original, fixed = load_catalog(demo.catalog_path), shutil.copy(demo.catalog_path, tmp_path / "copy"), []
+    for name, settings in catalog.metrics.items():
+        data = extract(catalog, settings.source, [name], demo.last).metric_data(settings)
+        for result in (each.dated(demo.last) for each in analyse(name, data, settings)):
+            for remedy in result.remedies or ():
+                draft = fix.draft_edit(catalog, name, remedy)
+                tonight, past = fix.backtest(draft, result, remedy, fix.backtest_dates(catalog, result, 1))
+                assert (tonight.after.verdict, tonight.fails, past.fails) == ("valid", False, False), (name, remedy)
+                assert past.after
+                fix.write(draft)
+                assert load_catalog(demo.catalog_path).metrics == draft.after.metrics
+                shutil.copy(original, demo.catalog_path)
+                fixed.append(name)
+    assert {"revenue", "page_views", "gift_card_sales", "delivery_hours"} <= set(fixed)
