@@ -57,8 +57,8 @@ def test_retail_advice(lines):
     (result,) = aavalid.validate(customers(lines), "net", split="90/10")
     assert (result.failure, result.cause) == ("inflated", "skew")
     assert result.evidence.top_variance_shares[0] == pytest.approx(0.26, abs=0.01)
-    assert result.remedies[0].settings == {"split": "50/50"}
-    assert result.remedies[1].settings.keys() == {"cap", "test"}
+    assert (result.remedies[0].settings.keys(), result.remedies[0].lasts) == ({"cap", "test"}, True)
+    assert {"split": "50/50"} in [remedy.settings for remedy in result.remedies[1:]]
     assert "nearly all as losses" in str(result)
 
 

@@ -198,13 +198,21 @@ def test_the_first_remedy_fixes_every_split_and_segment_and_the_others_name_what
     assert f"it leaves {logs.leaves_broken[0]}" in wording.remedy_cost(logs)
 
 
-def test_few_unequal_clusters_get_the_jackknife(rng):
-    ids = np.repeat(np.arange(40), np.ceil(rng.lognormal(3, 0.9, 40)).astype(int))
-    frame = {"id": ids, "x": rng.normal(50, 5, 40)[ids] + rng.normal(0, 5, len(ids))}
-    for test in ("cluster_robust", "delta"):
-        (result,) = aavalid.validate(frame, "x", id="id", per="event", test=test)
-        assert result.cause == "few_clusters"
-        assert {"test": "jackknife"} in [each.settings for each in result.remedies]
+def test_few_unequal_clusters_get_the_jackknife_wherever_it_is_valid(rng):
+    offered = set()
+    for _ in range(5):
+        ids = np.repeat(np.arange(30), np.ceil(rng.lognormal(3, 0.8, 30)).astype(int))
+        frame = {"id": ids, "x": rng.normal(50, 5, 30)[ids] + rng.normal(0, 5, len(ids))}
+        tests = {test: {"column": "x", "test": test} for test in ("jackknife", "cluster_robust", "delta")}
+        jackknife, *others = aavalid.validate(frame, tests, id="id", per="event")
+        for result in (result for result in others if result.cause):
+            count = [each.settings for each in result.remedies].count({"test": "jackknife"})
+            if jackknife.verdict != "valid":
+                assert count == 0
+            elif jackknife.false_positive_rate == pytest.approx(0.05, abs=0.007):
+                assert (result.cause, count) == ("few_clusters", 1)
+                offered.add(result.metric)
+    assert offered == {"cluster_robust", "delta"}
 
 
 def test_each_way_in_gets_the_remedy_in_its_own_words(ramp):

@@ -95,7 +95,7 @@ def later_looks(looks: LookRates | None, safe_day: int | None) -> Alternatives:
     return [
         Candidate(f"look only once, on day {day}", {"first_look": day}, _NO_PEEKING)
         if day == later[-1]
-        else Candidate(f"look first on day {day}", {"first_look": day}, _NO_PEEKING * day / later[-1])
+        else Candidate(f"look first on day {day}", {"first_look": day}, _SMALL_CHANGE)
         for day in sorted(days)
     ]
 

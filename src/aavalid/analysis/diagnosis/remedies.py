@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations, product
+from typing import Any
 
 from aavalid.analysis.diagnosis import candidates
 from aavalid.analysis.diagnosis.candidates import Alternatives, Candidate, combined
@@ -29,8 +30,7 @@ def find_remedies(metric: PreparedMetric, result: Result, *, allowed_only: bool 
     if result.safe_range and not result.segment and result.cause != "outliers":
         search.try_each([candidates.more_ids(metric, comparison, result.safe_range, evidence)])
     if (safer := candidates.safer_test(metric)) and search.can_apply(safer):
-        is_to_blame = result.cause == "dependent_rows" or settings.has_custom_test
-        if search.attempt([safer]) and is_to_blame:
+        if search.attempt([safer]):
             return search.found  # Nothing else need change.
         if not settings.has_custom_test:
             search.base.append(safer)
@@ -58,6 +58,7 @@ class _Search:
         self.base: list[Candidate] = []
         """Changes that every further remedy includes."""
         self.found: list[Proven] = []
+        self._tried: list[dict[str, Any]] = []
         self._spent = 0.0
 
     @property
@@ -86,8 +87,10 @@ class _Search:
 
     def attempt(self, parts: Sequence[Candidate]) -> bool:
         candidate = self._joined(parts)
-        trial = candidate and Trial.of(self.metric, self.result, candidate)
-        if not trial:
+        if candidate is None or candidate.settings in self._tried:
+            return False
+        self._tried.append(candidate.settings)
+        if not (trial := Trial.of(self.metric, self.result, candidate)):
             return False
         try:
             self._spent += _SCREENING_SHARE * full_run_cost(trial.changed, trial.comparison)
