@@ -73,7 +73,9 @@ def try_one(seed, diagnose=False):
         frame = frame if "arm" in keys else frame.drop(columns="arm")
         try:
             with warnings.catch_warnings(action="error", category=RuntimeWarning):
-                return keys, aavalid.validate(frame, id="id", event_time="time", simulations=200, diagnose=diagnose, **keys)
+                return keys, aavalid.validate(
+                    frame, id="id", event_time="time", simulations=200, diagnose=diagnose, **keys
+                )
         except aavalid.SettingsError:
             continue
 

@@ -209,7 +209,7 @@ def test_few_unequal_clusters_get_the_jackknife_wherever_it_is_valid(rng):
             count = [each.settings for each in result.remedies].count({"test": "jackknife"})
             if jackknife.verdict != "valid":
                 assert count == 0
-            elif jackknife.false_positive_rate == pytest.approx(0.05, abs=0.007):
+            elif jackknife.rate_interval == pytest.approx((0.05, 0.05), abs=0.01):  # Not at the edge of valid
                 assert (result.cause, count) == ("few_clusters", 1)
                 offered.add(result.metric)
     assert offered == {"cluster_robust", "delta"}

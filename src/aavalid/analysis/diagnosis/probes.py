@@ -47,10 +47,10 @@ def is_valid(metric: PreparedMetric, comparison: Comparison) -> bool:
     return _run(metric, comparison, None, _is_decided).verdict == "valid"
 
 
-def is_sound(metric: PreparedMetric, comparison: Comparison, size: int | None = None) -> bool:
-    """Whether it is valid or borderline, which takes fewer replicates to tell than which of the two."""
+def is_sound(metric: PreparedMetric, comparison: Comparison, size: int | None = None, surely: bool = False) -> bool:
+    """Whether it is valid or borderline. With `surely`, one at the very edge of invalid doesn't count."""
     found = _run(metric, comparison, size, lambda found: not found.may_be_invalid)
-    return found.verdict not in BROKEN_VERDICTS
+    return found.verdict not in BROKEN_VERDICTS and not (surely and found.may_be_invalid)
 
 
 def screen(metric: PreparedMetric, comparison: Comparison) -> bool:

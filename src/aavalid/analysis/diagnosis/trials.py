@@ -82,8 +82,8 @@ class Trial:
         metric = self._population or self.changed
         if metric.is_binary or metric.settings.quantile is not None:
             size = round(_QUIET_TRAFFIC * metric.planned_size(self.comparison))
-            return probes.is_sound(metric, self.comparison, size)
-        return probes.is_sound(with_heavier_tail(metric), self.comparison)
+            return probes.is_sound(metric, self.comparison, size, surely=True)
+        return probes.is_sound(with_heavier_tail(metric), self.comparison, surely=True)
 
     def prove(self, is_new: bool = True) -> Proven | None:
         """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
