@@ -116,7 +116,3 @@ class CustomReplicates:
 
     def estimates_of_truth(self, lift: float, effect: Effect) -> None:
         return None
-
-
-def load_test(name: str) -> CustomFunction:
-    return CustomFunction(name)

@@ -193,9 +193,7 @@ class PreparedMetric:
             quantile=settings.quantile,
             is_binary=self.is_binary,
             needs_standard_error=not {"relative", "standard_error"}.isdisjoint(settings.features),
-            as_platforms=settings.platform is not None
-            or "statistic" in settings.features
-            or "standard_error" in settings.features,
+            as_platforms=bool(settings.platform or settings.rule.needs),
         )
         if not settings.has_custom_test:
             return settings.method.builders[settings.kind](data, options)

@@ -85,6 +85,7 @@ class Analysis:
     filter: str | None = None
     window: str | None = None
     delay: str | None = None
+    no_events: str = "drop"
     nulls: str = "error"
     quantile: float | None = None
     cap: str | float | None = None

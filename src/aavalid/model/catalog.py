@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, Field, SecretStr, create_model
+from pydantic import AfterValidator, Field, JsonValue, Secret, SecretStr, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
@@ -56,6 +56,9 @@ class Catalog(Section):
 
     path: Path
     warehouse: SecretStr = Field(description="A SQLAlchemy URL. A database file's path is relative to the catalog.")
+    warehouse_options: dict[str, Secret[JsonValue]] = Field(
+        {}, description="Arguments for the driver's connect(), such as a key file. Kept as secret as the URL."
+    )
     history: Path = Field(Path("history.duckdb"), description="The DuckDB file that keeps results.")
     history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
     keep_draws_days: int | None = Field(

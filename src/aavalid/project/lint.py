@@ -5,7 +5,7 @@ from datetime import date
 
 from apprise import Apprise
 
-from aavalid.analysis.custom_test import load_test
+from aavalid.analysis.calling import CustomFunction
 from aavalid.catalog.faults import Fault
 from aavalid.catalog.loading import owner_faults
 from aavalid.errors import DataError
@@ -40,7 +40,7 @@ def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
     for name, metric in catalog.metrics.items():
         if metric.has_custom_test:
             try:
-                load_test(metric.test)
+                CustomFunction(metric.test)
             except DataError as error:
                 yield Fault(("metrics", name, "test"), str(error))
     for owner, channels in catalog.alerts.by_owner.items():

@@ -1,6 +1,7 @@
 """Each arm's sums of a method's columns, at each look, under caps that the replicate's own units set."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -31,11 +32,12 @@ def drawn_sums(data: Measurements, columns: SampleColumns, drawn: Assignments) -
 def drawn_bounds(tails: Tails, looks: int, drawn: Assignments) -> list[Floats]:
     """At each look, each replicate's caps."""
     entries = drawn.entries(tails.rows)
-    counted = (drawn.sums(lambda rows, look=look: tails.counted(look, rows)) for look in range(looks))  # type: ignore[misc]
+    counted = (drawn.sums(partial(tails.counted, look)) for look in range(looks))
     return [tails.bounds(look, entries, sums[:, 1:].sum(axis=0)) for look, sums in enumerate(counted)]
 
 
 def recaps(data: Measurements, design: Design) -> bool:
+    """Whether each replicate has caps of its own."""
     return data.caps.has_percentile and data.given_bounds is None and not design.allocation.enrols_everyone
 
 

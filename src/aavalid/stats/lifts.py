@@ -12,7 +12,7 @@ from aavalid.stats.sample import Sample, collapse
 
 # Past this, whole numbers are amounts such as prices, and adding events to them comes to the same as scaling.
 MAX_COUNT = 1_000
-_SMALL_LIFT = 0.01
+SMALL_LIFT = 0.01  # For the slope of an effect that is not linear in the lift
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class ThroughCaps(Lift):
         return replace(arm, offset=arm.offset + change, variance=widened)
 
     def baseline(self, level: float) -> float:
-        return float((self._moments(_SMALL_LIFT) - self._moments(0.0))[0, LAST, 0] / _SMALL_LIFT)
+        return float((self._moments(SMALL_LIFT) - self._moments(0.0))[0, LAST, 0] / SMALL_LIFT)
 
 
 def treated_population(data: Measurements, acting: Lift, look: int, lift: float) -> Sample:

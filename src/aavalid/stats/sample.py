@@ -34,7 +34,7 @@ class Sample:
 
     @cached_property
     def ids(self) -> int:
-        return int(round(self.counts.sum()))  # noqa: RUF046  (expected counts are floats)
+        return int(np.rint(self.counts.sum()))  # A lift's expected counts are fractions.
 
     @cached_property
     def exposure(self) -> float:
@@ -93,8 +93,10 @@ def typical(values: Floats, counts: Counts) -> float:
 def collapse(values: Floats, counts: Counts | None = None) -> tuple[Floats, Counts]:
     """The distinct values in ascending order, and how many IDs hold each."""
     if counts is not None:
-        rows, counts = distinct_rows([values], counts)
-        return values[rows][counts > 0], counts[counts > 0]
+        if (values[1:] <= values[:-1]).any():
+            rows, counts = distinct_rows([values], counts)
+            values = values[rows]
+        return (values, counts) if counts.all() else (values[counts > 0], counts[counts > 0])
     values = np.sort(values)
     starts = _starts([values])
     return values if starts.all() else values[starts], _totals(starts, None)
@@ -115,8 +117,7 @@ def _totals(starts: Flags, counts: Counts | None) -> Counts:
 
 def percentile(values: Floats, counts: Counts, share: float, nearest: bool = False) -> float:
     """As `numpy.quantile` of the values repeated by their counts."""
-    if (values[1:] < values[:-1]).any():
-        values, counts = collapse(values, counts)
+    values, counts = collapse(values, counts)
     ends = np.cumsum(counts)
     position = round(share * (ends[-1] - 1)) if nearest else share * (ends[-1] - 1)
     below, above = values[np.searchsorted(ends, [math.floor(position), math.ceil(position)], side="right")]

@@ -43,6 +43,7 @@ _NO_ESTIMATE: dict[Feature, str] = dict.fromkeys(
     ("relative", "standard_error", "totals"), "estimates no difference with a standard error"
 )
 _MEANS: tuple[Kind, ...] = ("mean", "ratio", "event_mean")
+_UNEVEN_GAPS = "This test reads its error from the gaps between values near the quantile, and here they are uneven."
 _CLUSTERS = "per: event, with the cluster as the ID"
 
 # The first method that accepts a metric and its settings is that metric's default.
@@ -70,14 +71,14 @@ METHODS: dict[str, Method] = {
         },
         needs="a quantile, such as 0.5",
         safer="mood",
-        weakness="This test reads its error from the gaps between values near the quantile, and here they are uneven.",
+        weakness=_UNEVEN_GAPS,
     ),
     "price_bonett": Method(
         title="Price and Bonett's test",
         builders={"quantile": lazy("methods.quantiles:PriceBonettTest")},
         needs="a quantile of one value per ID",
         safer="mood",
-        weakness="This test reads its error from the gaps between values near the quantile, and here they are uneven.",
+        weakness=_UNEVEN_GAPS,
     ),
     "student": Method(
         title="Student's test",

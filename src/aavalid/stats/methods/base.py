@@ -26,7 +26,7 @@ class Options:
     """The values are 0 or 1, after any cap."""
     needs_standard_error: bool = False
     as_platforms: bool = False
-    """Platforms give a proportion the variance p(1 - p), where Welch's test has n / (n - 1) times that."""
+    """Platforms and their rules give a proportion the variance p(1 - p). Welch's has n / (n - 1) times that."""
 
 
 @dataclass(frozen=True)

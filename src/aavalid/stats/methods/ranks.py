@@ -11,7 +11,7 @@ from aavalid.stats.arrays import Floats, Positions, dot
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch
-from aavalid.stats.lifts import lift_on_raw, treated_population
+from aavalid.stats.lifts import SMALL_LIFT, lift_on_raw, treated_population
 from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Options, Test
@@ -20,7 +20,6 @@ from aavalid.stats.sample import Sample, collapse
 from aavalid.stats.tails import Tails
 
 _FLIPS_PER_RANKED_ROW = 20
-_SMALL_LIFT = 0.01
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class RankTest(Test):
 
     @property
     def baseline(self) -> float:
-        return float(self._effect(_SMALL_LIFT)[LAST, 0] / _SMALL_LIFT)
+        return float(self._effect(SMALL_LIFT)[LAST, 0] / SMALL_LIFT)
 
     def simulate(self, design: Design, batch: Batch) -> RankReplicates:
         if design.allocation.takes_everyone:
