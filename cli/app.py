@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 
 from aavalid.cli.check import check
 from aavalid.cli.explain import explain
+from aavalid.cli.fix import fix
 from aavalid.cli.pipeline import backfill, demo, prune, report, run, serve
 from aavalid.cli.plan import plan
 from aavalid.cli.setup import init, lint, schema
@@ -37,7 +38,7 @@ class _Commands(TyperGroup):
 
 # Plain help starts faster than rich's, and never reads brackets as markup.
 app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-for command in (demo, check, init, lint, run, backfill, report, explain, plan, serve, prune, schema):
+for command in (demo, check, init, lint, run, backfill, report, explain, fix, plan, serve, prune, schema):
     app.command()(command)
 
 

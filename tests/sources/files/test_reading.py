@@ -28,9 +28,10 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "german": GERMAN,
-    "spaces between thousands": GERMAN.replace("1.234", "1\xa0234"),
+    "spaces between thousands, in cp1252": GERMAN.replace("1.234", "1\xa0234").encode("cp1252"),
     "thousands commas and dollars": CLEAN.replace("1234.5", '"$1,234.50"').replace("-12.25", "($12.25)"),
     "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -208,11 +209,9 @@ def test_levels_that_look_alike_are_kept_apart_with_a_note(read):
         ("id,x\na,1\nb,2\n(2 rows)\n", "row 4 has 1 of the header's 2 fields", {"drop_rows": {4}}, [1, 2]),
         ("id,2024\na,1\nb,2\n", "--header-row", {"header_row": 1}, [1, 2]),
         ("id,x\na,1\nb,2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [1, 2]),
-        ("id\tx\na\t1\nb\t2\n".encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}, [1, 2]),
-        ("id,x\né,1\nb,2\n".encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}, [1, 2]),
         (workbook(a=[["x"], [1], [2], [3]], b=[["x"], [4], [5], [6]]), "--sheet", {"sheet": "B"}, [4, 5, 6]),
     ],
-    ids=["footer", "number for a name", "no bom", "utf-16", "cp1252", "two sheets"],
+    ids=["footer", "number for a name", "no bom", "two sheets"],
 )
 def test_each_refusal_names_an_option_that_works(read, content, message, options, values):
     with pytest.raises(DataError, match=message):

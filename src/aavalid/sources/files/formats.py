@@ -8,6 +8,8 @@ import zlib
 from pathlib import Path
 from typing import IO
 
+from bs4 import UnicodeDammit
+
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions
 from aavalid.sources.files.delimited import read_delimited
@@ -47,23 +49,26 @@ def read_cells(content: bytes, options: ReadOptions) -> Cells:
         raise DataError("is not a workbook, so it has no sheets; leave out --sheet")
     if not re.search(rb"[^\s\xef\xbb\xbf]", content):
         raise DataError("is empty; check the export")
-    content = _as_utf8(content, options.encoding or "utf-8")
+    content, notes = _as_utf8(content, options.encoding)
     head = content[:_PEEK_BYTES]
     if head.count(0) > len(head) / 10:  # half of UTF-16's bytes are zeros; a stray one is harmless
         raise DataError("is not text, a workbook or Parquet; for UTF-16 without a BOM, add --encoding utf-16-le")
-    if not re.search(rb'(?m)^[\s\[]*\{\s*"[^"]', head):
-        return read_delimited(content, options)
-    return read_json(content)
+    is_json = re.search(rb'(?m)^[\s\[]*\{\s*"[^"]', head)
+    cells = read_json(content) if is_json else read_delimited(content, options)
+    cells.notes.extend(notes)
+    return cells
 
 
-def _as_utf8(content: bytes, encoding: str) -> bytes:
-    try:
-        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode()
-    except (LookupError, UnicodeError):
-        raise DataError(
-            f"can't be read as {encoding}; name its encoding, such as --encoding cp1252 for Excel's CSV "
-            "or --encoding utf-16 for its Unicode text"
-        ) from None
+def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode(), []
+        except (LookupError, UnicodeError):
+            raise DataError(f"can't be read as {encoding}; give --encoding another, such as cp1252") from None
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    assumed = decoded.original_encoding or "utf-8"
+    note = f"The file is not UTF-8, and is read as {assumed}; if names look wrong, set --encoding."
+    return (decoded.unicode_markup or "").encode(), [] if assumed.startswith("utf") else [note]
 
 
 def _read_whole(stream: IO[bytes] | gzip.GzipFile) -> bytes:
