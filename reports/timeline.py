@@ -90,12 +90,12 @@ def rates_over_time(series: Series, result: Result) -> list[Chart]:
     shapes |= trace(plane, "rate", timeline.false_positive_rate)
     legend = {"interval": "99% interval", **LEGEND}
     marks = [
-        ("gaps", ~timeline.judged, 0.0, "error or suspect load"),
-        ("no-rate", timeline.judged & ~known, 1.0, "untestable"),
+        ("gaps", ~timeline.judged, "error or suspect load"),
+        ("no-rate", timeline.judged & ~known, "untestable"),
     ]
-    for style, nights, height, text in marks:
+    for style, nights, text in marks:
         if nights.any():
-            shapes[style], legend[style] = plane.dots(days[nights], np.full(nights.sum(), height)), text
+            shapes[style], legend[style] = plane.dots(days[nights], np.zeros(nights.sum())), text
     charts = [Chart("False positives", f"The false-positive rate {span}.", ticks, y_ticks, shapes, flags, legend, span)]
 
     if result.analysis.is_two_sided:

@@ -2,16 +2,35 @@
 CREATE OR REPLACE VIEW changes AS
 WITH sized AS (
     -- Suspect nights count towards the median, so a lasting drop is accepted by its fifth night.
-    SELECT *, median(ids) OVER (
-        PARTITION BY metric, segment, split, fingerprint, verdict = 'error'
-        ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
-    ) AS usual_ids
+    SELECT
+        *,
+        median(ids) OVER (
+            PARTITION BY metric, segment, split, fingerprint, verdict = 'error'
+            ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+        ) AS usual_ids,
+        -- No edit to a metric changes how many IDs its source loads. An edit to the source may, so only its first
+        -- night is compared with the nights before.
+        coalesce(
+            median(loaded_ids) OVER (
+                PARTITION BY metric, segment, split, source_fingerprint, verdict = 'error'
+                ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+            ),
+            median(coalesce(loaded_ids, ids)) OVER (
+                PARTITION BY metric, segment, split, verdict = 'error'
+                ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+            )
+        ) AS usual_loaded_ids
     FROM summaries
 ),
 
 measured AS (
     -- A segment of a few dozen IDs can halve by chance.
-    SELECT *, coalesce(ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= 100), false) AS short
+    SELECT
+        *,
+        (
+            (ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= 100))
+            OR (loaded_ids < min_ids_ratio * usual_loaded_ids AND segment = '')
+        ) IS TRUE AS short
     FROM sized
 ),
 

@@ -1,4 +1,4 @@
-SELECT * EXCLUDE (checked_at, definition_id, fingerprint, min_ids_ratio, standing)
+SELECT * EXCLUDE (checked_at, definition_id, fingerprint, source_fingerprint, min_ids_ratio, standing)
 FROM changes
 WHERE metric IN (SELECT unnest(getvariable('metrics'))) AND as_of BETWEEN getvariable('first') AND getvariable('last')
 ORDER BY metric, segment, split, as_of;

@@ -12,6 +12,10 @@ UPDATE definitions SET fields = upgraded_definition(
 
 UPDATE details SET fields = upgraded_result(fields);
 
+-- For the partial-load guard. Earlier nights have neither, and so stay judged as they were.
+ALTER TABLE summaries ADD COLUMN loaded_ids BIGINT; -- `ids`, and those that the metric left out
+ALTER TABLE summaries ADD COLUMN source_fingerprint VARCHAR;
+
 -- The catalog's metrics on each night that was run as the newest. Their JSON is in `definitions`.
 CREATE TABLE listings (as_of DATE NOT NULL, metric VARCHAR NOT NULL, definition_id VARCHAR NOT NULL);
 

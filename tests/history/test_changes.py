@@ -1,5 +1,6 @@
 from statistics import median
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,14 +14,15 @@ NIGHT = st.tuples(st.sampled_from(VERDICTS), st.sampled_from([1000, 1000, 900, 5
 
 def by_the_rules(nights):
     """(change, redefined, broken_since, suspect) for each night, from a plain state machine."""
-    sizes, last_definition, broken_since = {False: [], True: []}, None, None
+    sizes, loads, last_definition, broken_since = {False: [], True: []}, [], None, None
     for number, (verdict, ids, definition) in enumerate(nights):
         if verdict == "error":
             yield None, None, None, False
             continue
-        recent = sizes[definition][-7:]
+        usual = [median(earlier[-7:]) for earlier in (sizes[definition], loads) if earlier]
         sizes[definition].append(ids)
-        if recent and ids < median(recent) / 2:
+        loads.append(ids)
+        if ids < max(usual, default=0) / 2:
             yield None, None, None, True
             continue
         if verdict == "valid":
@@ -81,6 +83,18 @@ def test_a_partial_load_is_no_recovery_but_a_lasting_drop_is_accepted(tmp_path):
     results = make_history(tmp_path).preview(broken + [night(number, ids=300) for number in range(8, 14)])
     assert [result.suspect for result in results[8:]] == [True] * 4 + [False] * 2
     assert [result.change for result in results[8:]] == [None] * 4 + ["recovered", "steady"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "source", "dropped", "suspect_nights"),
+    [({"nulls": "zero"}, {}, None, 4), ({}, {"window_days": 7}, None, 1), ({"nulls": "drop"}, {}, 750, 0)],
+    ids=["the metric", "its source", "one that leaves IDs out"],
+)
+def test_an_edit_does_not_switch_the_guard_off(tmp_path, keys, source, dropped, suspect_nights):
+    make_history(tmp_path).store([night(number, "invalid") for number in range(8)])
+    quarter = [night(number, ids=250, dropped_ids=dropped) for number in range(8, 13)]
+    changes = [result.change for result in make_history(tmp_path, {"m": keys}, source=source).preview(quarter)]
+    assert changes[: suspect_nights + 1] == [None] * suspect_nights + ["recovered"]
 
 
 def test_the_ratio_can_be_set(tmp_path):

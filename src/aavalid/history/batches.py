@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import SecretStr
 
-from aavalid.history.definitions import definition_of, digest
+from aavalid.history.definitions import definition_of, digest, source_fingerprint
 from aavalid.history.file import HistoryError
 from aavalid.history.format_1 import upgraded_batch
 from aavalid.model.catalog import Catalog
@@ -24,10 +24,11 @@ from aavalid.model.results import Result
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(["metric", "segment", "split", "verdict", "fingerprint", "definition_id"], pa.string()),
+        "source_fingerprint": pa.string(),
         **dict.fromkeys(["definition", "fields"], pa.large_string()),
         "as_of": pa.date32(),
         "checked_at": pa.timestamp("us"),
-        "ids": pa.int64(),
+        **dict.fromkeys(["ids", "loaded_ids"], pa.int64()),
         **dict.fromkeys(["min_ids_ratio", "false_positive_rate", "rate_low", "rate_high"], pa.float64()),
         **dict.fromkeys(["lower_rate", "higher_rate"], pa.float64()),
         **dict.fromkeys(["p_values", "differences"], pa.large_list(pa.float32())),
@@ -78,6 +79,7 @@ def _metric_columns(catalog: Catalog, name: str) -> dict[str, object]:
         "metric": name,
         "min_ids_ratio": catalog.metrics[name].min_ids_ratio,
         "fingerprint": definition.fingerprint,
+        "source_fingerprint": source_fingerprint(definition),
         "definition_id": digest(text),
         "definition": text,
     }
@@ -90,6 +92,7 @@ def _columns(result: Result) -> dict[str, object]:
         **{name: getattr(result, name) for name in copied},
         "p_values": _single_precision(result.p_values),
         "differences": _single_precision(result.differences),
+        "loaded_ids": result.ids and result.ids + (result.dropped_ids or 0),
         "segment": result.segment or "",
         "rate_low": low,
         "rate_high": high,
