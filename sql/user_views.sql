@@ -33,6 +33,7 @@ SELECT
     json_extract_string(fields, '$.cause') AS cause,
     json_extract_string(fields, '$.evidence')::JSON AS evidence,
     json_extract_string(fields, '$.remedies')::JSON AS remedies,
+    json_extract_string(fields, '$.ruled_out_remedies')::JSON AS ruled_out_remedies,
     json_extract_string(fields, '$.safe_range')::JSON AS safe_range,
     json_extract_string(fields, '$.analysis')::JSON AS analysis,
     json_extract_string(fields, '$.alpha')::DOUBLE AS alpha,

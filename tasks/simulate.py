@@ -1,6 +1,7 @@
 """One task per metric."""
 
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from prefect import task
@@ -13,6 +14,7 @@ from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
 from aavalid.sources.data.source_data import SourceData
 from aavalid.tasks.payload import Payload
+from aavalid.tasks.time_limit import within
 
 
 @task(name="simulate", task_run_name="simulate {name} as of {as_of}", persist_result=False)
@@ -21,4 +23,5 @@ def simulate_metric(
 ) -> Payload[list[Result]]:
     with work.used() as (metric, data, first_remedies):
         find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
-        return Payload(analyse(name, data.metric_data(metric), metric, earlier=first_remedies))
+        simulate = partial(analyse, name, data.metric_data(metric), metric, earlier=first_remedies)
+        return Payload(within(metric.timeout_seconds, simulate))

@@ -5,13 +5,16 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
 
+from aavalid.errors import AavalidError
 from aavalid.tasks import extract, notify, render, simulate, store, summarise
+from aavalid.tasks.time_limit import within
 from tests.flows.forked import start_aavalid
-from tests.flows.processes import exit_code, finish, program, require
+from tests.flows.processes import eventually, exit_code, finish, program, require
 from tests.flows.shop import BEFORE, BREAKS, FIRST, STILL
 
 HOLDS_OPEN = """
@@ -173,3 +176,31 @@ def test_every_task_is_safe_to_retry(aavalid, shop, server, monkeypatch):
 
     shop.edit(metrics={"misspelt": shop.metric("stedy")})
     assert "stedy" in aavalid("run", "--as-of", BREAKS, "--no-store", "--json").by_metric("reason")["misspelt"]
+
+
+def test_a_custom_test_that_hangs_is_an_error_and_the_run_still_ends(server, shop):
+    (shop.folder / "hanging.py").write_text(
+        "import threading\n"
+        "def blocks(control, treatment): threading.Event().wait()\n"
+        "def spins(control, treatment):\n"
+        "    while True: pass\n"
+    )
+    hanging = {name: shop.metric("steady", test=f"hanging:{name}", timeout_seconds=0.5) for name in ("blocks", "spins")}
+    shop.edit(metrics=hanging)
+    assert exit_code(start_aavalid("run", "--as-of", BEFORE)) == 2
+    reasons = dict(shop.ask_history("select metric, reason from results"))
+    assert {name for name, reason in reasons.items() if "took over 0.5 s" in str(reason)} == set(hanging)
+    assert shop.reported()["steady", BEFORE] == "valid"
+
+
+def test_an_endless_loop_is_stopped_at_its_time_limit():
+    def spin(threads):
+        threads.append(threading.current_thread())
+        while True:
+            with suppress(Exception):
+                int("x")
+
+    threads = []
+    with pytest.raises(AavalidError, match="timeout_seconds"):
+        within(0.05, lambda: spin(threads))
+    assert eventually(lambda: threads and not threads[0].is_alive())

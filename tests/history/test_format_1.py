@@ -16,7 +16,7 @@ from aavalid.model.series import Segment
 from aavalid.reports.site import render_history
 from tests.history.nights import ask, day
 
-STORED = "select * exclude (checked_at) from summaries order by result_id"
+STORED = "select result_id, fingerprint, verdict, ids, columns('rate') from summaries order by result_id"
 
 
 @pytest.fixture

@@ -37,6 +37,7 @@ class Metric(MetricSettings):
     min_ids_ratio: float = Field(
         0.5, ge=0, le=1, description="A result with under this share of the recent median of IDs is suspect."
     )
+    timeout_seconds: float = Field(3600, gt=0, description="A simulation that takes longer in a run becomes an error.")
 
 
 _optional_keys: dict[str, Any] = {
