@@ -141,7 +141,7 @@ def anchors(page):
 
 def test_the_catalog_page_names_every_key():
     schema = json.loads(catalog_schema())
-    keys = {key for section in [schema, *schema["$defs"].values()] for key in section["properties"]}
+    keys = {key for section in [schema, *schema["$defs"].values()] for key in section.get("properties", ())}
     text = prose(ROOT / "docs/catalog.md")
     assert {key for key in keys if not re.search(rf"`(\w+\.)?{key}`", text)} == set()
 

@@ -15,7 +15,7 @@ def catalog_schema() -> str:
     sections, keys = schema["$defs"], schema["properties"]
     del schema["required"], keys["path"], sections["Metric"]["required"]
     for section in sections.values():
-        if "query" in section["properties"]:
+        if "query" in section.get("properties", ()):
             _allow_sql_file(section)
     for key in keys.values():
         if key.get("type") in ("number", "integer"):
