@@ -9,7 +9,7 @@ from scipy import stats
 
 import aavalid
 from aavalid.analysis.checks import analyse
-from aavalid.analysis.diagnosis.other_data import REACH, STRETCH, at_size, with_heavier_tail
+from aavalid.analysis.diagnosis.other_data import REACH, STRETCH, at_size, with_heavier_tail, with_longer_tail
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import SettingsError
 from aavalid.messages import wording
@@ -156,6 +156,17 @@ def test_a_larger_population_keeps_the_distribution_and_only_its_real_ties(rng):
     larger = at_size(metric, 3_000).rows.raw.values
     assert ((larger == 0).sum(), len(np.unique(larger))) == (1_000, 2_001)
     assert stats.ks_2samp(values, larger).statistic <= 1 / 300
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_copies_of_a_pareto_tail_reach_about_as_far_as_a_population_of_that_size(sign):
+    def population(size):
+        return stats.pareto(2).isf(np.arange(1, size + 1) / (size + 1))
+
+    metric = PreparedMetric.of(MetricData(sign * population(2_000)), MetricSettings(column="x"))
+    longer = with_longer_tail(metric.copied(50), 50)
+    assert (longer.ids, (np.diff(longer.rows.raw.values) > 0).all()) == (100_000, True)
+    assert np.abs(longer.rows.raw.values).max() == pytest.approx(population(100_000).max(), rel=0.15)
 
 
 def test_a_cap_on_refunds_says_how_much_of_them_it_removes(rng):

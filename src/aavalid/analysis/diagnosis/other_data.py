@@ -13,6 +13,7 @@ from aavalid.stats.sample import Sample
 # Both were chosen on the tuning windows of benchmarks/lasting.py.
 REACH = 3.0  # How many times as far out as tonight's most extreme ID the next may lie
 STRETCH = 2.0  # The same for the IDs at a percentile cap and beyond it
+_TAIL_IDS, _MOST_TAIL_ROWS = 10, 100  # A tail is estimated from so many IDs, and drawn in at most so many steps.
 _MOST_FRESH_VALUES = 1_000_000  # Among more, a few IDs more or fewer beyond a quantile no longer matter.
 
 
@@ -33,10 +34,25 @@ def with_heavier_tail(metric: PreparedMetric) -> PreparedMetric:
     new = row + int(distances[row] > 0)  # Rows that were in order of value stay so.
     counts, reaches = raw.counts[chosen], reaches[chosen]
     counts[new], reaches[new] = 1, REACH
-    if raw.denominators is not None:  # Both sides of a ratio grow.
-        return _with_rows(metric, _taken(rows, chosen, counts, reaches))
-    shares = np.divide(distances, raw.values, out=np.zeros(len(distances)), where=raw.values != 0)
-    return _with_rows(metric, _taken(rows, chosen, counts, 1 + (reaches - 1) * shares[chosen]))
+    return _stretched(metric, chosen, counts, reaches)
+
+
+def with_longer_tail(copies: PreparedMetric, times: int) -> PreparedMetric:
+    """More IDs reach further out than the data does. So the copies of the most extreme ID follow a Pareto tail.
+
+    Its index is Hill's (1975) estimate from the most extreme IDs.
+    """
+    raw, distances = copies.rows.raw, copies.rows.final.deviations()
+    row = int(np.abs(distances).argmax())
+    top = np.sort(distances / distances[row])[::-1][:_TAIL_IDS]
+    if raw.counts[row] > times or top[-1] <= 0:  # Values that repeat, such as 0s and 1s, have no tail to extend.
+        return copies
+    index, groups = np.log(top[:-1] / top[-1]).mean(), min(times, _MOST_TAIL_ROWS)
+    chosen = np.insert(np.arange(len(distances)), row, np.full(groups - 1, row))
+    counts, reaches = raw.counts[chosen], np.ones(len(chosen))
+    counts[row : row + groups] = np.diff(np.arange(groups + 1) * times // groups)
+    reaches[row : row + groups] = (groups / np.arange(1, groups + 1)[:: -int(np.sign(distances[row]))]) ** index
+    return _stretched(copies, chosen, counts, reaches)
 
 
 def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
@@ -72,6 +88,15 @@ def _spread_out(copies: Floats, values: Floats, counts: Counts, rng: np.random.G
     shifts = rng.uniform(-0.5, 0.5, len(copies)) * (np.bincount(places, counts)[ranks] == 1)
     outer = np.pad(distinct, 1, "reflect", reflect_type="odd")
     return np.asarray(np.interp(ranks + 1 + shifts, np.arange(len(outer)), outer))
+
+
+def _stretched(metric: PreparedMetric, chosen: Positions, counts: Counts, reaches: Floats) -> PreparedMetric:
+    """The chosen rows, each so many times as far from the metric's level. Both sides of a ratio grow."""
+    rows, factors = metric.rows, reaches
+    if rows.raw.denominators is None:
+        values, distances = rows.raw.values[chosen], rows.final.deviations()[chosen]
+        factors = 1 + (reaches - 1) * np.divide(distances, values, out=np.zeros(len(chosen)), where=values != 0)
+    return _with_rows(metric, _taken(rows, chosen, counts, factors))
 
 
 def _with_rows(metric: PreparedMetric, rows: Measurements) -> PreparedMetric:

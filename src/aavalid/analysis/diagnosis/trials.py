@@ -7,7 +7,7 @@ from typing import Any
 from aavalid.analysis.diagnosis import probes
 from aavalid.analysis.diagnosis.candidates import Candidate
 from aavalid.analysis.diagnosis.costs import CapCost, cap_cost, growth_in_ids
-from aavalid.analysis.diagnosis.other_data import at_size, with_heavier_tail
+from aavalid.analysis.diagnosis.other_data import at_size, with_heavier_tail, with_longer_tail
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import following
 from aavalid.errors import DataError
@@ -74,7 +74,7 @@ class Trial:
 
     @cached_property
     def looks_valid(self) -> bool:
-        return all(probes.screen(each, self.comparison) for each in (self.changed, self._population) if each)
+        return all(probes.screen(each, self.comparison) for each in (self.changed, self._fresh) if each)
 
     @cached_property
     def lasts(self) -> bool:
@@ -87,7 +87,7 @@ class Trial:
 
     def prove(self, is_new: bool = True) -> Proven | None:
         """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
-        if self._population and not probes.confirm(self._population, self.comparison, is_new):
+        if self._fresh and not probes.confirm(self._fresh, self.comparison, is_new):
             return None
         if not (proof := probes.confirm(self.changed, self.comparison, is_new)):
             return None
@@ -124,10 +124,17 @@ class Trial:
 
     @cached_property
     def _population(self) -> PreparedMetric | None:
-        """For a size above the data's: a population of that size, which must be valid too."""
+        """For a size above the data's: a population of that size."""
         size = self.candidate.settings.get("size", 0)
         larger = at_size(self.changed, size) if size > self.changed.ids and not self.changed.population else None
         return larger and replace(larger, settings=larger.settings.model_copy(update={"size": larger.ids}))
+
+    @cached_property
+    def _fresh(self) -> PreparedMetric | None:
+        """That population as fresh data would have it, which must be valid too."""
+        if self._population and self.changed.settings.compares_means:
+            return with_longer_tail(self._population, self._population.ids // self.changed.ids)
+        return self._population
 
     def _can_run(self) -> bool:
         changed = self.changed
