@@ -48,6 +48,7 @@ def run(
     outcome = _run_flow(
         "nightly.validate_metrics",
         as_json,
+        len(names),
         catalog=str(catalog.path),
         metrics=metrics,
         as_of=as_of,
@@ -78,6 +79,7 @@ def backfill(
     outcome = _run_flow(
         "backfill.backfill_metrics",
         as_json,
+        len(names) * len(dates),
         catalog=str(catalog.path),
         metrics=metrics,
         replace=replace,
@@ -126,7 +128,7 @@ def demo(
     shop = build_demo(folder)
     note(f"Checking a generated shop from {shop.first} to {shop.last}.")
     span = {"first": shop.first, "last": shop.last, "every": shop.every}
-    outcome = _run_flow("backfill.backfill_metrics", as_json=False, catalog=str(shop.catalog_path), **span)
+    outcome = _run_flow("backfill.backfill_metrics", as_json=False, tasks=0, catalog=str(shop.catalog_path), **span)
     if outcome.exit_code == 2:
         _finish(outcome, as_json=False)
     show([result for result in outcome.results if result.as_of == shop.last], as_json=False)
@@ -181,7 +183,7 @@ def _existing_history(catalog: "Catalog", report_dir: Path | None = None) -> "Hi
     return history
 
 
-def _run_flow(flow: str, as_json: bool, **parameters: Any) -> "Outcome":
+def _run_flow(flow: str, as_json: bool, tasks: int, **parameters: Any) -> "Outcome":
     from aavalid.cli.output import log_progress, progress, stdout_kept_clean
     from aavalid.flows.observer import Observer
     from aavalid.flows.runtime import run_flow
@@ -190,7 +192,7 @@ def _run_flow(flow: str, as_json: bool, **parameters: Any) -> "Outcome":
     observer = Observer(progress, log_progress)
     try:
         with stdout_kept_clean():
-            run_flow(f"aavalid.flows.{flow}", observer, parameters)
+            run_flow(f"aavalid.flows.{flow}", observer, parameters, tasks)
     except ServerLostError as error:
         if not (outcome := observer.outcome):
             raise

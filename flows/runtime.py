@@ -13,11 +13,21 @@ from aavalid.flows.server.starting import prefect_server, set_default_variables
 
 # A command prints its own results and errors. The server still gets the whole log.
 QUIET_CONSOLE = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+# Our own server then records each task once, in bulk, at a third of the cost. The run waits for the last batch, so
+# this pays only with many tasks.
+BULK_RECORDING = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "3000",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "5",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+}
+MANY_TASKS = 200
 
 
-def run_flow(entrypoint: str, observer: Observer, parameters: dict[str, Any]) -> None:
+def run_flow(entrypoint: str, observer: Observer, parameters: dict[str, Any], tasks: int) -> None:
     """Leaves the outcome with the observer. The flow is named, so that it is imported while the server starts."""
     set_default_variables(QUIET_CONSOLE)
+    if tasks >= MANY_TASKS:
+        set_default_variables(BULK_RECORDING)
     observing.set(observer)
     with _ending_on_interrupt(), prefect_server() as connect:
         with garbage_collection_paused():

@@ -11,6 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from aavalid.flows.runtime import BULK_RECORDING
 from tests.flows.prefect_api import Server
 from tests.flows.processes import background, eventually, finish, free_port, program, require, running_with
 from tests.flows.shop import BEFORE, BREAKS, FIRST, ID_PREFIX, UNDATED, WINDOW
@@ -74,7 +75,7 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     shop.edit(metrics={f"m{number}": shop.metric("steady") for number in range(28)})
     log = shop.folder / "other.log"
     with background([program("aavalid"), "run", "--as-of", FIRST], log, env=environment) as other:
-        ran = finish([program("aavalid"), "run", "--as-of", BREAKS, "--json"], env=environment)
+        ran = finish([program("aavalid"), "run", "--as-of", BREAKS, "--json"], env=environment | BULK_RECORDING)
         assert (ran.returncode, other.wait(300)) == (1, 0), ran.stderr + log.read_text()
     assert len(json.loads(ran.stdout)["results"]) == 30
     assert ran.stderr == f"Report: {shop.site / 'index.html'}\n"
