@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import tarfile
 from contextlib import contextmanager
 from datetime import date, timedelta
+from pathlib import Path
 
 import duckdb
 import numpy as np
 
+from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Evidence, Result
@@ -35,6 +38,13 @@ def make_catalog(folder, metrics=None, *, source=None, **keys):
 
 def make_history(folder, metrics=None, **keys):
     return History(make_catalog(folder, metrics, **keys))
+
+
+def unpacked(name, folder):
+    """The catalog of a saved folder, which holds a history as a release wrote it."""
+    with tarfile.open(Path(__file__).with_name(name)) as saved:
+        saved.extractall(folder, filter="data")
+    return load_catalog(folder / "aavalid.yaml")
 
 
 def night(

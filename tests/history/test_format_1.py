@@ -1,29 +1,24 @@
 """A history that the first release wrote: two nights and their alerts, a failed night, and one left waiting."""
 
 import json
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import duckdb
 import pytest
 
 from aavalid.alerts.dispatch import send_news
-from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.alerting import Alerts
 from aavalid.model.series import Segment
 from aavalid.reports.site import render_history
-from tests.history.nights import ask, day
+from tests.history.nights import ask, day, unpacked
 
 STORED = "select result_id, fingerprint, verdict, ids, columns('rate') from summaries order by result_id"
 
 
 @pytest.fixture
 def catalog(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format_1_shop.tar.xz")) as saved:
-        saved.extractall(tmp_path, filter="data")
-    return load_catalog(tmp_path / "aavalid.yaml")
+    return unpacked("format_1_shop.tar.xz", tmp_path)
 
 
 def test_it_opens_whole_and_its_waiting_night_is_stored(catalog, tmp_path):
