@@ -36,7 +36,7 @@ def analyse(
     """
     try:
         if data.arms:
-            settings = settings.model_copy(update={"splits": planned_splits(data.arms, settings)})
+            settings = settings.model_copy(update={"splits": planned_splits(data, settings)})
         whole = PreparedMetric.of(data, settings)
     except DataError as error:
         return failed(name, settings, str(error))

@@ -7,23 +7,28 @@ import numpy as np
 from scipy import special
 
 from aavalid.analysis.judging import rates, simulate
+from aavalid.analysis.ordering import stratum_codes
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import DataError
-from aavalid.model.metric_data import Factor
+from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.results import Observed, Rates
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison, Split
 from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.listed import Actual
 from aavalid.stats.engine.seeds import Batch
-from aavalid.stats.measurements import LAST
 from aavalid.stats.simulation import Simulation
 
 _CLEARLY_DIFFERENT = 0.001
+_LEFTOVER = 0.9  # Of a unit: a balanced stratum is off its share by less than one.
+_MOST_IMBALANCE = 0.25  # Of the variance that coins would give. A few dropouts stay far below it.
 _TIE = 1e-9  # The same assignment's p-value, from sums that were added in another order
 
 
-def planned_splits(arms: Factor, settings: MetricSettings) -> tuple[Split, ...]:
+def planned_splits(data: MetricData, settings: MetricSettings) -> tuple[Split, ...]:
+    arms = data.arms
+    assert arms is not None
+    _refuse_unbalanced(data, arms, settings)
     count = len(arms.levels)
     if "splits" not in settings.model_fields_set:
         return (Split.of([math.floor(10_000 / count) / 100] * count),)
@@ -35,41 +40,85 @@ def planned_splits(arms: Factor, settings: MetricSettings) -> tuple[Split, ...]:
     return settings.splits
 
 
+def _refuse_unbalanced(data: MetricData, arms: Factor, settings: MetricSettings) -> None:
+    """Arms that the declared design could not have given would make the randomisation p-value meaningless."""
+    if not settings.strata:
+        return
+    strata = stratum_codes(data, settings.strata)
+    sizes, controls = np.bincount(strata), np.bincount(strata, arms.codes == 0)
+    share = controls.sum() / sizes.sum()
+    if _are_unbalanced(controls - share * sizes, sizes * share * (1 - share)):
+        raise DataError(
+            f"the arms are not balanced within {' and '.join(settings.strata)}, as `strata` says that they are; "
+            "leave out `strata`, or if those groups were randomised whole, make the group the ID"
+        )
+
+
 def observe(metric: PreparedMetric, comparison: Comparison, simulation: Simulation | None, is_whole: bool) -> Observed:
     """`simulation` gave the verdict. A segment's sample ratio is not tested, or many segments would raise alarms."""
     arms = metric.data.arms
     assert arms is not None
     sizes = np.bincount(arms.codes, metric.data.counts, len(arms.levels)).astype(float)
+    assigned = sizes + (arms.dropped_ids or 0)
+    is_one_lot = not metric.settings.design.is_independent and not metric.settings.strata
+    is_impossible = is_whole and is_one_lot and _is_off_share(assigned, comparison.split)
     observed = Observed(
         control=arms.levels[0],
         treatment=arms.levels[comparison.arm],
         control_ids=int(sizes[0]),
         treatment_ids=int(sizes[comparison.arm]),
-        sample_ratio_p_value=_sample_ratio(sizes + (arms.dropped_ids or 0), comparison.split) if is_whole else None,
+        sample_ratio_p_value=0.0 if is_impossible else _sample_ratio(assigned, comparison.split) if is_whole else None,
     )
     if simulation is None:
         return observed
-    by_arm = metric.grouped(arms.codes.astype(np.int64))
-    actual = by_arm.test.simulate(Actual(by_arm.measurements.units, comparison.arm), Batch(1, (0,)))
-    estimates = actual.estimates(0.0, metric.settings.effect)
-    difference, p_value = float(estimates.differences[LAST, 0]), float(metric.rule.decide(estimates).p_values[0])
-    observed = replace(observed, difference=difference if math.isfinite(difference) else None)
-    if math.isnan(p_value):
+    observed = _with_own_result(observed, metric, comparison)
+    if observed.p_value is None or is_impossible:
         return observed
-    own = simulate(metric, metric.experiment(comparison, metric.ids)) if metric.settings.size else simulation
-    as_extreme = int((own.p_values <= p_value * (1 + _TIE)).sum())
+    experiment = metric.experiment(comparison, metric.ids)
+    own = simulate(metric, experiment) if metric.settings.size else simulation
+    as_extreme = int((own.p_values <= observed.p_value * (1 + _TIE)).sum())
+    itself = 0 if experiment.design.exhaustive and as_extreme else 1  # An enumeration has the real assignment already.
     return replace(
         observed,
-        p_value=p_value,
-        randomisation_p_value=(as_extreme + 1) / (own.judgement.simulations + 1),
-        control_alone=_control_alone(metric, comparison, simulation) if p_value < _CLEARLY_DIFFERENT else None,
+        randomisation_p_value=(as_extreme + itself) / (own.judgement.simulations + itself),
+        control_alone=_control_alone(metric, comparison, simulation) if observed.p_value < _CLEARLY_DIFFERENT else None,
     )
+
+
+def _with_own_result(observed: Observed, metric: PreparedMetric, comparison: Comparison) -> Observed:
+    """At the look with the least p-value, which is the one that A/A tests are compared by."""
+    assert metric.data.arms is not None
+    by_arm = metric.grouped(metric.data.arms.codes.astype(np.int64))
+    actual = by_arm.test.simulate(Actual(by_arm.measurements.units, comparison.arm), Batch(1, (0,)))
+    estimates = actual.estimates(0.0, metric.settings.effect)
+    p_values = metric.rule.p_values(metric.rule.shown(estimates))[:, 0]
+    look = len(p_values) - 1 - int(np.nan_to_num(p_values[::-1], nan=np.inf).argmin())  # The latest of equals
+    difference, p_value = float(estimates.differences[look, 0]), float(p_values[look])
+    return replace(
+        observed,
+        difference=difference if math.isfinite(difference) else None,
+        p_value=None if math.isnan(p_value) else p_value,
+        day=metric.measurements.look_days[look] + 1 if metric.settings.looks else None,
+    )
+
+
+def _expected(sizes: Floats, split: Split) -> Floats:
+    return np.asarray(sizes.sum() * np.divide(split.shares, sum(split.shares)))
 
 
 def _sample_ratio(sizes: Floats, split: Split) -> float:
     """Pearson's test of all the arms' sizes against their planned shares."""
-    expected = sizes.sum() * np.divide(split.shares, sum(split.shares))
+    expected = _expected(sizes, split)
     return float(special.chdtrc(len(sizes) - 1, ((sizes - expected) ** 2 / expected).sum()))
+
+
+def _is_off_share(sizes: Floats, split: Split) -> bool:
+    expected = _expected(sizes, split)
+    return _are_unbalanced(sizes - expected, expected * (1 - expected / sizes.sum()))
+
+
+def _are_unbalanced(gaps: Floats, variances_under_coins: Floats) -> bool:
+    return bool((gaps[np.abs(gaps) > _LEFTOVER] ** 2).sum() > _MOST_IMBALANCE * variances_under_coins.sum())
 
 
 def _control_alone(metric: PreparedMetric, comparison: Comparison, pooled: Simulation) -> Rates | None:

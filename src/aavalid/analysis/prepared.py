@@ -100,9 +100,8 @@ class PreparedMetric:
         data = self.measurements
         for look in range(data.looks) if data.takes_logs else ():
             sample = data.caps.apply(data.known(look), data.bounds[look])
-            values = sample.values if data.events is None else data.events.values
-            counts = sample.counts if data.events is None else sample.counts[data.events.rows]
-            if outside := int(counts[values <= -1].sum()):
+            values = sample.values
+            if outside := int(sample.counts[values <= -1].sum()):
                 raise DataError(
                     f"log1p needs values above -1, but {outside:,} of them are not "
                     f"(the least is {rounded(values.min()):g}); set `lower_cap: 0`, or leave out the transform"

@@ -7,6 +7,7 @@ import numpy as np
 from aavalid.analysis.calling import CustomFunction
 from aavalid.model.custom import Sums
 from aavalid.stats.arrays import Floats
+from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.lifts import Arm
 from aavalid.stats.limits import Effect
@@ -14,7 +15,7 @@ from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods.arms import ArmReplicates
 from aavalid.stats.methods.base import Estimates, Options
 from aavalid.stats.methods.means import MeanTest
-from aavalid.stats.methods.moments import Moments, Refit
+from aavalid.stats.methods.moments import Moments
 
 
 class SumsTest(MeanTest):
@@ -26,8 +27,8 @@ class SumsTest(MeanTest):
         super().__init__(data, options)
         self.function = function
 
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> "SumsReplicates":
-        moments = self.moments(sums, refit)
+    def from_sums(self, sums: Floats, design: Design, batch: Batch) -> "SumsReplicates":
+        moments = self.moments(sums, design)
         return SumsReplicates(self, moments, self.from_moments(moments, batch))
 
     def sums_of(self, moments: Moments, place: int, arm: Arm, treated: Arm) -> Sums:

@@ -27,16 +27,20 @@ def observed_text(result: Result) -> str:
 
 def _own_result(result: Result, observed: Observed) -> str:
     arms = f"In the experiment, {observed.treatment} against {observed.control}"
-    if observed.p_value is None or observed.difference is None or observed.randomisation_p_value is None:
+    if observed.p_value is None or observed.difference is None:
         return f"{arms} has no p-value."
     if result.analysis.effect == "relative":
         difference = f"a lift of {'+' if observed.difference >= 0 else '-'}{percent(abs(observed.difference))}"
     else:
-        difference = (
-            f"a {'rank ' * (result.analysis.method.estimates == 'ranks')}difference of {number(observed.difference)}"
-        )
-    own, by_chance = observed.p_value < result.alpha, observed.randomisation_p_value < result.alpha
-    return (
-        f"{arms} shows {difference}, {'' if own else 'not '}significant at {p_value(observed.p_value)}, "
-        f"{'and' if own == by_chance else 'but'} {percent(observed.randomisation_p_value)} of A/A tests look as strong."
+        kind = "rank difference" if result.analysis.method.estimates == "ranks" else "difference"
+        difference = f"a {kind} of {number(observed.difference)}"
+    when = f" at its strongest, on day {observed.day}" if observed.day else ""
+    is_significant = observed.p_value < result.alpha
+    text = (
+        f"{arms} shows {difference}{when}, {'' if is_significant else 'not '}significant at {p_value(observed.p_value)}"
     )
+    if (by_chance := observed.randomisation_p_value) is None:
+        return f"{text}."
+    is_unmatched = not result.enumerated and round(by_chance * ((result.simulations or 0) + 1)) <= 1
+    matched = "no A/A test looks" if is_unmatched else f"{percent(by_chance)} of A/A tests look"
+    return f"{text}, {'and' if is_significant == (by_chance < result.alpha) else 'but'} {matched} as strong."

@@ -62,7 +62,12 @@ def explanation(result: Result) -> str:
         parts.append(f"Since the last valid night, {listed([movement_text(moved) for moved in result.moved])}.")
     if result.dropped_ids:
         total = result.dropped_ids + (result.ids or 0)
-        parts.append(f"It leaves out {result.dropped_ids:,} of {total:,} IDs, which have no value.")
+        why = (
+            "whose window is still open, or which have"
+            if result.analysis.window or result.analysis.delay
+            else "which have"
+        )
+        parts.append(f"It leaves out {result.dropped_ids:,} of {total:,} IDs, {why} no value.")
     if levels := result.unchecked_segments:
         named = [*levels[:_NAMED_LEVELS], *([f"{len(levels) - _NAMED_LEVELS} more"] if levels[_NAMED_LEVELS:] else [])]
         parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {listed(named)}.")

@@ -150,7 +150,10 @@ class DefinitionSettings(Section):
             per_event and bool(numbers),
             "with per: event a cap applies to each ID's total, so give a percentile, or cap the events in SQL",
         )
-        yield self.is_ratio and self.transform is not None, "a ratio of sums has no value per ID to transform"
+        yield (
+            self.is_ratio and self.transform is not None,
+            "ratios and metrics per event have no value per ID to transform",
+        )
         yield (
             is_quantile and self.denominator is not None,
             "a quantile needs one value per ID or per event, which a ratio lacks",

@@ -109,6 +109,8 @@ class Observed:
     treatment_ids: int
     difference: float | None = None
     p_value: float | None = None
+    day: int | None = None
+    """With looks, the day of the one with the least p-value, which those two are from."""
     randomisation_p_value: float | None = None
     """The share of A/A tests that are at least as extreme. It is valid even where the test is not."""
     sample_ratio_p_value: float | None = None

@@ -27,7 +27,10 @@ def refuse_missing_arms(column: pa.ChunkedArray, name: str) -> None:
     if kind_of(column.type) == "text":
         count += pc.sum(pc.match_substring_regex(column, r"^\s*$")).as_py() or 0
     if count:
-        raise DataError(f"the arm column {name!r} is NULL in {counted(count, 'row')}; filter out the rows with no arm")
+        raise DataError(
+            f"the arm column {name!r} is NULL in {counted(count, 'row')}; filter out the IDs that have no arm, "
+            "and give an ID's arm on all its rows, any pre-period's included"
+        )
 
 
 def ids_in_two_arms(ids: pa.ChunkedArray, arms: pa.ChunkedArray) -> int:

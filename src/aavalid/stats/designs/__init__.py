@@ -23,5 +23,5 @@ class DesignEntry:
 
 DESIGNS: dict[str, DesignEntry] = {
     "coin": DesignEntry(title="a coin flip per ID", build=lazy("designs.coin:Coin"), is_independent=True),
-    "balanced": DesignEntry(title="balanced arms", build=lazy("designs.balanced:Balanced"), takes_strata=True),
+    "balanced": DesignEntry(title="balanced arms", build=lazy("designs.matched:balanced"), takes_strata=True),
 }

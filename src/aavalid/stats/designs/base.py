@@ -62,6 +62,8 @@ class Allocation:
 class Design(ABC):
     exhaustive: int | None = None
     """For a design that lists every assignment once, how many there are."""
+    keeps_strata_whole = False
+    """Whether a replicate that enrols only some units has all of a stratum or none of it."""
 
     def __init__(self, units: Units, allocation: Allocation) -> None:
         self.units, self.allocation = units, allocation

@@ -105,7 +105,7 @@ METHODS: dict[str, Method] = {
     ),
     "stratified": Method(
         title="the stratified t-test",
-        builders=dict.fromkeys(_MEANS, lazy("methods.means:StratifiedTest")),
+        builders=dict.fromkeys(_MEANS, lazy("methods.stratified:StratifiedTest")),
         needs="a mean or a ratio",
         needs_strata=True,
     ),

@@ -13,7 +13,6 @@ from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.lifts import Arm, Lift, lift_on_tested
 from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import Measurements
-from aavalid.stats.methods import arms
 from aavalid.stats.methods.arms import FORMULAS, ArmReplicates, Formula
 from aavalid.stats.methods.base import Options, Replicates, Test
 from aavalid.stats.methods.moments import Moments, Refit
@@ -43,12 +42,12 @@ class MeanTest(Test):
         return self.lift.baseline(self.data.final.level)
 
     def simulate(self, design: Design, batch: Batch) -> Replicates:
-        refit = self._refit(design)
+        refit = self.refit(design)
         if refit:
             refit.require_fitting()
         sums = arm_sums(self.data, lambda sample, _: self.columns(sample, refit), design, batch)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.from_sums(sums, batch, refit)
+            return self.from_sums(sums, design, batch)
 
     def columns(self, sample: Sample, refit: Refit | None = None) -> list[Floats]:
         optional = (sample.predictions, sample.denominators)
@@ -60,10 +59,11 @@ class MeanTest(Test):
     def further_columns(self, centred: Floats) -> list[Floats]:
         return []
 
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> Replicates:
-        return self.from_moments(self.moments(sums, refit), batch)
+    def from_sums(self, sums: Floats, design: Design, batch: Batch) -> Replicates:
+        return self.from_moments(self.moments(sums, design), batch)
 
-    def moments(self, sums: Floats, refit: Refit | None) -> Moments:
+    def moments(self, sums: Floats, design: Design) -> Moments:
+        refit = self.refit(design)
         moments = Moments.of(sums, refit.variables if refit else self.base)
         return refit.apply(moments, refit.by_level(moments, sums)) if refit else moments
 
@@ -77,7 +77,7 @@ class MeanTest(Test):
         return ArmReplicates(control, treatment, formula, self.lift, batch, bernoulli)
 
     def width(self, design: Design) -> int:
-        refit = self._refit(design)
+        refit = self.refit(design)
         return Moments.width(refit.variables) + refit.level_width if refit else Moments.width(self.base)
 
     def cost(self, design: Design) -> float:
@@ -87,11 +87,11 @@ class MeanTest(Test):
             capped = ((lower or 0) + 1 - (upper or 1)) * data.units.total
             entries = min(len(data.raw.counts), capped * min(1, design.allocation.enrolled) + 100)
             further += _FLIPS_PER_TAIL_ENTRY * entries * self.base
-        if self._refit(design):
+        if self.refit(design):
             further += _FLIPS_PER_SOLVED_NUMBER * self.width(design)
         return super().cost(design) + further * data.looks
 
-    def _refit(self, design: Design) -> Refit | None:
+    def refit(self, design: Design) -> Refit | None:
         return Refit(self.data.final, self.base) if self.is_adjusted and not design.allocation.enrols_everyone else None
 
     def _arm(self, moments: Moments, arm: int) -> Arm:
@@ -135,44 +135,17 @@ class SkewCorrectedTest(MeanTest):
     def further_columns(self, centred: Floats) -> list[Floats]:
         return [centred * centred * centred]
 
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+    def from_sums(self, sums: Floats, design: Design, batch: Batch) -> ArmReplicates:
+        refit = self.refit(design)
         variables, pooled = refit.variables if refit else self.base, sums[0] + sums[1]
         mean, square, cube = pooled[[1, 1 + variables, 1 + Moments.width(variables)]] / pooled[0]
         skewness = (cube - 3 * mean * square + 2 * mean**3) / (square - mean**2) ** 1.5
         control, treatment = sums[:2, 0]
         g = skewness * (treatment**-2 - control**-2) / (1 / treatment + 1 / control) ** 1.5
         return replace(
-            self.from_moments(self.moments(sums, refit), batch),
+            self.from_moments(self.moments(sums, design), batch),
             correct=lambda t: t + g * t**2 / 3 + g**2 * t**3 / 27 + g / 6,
         )
-
-
-class StratifiedTest(MeanTest):
-    """Adjusts for the strata, its last covariate, at a degree of freedom each. On pairs it is the paired t-test."""
-
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
-        strata = self._strata_by_look
-        if refit and refit.levels == self.data.raw.covariates[-1].levels > 1:
-            strata = (refit.by_level(Moments.of(sums, refit.variables), sums)[..., 0].sum(axis=0) > 0).sum(axis=-1)
-        ids = sums[0, 0] + sums[1, 0]
-        enrolled = sums[:, 0].sum(axis=0) if refit else self._ids_by_look
-        kept = np.where(ids > 2, (enrolled - strata - 1) / (enrolled - 2), np.nan)
-        kept[kept <= 0] = np.nan
-
-        def formula(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
-            of_control, of_treatment, freedom = arms.welch(control, treatment)
-            return of_control / kept, of_treatment / kept, freedom * kept
-
-        return replace(self.from_moments(self.moments(sums, refit), batch), formula=formula)
-
-    @cached_property
-    def _ids_by_look(self) -> Floats:
-        return np.array([[self.data.seen(look).ids] for look in range(self.data.looks)], float)
-
-    @cached_property
-    def _strata_by_look(self) -> Floats:
-        samples = map(self.data.seen, range(self.data.looks))
-        return np.array([[len(np.unique(each.covariates[-1].values[each.counts > 0]))] for each in samples], float)
 
 
 class NaiveTest(MeanTest):
@@ -181,7 +154,7 @@ class NaiveTest(MeanTest):
     def columns(self, sample: Sample, refit: Refit | None = None) -> list[Floats]:
         return self._about(sample, self.centre)
 
-    def from_sums(self, sums: Floats, batch: Batch, refit: Refit | None = None) -> ArmReplicates:
+    def from_sums(self, sums: Floats, design: Design, batch: Batch) -> ArmReplicates:
         control, treatment = (
             Arm(
                 events,

@@ -60,7 +60,7 @@ class SortedValues:
             events, day = data.events, data.look_days[look]
             known = (sample.counts[events.rows] > 0) & (True if events.days is None else events.days <= day)
             self._rows = events.rows[known]
-            self._values = np.log1p(events.values[known]) if data.takes_logs else events.values[known]
+            self._values = events.values[known]
         self.distinct, self.distinct_counts = collapse(self._values, sample.counts[self._rows])
         self.quantile = percentile(self.distinct, self.distinct_counts, quantile) if len(self._rows) else 0.0
 

@@ -50,13 +50,13 @@ class Rule:
         return self.tail(self.extremity(estimates), estimates.degrees_of_freedom)
 
     def decide(self, estimates: Estimates) -> Decisions:
-        estimates = self._shown(estimates)
+        estimates = self.shown(estimates)
         p_values = self.p_values(estimates)
         return Decisions(np.fmin.reduce(p_values), self._directed(p_values < self.options.alpha, estimates))
 
     def calls(self, estimates: Estimates) -> Calls:
         """Those of `decide`, but quicker."""
-        estimates = self._shown(estimates)
+        estimates = self.shown(estimates)
         if type(self).p_values is not Rule.p_values or estimates.degrees_of_freedom is None:
             return self.decide(estimates).calls
         # The t distribution is slow. Its p-value is never below the normal one, nor above that at the least freedom.
@@ -72,7 +72,7 @@ class Rule:
         return self._directed(significant, estimates)
 
     def is_defined(self, estimates: Estimates) -> Flags:
-        return np.asarray(~np.isnan(self._shown(estimates).statistics).all(axis=0))
+        return np.asarray(~np.isnan(self.shown(estimates).statistics).all(axis=0))
 
     def extremity(self, estimates: Estimates) -> Floats:
         """The statistic, signed so that large values are significant."""
@@ -88,7 +88,7 @@ class Rule:
         is_loss = estimates.is_loss if self.sides == 2 else self.options.alternative == "less"
         return significant.astype(np.int8) * (1 - 2 * np.asarray(is_loss, np.int8))
 
-    def _shown(self, estimates: Estimates) -> Estimates:
+    def shown(self, estimates: Estimates) -> Estimates:
         """Undefined wherever the platform would show no result."""
         least, totals = self.options.minimum_data, estimates.totals
         if least == MinimumData():
