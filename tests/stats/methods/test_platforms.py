@@ -198,6 +198,13 @@ def test_the_jackknife_leaves_out_each_cluster_in_turn(seed):
     assert on_arms(frame, frame.treated, per="event", test="jackknife") == pytest.approx((expected, whole), **EXACT)
 
 
+@pytest.mark.parametrize("test", ["cluster_robust", "jackknife"])
+def test_clusters_that_a_filter_empties_are_not_counted(test):
+    frame = clusters(0).assign(kept=lambda rows: rows.id % 4 > 0)
+    kept, keys = frame[frame.kept], {"per": "event", "test": test}
+    assert on_arms(frame, frame.treated, filter="kept", **keys) == pytest.approx(on_arms(kept, kept.treated, **keys))
+
+
 def test_the_stratified_test_on_pairs_is_the_paired_t_test():
     rng = np.random.default_rng(0)
     values = rng.normal(0, 9, (700, 1)) + rng.normal(size=(700, 2))

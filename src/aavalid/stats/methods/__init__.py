@@ -121,13 +121,13 @@ METHODS: dict[str, Method] = {
     ),
     "cluster_robust": Method(
         title="cluster-robust errors (CR1)",
-        builders={"event_mean": lazy("methods.means:MeanTest", formula="cluster_robust")},
+        builders={"event_mean": lazy("methods.clusters:ClusterRobustTest")},
         needs=_CLUSTERS,
         safer="jackknife",
     ),
     "jackknife": Method(
         title="the cluster jackknife (CR3)",
-        builders={"event_mean": lazy("methods.jackknife:JackknifeTest")},
+        builders={"event_mean": lazy("methods.clusters:JackknifeTest")},
         needs=_CLUSTERS,
         refuses=_AS_THEY_ARE,
     ),

@@ -1,4 +1,6 @@
-"""CR3: the variance of the mean event by leaving out one cluster at a time, against t (MacKinnon and White, 1985)."""
+"""Cluster-robust tests of the mean event."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,16 +11,31 @@ from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.lifts import Arm
 from aavalid.stats.machine import compiled
+from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods import arms
 from aavalid.stats.methods.arms import ArmReplicates
+from aavalid.stats.methods.base import Options
 from aavalid.stats.methods.means import MeanTest
 from aavalid.stats.sample import Sample
 
 _FLIPS_PER_CLUSTER = 60
 
 
-class JackknifeTest(MeanTest):
-    """A cluster's weight depends on its arm's size, so sums don't suffice, and each replicate's clusters are read."""
+class ClusterRobustTest(MeanTest):
+    """CR1. A cluster with no events is assigned with the others, but a regression on the events never sees it."""
+
+    def __init__(self, data: Measurements, options: Options) -> None:
+        assert data.raw.denominators is not None
+        if not (has_events := data.raw.denominators > 0).all():
+            data = replace(data, members=has_events if data.members is None else has_events & data.members)
+        super().__init__(data, options, "cluster_robust")
+
+
+class JackknifeTest(ClusterRobustTest):
+    """CR3: the variance from leaving out one cluster at a time, against t.
+
+    A cluster's weight depends on its arm's size, so sums don't suffice, and each replicate's clusters are read.
+    """
 
     def simulate(self, design: Design, batch: Batch) -> ArmReplicates:
         control, treatment = (
