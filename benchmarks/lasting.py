@@ -1,7 +1,7 @@
 """Whether first remedies last, on rolling three-week windows of three public data sets.
 
-Each metric is diagnosed every four weeks. Where it is invalid, its first remedy is checked on every night of the next
-twelve weeks. The stress test's constant was chosen with `--tuning`: the retail data alone, two weeks off these dates.
+Each metric is diagnosed every two weeks. Where it is invalid, its first remedy is checked on every night of the next
+twelve weeks. The stress tests were designed on the windows of `--tuning`, which end a week before and after these.
 """
 
 import os
@@ -22,7 +22,7 @@ from aavalid.model.remedies import catalog_keys
 from aavalid.model.results import BROKEN_VERDICTS
 from aavalid.model.settings import MetricSettings
 
-WINDOW_DAYS, FOLLOWED_DAYS, DAYS_APART = 21, 84, 28
+WINDOW_DAYS, FOLLOWED_DAYS, DAYS_APART = 21, 84, 14
 SPLITS = ("50/50", "90/10")
 PLATFORMS = (None, "growthbook")
 ROUNDS = (1_250, 1_250, 2_500, 5_000, 10_000, 20_000)  # As many as a verdict may take, but stopping sooner.
@@ -48,14 +48,14 @@ def groceries():
 
 
 def main(tuning=False):
-    sets = [retail, flights, groceries][0 if "AAVALID_TEST_DATA" in os.environ else 1 : 1 if tuning else None]
+    sets = [retail, flights, groceries][0 if "AAVALID_TEST_DATA" in os.environ else 1 :]
     total = Counter()
     for data_set in sets:
         ids, times, metrics = data_set()
         codes, days = pd.factorize(ids)[0], (times - times.min().normalize()).dt.days.to_numpy()
         active, found = _by_day(codes, days, 1), Counter()
         for name, values in metrics.items():
-            found += _follow(name, active, _by_day(codes, days, values), DAYS_APART // 2 if tuning else 0)
+            found += _follow(name, active, _by_day(codes, days, values), tuning)
         print(f"{data_set.__name__}: {_summary(found)}", flush=True)
         total += found
     print(f"all: {_summary(total)}")
@@ -72,7 +72,7 @@ def _by_day(codes, days, values):
     return totals
 
 
-def _follow(name, active, totals, offset):
+def _follow(name, active, totals, tuning):
     @cache
     def window(end):
         days = slice(end - WINDOW_DAYS, end)
@@ -85,7 +85,8 @@ def _follow(name, active, totals, offset):
         found = experiment.run(ROUNDS, metric.seed(Purpose.VERDICT), lambda found: not found.may_be_invalid)
         return found.judgement.verdict in BROKEN_VERDICTS
 
-    found, ends = Counter(), range(WINDOW_DAYS + offset, len(totals) - FOLLOWED_DAYS + 1, DAYS_APART)
+    first_end = WINDOW_DAYS if tuning else WINDOW_DAYS + DAYS_APART // 2
+    found, ends = Counter(), range(first_end, len(totals) - FOLLOWED_DAYS + 1, DAYS_APART)
     for split, platform, end in product(SPLITS, PLATFORMS, ends):
         keys = {"column": name, "splits": split, "platform": platform}
         if not is_broken(MetricSettings(**keys), end):

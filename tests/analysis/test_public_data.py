@@ -57,8 +57,9 @@ def test_retail_advice(lines):
     (result,) = aavalid.validate(customers(lines), "net", split="90/10")
     assert (result.failure, result.cause) == ("inflated", "skew")
     assert result.evidence.top_variance_shares[0] == pytest.approx(0.26, abs=0.01)
-    assert (result.remedies[0].settings.keys(), result.remedies[0].lasts) == ({"cap", "test"}, True)
-    assert {"split": "50/50"} in [remedy.settings for remedy in result.remedies[1:]]
+    first, *others = result.remedies
+    assert (first.settings.keys(), first.lasts) == ({"lower_cap", "cap", "test"}, True)
+    assert {"split": "50/50"} in [remedy.settings for remedy in others]
     assert "nearly all as losses" in str(result)
 
 

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
+from aavalid.analysis.diagnosis.other_data import has_refunds, is_sparse
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.caps import Percentile
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
@@ -19,7 +21,6 @@ from aavalid.stats.summaries import LookRates
 _CAP_PERCENTILES = (99.999, 99.99, 99.9, 99.5, 99, 98, 95, 90)
 _MIN_CAPPED_IDS = 3  # A percentile with fewer IDs beyond it is set by the very outliers that it should tame.
 _EXTREME_SHARE = 0.01  # A side is capped if one ID on it holds this much of the variance.
-_MOSTLY_ZERO = 0.5  # Past this share of zeros, a percentile of all IDs says little about the others.
 _MIN_EXPLAINED = 0.05  # A covariate that explains less of the variance changes no verdict.
 _FEW_UNITS = 100  # Among more, coins give nearly equal arms anyway.
 _FEW_CLUSTERS = 1_000  # Among more, the jackknife agrees with the delta method.
@@ -230,16 +231,17 @@ def _caps(metric: PreparedMetric, comparison: Comparison, evidence: Evidence) ->
     lower = evidence.skewness <= 0 or deviations.min() ** 2 > extreme
     if settings.is_ratio:  # An ID that pulls a ratio down usually has a huge denominator.
         upper, lower = True, lower and metric.observed.values[deviations.argmin()] < 0
-    among_nonzero = evidence.zero_share > _MOSTLY_ZERO or settings.cap_among == "nonzero"
+    among_nonzero = is_sparse(metric.rows.raw) or settings.cap_among == "nonzero"
     ids = min(metric.ids, metric.planned_size(comparison)) * (1 - evidence.zero_share * among_nonzero)
     # A cap that is looser than the metric's own is no fix, unless that one is another population's.
     loosest = settings.cap.share if isinstance(settings.cap, Percentile) and not metric.population else 1
-    for percentile in _CAP_PERCENTILES:
-        if ids * (1 - percentile / 100) >= _MIN_CAPPED_IDS:
-            caps = {"lower_cap": f"p{100 - percentile:.4g}"} if lower else {}
-            if upper and percentile / 100 < loosest:
-                caps["cap"] = f"p{percentile:g}"
-            if caps:
-                where = " and ".join(caps.values()) + (" of the non-zero values" if among_nonzero else "")
-                changes = caps | ({"cap_among": "nonzero"} if among_nonzero else {})
-                yield Candidate(f"cap {'' if 'cap' in caps else 'from below '}at {where}", changes, _CAP)
+    # A cap from above alone leaves the metric open to a large refund.
+    lowers = [lower, True] if not lower and has_refunds(metric.observed) else [lower]
+    for percentile, from_below in product(_CAP_PERCENTILES, lowers):
+        caps = {"lower_cap": f"p{100 - percentile:.4g}"} if from_below else {}
+        if upper and percentile / 100 < loosest:
+            caps["cap"] = f"p{percentile:g}"
+        if caps and ids * (1 - percentile / 100) >= _MIN_CAPPED_IDS:
+            where = " and ".join(caps.values()) + (" of the non-zero values" if among_nonzero else "")
+            changes = caps | ({"cap_among": "nonzero"} if among_nonzero else {})
+            yield Candidate(f"cap {'' if 'cap' in caps else 'from below '}at {where}", changes, _CAP)

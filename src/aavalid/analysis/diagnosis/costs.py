@@ -13,6 +13,9 @@ from aavalid.stats.lifts import lift_on_raw
 from aavalid.stats.measurements import LAST
 from aavalid.stats.sample import Sample
 
+# Under another cause, such as peeking, IDs that lie so many times as far out as the next are outliers all the same.
+_PLAIN_GAP = 8
+
 
 @dataclass(frozen=True)
 class CapCost:
@@ -31,8 +34,8 @@ def cap_cost(before: PreparedMetric, after: PreparedMetric, comparison: Comparis
     old, data = before.observed, after.measurements
     new = data.caps.apply(replace(before.measurements.raw, counts=old.counts), data.bounds[LAST])
     others = np.array(old.counts)
-    for extremes in leading_extremes(before) if outliers else ():
-        if extremes.ids == outliers:
+    for extremes in leading_extremes(before):
+        if extremes.ids == outliers or (not outliers and extremes.gap >= _PLAIN_GAP):
             others[extremes.rows] = 0
     distortions = [
         dot(np.abs(was - now), others) / (dot(np.abs(was), others) or 1)

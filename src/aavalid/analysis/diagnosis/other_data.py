@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
-from aavalid.stats.arrays import Counts, Floats, Positions
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions
 from aavalid.stats.engine.seeds import generator
 from aavalid.stats.measurements import LAST, EventValues, Growth, Measurements
 from aavalid.stats.sample import Sample
@@ -18,23 +18,28 @@ _MOST_FRESH_VALUES = 1_000_000  # Among more, a few IDs more or fewer beyond a q
 
 
 def with_heavier_tail(metric: PreparedMetric) -> PreparedMetric:
-    """With one more ID like the most extreme, but further out. A percentile cap would hide it, so the cap moves too."""
-    rows, raw, caps = metric.rows, metric.rows.raw, metric.measurements.caps
-    distances = rows.final.deviations()  # Before any cap or logs
-    row = int(np.abs(distances).argmax())
-    reaches = np.ones(len(distances))
-    if caps.has_percentile:
-        for column, (lower, upper) in zip(caps.columns(raw), metric.measurements.bounds[LAST], strict=False):
-            # A percentile lies between two values, and both must move.
-            if np.isfinite(upper):
-                reaches[column >= column[column <= upper].max(initial=-np.inf)] = STRETCH
-            if np.isfinite(lower):
-                reaches[column <= column[column >= lower].min(initial=np.inf)] = STRETCH
-    chosen = np.insert(np.arange(len(distances)), row, row)
-    new = row + int(distances[row] > 0)  # Rows that were in order of value stay so.
-    counts, reaches = raw.counts[chosen], reaches[chosen]
-    counts[new], reaches[new] = 1, REACH
+    """With one more ID like the most extreme, but further out. A percentile cap would hide it, so the cap moves too.
+
+    Where there are refunds, another ID has one as large as the largest value.
+    """
+    raw, distances = metric.rows.raw, metric.rows.final.deviations()  # Before any cap or logs
+    added = {int(np.abs(distances).argmax()): REACH}
+    if has_refunds(raw) and (lowest := distances.min()) < 0:
+        added.setdefault(int(distances.argmin()), distances.max() / -lowest)
+    rows = np.array(sorted(added))
+    places = rows + (distances[rows] > 0)  # Rows that were in order of value stay so.
+    chosen, counts = np.insert(np.arange(len(distances)), places, rows), np.insert(raw.counts, places, 1)
+    reaches = np.insert(np.where(_sets_cap(metric), STRETCH, 1.0), places, [added[row] for row in rows])
     return _stretched(metric, chosen, counts, reaches)
+
+
+def has_refunds(sample: Sample) -> bool:
+    return bool(sample.values.min() < 0 < sample.values.max())
+
+
+def is_sparse(sample: Sample) -> bool:
+    """Whether most IDs have a value of zero."""
+    return bool(2 * sample.counts[sample.values == 0].sum() > sample.ids)
 
 
 def with_longer_tail(copies: PreparedMetric, times: int) -> PreparedMetric:
@@ -79,6 +84,18 @@ def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
     order = np.lexsort([new, chosen])
     factors = np.divide(new, old, out=np.ones(size), where=old != 0)
     return _with_rows(metric, _taken(rows, chosen, ones, factors[order]))
+
+
+def _sets_cap(metric: PreparedMetric) -> Flags:
+    """The rows beyond a percentile cap, and the next one, since a percentile lies between two values."""
+    data = metric.measurements
+    found = np.zeros(len(data.raw.counts), bool)
+    for column, bounds in zip(data.caps.columns(data.raw), data.bounds[LAST], strict=False):
+        for sign, share, bound in zip((-1, 1), data.caps.percentiles, bounds, strict=True):
+            if share is not None and np.isfinite(bound):
+                outward = sign * column
+                found |= outward >= outward[outward <= sign * bound].max(initial=-np.inf)
+    return found
 
 
 def _spread_out(copies: Floats, values: Floats, counts: Counts, rng: np.random.Generator) -> Floats:

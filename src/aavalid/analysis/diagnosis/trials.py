@@ -7,7 +7,7 @@ from typing import Any
 from aavalid.analysis.diagnosis import probes
 from aavalid.analysis.diagnosis.candidates import Candidate
 from aavalid.analysis.diagnosis.costs import CapCost, cap_cost, growth_in_ids
-from aavalid.analysis.diagnosis.other_data import at_size, with_heavier_tail, with_longer_tail
+from aavalid.analysis.diagnosis.other_data import at_size, is_sparse, with_heavier_tail, with_longer_tail
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import following
 from aavalid.errors import DataError
@@ -19,7 +19,7 @@ from aavalid.stats.sensitivity import sensitivity
 
 _INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
 _INVASIVENESS_OF_OTHER_QUESTION = 25  # Such a cap, or a change that leaves no lift detectable, ranks with logs.
-_QUIET_TRAFFIC = 0.75  # Of tonight's
+_QUIET_TRAFFIC, _FEWER_EVENTS = 0.75, 0.5  # Of tonight's. The number of rare events varies more than traffic does.
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,17 @@ class Trial:
 
     @cached_property
     def lasts(self) -> bool:
-        """Whether it stays sound with a heavier tail or, where values can't be extreme, with less traffic."""
-        metric = self._population or self.changed
-        if metric.is_binary or metric.settings.quantile is not None:
-            size = round(_QUIET_TRAFFIC * metric.planned_size(self.comparison))
-            return probes.is_sound(metric, self.comparison, size, surely=True)
-        return probes.is_sound(with_heavier_tail(metric), self.comparison, surely=True)
+        """Whether it stays sound with a heavier tail, and where a count of IDs decides, with fewer of them."""
+        metric, comparison = self._population or self.changed, self.comparison
+
+        def holds_with(share: float) -> bool:
+            return probes.is_sound(metric, comparison, round(share * metric.planned_size(comparison)), surely=True)
+
+        if metric.settings.quantile is not None:
+            return holds_with(_QUIET_TRAFFIC)
+        if (metric.is_binary or is_sparse(metric.rows.raw)) and not holds_with(_FEWER_EVENTS):
+            return False
+        return metric.is_binary or probes.is_sound(with_heavier_tail(metric), comparison, surely=True)
 
     def prove(self, is_new: bool = True) -> Proven | None:
         """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
