@@ -45,6 +45,8 @@ def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, tho
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
     grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > _SAME_SIZE for anchor in anchors)]
+    if metric.measurements.looks > 1 and not metric.settings.rule.allows_peeking and found.rate.is_high:
+        grid = [size for size in grid if size < max(anchors)]  # More IDs don't cure peeking, and are slow with looks.
     curve: list[SizePoint] = []
     for size in sorted({*grid, *anchors}):
         if size > max(anchors) and len(curve) > 1 and all(point.verdict == "valid" for point in curve[-2:]):
