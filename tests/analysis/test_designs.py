@@ -113,9 +113,9 @@ def test_each_treatment_is_compared_with_control(rng):
         assert (observed.p_value, observed.difference) == pytest.approx(
             (welch(control, treatment), treatment.mean() - control.mean())
         )
-        assert observed.randomisation_p_value == (1 + (result.p_values <= observed.p_value).sum()) / (
-            1 + result.simulations
-        )
+        pair = check(frame[frame.variant.isin(["control", name])], arm="variant", cap="p95")
+        as_strong = (pair.p_values <= pair.observed.p_value).sum()
+        assert observed.randomisation_p_value == (1 + as_strong) / (1 + pair.simulations)
         assert observed.sample_ratio_p_value == pytest.approx(stats.chisquare([900, 950, 1_000]).pvalue)
         assert "of A/A tests look as strong" in str(result)
     assert "give a share for each of control, new, newer" in check(frame, arm="variant", split="50/50").reason
@@ -146,3 +146,22 @@ def test_arms_that_differ_much_are_said_to_and_control_is_shown_alone():
     assert (result.verdict, result.observed.control_alone.verdict) == ("valid", "invalid")
     assert "control alone is invalid" in str(result)
     assert result.observed.randomisation_p_value < 2e-4
+
+
+def test_arms_that_differ_are_noticed_where_a_lift_is_too_noisy_to_show_it():
+    frame = {"variant": np.repeat(["control", "new"], 2_000), "x": np.r_[np.arange(2_000) < 8, np.arange(2_000) < 400]}
+    result = check(frame, arm="variant", effect="relative")
+    assert result.observed.p_value > 0.001
+    assert (result.verdict, result.observed.control_alone.verdict) == ("valid", "invalid")
+
+
+def test_a_third_arm_has_no_part_in_a_randomisation_p_value():
+    ones = {"control": (24, 2_400), "b": (0, 300), "c": (150, 300)}
+    frame = {
+        "variant": np.repeat(list(ones), [size for _, size in ones.values()]),
+        "x": np.concatenate([np.arange(size) < count for count, size in ones.values()]),
+    }
+    b, _ = aavalid.validate(frame, "x", arm="variant", split="80/10/10", diagnose=False)
+    # Nothing is more extreme than an arm with none of the 24 ones, and 1 in 9 IDs goes to b.
+    assert 0.015 < b.observed.randomisation_p_value < (8 / 9) ** 24 + 0.01
+    assert b.observed.control_alone.verdict == "invalid"

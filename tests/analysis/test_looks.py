@@ -63,7 +63,7 @@ def test_peeking_is_named_and_a_sequential_test_mends_it(orders):
     assert (result.verdict, result.failure, result.cause) == ("invalid", "inflated", "peeking")
     assert result.remedies[0].settings == {"inference": "sequential"}
     assert result.looks.safe_from_day >= 13
-    assert "Each of the 14 looks" in str(result)
+    assert "Each look is another chance" in str(result)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,9 @@ from aavalid.model.splits import Comparison, Split
 from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.listed import Actual
 from aavalid.stats.engine.seeds import Batch
+from aavalid.stats.measurements import LAST
+from aavalid.stats.methods.base import Replicates
+from aavalid.stats.rules.base import Rule, RuleOptions
 from aavalid.stats.simulation import Simulation
 
 _CLEARLY_DIFFERENT = 0.001
@@ -72,25 +75,52 @@ def observe(metric: PreparedMetric, comparison: Comparison, simulation: Simulati
     if simulation is None:
         return observed
     observed = _with_own_result(observed, metric, comparison)
-    if observed.p_value is None or is_impossible:
+    if is_impossible:
         return observed
-    experiment = metric.experiment(comparison, metric.ids)
-    own = simulate(metric, experiment) if metric.settings.size else simulation
-    as_extreme = int((own.p_values <= observed.p_value * (1 + _TIE)).sum())
-    itself = 0 if experiment.design.exhaustive and as_extreme else 1  # An enumeration has the real assignment already.
     return replace(
         observed,
-        randomisation_p_value=(as_extreme + itself) / (own.judgement.simulations + itself),
-        control_alone=_control_alone(metric, comparison, simulation) if observed.p_value < _CLEARLY_DIFFERENT else None,
+        randomisation_p_value=_randomisation_p_value(observed, metric, comparison, simulation),
+        control_alone=_control_alone(metric, comparison, simulation) if _do_arms_differ(metric) else None,
     )
+
+
+def _randomisation_p_value(
+    observed: Observed, metric: PreparedMetric, comparison: Comparison, simulation: Simulation
+) -> float | None:
+    """Among control and this treatment alone: the null says nothing of the other arms' IDs."""
+    arms, has_other_arms = metric.data.arms, len(comparison.split.shares) > 2
+    assert arms is not None
+    if has_other_arms and observed.p_value is not None:
+        rows = np.flatnonzero(np.isin(arms.codes, (0, comparison.arm)))
+        pair = Factor((arms.codes[rows] > 0).astype(np.int32), (observed.control, observed.treatment))
+        metric = PreparedMetric.of(replace(metric.data.at(rows), arms=pair), metric.settings)
+        comparison = Comparison(Split((comparison.control, comparison.treatment)))
+        observed = _with_own_result(observed, metric, comparison)
+    if observed.p_value is None:
+        return None
+    experiment = metric.experiment(comparison, metric.ids)
+    own = simulate(metric, experiment) if has_other_arms or metric.settings.size else simulation
+    as_extreme = int((own.p_values <= observed.p_value * (1 + _TIE)).sum())
+    itself = 0 if experiment.design.exhaustive and as_extreme else 1  # An enumeration has the real assignment already.
+    return (as_extreme + itself) / (own.judgement.simulations + itself)
+
+
+def _actual(metric: PreparedMetric, arm: int) -> Replicates:
+    assert metric.data.arms is not None
+    by_arm = metric.grouped(metric.data.arms.codes.astype(np.int64))
+    return by_arm.test.simulate(Actual(by_arm.measurements.units, arm), Batch(1, (0,)))
+
+
+def _do_arms_differ(metric: PreparedMetric) -> bool:
+    """Any arm from control, by a plain test of the difference. A lift's or a sequential p-value is far blunter."""
+    assert metric.data.arms is not None
+    plain, arms = Rule(RuleOptions(_CLEARLY_DIFFERENT)), np.unique(metric.data.arms.codes)
+    return any(plain.p_values(_actual(metric, arm).estimates())[LAST, 0] < _CLEARLY_DIFFERENT for arm in arms[arms > 0])
 
 
 def _with_own_result(observed: Observed, metric: PreparedMetric, comparison: Comparison) -> Observed:
     """At the look with the least p-value, which is the one that A/A tests are compared by."""
-    assert metric.data.arms is not None
-    by_arm = metric.grouped(metric.data.arms.codes.astype(np.int64))
-    actual = by_arm.test.simulate(Actual(by_arm.measurements.units, comparison.arm), Batch(1, (0,)))
-    estimates = actual.estimates(0.0, metric.settings.effect)
+    estimates = _actual(metric, comparison.arm).estimates(0.0, metric.settings.effect)
     p_values = metric.rule.p_values(metric.rule.shown(estimates))[:, 0]
     look = len(p_values) - 1 - int(np.nan_to_num(p_values[::-1], nan=np.inf).argmin())  # The latest of equals
     difference, p_value = float(estimates.differences[look, 0]), float(p_values[look])

@@ -72,6 +72,7 @@ def qualified_name(result: Result) -> str:
         "as a relative lift": analysis.effect == "relative",
         "by ranks": analysis.method.estimates == "ranks",
         f"with {analysis.looks} looks": analysis.looks,
+        f"from day {analysis.first_look}": (analysis.first_look or 1) > 1,
         f"under the {RULES[analysis.inference].title} rule": analysis.inference != Analysis.inference,
     }
     return " ".join([f"{name} at {result.split}", *(way for way, applies in ways.items() if applies)])

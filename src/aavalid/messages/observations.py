@@ -1,6 +1,7 @@
 """A real experiment's own result, in sentences."""
 
 from aavalid.messages.formats import number, p_value, percent
+from aavalid.messages.harm import harm
 from aavalid.model.results import Observed, Result
 
 
@@ -16,9 +17,7 @@ def observed_text(result: Result) -> str:
             f"({p_value(observed.sample_ratio_p_value or 0)}). Give the planned split, or check the assignment."
         )
     if alone := observed.control_alone:
-        rate = (
-            "" if alone.false_positive_rate is None else f", with {percent(alone.false_positive_rate)} false positives"
-        )
+        rate = "" if alone.false_positive_rate is None else f", as {harm(result, alone)}"
         parts.append(
             f"The arms differ so much that pooling them distorts this check: control alone is {alone.verdict}{rate}."
         )

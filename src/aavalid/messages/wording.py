@@ -4,14 +4,13 @@ from aavalid.messages.causes import CAUSES
 from aavalid.messages.descriptions import describe, qualified_name, statistic_text
 from aavalid.messages.edits import edits_text
 from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.messages.harm import harm
 from aavalid.messages.observations import observed_text
 from aavalid.messages.remedies import advice, remedy_cost
-from aavalid.model.analysis import Analysis
-from aavalid.model.results import Movement, Rates, Result
+from aavalid.model.results import Movement, Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
 
 _NAMED_LEVELS = 3
-_LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 
 __all__ = [
     "advice",
@@ -49,7 +48,7 @@ def headline(result: Result) -> str:
         "invalid": f"Don't use {subject}",
     }[result.verdict]
     extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""
-    return f"{opening}: {_harm(result)}{_reservation(result)}.{extrapolated}"
+    return f"{opening}: {harm(result)}{_reservation(result)}.{extrapolated}"
 
 
 def explanation(result: Result) -> str:
@@ -124,34 +123,6 @@ def movement_text(movement: Movement) -> str:
     return f"{name} {verb} from {shown(movement.before)} to {shown(movement.now)}"
 
 
-def _harm(result: Result, found: Result | Rates | None = None) -> str:
-    """Of the result itself, or of another analysis of it."""
-    found = found or result
-    rate, lower, higher = found.false_positive_rate or 0, found.lower_rate or 0, found.higher_rate or 0
-    is_ceiling = result.analysis.promise == "at_most_alpha"
-    tests = f"all {result.simulations:,} possible A/A tests" if result.enumerated else "A/A tests"
-    share, nominal = f"{percent(rate)} of {tests} come out significant", f"{100 * result.alpha:g}%"
-    expected = f"at most {nominal}" if is_ceiling else nominal
-    if found.failure == "inflated":
-        leaning = max(lower, higher) / rate if result.analysis.is_two_sided else 0
-        side = "losses" if lower > higher else "wins"
-        if leaning > _LEANING:
-            return f"{share}, {'nearly all' if leaning > _NEARLY_ALL else 'mostly'} as {side}"
-        return f"{share}, where {expected} should"
-    if found.failure == "lopsided":
-        rates = f"{percent(lower)} false losses and {percent(higher)} false wins"
-        return f"A/A tests give {rates}, where each should be {'at most ' if is_ceiling else ''}{50 * result.alpha:g}%"
-    if found.failure == "conservative":
-        share = f"only {share}" if rate else "no A/A test comes out significant"
-        return f"{share}, where {nominal} should, so real effects will be missed"
-    if found.failure == "non_uniform":
-        extent = f"off by up to {result.ks_distance:.2f}" if found is result else "uneven"
-        return f"{share}, but the p-values are {extent}"
-    if is_ceiling:
-        return f"{share}, where {expected} may"
-    return share if result.alpha == Analysis.alpha else f"{share}, where {nominal} should"
-
-
 def _reservation(result: Result) -> str:
     if result.reason:
         return f"{', and' if result.failure else ', but'} {result.reason}"
@@ -168,7 +139,7 @@ def _relative_warning(result: Result) -> str:
     """Most platforms show a relative lift, whether or not the catalog says so."""
     for other in result.other_analyses or ():
         if other.effect == "relative" and other.verdict == "invalid" and not result.is_broken:
-            return f"As a relative lift, which many platforms show, it is invalid: {_harm(result, other)}."
+            return f"As a relative lift, which many platforms show, it is invalid: {harm(result, other)}."
     return ""
 
 

@@ -43,10 +43,13 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
         (metric for metric in catalog.metrics if name.startswith(f"{metric}[") and name not in catalog.metrics), name
     )
     (name,) = select_metrics(catalog, [name])
-    metric = catalog.metrics[name]
+    metric, earlier = catalog.metrics[name], {}
+    with suppress(HistoryError):  # So that remedies are numbered as in the report
+        earlier = History(catalog).first_remedies([name], as_of)
     try:
         source = extract(catalog, metric.source, [name], as_of, keep_ids=True)
-        results = [result.dated(as_of) for result in analyse(name, source.metric_data(metric), metric, thorough=True)]
+        found = analyse(name, source.metric_data(metric), metric, thorough=True, earlier=earlier)
+        results = [result.dated(as_of) for result in found]
     except DataError as error:
         return Investigation([result.dated(as_of) for result in failed(name, metric, str(error))])
     with suppress(HistoryError):  # History only adds what changed; the rest stands without it.

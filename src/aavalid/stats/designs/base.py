@@ -108,6 +108,9 @@ class Design(ABC):
         """Roughly what a replicate's sums take, in fair coin flips. Work is budgeted by it, and not by a clock."""
         return 4.0 * self.units.total * max(1, self.allocation.scale)
 
+    def sums_cost(self, columns: int) -> float:
+        return self.cost()
+
     def draw_cost(self) -> float:
         return self.cost()
 

@@ -49,7 +49,7 @@ class Coin(Design):
         return Assignments(flipped, masks, self._draw_counts(self.units.counts[flipped.counted_rows], batch.size, rng))
 
     def arm_sums(self, columns: Columns, batch: Batch) -> Floats:
-        if not self._may_have_bulk or len(columns(slice(1))) * len(self.units.counts) > _MOST_VALUES_AT_ONCE:
+        if not self._may_have_bulk(len(columns(slice(1)))):
             return self.exact_sums(columns, batch)
         table, counts, shares = columns(slice(None)), self.units.counts, self.allocation.shares
         is_bulk = bulk_rows(table, counts, min(shares))
@@ -97,9 +97,11 @@ class Coin(Design):
         return self._draw_counts(np.array([self.units.total]), batch.size, generator(batch.seed))[:, 0]
 
     def cost(self) -> float:
-        exact = float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
-        has_bulk = self._may_have_bulk and self._smallest_draws >= _USUAL_KURTOSIS * EFFECTIVE_DRAWS
-        return exact * _USUAL_EXTREMES if has_bulk else exact
+        return float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
+
+    def sums_cost(self, columns: int) -> float:
+        has_bulk = self._may_have_bulk(columns) and self._smallest_draws >= _USUAL_KURTOSIS * EFFECTIVE_DRAWS
+        return self.cost() * (_USUAL_EXTREMES if has_bulk else 1)
 
     def draw_cost(self) -> float:
         counted = len(self._drawn.counted_rows)
@@ -112,10 +114,9 @@ class Coin(Design):
     def _smallest_draws(self) -> float:
         return min(self.allocation.shares) * len(self.units.counts)
 
-    @property
-    def _may_have_bulk(self) -> bool:
-        is_large = len(self.units.counts) >= _FEWEST_BULK_ROWS and self._smallest_draws >= EFFECTIVE_DRAWS
-        return self.allocation.resampled and is_large
+    def _may_have_bulk(self, columns: int) -> bool:
+        fits = _FEWEST_BULK_ROWS <= len(self.units.counts) <= _MOST_VALUES_AT_ONCE / max(1, columns)
+        return self.allocation.resampled and fits and self._smallest_draws >= EFFECTIVE_DRAWS
 
     @property
     def _picked_share(self) -> float:

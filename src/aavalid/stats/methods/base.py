@@ -85,7 +85,8 @@ class Test(ABC):
 
     def cost(self, design: Design) -> float:
         """Of a replicate, as `Design.cost` counts it."""
-        return design.cost() * (1 + self.width(design)) / 3 * (1 + self.data.looks) / 2
+        width, looks = self.width(design), self.data.looks
+        return design.sums_cost((1 + width) * looks) * (1 + width) / 3 * (1 + looks) / 2
 
     def batch_size(self, design: Design) -> int:
         fitting = VALUES_PER_STEP // (self.width(design) * self.data.looks)
