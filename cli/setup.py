@@ -71,8 +71,7 @@ def init(
     if written != warehouse and URL_VARIABLE in written:
         lines += [f"  export {URL_VARIABLE}=...  # the URL may hold a secret, so it is in no file"]
     option = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
-    as_of = f" --as-of {draft.as_of}  # the day after the last event" if draft.as_of else ""
-    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}{as_of}", ""])))
+    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}{draft.run_options}", ""])))
 
 
 def _refuse_url(_: object, problem: str) -> None:

@@ -101,6 +101,13 @@ def test_init_sets_a_window_on_old_data_and_names_the_date_to_run(aavalid, engin
     assert values("aavalid.yaml", date(2011, 12, 9)) == {"clicks_count": [1, 2]}
 
 
+def test_init_proposes_a_trial_where_a_past_night_could_not_be_stored(aavalid):
+    with closing(duckdb.connect("shop.db")) as connection:
+        connection.execute("""create table users as select range as user_id, range * 1.5 as spend from range(9);
+            create table clicks as select range % 2 as user_id, timestamp '2011-12-09' as happened from range(9)""")
+    assert "aavalid run --as-of 2011-12-10 --no-store" in aavalid("init --warehouse duckdb:///shop.db").stdout
+
+
 def test_init_says_when_it_finds_no_time_for_a_window(aavalid):
     with closing(sqlite3.connect("shop.db")) as connection:
         connection.execute("create table clicks as select 1 as user_id, '12/01/2026' as day union select 1, '1/2/2026'")

@@ -27,8 +27,8 @@ class Draft:
     summary: list[str]
     left_out: list[str]
     files: dict[str, str] = field(default_factory=dict)
-    as_of: date | None = None
-    """The date of the first run, if it is not today."""
+    run_options: str = ""
+    """For the first run."""
 
 
 def parse_platform(name: str | None) -> str | None:
@@ -39,7 +39,10 @@ def from_tables(url: URL, tables: list[str], id_column: str | None, today: date)
     proposals, left_out = propose_all(url, tables, id_column, today)
     sections, files = table_sections(proposals)
     summary = [line for proposal in proposals for line in _described(proposal)]
-    return Draft(sections, summary, left_out, files, past_as_of(proposals, today))
+    if not (as_of := past_as_of(proposals, today)):
+        return Draft(sections, summary, left_out, files)
+    trial = "" if all(one.event_time for one in proposals) else " --no-store"  # Undated rows can't go in a past night.
+    return Draft(sections, summary, left_out, files, f" --as-of {as_of}{trial}  # the day after the last event")
 
 
 def from_import(key: str, path: Path, url: URL, unit: str | None, folder: Path) -> Draft:
