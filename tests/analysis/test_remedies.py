@@ -1,6 +1,7 @@
 """Remedies last, can be applied, expose nobody new, say what they cost, and serve the whole metric."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import SettingsError
 from aavalid.messages import wording
 from aavalid.messages.remedy_settings import check_options, entry_diff, validate_arguments
-from aavalid.model.metric_data import MetricData
+from aavalid.model.metric_data import Activity, Events, MetricData
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.remedies import kinds_of
 from aavalid.model.results import Result
@@ -59,6 +60,16 @@ def test_a_heavier_tail_has_one_more_id_and_moves_a_percentile_cap():
     assert (worse.ids, raw[-1]) == (2_001, pytest.approx(mean + REACH * (values.max() - mean)))
     assert raw[:1_970].tolist() == np.sort(values)[:1_970].tolist()
     assert worse.observed.values.max() == pytest.approx(mean + STRETCH * (np.quantile(values, 0.99) - mean), rel=0.05)
+
+
+def test_a_heavier_tail_grows_from_look_to_look_and_has_a_refund_where_the_data_has_any():
+    rows, days, so_far = np.array([0, 1, 1, 2, 3]), np.array([0, 0, 1, 1, 0], np.int32), np.array([-1.0, 4, 9, 0, -8])
+    activity = Activity(rows, days, so_far, date(2024, 1, 1), 2)
+    data = MetricData(np.array([-1.0, 9, 0, -8]), activity=activity)  # The mean is 0.
+    worse = with_heavier_tail(PreparedMetric.of(data, MetricSettings(column="x", looks="daily"))).measurements
+    first = worse.known(0)
+    assert sorted(worse.raw.values) == [-9, -8, -1, 0, 9, 9 * REACH]
+    assert sorted(first.values[first.counts > 0]) == [-9, -8, -1, 4, 4 * REACH]
 
 
 def test_the_earlier_first_remedy_stays_first_while_it_works_and_is_allowed(rng):
@@ -156,6 +167,16 @@ def test_a_larger_population_keeps_the_distribution_and_only_its_real_ties(rng):
     larger = at_size(metric, 3_000).rows.raw.values
     assert ((larger == 0).sum(), len(np.unique(larger))) == (1_000, 2_001)
     assert stats.ks_2samp(values, larger).statistic <= 1 / 300
+
+
+def test_a_larger_population_of_events_keeps_each_ids_events_together(rng):
+    rows = np.repeat(np.arange(50), 1 + np.arange(50) % 3)
+    values = 100.0 * rows + rng.random(len(rows))
+    data = MetricData(np.bincount(rows, values), np.bincount(rows).astype(float), events=Events(rows, values))
+    larger = at_size(PreparedMetric.of(data, MetricSettings(column="x", per="event", quantile=0.9)), 200).rows
+    by_id = pd.Series(larger.events.values).groupby(larger.events.rows)
+    assert (by_id.size().tolist(), len(np.unique(larger.events.values))) == (larger.raw.denominators.tolist(), 4 * 99)
+    assert (by_id.max() - by_id.min()).max() < 101
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -214,7 +214,7 @@ def _use_splits(
     labels = list(dict.fromkeys(new.get(split, split).label for split in splits))
     added = dict.fromkeys(split.label for split in new.values())
     return Candidate(
-        f"use {' and '.join(added)}" + (f" with {size['size']:,} IDs" if size else ""),
+        f"use {' and '.join(added)}" + (f" on {size['size']:,} IDs" if size else ""),
         {"split": labels if len(labels) > 1 else labels[0], **size},
         invasiveness,
         replaced_splits={old.label: split.label for old, split in new.items()},

@@ -17,6 +17,7 @@ _ROUNDS = 4
 _FALSE_POSITIVES_OF_CUSTOM = 200
 _PROBE_PARTS = 5  # A probe starts with a fifth of a full run.
 _SCREENING_PARTS = (20, 20, 10, 5)  # Its rounds are a twentieth of a full run, and so on.
+_DOUBLING_PARTS = (8, 8, 4, 2)
 
 
 def probe(
@@ -82,9 +83,8 @@ def _is_decided(found: Judgement) -> bool:
 
 def _run(metric: PreparedMetric, comparison: Comparison, size: int | None, is_done: IsDone) -> Judgement:
     """In rounds that double, up to a full run."""
-    first = _full_run(metric) // 8
-    rounds, seed = [first, first, 2 * first, 4 * first], metric.seed(Purpose.SEARCH, 1)
-    return metric.experiment(comparison, size).run(rounds, seed, is_done).judgement
+    rounds = [_full_run(metric) // part for part in _DOUBLING_PARTS]
+    return metric.experiment(comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
 
 
 def _full_run(metric: PreparedMetric) -> int:
