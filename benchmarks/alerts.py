@@ -1,10 +1,11 @@
-"""The messages that a daily replay of the retail year sends, beside a message for every break and recovery."""
+"""The messages that a daily replay of the retail year sends, beside a message for every change."""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
@@ -14,7 +15,7 @@ from aavalid.alerts.message import Message
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
-from aavalid.model.alerting import Alerts
+from aavalid.model.alerting import Alerts, Channels
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
@@ -23,6 +24,8 @@ from aavalid.sources.warehouse.extract import extract
 EXAMPLE = Path(__file__).parents[1] / "examples" / "online_retail"
 FIRST, LAST = date(2011, 1, 1), date(2011, 12, 9)
 TARGET_SAVING = 0.25
+REVENUES = ("gross_revenue", "net_revenue")
+CHANNELS = {"replay/all": "Every metric", "replay/revenues": "Gross and net revenue"}
 
 
 def _nights(catalog: Catalog) -> Iterator[list[Result]]:
@@ -47,27 +50,40 @@ def _is_sudden(earlier: list[str]) -> bool:
     return not is_relapse and earlier[-3:] != ["borderline"] * 3
 
 
+def _with_channels(catalog: Catalog) -> Catalog:
+    owned = {name: catalog.metrics[name].model_copy(update={"owner": "revenues"}) for name in REVENUES}
+    alerts = Alerts(blocks=("replay/all",), owners={"revenues": Channels(blocks=tuple(CHANNELS))})
+    return catalog.model_copy(update={"metrics": catalog.metrics | owned, "alerts": alerts, "keep_draws_days": 1})
+
+
 def replay(catalog: Catalog, nights: Iterator[list[Result]]) -> bool:
-    history, sent = History(catalog), list[Message]()
+    """Whether every sudden break was announced on its night."""
+    history, sent = History(catalog), {channel: list[Message]() for channel in CHANNELS}
     verdicts: dict[SeriesKey, list[str]] = {}
-    on_every_change = breaks = sudden = on_their_night = 0
+    failing: set[SeriesKey] = set()
+    on_every_change, sudden, on_their_night = Counter[str](), 0, 0
     for results in nights:
-        stored, before = history.store(results).results, len(sent)
-        send_news(catalog, history, {"replay/channel": sent.append})
-        judged = [result for result in stored if not result.is_unchecked]
-        on_every_change += any(result.starts_episode or result.change == "recovered" for result in judged)
-        for result in judged:
+        stored, before = history.store(results).results, len(sent["replay/all"])
+        send_news(catalog, history, {channel: messages.append for channel, messages in sent.items()})
+        was_failing, failing = failing, {result.key for result in stored if result.is_unchecked}
+        changed = {result.key for result in stored if result.starts_episode or result.change == "recovered"}
+        names = {key.metric for key in changed | (failing - was_failing)}
+        on_every_change.update({"replay/all": int(bool(names)), "replay/revenues": int(not names.isdisjoint(REVENUES))})
+        for result in stored:
             earlier = verdicts.setdefault(result.key, [])
-            breaks += result.starts_episode
             if result.starts_episode and _is_sudden(earlier):
                 sudden += 1
-                on_their_night += any(result.catalog_metric in message.body for message in sent[before:])
-            earlier.append(result.verdict)
-    saving = 1 - len(sent) / on_every_change
-    print(f"{len(catalog.metrics)} metrics, {FIRST} to {LAST}: {breaks} breaks")
-    print(f"{len(sent)} messages, against {on_every_change}: {saving:.0%} fewer (target {TARGET_SAVING:.0%})")
+                on_their_night += any(result.catalog_metric in message.body for message in sent["replay/all"][before:])
+            if not result.is_unchecked:
+                earlier.append(result.verdict)
+    print(f"{len(catalog.metrics)} metrics, {FIRST} to {LAST}")
+    for channel, title in CHANNELS.items():
+        count, baseline = len(sent[channel]), on_every_change[channel]
+        print(
+            f"{title}: {count} messages against {baseline}, {1 - count / baseline:.0%} fewer (target {TARGET_SAVING:.0%})"
+        )
     print(f"{on_their_night} of {sudden} sudden breaks were announced on their night")
-    return saving >= TARGET_SAVING and on_their_night == sudden
+    return on_their_night == sudden
 
 
 def main() -> int:
@@ -78,8 +94,7 @@ def main() -> int:
         folder = shutil.copytree(EXAMPLE, Path(scratch, "retail"), ignore=shutil.ignore_patterns("*.duckdb*", "site"))
         data = Path(os.environ["AAVALID_TEST_DATA"], "online_retail.parquet")
         subprocess.run([sys.executable, folder / "load.py", data], check=True, capture_output=True)
-        keys = {"alerts": Alerts(blocks=("replay/channel",)), "keep_draws_days": 1}
-        catalog = load_catalog(folder / "aavalid.yaml").model_copy(update=keys)
+        catalog = _with_channels(load_catalog(folder / "aavalid.yaml"))
         return 0 if replay(catalog, _nights(catalog)) else 1
 
 

@@ -89,6 +89,7 @@ def _cells(result: Result) -> dict[str, str]:
         "verdict": result.verdict,
         "change": ", ".join(flag for flag in flags if flag),
         "IDs": "" if result.ids is None else f"{result.ids:,}",
+        "IDs\nleft out": f"{result.dropped_ids:,}" if result.dropped_ids else "",
         **{heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()},
         "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else wording.percent(lift),
         "analysis": brief_analysis(result),

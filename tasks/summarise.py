@@ -31,7 +31,9 @@ def headline(outcome: Outcome) -> str:
 def summary_markdown(outcome: Outcome) -> str:
     blocks = [f"# {headline(outcome)}", verdict_counts(outcome.results)]
     blocks += [f"**Problem:** {_plain(problem)}" for problem in outcome.problems]
-    notable = [r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or r.is_unchecked]
+    notable = [
+        r for r in outcome.results if r.verdict != "valid" or r.change == "recovered" or r.is_unchecked or r.dropped_ids
+    ]
     notable.sort(key=lambda result: (result not in outcome.findings, not result.is_unchecked, severity(result)))
     if notable:
         header = ["| Metric | Checked | Split | As of | Verdict | Change | Summary |", "|---" * 7 + "|"]

@@ -30,6 +30,12 @@ def test_the_table_names_the_statistic_the_unit_and_the_test(capsys):
     assert any(line.startswith("All others: mean per ID, Welch") for line in lines)
 
 
+def test_a_valid_metric_says_how_many_ids_it_left_out(capsys):
+    show([night(0, ids=150, dropped_ids=2_850)], as_json=False, only_news=True)
+    printed = capsys.readouterr().out
+    assert ("left out" in printed, "2,850" in printed) == (True, True)
+
+
 def test_any_rows_are_printed_as_text_without_their_empty_columns(capsys):
     show_rows("[b]Plan", [{"metric": "[red]a\x1b", "days needed": "", "verdict": "valid"}])
     assert capsys.readouterr().out.replace("─", "").split() == ["[b]Plan", "metric", "verdict", "[red]a\\x1b", "valid"]

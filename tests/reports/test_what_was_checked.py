@@ -39,11 +39,15 @@ def data_table(page):
 
 def test_titles_and_tables_name_the_statistic_the_unit_and_the_test(visit, nights, shown):
     [p95] = checked(quantile=0.95)
-    metrics, results = {"x": {"quantile": 0.95}, "a": {}, "b": {}}, [night(0, metric=name) for name in "ab"]
+    metrics, results = (
+        {"x": {"quantile": 0.95}, "a": {}, "b": {}},
+        [night(0, metric=name, dropped_ids=2_850) for name in "ab"],
+    )
     site = nights(metrics, p95.dated(day(0)), *results)
     index = visit(site / "index.html")
     assert "p95 per ID, Mood" in index.inner_text("#metrics tr:has(a:text-is('x'))")
     assert "unless a row says otherwise: mean of events per ID, Welch" in index.inner_text("#metrics")
+    assert "2,850 IDs left out" in index.inner_text("#metrics tr:has(a:text-is('a'))")
     page = visit(site / "metrics/x.html")
     for text in (page.title(), page.inner_text(".verdict"), shown(p95, *results).inner_text(".summary")):
         assert "p95 of x per ID, Mood" in text
