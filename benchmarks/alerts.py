@@ -79,9 +79,8 @@ def replay(catalog: Catalog, nights: Iterator[list[Result]]) -> bool:
     print(f"{len(catalog.metrics)} metrics, {FIRST} to {LAST}")
     for channel, title in CHANNELS.items():
         count, baseline = len(sent[channel]), on_every_change[channel]
-        print(
-            f"{title}: {count} messages against {baseline}, {1 - count / baseline:.0%} fewer (target {TARGET_SAVING:.0%})"
-        )
+        saving = 1 - count / baseline
+        print(f"{title}: {count} messages against {baseline}, {saving:.0%} fewer (target {TARGET_SAVING:.0%})")
     print(f"{on_their_night} of {sudden} sudden breaks were announced on their night")
     return on_their_night == sudden
 
