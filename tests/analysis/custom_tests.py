@@ -20,15 +20,6 @@ def forgets_an_arm(control, treatment):
     return z_test(control, treatment, inflation=2**0.5)
 
 
-def counts_ones(control, treatment):
-    return z_test(*(arm.assign(x=arm["x"] == 1) for arm in (control, treatment)))
-
-
-def cuped(control, treatment):
-    slope, _ = np.polyfit(np.r_[control["before"], treatment["before"]], np.r_[control["x"], treatment["x"]], 1)
-    return z_test(*(arm.assign(x=arm["x"] - slope * arm["before"]) for arm in (control, treatment)))
-
-
 def wants_columns(control, treatment):
     assert list(control) == list(treatment) == ["x", "orders", "plan"]
     assert set(control["plan"]) <= {"free", "paid"}
