@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import pyarrow as pa
 from sqlalchemy import URL
+from sqlglot import exp
 
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
@@ -18,6 +19,7 @@ from aavalid.sources.warehouse.urls import dialect_of
 WINDOW_DAYS = 28
 MAX_TABLES = 10
 
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "sys", "mysql", "performance_schema")
 _LOAD_LAG = timedelta(days=2)  # A table that is still loaded has rows from yesterday or the day before.
 
 
@@ -71,12 +73,7 @@ def past_as_of(proposals: list[Proposal], today: date) -> date | None:
 
 def _table_names(url: URL) -> list[str]:
     """Few enough to look at every one."""
-    sql = (
-        "SELECT '', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
-        if dialect_of(url) == "sqlite"
-        else "SELECT table_schema, table_name FROM information_schema.tables "
-        "WHERE lower(table_schema) NOT IN ('information_schema', 'pg_catalog', 'system')"
-    )
+    sql = _listing_sql(url)
     try:
         schemas, tables = (column.to_pylist() for column in read(url, LIMITS, sql, reads_data=False).columns)
     except DataError as error:
@@ -92,6 +89,20 @@ def _table_names(url: URL) -> list[str]:
     if len(names) > MAX_TABLES:
         raise SettingsError(f"the warehouse has {len(names):,} tables; name one with --table: {', '.join(names[:40])}")
     return names
+
+
+def _listing_sql(url: URL) -> str:
+    """Each table's schema and name."""
+    dialect, select = dialect_of(url), "SELECT table_schema, table_name FROM"
+    if dialect == "sqlite":
+        return "SELECT '', name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'"
+    if dialect == "bigquery":  # each dataset has a listing of its own, whose name is case-sensitive
+        if not url.database:
+            raise SettingsError("name a dataset in the URL, as in bigquery://project/dataset, or a table with --table")
+        return f"{select} {exp.to_identifier(url.database, quoted=True).sql(dialect)}.INFORMATION_SCHEMA.TABLES"
+    if dialect in ("mysql", "clickhouse") and url.database:  # their listings hold every database on the server
+        return f"{select} information_schema.tables WHERE table_schema = DATABASE()"
+    return f"{select} information_schema.tables WHERE lower(table_schema) NOT IN {_SYSTEM_SCHEMAS}"
 
 
 def _propose(url: URL, table: str, id_column: str | None, today: date) -> Proposal:

@@ -14,6 +14,7 @@ TIME = "aavalid_time"
 
 _LARGEST = "1.7976931348623157e308"
 _SECONDS = dict.fromkeys(("databricks", "bigquery"), "UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6")
+_SECONDS["mysql"] = "TIME_TO_SEC({0})"
 """An interval's length, where there is no EXTRACT(EPOCH ...)."""
 
 
@@ -60,7 +61,9 @@ class ValueSql:
         self.layout, self._dialect = layout, dialect
 
     def raw(self, part: Part) -> str:
-        return f"{'p' if part.in_population else 'r'}.{quoted(part.column)}"
+        column = f"{'p' if part.in_population else 'r'}.{quoted(part.column)}"
+        # MySQL's usual collations ignore case. A cast sheds the column's, and is given an exact one.
+        return f"CAST({column} AS VARCHAR)" if self._dialect == "mysql" and self.layout.kind(part) == "text" else column
 
     def readable(self, part: Part, value: str | None = None) -> str:
         """Of the warehouse's own types, a UUID would arrive as bytes, and a NUMERIC slowly, as text."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -33,6 +34,9 @@ class Snowflake(Connector):
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())
+        # A query's ID is known only once it has ended, but the session runs nothing else.
+        cancel = f"SELECT SYSTEM$CANCEL_ALL_QUERIES({connection.session_id})"
+        self.cancel = lambda: connection.cursor().execute(cancel)
         cursor.execute(sql)
         if cursor.rowcount == 0:  # there are no batches then, and so no columns
             yield cursor.fetch_arrow_all(force_return_table=True)
@@ -46,7 +50,11 @@ class BigQuery(Connector):
     def connect(self) -> Any:
         return self.open_driver(self.url)
 
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
+    def engine_arguments(self, connect_args: dict[str, Any]) -> dict[str, Any]:
+        """Here it is the dialect that signs in, and not the driver's connect()."""
+        return dict(self.options)
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         client, storage_client = bigquery_clients(connection)
         config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
         job = client.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
@@ -55,8 +63,12 @@ class BigQuery(Connector):
         if not rows.total_rows:
             yield rows.to_arrow(create_bqstorage_client=False)
             return
-        for batch in rows.to_arrow_iterable(bqstorage_client=storage_client):
-            yield pa.Table.from_batches([batch])
+        try:
+            yield from map(pa.table, rows.to_arrow_iterable(bqstorage_client=storage_client))
+        except import_module("google.api_core.exceptions").PermissionDenied:
+            # The Storage API needs bigquery.readsessions.create. Pages are slower, but need no more than the query.
+            yield None
+            yield from map(pa.table, job.result().to_arrow_iterable())
 
 
 class Databricks(Connector):
@@ -87,8 +99,16 @@ class ClickHouse(Connector):
         wanted = {"readonly": 2, "max_execution_time": self.limit_seconds, "session_timezone": "UTC"}
         settings = {key: value for key, value in wanted.items() if key in known and not known[key].readonly}
         columns = connection.query(f"DESCRIBE ({sql})", settings=settings).result_rows
-        with connection.query_arrow_stream(with_arrow_types(sql, columns), settings=settings) as stream:
-            yield from reader_to_tables(stream.gen)
+        query_id = str(uuid.uuid4())
+        self.cancel = lambda: self._kill(query_id)
+        stream = connection.query_arrow_stream(
+            with_arrow_types(sql, columns), settings=settings | {"query_id": query_id}
+        )
+        yield from reader_to_tables(self.cleanup.enter_context(stream).gen)
+
+    def _kill(self, query_id: str) -> None:
+        with self.second_connection() as client:
+            client.command(f"KILL QUERY WHERE query_id = '{query_id}' ASYNC")
 
 
 class Trino(Connector):

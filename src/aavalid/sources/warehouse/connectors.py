@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
@@ -28,8 +28,8 @@ class Connector:
 
     extra: ClassVar[str | None] = None
 
-    def __init__(self, url: URL, timeout_seconds: float) -> None:
-        self.url = url
+    def __init__(self, url: URL, timeout_seconds: float, options: Mapping[str, Any]) -> None:
+        self.url, self.options = url, options
         # The warehouse's own limit is a little later than ours: it ends a query that a killed run leaves behind.
         self.limit_seconds = min(math.ceil(timeout_seconds) + 5, 172_800)
         self.is_connected = self.is_stopped = False
@@ -45,8 +45,12 @@ class Connector:
                 package = f"aavalid's `{self.extra}` extra" if self.extra else "its SQLAlchemy dialect"
                 raise DataError(f"no driver for {self.url.drivername} is installed; it comes with {package}") from None
             self.is_connected = True
-            if not self.is_stopped:
-                yield from self.fetch(connection, sql)
+            try:
+                if not self.is_stopped:
+                    yield from self.fetch(connection, sql)
+            except GeneratorExit:
+                self.stop()  # or closing would read the rest
+                raise
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -56,9 +60,19 @@ class Connector:
     def connect(self) -> Any:
         return self.open(self.url)
 
+    @contextmanager
+    def second_connection(self) -> Iterator[Any]:
+        """For a request to cancel, where the first connection can only wait for its query."""
+        other = type(self)(self.url, 0, self.options)
+        with other.cleanup:
+            yield other.connect()
+
+    def engine_arguments(self, connect_args: dict[str, Any]) -> dict[str, Any]:
+        return {"connect_args": _laid_over(self.options, connect_args)}
+
     def open(self, url: URL, **connect_args: Any) -> Any:
         """SQLAlchemy's connection."""
-        engine = create_engine(url, connect_args=connect_args, poolclass=NullPool)
+        engine = create_engine(url, poolclass=NullPool, **self.engine_arguments(connect_args))
         self.cleanup.callback(engine.dispose)
         return self.closed_later(engine.connect())
 
@@ -96,7 +110,7 @@ class DuckDB(Connector):
             "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
             "temp_directory": spill_folder(),
         }
-        config = {key: value for key, value in config.items() if key not in self.url.query}
+        config = {key: value for key, value in config.items() if not self._is_chosen(key)}
         return self.open_driver(self.url, read_only=is_file, config=config)
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
@@ -105,12 +119,15 @@ class DuckDB(Connector):
         try:
             yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
         except Exception as error:
-            if "Out of Memory" not in str(error) or "memory_limit" in self.url.query:
+            if "Out of Memory" not in str(error) or self._is_chosen("memory_limit"):
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
             yield None
             connection.execute("RESET memory_limit")
             yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
+
+    def _is_chosen(self, setting: str) -> bool:
+        return setting in self.url.query or setting in self.options.get("config", {})
 
 
 class SQLite(Connector):
@@ -135,7 +152,7 @@ class PostgreSQL(Connector):
         named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
         options = {"connect_timeout": 20, "keepalives_idle": 60, "application_name": "aavalid"}
         options |= {key: value for key, value in (named | {"dbname": url.database}).items() if value}
-        options |= {key: ",".join(values) for key, values in url.normalized_query.items()}
+        options |= {key: ",".join(values) for key, values in url.normalized_query.items()} | dict(self.options)
         return self.closed_later(dbapi.connect(f"postgresql://?{urlencode(options, quote_via=quote)}"))
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
@@ -149,11 +166,7 @@ class PostgreSQL(Connector):
             "LOCAL client_min_messages = error",
         ):
             cursor.execute(f"SET {setting}")
-        try:
-            yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
-        except GeneratorExit:
-            self.stop()  # or closing would read the rest
-            raise
+        yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
 
 
 CONNECTORS: dict[str, type[Connector]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgresql": PostgreSQL}
@@ -171,6 +184,12 @@ def reader_to_tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
 
 def rows_to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
     return pa.table([_to_array(values) for values in zip(*rows, strict=True)], names=list(names))
+
+
+def _laid_over(options: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's options can add to ours, but can't undo what keeps a session read-only, in UTC and within its time."""
+    both = {key for key in options.keys() & ours.keys() if isinstance(ours[key], dict)}
+    return {**options, **ours} | {key: {**options[key], **ours[key]} for key in both}
 
 
 def _mark_money(table: pa.Table) -> pa.Table:

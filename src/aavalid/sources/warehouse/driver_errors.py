@@ -1,6 +1,8 @@
 """What a driver's error means, and how much of its text is safe to show."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy import URL
 
@@ -21,6 +23,7 @@ _TRANSIENT = (
     "|is starting up|is shutting down|in recovery mode|not yet accepting connections|too many clients"
     "|too many connections|connection slots are reserved|temporary failure|could not set lock|database is locked"
     "|max retries exceeded|temporarily unavailable|service unavailable|could not connect to snowflake"
+    "|lost connection to mysql|server has gone away"
 )
 _PERMANENT = (
     "division by zero|divide by zero|invalid input syntax|could not convert|could not parse|can't be cast|cannot cast"
@@ -39,7 +42,7 @@ class WithheldError(DataError):
     """An error whose own words are not shown, since they may quote a value."""
 
 
-def explain(error: Exception, url: URL, may_quote_data: bool) -> DataError:
+def explain(error: Exception, url: URL, options: Mapping[str, Any], may_quote_data: bool) -> DataError:
     """An error with no link to the driver's own, so that nothing reaches a traceback either."""
     error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's
     if isinstance(error, DataError):
@@ -55,7 +58,7 @@ def explain(error: Exception, url: URL, may_quote_data: bool) -> DataError:
         permanent: type[DataError] = WithheldError
     else:
         # What follows these marks is an excerpt of our statement around the user's.
-        text = re.split(r"\n\s*LINE \d+:|\n\s*Query was:", without_secrets(text, url))[0]
+        text = re.split(r"\n\s*LINE \d+:|\n\s*Query was:", without_secrets(text, url, options))[0]
         message = f"the warehouse answered: {' '.join(text.split())[:600]}"
         permanent = DataError
     return TransientError(message) if _is_transient(text, state, classes) else permanent(message)

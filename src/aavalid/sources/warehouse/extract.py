@@ -73,7 +73,7 @@ def statements(catalog: Catalog, source_name: str, metric_names: Iterable[str], 
     layout = queries.prepare(metrics)
     selects = [each.select for each in _reads(layout, source, metrics, queries.dialect)]
     if selects and _counts_rows_first(source):
-        selects.insert(0, counting_sql(ValueSql(layout)))
+        selects.insert(0, counting_sql(ValueSql(layout, queries.dialect)))
     freshness = [queries.bound(source.freshness.query)] if source.freshness else []
     return [*freshness, *map(queries.statement, selects)]
 
@@ -119,7 +119,7 @@ def _counts_rows_first(source: Source) -> bool:
 
 
 def _count_rows(queries: Queries, layout: Layout) -> None:
-    judge_counted(queries.run(counting_sql(ValueSql(layout))), layout)
+    judge_counted(queries.run(counting_sql(ValueSql(layout, queries.dialect))), layout)
 
 
 def _units(queries: Queries, read: _Read) -> list[Units]:

@@ -10,6 +10,12 @@ def adbc_reader(cursor: Any) -> pa.RecordBatchReader:
     return cursor._results.reader
 
 
+def mysql_binary_columns(cursor: Any) -> list[bool]:
+    """The public description gives bytes and text the same type."""
+    binary_charset = 63
+    return [field.charsetnr == binary_charset for field in cursor._result.fields]
+
+
 def bigquery_clients(connection: Any) -> tuple[Any, Any]:
     """For queries and for storage. The dialect builds them from the URL, and has no way to hand them over."""
     return connection._client, connection._bqstorage_client

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
+from typing import Any
 
 import pyarrow as pa
 import sqlglot
@@ -24,6 +25,7 @@ from aavalid.sources.data.layout import Layout
 from aavalid.sources.data.timeline import Timeline
 from aavalid.sources.data.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
 from aavalid.sources.warehouse import sqlite_times
+from aavalid.sources.warehouse.mysql import with_exact_text
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import binds, bound
 from aavalid.sources.warehouse.times import microseconds_sql
@@ -45,6 +47,7 @@ class Queries:
         self.dialect = dialect_of(self._url)
         if self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
             self._url = self._url.set(query={"file_search_path": str(catalog.path.parent), **self._url.query})
+        self._options = {name: value.get_secret_value() for name, value in catalog.warehouse_options.items()}
         self._dates = {"end": as_of}
         if source.window_days:
             self._dates["start"] = _days_before(as_of, source.window_days)
@@ -86,18 +89,22 @@ class Queries:
     def statement(self, select: str) -> str:
         """Our SQL is translated, and the user's queries are put before it as they were written."""
         steps = ", ".join(f"{name} AS ({sql})" for name, sql in self._steps.items() if f"{name} AS " in select)
-        (ours,) = sqlglot.transpile(select, read="duckdb", write=self.dialect or sqlglot.Dialect)
+        tree = sqlglot.parse_one(select, "duckdb")
+        ours = (with_exact_text(tree) if self.dialect == "mysql" else tree).sql(self.dialect, copy=False)
         return f"WITH {steps}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {steps} {ours}"
 
     def run(self, select: str, shrink: Callable[[pa.Table], pa.Table] | None = None) -> pa.Table:
-        return read(self._url, self._source, self.statement(select), shrink=shrink)
+        return self._read(self.statement(select), shrink=shrink)
 
     def plan_only(self, select: str) -> None:
         """Raises the warehouse's own words for a statement that it can't plan. No row is read, so none is quoted."""
-        read(self._url, self._source, f"{self.statement(select)} LIMIT 0", reads_data=False)
+        self._read(f"{self.statement(select)} LIMIT 0", reads_data=False)
+
+    def _read(self, sql: str, **keys: Any) -> pa.Table:
+        return read(self._url, self._source, sql, options=self._options, **keys)
 
     def _first_rows(self, sql: str, count: int) -> pa.Table:
-        return read(self._url, self._source, f"SELECT * FROM ({sql}) AS {ROWS} LIMIT {count}", reads_data=count > 0)
+        return self._read(f"SELECT * FROM ({sql}) AS {ROWS} LIMIT {count}", reads_data=count > 0)
 
     def _extended(self, query: str, dates: Mapping[str, date], added: Mapping[str, str], where: str | None) -> str:
         sql = bound(query, dates, self.dialect)
@@ -135,7 +142,7 @@ class Queries:
         """Returns whether the column holds only dates."""
         if self.dialect == "sqlite":
             return sqlite_times.check_times(
-                lambda sql: read(self._url, self._source, sql),
+                self._read,
                 self.bound(query),
                 [day.isoformat() for day in self._dates.values()],
                 time and time.name,

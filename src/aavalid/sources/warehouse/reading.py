@@ -1,9 +1,10 @@
 """Runs one statement within its limits of time, rows and memory, and retries after a transient error."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing
+from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import URL
@@ -16,13 +17,21 @@ from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse.cloud_connectors import CLOUD_CONNECTORS
 from aavalid.sources.warehouse.connectors import CONNECTORS, Connector
 from aavalid.sources.warehouse.driver_errors import TransientError, explain
+from aavalid.sources.warehouse.mysql import MySQL
 
 BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
+_BY_BACKEND = CONNECTORS | CLOUD_CONNECTORS | {"mysql": MySQL, "mariadb": MySQL}
 
 
 def read(
-    url: URL, source: Source, sql: str, *, reads_data: bool = True, shrink: Callable[[pa.Table], pa.Table] | None = None
+    url: URL,
+    source: Source,
+    sql: str,
+    *,
+    options: Mapping[str, Any] | None = None,
+    reads_data: bool = True,
+    shrink: Callable[[pa.Table], pa.Table] | None = None,
 ) -> pa.Table:
     """The whole result or a DataError, never a part. `shrink` is applied to each batch as it arrives."""
     retrying = Retrying(
@@ -31,24 +40,28 @@ def read(
         wait=BACK_OFF,
         reraise=True,
     )
+    route = _BY_BACKEND.get(url.get_backend_name(), Connector)
     try:
-        return retrying(_attempt, url, source, sql, reads_data, shrink)
+        return retrying(
+            lambda: _attempt(route(url, source.timeout_seconds, options or {}), source, sql, reads_data, shrink)
+        )
     except TransientError as error:
         raise DataError(f"{error} (tried {source.retries + 1} times)" if source.retries else str(error)) from None
 
 
 def _attempt(
-    url: URL, source: Source, sql: str, reads_data: bool, shrink: Callable[[pa.Table], pa.Table] | None
+    connector: Connector, source: Source, sql: str, reads_data: bool, shrink: Callable[[pa.Table], pa.Table] | None
 ) -> pa.Table:
     """The driver works on a thread that can be left behind, since a silent network answers no request to cancel."""
-    connector = (CONNECTORS | CLOUD_CONNECTORS).get(url.get_backend_name(), Connector)(url, source.timeout_seconds)
     outcome: Future[pa.Table | DataError] = Future()
 
     def work() -> None:
         try:
             result = _collect(connector, source, sql, shrink)
         except Exception as error:
-            result = explain(error, url, may_quote_data=reads_data and connector.is_connected)
+            result = explain(
+                error, connector.url, connector.options, may_quote_data=reads_data and connector.is_connected
+            )
         outcome.set_result(result)
 
     threading.Thread(target=work, daemon=True).start()

@@ -1,6 +1,8 @@
 """A warehouse's URL, and the secrets in it."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 from pydantic import SecretStr
@@ -16,6 +18,7 @@ NOT_FILES = (":memory:", "md:", "motherduck:")
 _ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
 _DIALECTS = {"postgresql": "postgres", "clickhousedb": "clickhouse", "mariadb": "mysql", "awsathena": "athena"}
 _UNSUPPORTED = {"redshift": "Redshift", "mssql": "SQL Server"}
+_SHORTEST_SECRET = 8  # Hiding values such as 'on' or 30 would garble a message.
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
 
 
@@ -52,10 +55,21 @@ def dialect_of(url: URL) -> str:
     return name if Dialect.get(name) else ""
 
 
-def without_secrets(text: str, url: URL) -> str:
+def without_secrets(text: str, url: URL, options: Any = None) -> str:
     secrets = [value for key, values in url.normalized_query.items() if _SECRET_KEY.search(key) for value in values]
-    secrets.append(url.password or "")
-    forms = {form for s in secrets if s for form in (s, quote(s, safe=""), quote(s, safe=" +"), quote_plus(s))}
+    secrets += [url.password or "", *_secret_options(options)]
+    forms = {
+        form for s in secrets if s for form in (s, repr(s)[1:-1], quote(s, safe=""), quote(s, safe=" +"), quote_plus(s))
+    }
     for form in sorted(forms, key=len, reverse=True):
         text = text.replace(form, "***")
     return text
+
+
+def _secret_options(value: Any, key: str = "") -> Iterator[str]:
+    """A driver may take a secret under any name, such as a header's, so all but short values count."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _secret_options(item, f"{key}.{name}")
+    elif not isinstance(value, bool | None) and (_SECRET_KEY.search(key) or len(str(value)) >= _SHORTEST_SECRET):
+        yield str(value)

@@ -1,0 +1,70 @@
+import pytest
+
+from tests.conformance.comparing import assert_conforms, assert_same
+from tests.conformance.tables import NAMES, NUMBERS
+
+USERS = "SELECT * FROM users"
+NOT_NUMBERS = ("plan", "born", "began", "zoned")
+
+
+@pytest.mark.parametrize("collapse", [False, True], ids=["whole", "collapsed"])
+def test_each_type_with_a_row_per_id(engine, duck, collapse):
+    metrics = {name: {"column": name, "nulls": "drop"} for name in [*NUMBERS, *NOT_NUMBERS]}
+    metrics["ratio"] = {"numerator": "price", "denominator": "exact", "nulls": "zero"}
+    metrics["adjusted"] = {"column": "exact", "nulls": "zero", "covariates": ["price", "plan"], "strata": "plan"}
+    metrics["segments"] = {"column": "big", "nulls": "zero", "segments": ["plan", "born", "tiny"]}
+    assert_conforms(engine, duck, USERS, metrics, NOT_NUMBERS, collapse=collapse, pre_experiment=["rough"])
+
+
+def test_each_type_in_events_whose_ids_differ_only_in_case_accent_or_spaces(engine, duck):
+    metrics = {
+        f"{aggregate} {name}": {"column": name, "aggregate": aggregate, "nulls": "zero"}
+        for name in NUMBERS
+        for aggregate in ("sum", "max", "any")
+    }
+    metrics |= {name: {"column": name, "aggregate": "count_distinct", "nulls": "drop"} for name in NOT_NUMBERS}
+    metrics["segments"] = {"aggregate": "count", "segments": ["plan", "born"]}
+    found = assert_conforms(engine, duck, USERS, metrics, id="name", grain="event")
+    assert found.by_id("segments") == dict.fromkeys(NAMES, 2) | {"none": 1}
+
+
+def test_text_ids_are_counted_and_joined_letter_for_letter(engine, duck):
+    query = "SELECT name AS id, exact AS x, began FROM users WHERE tiny < 5"
+    assert assert_conforms(engine, duck, query, {"x": {"column": "x"}}, collapse=True).data().ids == len(NAMES)
+    population = {"query": f"{query} AND MOD(tiny, 2) = 0", "entry_time": "began"}
+    source = {"grain": "event", "event_time": "began", "population": population}
+    found = assert_conforms(engine, duck, query, {"x": {"aggregate": "count"}}, **source)
+    assert found.by_id() == dict.fromkeys(NAMES[1::2], 1)
+
+
+@pytest.mark.parametrize("column", ["began", "zoned"])
+def test_the_window_ends_at_midnight_utc(engine, column):
+    query = f"SELECT id, exact AS x FROM users WHERE {column} < :end"
+    freshness = {"query": f"SELECT MAX({column}) FROM users WHERE {column} < :end", "max_lag_hours": 1.5}
+    assert engine.read(query, freshness=freshness).data().ids == 14  # one each hour from 10:00
+    assert "2024-02-29 23:00 UTC" in engine.fault(query, freshness=freshness | {"max_lag_hours": 0.5})
+
+
+@pytest.mark.parametrize("grain", ["id", "event"])
+def test_an_interval_is_its_seconds(engine, duck, grain):
+    if engine.duration is None:
+        pytest.skip("it has no type for intervals")
+    metrics = {"x": {"column": "x", "nulls": "drop"} | ({"aggregate": "sum"} if grain == "event" else {})}
+    readings = [
+        each.read(f"SELECT id, {each.duration} AS x FROM users", metrics, grain=grain) for each in (engine, duck)
+    ]
+    assert_same(*readings, "x")
+    assert readings[0].data().values.max() == 15 * 200 * 60
+
+
+def test_nan_is_null_and_infinity_is_an_error(engine, duck):
+    if not engine.has_nan:
+        pytest.skip("it stores neither")
+    metrics = {name: {"column": name, "aggregate": "mean", "nulls": "drop"} for name in ("nan_x", "inf_x")}
+    assert_conforms(engine, duck, "SELECT * FROM extremes", metrics, ["inf_x"], grain="event")
+
+
+def test_more_decimal_sums_than_one_statement_can_collapse(engine, duck):
+    query = f"SELECT name AS id, {', '.join(f'price + {n} AS c{n}' for n in range(26))} FROM users WHERE tiny < 9"
+    metrics = {f"c{n}": {"column": f"c{n}", "aggregate": "sum"} for n in range(26)}
+    assert_conforms(engine, duck, query, metrics, grain="event", collapse=True)
