@@ -23,7 +23,9 @@ def assert_conforms(engine, duck, query, metrics, failing=(), **source):
 
 def assert_same(found, expected, name):
     ours, theirs = _cells(found, name), _cells(expected, name)
-    assert ours == pytest.approx(theirs, rel=1e-12, abs=1e-12), name
+    assert ours.keys() == theirs.keys(), name
+    for key, value in theirs.items():
+        assert ours[key] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-12)), (name, key)
 
 
 def _cells(reading, name):

@@ -40,7 +40,7 @@ def test_text_ids_are_counted_and_joined_letter_for_letter(engine, duck):
 @pytest.mark.parametrize("column", ["began", "zoned"])
 def test_the_window_ends_at_midnight_utc(engine, column):
     query = f"SELECT id, exact AS x FROM users WHERE {column} < :end"
-    freshness = {"query": f"SELECT MAX({column}) FROM users WHERE {column} < :end", "max_lag_hours": 1.5}
+    freshness = {"query": f"SELECT MAX({column}) AS newest FROM users WHERE {column} < :end", "max_lag_hours": 1.5}
     assert engine.read(query, freshness=freshness).data().ids == 14  # one each hour from 10:00
     assert "2024-02-29 23:00 UTC" in engine.fault(query, freshness=freshness | {"max_lag_hours": 0.5})
 

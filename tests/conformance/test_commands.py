@@ -20,7 +20,8 @@ from tests.sources.warehouse.helpers import AS_OF
 def first_project(warehouse, folder):
     """What `init` proposes, once `lint` has passed it: each metric's values, by its table, column and aggregate."""
     draft = from_tables(parse_url(warehouse.url), [], None, AS_OF)
-    write_project(folder, draft.files | {CATALOG_NAME: catalog_text(warehouse.url, None, draft.sections)}, "")
+    text = catalog_text(warehouse.url, None, draft.sections).replace("defaults:", "defaults:\n  nulls: zero")
+    write_project(folder, draft.files | {CATALOG_NAME: text}, "")
     catalog, found = load_catalog(folder / CATALOG_NAME), {}
     assert list(lint_faults(catalog, AS_OF)) == []
     for table in ("events", "users"):

@@ -12,7 +12,7 @@ import google.auth
 import pytest
 from google.api_core.exceptions import PermissionDenied
 from google.auth.credentials import AnonymousCredentials
-from google.cloud import bigquery, bigquery_storage
+from google.cloud import bigquery
 from zetasql import types
 from zetasql.api import CatalogBuilder
 from zetasql.api.prepared_query import PreparedQuery
@@ -64,9 +64,11 @@ class BigQuery(Engine):
             time.sleep(0.1)
             return 200, {"jobReference": job["jobReference"], "jobComplete": False}
         result = {"jobReference": job["jobReference"], "jobComplete": True} | self._results.get(name, {})
-        return 200, result | {"rows": []} if "maxResults=0" in request.path else result
+        if "fields=" not in request.path:  # as with a large result, rows come only when a page is asked for
+            result.pop("rows", None)
+        return 200, result
 
-    def storage_client(self, **_):
+    def storage_client(self):
         """Each session has one stream of one page."""
 
         def create_read_session(read_session, **_):
@@ -99,6 +101,7 @@ class BigQuery(Engine):
             with self._lock:
                 self._results[name] = self._run(query["query"])
         except Exception as error:
+            print(f"ZetaSQL: {error}")  # aavalid withholds these words
             job["status"] = _failure("invalidQuery", str(error))
         return job
 
@@ -115,7 +118,8 @@ class BigQuery(Engine):
         rows = []
         if not sql.endswith("LIMIT 0"):
             with self._prepared(f"{steps}SELECT {cells} FROM ({sql})") as query:
-                rows = query.execute().content.table_data.row
+                data = query.execute().content.table_data
+                rows = data.row if data else []
         return {
             "schema": {"fields": [{"name": name, "type": _REST_TYPES.get(kind, kind)} for name, kind in kinds.items()]},
             "rows": [{"f": [{"v": _text(cell.to_proto())} for cell in row.cell]} for row in rows],
@@ -147,5 +151,5 @@ def start(_):
     with json_server(engine.answer) as port, pytest.MonkeyPatch.context() as patch:
         patch.setenv("BIGQUERY_EMULATOR_HOST", f"http://127.0.0.1:{port}")
         patch.setattr(google.auth, "default", lambda **_: (AnonymousCredentials(), "project"))
-        patch.setattr(bigquery_storage, "BigQueryReadClient", engine.storage_client)
+        patch.setattr(bigquery.Client, "_ensure_bqstorage_client", engine.storage_client)
         yield engine

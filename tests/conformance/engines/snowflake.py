@@ -9,7 +9,7 @@ from snowflake import connector
 
 from tests.conformance.engines.base import PASSWORD, TYPES, Engine, server_script
 
-PACKAGES = ("fakesnow[server]==0.12.1", "duckdb==2.0.1", "sqlglot==30.22.0", "snowflake-connector-python==5.4.0")
+PACKAGES = ("fakesnow[server]==0.12.1", "duckdb==2.0.1", "sqlglot==30.22.0", "snowflake-connector-python==4.8.1")
 
 
 class Snowflake(Engine):

@@ -4,13 +4,14 @@ import gzip
 import json
 import re
 import sys
+from importlib import import_module
 
 import uvicorn
-from fakesnow import server
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+server = import_module("fakesnow.server")  # the package has a function of this name too
 tokens, running, logins = [], set(), []
 
 

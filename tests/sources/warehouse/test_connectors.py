@@ -3,17 +3,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from unittest.mock import Mock
 
 import pytest
 
 from aavalid.errors import DataError
+from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse import extract
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.extract import check_columns, statements
-from aavalid.sources.warehouse.private_apis import bigquery_clients
-from aavalid.sources.warehouse.urls import parse_url
-from tests.sources.warehouse.helpers import AS_OF
+from aavalid.sources.warehouse.urls import parse_url, without_secrets
+from tests.sources.warehouse.helpers import AS_OF, Reading
 
 HOLD = "from aavalid.sources.warehouse.spill import spill_folder as f; print(f(), flush=True); input()"
 
@@ -70,13 +69,6 @@ def test_warehouses_that_cannot_run_our_sql_are_refused_by_name(url, name):
         parse_url(url)
 
 
-def test_bigquerys_connection_still_holds_its_clients():
-    dbapi = pytest.importorskip("google.cloud.bigquery.dbapi", reason="needs the bigquery extra")
-    clients = Mock(), Mock()
-    clients[0]._ensure_bqstorage_client.return_value = clients[1]
-    assert bigquery_clients(dbapi.Connection(*clients)) == clients
-
-
 def test_clickhouse_is_asked_for_the_names_of_enums_and_for_real_times():
     columns = [
         ("the plan", "Nullable(Enum8('free' = 1))", ""),
@@ -108,3 +100,30 @@ def test_more_metrics_than_a_warehouse_can_group_are_collapsed_in_turns(duck, mo
         4 + 9 * n for n in range(50)
     ]
     assert [sql.count("GROUPING(") for sql in statements(reading.catalog, "s", reading.metrics, AS_OF)] == [0, 48, 2]
+
+
+def with_options(warehouse, options, query="SELECT 1 AS id, 2 AS x"):
+    return Reading(Catalog(**dict(warehouse.catalog(query)) | {"warehouse_options": options}))
+
+
+def test_options_reach_the_driver_but_cannot_undo_a_read_only_session(duck):
+    duck.execute("CREATE SEQUENCE tickets")
+    options = {"read_only": False, "config": {"memory_limit": "321MiB"}}
+    query = "SELECT current_setting('memory_limit') AS id, 1 AS x"
+    assert list(with_options(duck, options, query).by_id()) == ["321.0 MiB"]
+    with pytest.raises(DataError, match="read-only"):
+        with_options(duck, options, "SELECT nextval('tickets') AS id, 1 AS x")
+
+
+def test_an_option_is_never_shown(postgres):
+    with pytest.raises(DataError, match=r"sslmode value: .\*\*\*"):
+        with_options(postgres, {"sslmode": "hunter2-hunter2"})
+    options = {"headers": {"X-Team": "hunter2-hunter2"}, "key": "a\nb", "port": 1, "verify": True}
+    shown = without_secrets(f"{options}", parse_url("trino://me@127.0.0.1"), options)
+    assert shown == "{'headers': {'X-Team': '***'}, 'key': '***', 'port': 1, 'verify': True}"
+
+
+def test_a_dialect_with_no_connector_of_its_own_has_its_rows_streamed(sqlite, monkeypatch):
+    monkeypatch.setattr("aavalid.sources.warehouse.reading._BY_BACKEND", {})
+    sqlite.table("t", "id INT, x INT", [(1, 2)])
+    assert sqlite.read("SELECT * FROM t").by_id() == {1: 2}

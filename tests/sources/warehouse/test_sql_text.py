@@ -70,3 +70,12 @@ def test_table_names(url, table, expected):
 )
 def test_comments_go_and_the_rest_stays(sql, url, expected):
     assert without_comments(sql, url) == expected
+
+
+@pytest.mark.parametrize(
+    ("sql", "instants"),
+    [("t >= :start AND t < :end -- x", 2), ("t between :start and :end", 2), ("t < :end - 2", 0), ("f(:end)", 0)],
+)
+def test_clickhouse_compares_with_midnight_utc_and_computes_with_a_date(sql, instants):
+    dates = {"start": date(2024, 2, 1), "end": date(2024, 3, 1)}
+    assert bound(sql, dates, "clickhouse").count("toDateTime(DATE '2024-0") == instants

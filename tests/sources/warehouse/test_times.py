@@ -68,3 +68,14 @@ def test_a_filter_on_sqlite_compares_only_real_times(sqlite):
     sqlite.table("t", "id, x, paid", [(1, 1, 1_800_000_000)])
     reading = sqlite.read("SELECT * FROM t", {"x": SUM["x"] | {"filter": "paid < :end"}}, grain="event")
     assert "would compare wrongly" in reading.fault()
+
+
+def test_sqlite_refuses_to_compare_a_time_with_an_offset_as_text(sqlite):
+    times = ["2024-02-29 20:00:00-08:00", "2024-03-01T05:00:00+05:30", "2024-02-29 10:00:00.5+00:00"]
+    sqlite.table("t", "id INT, x INT, seen TEXT", [(n, 1, time) for n, time in enumerate(times)])
+    for n in (0, 1):
+        assert "DATETIME(t) for a time with an offset" in sqlite.fault(
+            f"SELECT * FROM t WHERE id = {n} AND seen < :end"
+        )
+    assert sqlite.read("SELECT * FROM t WHERE DATETIME(seen) < :end").by_id() == {1: 1, 2: 1}
+    assert sqlite.read("SELECT * FROM (SELECT * FROM t LIMIT 1 OFFSET 2) WHERE seen < :end").by_id() == {2: 1}

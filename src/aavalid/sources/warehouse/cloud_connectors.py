@@ -61,7 +61,13 @@ class BigQuery(Connector):
         self.cancel = job.cancel
         rows = job.result()
         if not rows.total_rows:
-            yield rows.to_arrow(create_bqstorage_client=False)
+            empty = rows.to_arrow(create_bqstorage_client=False)
+            # With no row to go by, the driver gives an interval no type.
+            types = [
+                pa.month_day_nano_interval() if field.field_type == "INTERVAL" else type_
+                for field, type_ in zip(rows.schema, empty.schema.types, strict=True)
+            ]
+            yield empty_table(empty.column_names, types)
             return
         try:
             yield from map(pa.table, rows.to_arrow_iterable(bqstorage_client=storage_client))

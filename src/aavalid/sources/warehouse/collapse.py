@@ -26,7 +26,7 @@ class Collapse:
     def select(self, per_id_sql: str) -> str:
         """The request's parts in order, then the number of IDs, then the number of the row's set."""
         names = {part: alias(place) for place, part in enumerate(self.request.parts)}
-        forms = {"id": "MIN(CAST({} AS VARCHAR))", SUSPECT.role: "MAX({})"}
+        forms = {"id": "MIN(CAST({0} AS VARCHAR)) AS {0}_least", SUSPECT.role: "MAX({0}) AS {0}_any"}
         columns = [forms.get(part.role, "{}").format(name) for part, name in names.items()]
         # A switchback's period stays grouped, so that it is the period of the ID beside it.
         sets = [[names[part] for part in [*parts, *self._ids[1:]]] for parts in self._sets]

@@ -14,6 +14,8 @@ from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 # After a name or a bracket, a colon is a slice, a struct's key or a JSON path.
 _BIND = re.compile(r"""(?<![\w"'`\])]):([A-Za-z_]\w*)""")
+_COMPARES = re.compile(r"((?<!-)[<>]=?|\bBETWEEN(\s+:start\s+AND)?)\s*$", re.IGNORECASE)
+_COMPUTES = re.compile(r"\s*(\+|-(?!-)|::)")
 
 
 def binds(sql: str) -> set[str]:
@@ -91,7 +93,10 @@ def bound(sql: str, dates: Mapping[str, date], dialect: str) -> str:
     for match in reversed(_find_binds(sql, tokens)):
         name = match[1].lower()
         if name in dates:
-            sql = f"{sql[: match.start()]}{date_literal(dates[name], dialect)}{sql[match.end() :]}"
+            before, literal, after = sql[: match.start()], date_literal(dates[name], dialect), sql[match.end() :]
+            if dialect == "clickhouse" and _COMPARES.search(before) and not _COMPUTES.match(after):
+                literal = f"toDateTime({literal}, 'UTC')"  # a date would be midnight in the column's own zone
+            sql = before + literal + after
         elif name == "start":
             raise DataError("the SQL binds :start, so the source needs `window_days`")
     return sql + "\n"  # ends any closing comment

@@ -16,6 +16,7 @@ REFUSE = "aavalid_refuse"
 REFUSED = "user-defined function raised exception"
 
 _ISO = "[0-9][0-9][0-9][0-9]-[0-9][0-9]*"
+_OFFSET = "*:*[-+]*[1-9]*"  # such as 20:00:00-08:00, which as text would be compared by its wall clock
 _DATE_LENGTH = len("2024-03-01")
 
 
@@ -34,7 +35,7 @@ def check_times(
     if not compared and time_column is None:
         return False
     time = exp.column(time_column, quoted=True) if time_column else exp.null()
-    longest = f"MAX(LENGTH({_guarded(time).sql('sqlite')}))"
+    longest = f"MAX(LENGTH({_guarded(time, is_compared=False).sql('sqlite')}))"
     try:
         # Materialised, or SQLite would skip the guards in columns that aren't used here.
         tried = f"aavalid_tried AS MATERIALIZED (SELECT * FROM ({rows}\n) LIMIT {limit or -1})"
@@ -44,8 +45,9 @@ def check_times(
             raise
         names = " or ".join(dict.fromkeys(filter(None, [*compared, time_column])))
         raise DataError(
-            f"{names} holds a time that is not text such as '2024-03-01 09:30:00', which SQLite would compare "
-            "wrongly; convert it in the query, as in DATETIME(t, 'unixepoch') for seconds since 1970"
+            f"{names} holds a time that is not text such as '2024-03-01 09:30:00' in UTC, which SQLite would "
+            "compare wrongly; convert it in the query, as in DATETIME(t) for a time with an offset, or "
+            "DATETIME(t, 'unixepoch') for seconds since 1970"
         ) from None
     return bool(answer.column(0)[0].as_py() == _DATE_LENGTH)
 
@@ -59,7 +61,7 @@ def _guarded_query(sql: str, dates: Collection[str]) -> tuple[list[str], str]:
     compared = list(_compared(tree, dates))
     names = [value.sql("sqlite", comments=False) for value in compared]
     for value in reversed(compared):
-        value.replace(_guarded(value))
+        value.replace(_guarded(value, is_compared=True))
     return names, tree.sql("sqlite") if compared else sql
 
 
@@ -79,6 +81,9 @@ def _compared(tree: exp.Expr, dates: Collection[str]) -> Iterator[exp.Expr]:
             yield from (side for side in sides if not is_date(side))
 
 
-def _guarded(value: exp.Expr) -> exp.Expr:
-    is_wrong = exp.not_(exp.Glob(this=exp.paren(value), expression=exp.Literal.string(_ISO)))
+def _guarded(value: exp.Expr, is_compared: bool) -> exp.Expr:
+    def matches(pattern: str) -> exp.Glob:
+        return exp.Glob(this=exp.paren(value), expression=exp.Literal.string(pattern))
+
+    is_wrong = exp.or_(exp.not_(matches(_ISO)), matches(_OFFSET)) if is_compared else exp.not_(matches(_ISO))
     return exp.case().when(is_wrong, exp.Anonymous(this=REFUSE)).else_(value.copy())
