@@ -45,7 +45,9 @@ def test_results_are_those_of_threads_if_a_worker_dies_and_errors_if_all_do(
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (shop.folder / "fatal_once.py").write_text(FATAL_ONCE)
     own = shop.metric("steady", test="fatal_once:test", simulations=200)
-    shop.edit(metrics={"own": own, "misspelt": shop.metric("stedy")}, defaults={"splits": ["50/50", "90/10"]})
+    diagnosed = shop.metric("spiky", splits=["50/50"], diagnose=True)
+    defaults = {"splits": ["50/50", "90/10"], "diagnose": False}
+    shop.edit(metrics={"own": own, "spiky": diagnosed, "misspelt": shop.metric("stedy")}, defaults=defaults)
     draws = "select * from draws order by all"
     on_threads, draws_on_threads = aavalid("run", "--as-of", BREAKS, "--json"), shop.ask_history(draws)
     assert [metric for metric, verdict in on_threads.by_metric("verdict").items() if verdict == "error"] == ["misspelt"]
@@ -62,8 +64,8 @@ def test_results_are_those_of_threads_if_a_worker_dies_and_errors_if_all_do(
     monkeypatch.setattr("aavalid.flows.workers.DASK_WAIT_SECONDS", 2)
     (shop.folder / "fatal.py").write_text("import os\ndef test(control, treatment): os.kill(os.getpid(), 9)")
     fatal = {f"fatal_{number}": shop.metric("steady", test="fatal:test") for number in range(6)}
-    shop.edit(metrics=fatal)
-    ran = aavalid("run", "--as-of", BREAKS, "--json")
+    shop.edit(metrics=fatal, defaults={"diagnose": False})
+    ran = aavalid("run", "--as-of", BREAKS, "--json", *(f"--metric={name}" for name in fatal))
     assert [worker.poll() for worker in workers] == [-9, -9]
     assert ran.code == 2
     assert all("Dask cluster" in ran.by_metric("reason")[name] for name in fatal)
