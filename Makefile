@@ -16,16 +16,16 @@ MYSQL := $(CURDIR)/.tools/mysql-9.6
 test-warehouses: $(UV)
 	command -v mysqld >/dev/null || ! command -v micromamba >/dev/null || test -x "$(MYSQL)/bin/mysqld" || \
 		micromamba create --yes --quiet --prefix "$(MYSQL)" --channel conda-forge mysql-server=9.6
-	PATH="$$PATH:$(MYSQL)/bin" UV_COMPILE_BYTECODE=false $(RUN) --isolated --no-dev --group warehouses \
+	PATH="$$PATH:$(MYSQL)/bin" $(RUN) --no-compile-bytecode --isolated --no-dev --group warehouses \
 		pytest tests/conformance --numprocesses 2 --dist loadgroup -k "$(ONLY)"
 
 # The oldest release of each dependency that pyproject.toml allows.
 LOWEST_TESTS := tests/sources/files tests/sources/data tests/sources/warehouse/test_extract.py tests/model
 lowest: $(UV)
-	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" UV_COMPILE_BYTECODE=false && \
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" && \
 		$(UV) venv --quiet --python $(PYTHON) "$$VIRTUAL_ENV" && \
-		$(UV) pip install --quiet --resolution lowest-direct --requirements pyproject.toml --extra postgres --editable . && \
-		$(UV) pip install --quiet pytest hypothesis openpyxl polars 'psycopg[binary]' && \
+		$(UV) pip install -q --no-compile-bytecode --resolution lowest-direct --requirements pyproject.toml --extra postgres --editable . && \
+		$(UV) pip install -q --no-compile-bytecode pytest hypothesis openpyxl polars 'psycopg[binary]' && \
 		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" && "$$VIRTUAL_ENV/bin/pytest" --quiet $(LOWEST_TESTS)
 
 # dbt pins versions of our own dependencies, so it gets an environment of its own.

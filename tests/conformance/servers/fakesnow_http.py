@@ -1,4 +1,4 @@
-"""fakesnow's server, with what it lacks: a master token, and cancelling. The one argument is the port."""
+"""fakesnow's server, with what it lacks: a master token, NULL timestamps and cancelling. The one argument is the port."""
 
 import gzip
 import json
@@ -6,13 +6,23 @@ import re
 import sys
 from importlib import import_module
 
+import pyarrow as pa
 import uvicorn
+from fakesnow import arrow
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 server = import_module("fakesnow.server")  # the package has a function of this name too
-tokens, running, logins = [], set(), []
+tokens, running, cancelled, logins = [], set(), set(), []
+
+
+def with_nulls(times, convert=arrow.timestamp_to_sf_struct):
+    cells = convert(times)
+    return pa.StructArray.from_arrays(cells.flatten(), fields=list(cells.type), mask=cells.field(0).is_null())
+
+
+arrow.timestamp_to_sf_struct = with_nulls
 
 
 async def sent(request):
@@ -30,11 +40,16 @@ async def log_in(request):
 
 async def query(request):
     if cancel := re.fullmatch(r"SELECT SYSTEM\$CANCEL_ALL_QUERIES\((\d+)\)", (await sent(request))["sqlText"]):
-        server.sessions[tokens[int(cancel[1]) - 1]]._duck_conn.interrupt()
+        cancelled.add(token := tokens[int(cancel[1]) - 1])
+        server.sessions[token]._duck_conn.interrupt()
         return JSONResponse({"data": {"rowtype": [], "rowset": [], "queryResultFormat": "json"}, "success": True})
     running.add(id(request))
     try:
-        return await server.query_request(request)
+        reply = await server.query_request(request)
+        if reply.status_code == 500 and server.to_token(request) in cancelled:  # which the driver would retry
+            failure = {"code": "000604", "message": "SQL execution canceled", "data": {"sqlState": "57014"}}
+            return JSONResponse(failure | {"success": False})
+        return reply
     finally:
         running.discard(id(request))
 
