@@ -1,4 +1,5 @@
 import shlex
+from datetime import date
 
 import pytest
 
@@ -15,7 +16,7 @@ def page_of(visit, site):
 
 
 def test_a_regression_has_its_whole_diagnosis(page_of, models):
-    result, page = named(models["outlier"][0], "regressed"), page_of("regressed")
+    result, page = named(models["outlier"][0], "regressed", as_of=date(2024, 3, 6)), page_of("regressed")
     text = page.inner_text("main")
     for expected in (
         wording.headline(result),
