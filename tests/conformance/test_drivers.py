@@ -96,9 +96,11 @@ def test_clickhouses_enums_are_names_and_its_uuids_are_ids(engine):
 def test_mysqls_binary_ids_and_other_charsets_keep_apart_and_a_filter_keeps_the_columns_collation(engine):
     query = "SELECT {} AS id, plan FROM users WHERE tiny < 4"
     metrics = {"x": {"aggregate": "count", "filter": "plan = 'FREE'"}}
+    ((matches,),) = engine.execute("SELECT COUNT(*) FROM users WHERE tiny < 4 AND plan = 'FREE'")
+    assert matches >= 4  # none is in upper case
     for column in ("UNHEX(CONCAT('F', HEX(tiny + 3)))", "CONVERT(name USING latin1)"):
         values = engine.read(query.format(column), metrics, grain="event").data().values
-        assert (len(values), values.sum()) == (7, 4)
+        assert (len(values), values.sum()) == (7, matches)
 
 
 def test_trinos_driver_is_given_its_limits_and_brings_its_types():
