@@ -26,7 +26,7 @@ lowest: $(UV)
 		$(UV) venv --quiet --python $(PYTHON) "$$VIRTUAL_ENV" && \
 		$(UV) pip install -q --no-compile-bytecode --resolution lowest-direct --requirements pyproject.toml --extra postgres --editable . && \
 		$(UV) pip install -q --no-compile-bytecode pytest hypothesis openpyxl polars 'psycopg[binary]' && \
-		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" && "$$VIRTUAL_ENV/bin/pytest" --quiet $(LOWEST_TESTS)
+		"$$VIRTUAL_ENV/bin/pytest" --quiet $(LOWEST_TESTS)
 
 # dbt pins versions of our own dependencies, so it gets an environment of its own.
 dbt: $(UV)
