@@ -80,7 +80,8 @@ class BigQuery(Engine):
 
         def read_rows(name, **_):
             client = bigquery.Client("project", AnonymousCredentials())
-            rows = client.list_rows(f"project.results.{name}", self._results[name]["schema"]["fields"])
+            fields = list(map(bigquery.SchemaField.from_api_repr, self._results[name]["schema"]["fields"]))
+            rows = client.list_rows(f"project.results.{name}", fields)
             pages = [SimpleNamespace(to_arrow=lambda b=batch: b) for batch in rows.to_arrow_iterable()]
             return SimpleNamespace(rows=lambda *_: SimpleNamespace(pages=pages))
 
