@@ -107,8 +107,9 @@ def test_trinos_driver_is_given_its_limits_and_brings_its_types():
     """Only the driver runs: the server is a canned reply."""
     seen = SimpleNamespace(headers=None)
     types = {"id": "bigint", "x": "decimal(10,2)", "day": "date"}
+    digits = [{"kind": "LONG", "value": value} for value in (10, 2)]  # read only for the decimal
     columns = [
-        {"name": name, "type": text, "typeSignature": {"rawType": text.split("(")[0], "arguments": []}}
+        {"name": name, "type": text, "typeSignature": {"rawType": text.split("(")[0], "arguments": digits}}
         for name, text in types.items()
     ]
 

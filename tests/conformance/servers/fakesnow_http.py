@@ -1,4 +1,4 @@
-"""fakesnow's server, with what it lacks: a master token, NULL timestamps and cancelling. The one argument is the port."""
+"""fakesnow's server, with what it lacks: a master token, NULL timestamps and cancelling. It takes a port."""
 
 import gzip
 import json
