@@ -3,13 +3,16 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked
 
-.PHONY: demo test test-warehouses lowest dbt lint wheel benchmark
+.PHONY: demo test test-flows test-warehouses lowest dbt lint wheel benchmark
 
 demo: $(UV)
 	$(RUN) --no-dev aavalid demo demo
 
 test: $(UV)
-	$(RUN) pytest --numprocesses 2 --dist loadscope
+	$(RUN) pytest --numprocesses 2 --dist loadscope --ignore tests/flows
+
+test-flows: $(UV)
+	$(RUN) pytest --numprocesses 2 --dist loadscope tests/flows
 
 # Needs PostgreSQL's server and Java 17. MySQL is the one on the PATH, or conda-forge's where there is a micromamba.
 MYSQL := $(CURDIR)/.tools/mysql-9.6
