@@ -53,18 +53,22 @@ def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, tho
             break
         if size == planned:
             curve.append(_point(size, found, size > ids))
-        elif planned / _REACH <= size <= max(anchors) * _REACH and is_affordable(
-            metric, comparison, size, reference, thorough
+        elif planned / _REACH <= size <= max(anchors) * _REACH and (
+            probed := _probe_size(metric, comparison, size, reference, thorough)
         ):
-            curve.append(_point(size, _probe_size(metric, comparison, size, thorough), size > ids))
+            curve.append(_point(size, probed, size > ids))
     return curve
 
 
-def _probe_size(metric: PreparedMetric, comparison: Comparison, size: int, thorough: bool) -> Judgement:
-    """Above the data's size, both a resample and a population of that size must be valid."""
+def _probe_size(
+    metric: PreparedMetric, comparison: Comparison, size: int, reference: float, thorough: bool
+) -> Judgement | None:
+    """Above the data's size, both a resample and a population of that size must be valid. None if it costs too much."""
+    if not is_affordable(metric, comparison, size, reference, thorough):
+        return None
     found = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough)
     larger = at_size(metric, size) if size > metric.ids and found.verdict == "valid" else None
-    return probe(larger, comparison, Purpose.SAFE_RANGE, larger.ids, thorough) if larger else found
+    return _probe_size(larger, comparison, larger.ids, reference, thorough) if larger else found
 
 
 def _point(size: int, found: Judgement, extrapolated: bool) -> SizePoint:
