@@ -117,7 +117,7 @@ def main() -> int:
     for change in ("regressed", "recovered"):
         found = {(number, metric, split) for number, metric, split, its_change, _ in results if its_change == change}
         planted = {
-            (first if change == "regressed" else first + nights, metric, split)
+            (first if change == "regressed" else first + nights, metric, split.label)
             for metric, first, nights in PLANTED
             for split in catalog.metrics[metric].splits
         }
