@@ -99,3 +99,11 @@ def _why_absent(catalog: Catalog, name: str) -> str:
     if name in catalog.unsupported:
         return f"{name} can't be checked: {catalog.unsupported[name]}"
     return f"the catalog has no metric {name!r}; {suggestion(name, catalog.metrics)}"
+
+
+def metric_named(catalog: Catalog, name: str) -> str:
+    """A segment's name, as results print it, stands for its metric."""
+    if name not in catalog.metrics:
+        name = next((metric for metric in catalog.metrics if name.startswith(f"{metric}[")), name)
+    (name,) = select_metrics(catalog, [name])
+    return name

@@ -10,7 +10,7 @@ from aavalid.analysis.checks import analyse, failed
 from aavalid.errors import DataError
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
-from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.data.source_data import SourceData
@@ -38,11 +38,7 @@ class Investigation:
 
 
 def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
-    # A segment's name, as results print it, stands for its metric.
-    name = next(
-        (metric for metric in catalog.metrics if name.startswith(f"{metric}[") and name not in catalog.metrics), name
-    )
-    (name,) = select_metrics(catalog, [name])
+    name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[name], {}
     with suppress(HistoryError):  # So that remedies are numbered as in the report
         earlier = History(catalog).first_remedies([name], as_of)

@@ -16,7 +16,7 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.messages.formats import listed
-from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.remedies import Remedy, catalog_keys, series_label
 from aavalid.model.results import Result, severity
 from aavalid.model.splits import parse_split
@@ -63,9 +63,7 @@ class Window:
 
 def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date) -> Result:
     """Of the metric's series with a remedy the worst, with segments last. `name` may be a segment's."""
-    is_segment = name not in catalog.metrics
-    metric_name = next((each for each in catalog.metrics if is_segment and name.startswith(f"{each}[")), name)
-    (metric_name,) = select_metrics(catalog, [metric_name])
+    metric_name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[metric_name].model_copy(update={"diagnose": True}), {}
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
