@@ -26,6 +26,7 @@ KINDS = {
     "4 segments and the whole": {"segments": "country"},
     "34/33/33": {"split": "34/33/33"},
     "size 30,000": {"size": 30_000},
+    "own test on sums": {"test": "tests.analysis.custom_tests:delta_on_sums"},
     "mood": {"quantile": 0.95},
     "price_bonett": {"quantile": 0.95, "test": "price_bonett"},
 }

@@ -54,6 +54,8 @@ def _summed(data: Measurements, columns: SampleColumns, add_up: Callable[[Column
 def _of_present(sample: Sample, columns: SampleColumns, look: int) -> list[Floats]:
     """Whether each row is in the analysis, and then its columns, which are zero if it isn't."""
     present = sample.counts > 0
+    if present.all():
+        return [np.ones(len(present)), *columns(sample, look)]
     return [present.astype(float), *(np.where(present, column, 0) for column in columns(sample, look))]
 
 
@@ -93,16 +95,14 @@ def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, b
 
     def add_tails(bulk: Floats, entries: Entries) -> Floats:
         sums, rows = _by_look(bulk, data.looks), tails.rows[entries.rows]
-
-        def totals(column: Floats) -> Floats:
-            return np.stack([np.bincount(entries.replicates, column * arm, sums.shape[-1]) for arm in entries.counts])
-
         for look in range(data.looks):
             known = data.known(look, tails.rows).at(entries.rows)
-            counted = sums[:, -capped:, look] + np.stack([*map(totals, tails.counting_columns(known))], axis=1)
-            bounds = tails.bounds(look, entries, counted.sum(axis=0))[:capped].take(entries.replicates, axis=-1)
+            for place, column in enumerate(tails.counting_columns(known), start=-capped):
+                entries.add(column, sums[:, place, look])
+            bounds = tails.bounds(look, entries, sums[:, -capped:, look].sum(axis=0))
+            bounds = bounds[:capped].take(entries.replicates, axis=-1)
             for place, column in enumerate(_of_present(data.tested(known, look, rows, bounds), columns, look)):
-                sums[:, place, look] += totals(column)
+                entries.add(column, sums[:, place, look])
         return sums[:, :-capped]
 
     return design.map_listed(add_tails, _increments(at_look, data.looks), tails.rows, batch)

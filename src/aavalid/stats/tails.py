@@ -37,6 +37,11 @@ class Tails:
             for tail in self._tails[-1]:
                 is_listed |= self._in_tail(tail, known)
         self.rows: Positions = np.flatnonzero(is_listed)
+        self._descending = {
+            (look, tail): self._from_the_top(tail, data.known(look, self.rows))
+            for look, tails in enumerate(self._tails)
+            for tail in tails
+        }
 
     def counting_columns(self, known: Sample) -> Floats:
         """For each capped column, whether a row counts towards its percentile."""
@@ -48,21 +53,26 @@ class Tails:
 
     def bounds(self, look: int, entries: Entries, counted: Floats) -> Floats:
         """An array of (column, side, replicate), given each replicate's counted IDs as (column, replicate)."""
-        caps, known = self._data.caps, self._data.known(look, self.rows)
-        bounds = np.repeat(caps.number_bounds()[..., None], counted.shape[1], axis=-1)
-        starts, weights = np.searchsorted(entries.rows, np.arange(len(self.rows) + 1)), entries.counts.sum(axis=0)
+        bounds = np.repeat(self._data.caps.number_bounds()[..., None], counted.shape[1], axis=-1)
+        starts, weights = entries.starts(len(self.rows)), entries.counts.sum(axis=0)
         for tail in self._tails[look]:
-            values, ids = _signed(caps.columns(known)[tail.column], tail.side), np.rint(counted[tail.column])
-            rows = np.flatnonzero(self._in_tail(tail, known))
+            ids = np.rint(counted[tail.column])
             position = tail.percentile * (ids - 1)
             ranks = np.stack([np.floor(position), np.ceil(position)])
             ranks = (ids - 1 - ranks if tail.side else ranks).astype(np.int64)
             found = np.full(ranks.shape, tail.edge)
-            _find_ranks(rows[np.argsort(-values[rows])], values, starts, entries.replicates, weights, ranks, found)
+            _find_ranks(*self._descending[look, tail], starts, entries.replicates, weights, ranks, found)
             below, above = _signed(found, tail.side)
             with np.errstate(invalid="ignore"):
                 np.copyto(bounds[tail.column, tail.side], below + (above - below) * (position % 1), where=ids > 0)
         return bounds
+
+    def _from_the_top(self, tail: _Tail, listed: Sample) -> tuple[Positions, Floats]:
+        """The tail's places among the listed rows, and their signed values."""
+        values = _signed(self._data.caps.columns(listed)[tail.column], tail.side)
+        rows = np.flatnonzero(self._in_tail(tail, listed))
+        rows = rows[np.argsort(-values[rows])]
+        return rows, values[rows]
 
     def _in_tail(self, tail: _Tail, known: Sample) -> Flags:
         column = self._data.caps.columns(known)[tail.column]
@@ -107,10 +117,10 @@ def _find_ranks(
 ) -> None:
     """Sets `found` to the values at each replicate's two ranks from the top, where the listed rows reach them."""
     passed = np.zeros(ranks.shape[1], np.int64)
-    for row in descending:
+    for place, row in enumerate(descending):
         for entry in range(starts[row], starts[row + 1]):
             replicate = replicates[entry]
             for which in range(2):
                 if passed[replicate] <= ranks[which, replicate] < passed[replicate] + weights[entry]:
-                    found[which, replicate] = values[row]
+                    found[which, replicate] = values[place]
             passed[replicate] += weights[entry]

@@ -84,6 +84,14 @@ def test_units_in_different_words_of_a_large_stratum_are_hypergeometric():
     assert_fits(np.bincount((digits - 1) @ 2 ** np.arange(6), minlength=64), chances)
 
 
+def test_pairs_that_straddle_words_are_opposed_and_independent():
+    strata = np.repeat(np.arange(101), [3] + [2] * 100)
+    treated = balanced(strata, (0.5, 0.5)).draw(Batch(40_000, (0,))).counts(np.arange(len(strata)))[1]
+    assert (treated[3::2] + treated[4::2] == 1).all()
+    firsts = treated[[3, 61, 63, 65, 127, 191, 201]]
+    assert_fits(np.bincount(2 ** np.arange(7) @ firsts, minlength=128), np.full(128, 1 / 128))
+
+
 @given(
     seed=st.integers(0, 99),
     shares=st.sampled_from([(0.5, 0.5), (0.9, 0.1), (0.1, 0.2), (0.2, 0.1, 0.3), (2.0, 0.5)]),

@@ -15,7 +15,7 @@ from scipy import stats
 import aavalid
 from aavalid.stats.designs.base import Allocation, Units
 from aavalid.stats.designs.coin import Coin, unit_blocks
-from aavalid.stats.engine import coins, kernel
+from aavalid.stats.engine import coins, kernel, picks
 from aavalid.stats.engine.seeds import Batch
 from tests.stats.fits import RISK, assert_fits
 
@@ -112,6 +112,15 @@ def test_all_columns_are_summed_over_one_subset(rows, splits, share, seed):
     assert np.isin(sums[2:], [0, 1]).all()
     np.testing.assert_array_equal(sums[0], sums[2:].sum(axis=0))
     np.testing.assert_allclose(sums[1], values @ sums[2:], atol=1e-12)
+
+
+@given(rows=st.integers(1, 40), share=st.floats(0, 1), seed=st.integers(0, 99))
+def test_picked_arms_have_their_sizes_and_share_no_unit(rows, share, seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.multinomial(rows, [share / 3, 2 * share / 3, 1 - share], 600).T[:2]
+    sums = picks.picked_sums(np.eye(rows), sizes, rng)
+    np.testing.assert_array_equal(sums[:, 1:].sum(axis=1), sizes)
+    assert np.isin(sums[:, 1:].sum(axis=0), [0, 1]).all()
 
 
 SCRIPT = """

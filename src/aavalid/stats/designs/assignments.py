@@ -39,9 +39,19 @@ class Entries(NamedTuple):
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
+        if len(parts := [part for part in parts if len(part.rows)] or parts[:1]) == 1:
+            return parts[0]
         rows, replicates, counts = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
         order = slice(None) if (rows[1:] >= rows[:-1]).all() else np.argsort(rows, kind="stable")
         return cls(rows[order], replicates[order], counts[:, order])
+
+    def starts(self, rows: int) -> Positions:
+        """Where each row's entries start, and where the last one's end."""
+        return np.append(0, np.bincount(self.rows, minlength=rows).cumsum())
+
+    def add(self, column: Floats, sums: Floats) -> None:
+        """Adds a value per entry to sums of (arm, replicate)."""
+        _add_entries(column, self.replicates, self.counts, sums)
 
 
 @dataclass(frozen=True)
@@ -153,6 +163,13 @@ def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[
     """Each arm's figure from those of the `nested_shares`. A first layer that would hold everyone is not drawn."""
     *outer, pair, treatment = [everyone, *layers][-arms:]
     return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
+
+
+@compiled
+def _add_entries(column: Floats, replicates: Positions, counts: Counts, sums: Floats) -> None:
+    for arm in range(len(counts)):
+        for entry, replicate in enumerate(replicates):
+            sums[arm, np.uint64(replicate)] += column[entry] * counts[arm, entry]
 
 
 @compiled

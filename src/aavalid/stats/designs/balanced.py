@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aavalid.stats.arrays import Counts, Floats, Words
+from aavalid.stats.arrays import Counts, Flags, Floats, Words
 from aavalid.stats.designs.assignments import Assignments, Flipped, chances_of, nested_shares
 from aavalid.stats.designs.base import Allocation, Design, Units
 from aavalid.stats.designs.listed import Enumerated, count_assignments
@@ -19,7 +19,7 @@ from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import compiled, inlined
 
 _FLIPS_PER_PICK = 300
-_ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
+_ONE, _LAST_BIT, _ALL = np.uint64(1), np.uint64(63), np.uint64(2**64 - 1)
 
 
 class Balanced(Design):
@@ -35,9 +35,9 @@ class Balanced(Design):
     def draw(self, batch: Batch) -> Assignments:
         rng, units = generator(batch.seed), self._flipped.units
         masks = nested_masks(units, chances_of(self._shares), batch.size, rng)
-        _balance(
-            masks, batch.size, np.cumsum(self._stratum_sizes), self._shares, rng.integers(2**64, size=3, dtype="u8")
-        )
+        _balance(masks, batch.size, *self._picked_strata, self._shares, rng.integers(2**64, size=3, dtype="u8"))
+        if self._is_halved_pair.any():
+            _oppose(masks, self._firsts_of_pairs)
         return Assignments(self._flipped, masks, np.empty((len(self.allocation.shares), 0, batch.size), np.int64))
 
     def enumerated(self, most: int) -> Design:
@@ -50,7 +50,7 @@ class Balanced(Design):
         return self._assignments[0]
 
     def cost(self) -> float:
-        picks = np.sqrt(self._stratum_sizes).sum()
+        picks = np.sqrt(self._stratum_sizes[~self._is_halved_pair]).sum()
         return float(len(self._shares) * (2 * self._flipped.units + _FLIPS_PER_PICK * picks))
 
     def replicates_per_draw(self) -> int:
@@ -63,21 +63,34 @@ class Balanced(Design):
         return np.add.reduceat(self._flipped.per_row, firsts)
 
     @cached_property
+    def _is_halved_pair(self) -> Flags:
+        """Such a stratum needs no picks."""
+        return np.asarray((self._stratum_sizes == 2) & (self._shares.tolist() == [0.5]))
+
+    @cached_property
+    def _picked_strata(self) -> tuple[Counts, Counts]:
+        """Where each of the other strata starts and ends."""
+        ends, others = np.cumsum(self._stratum_sizes), ~self._is_halved_pair
+        return (ends - self._stratum_sizes)[others], ends[others]
+
+    @cached_property
+    def _firsts_of_pairs(self) -> Words:
+        is_first = np.zeros(64 * math.ceil(self._flipped.units / 64), bool)
+        is_first[np.cumsum(self._stratum_sizes)[self._is_halved_pair] - 2] = True
+        return np.packbits(is_first, bitorder="little").view("<u8")
+
+    @cached_property
     def _assignments(self) -> tuple[float, bool]:
         return count_assignments(self._stratum_sizes, self._shares)
 
 
 @compiled
-def _balance(masks: Words, replicates: int, ends: Counts, shares: Floats, seed: Words) -> None:
+def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares: Floats, seed: Words) -> None:
     """Mends the layers from the outermost in. A unit that joins one layer starts outside the later ones."""
     a, b, c, counter = seed[0], seed[1], seed[2], _ONE
-    held, lots, first = np.zeros(replicates, np.int64), np.zeros(replicates), 0
-    for end in ends:
-        size = end - first
-        if size == 2 and len(shares) == 1 and shares[0] == 0.5:
-            _oppose(masks, first)
-            first = end
-            continue
+    held, lots = np.zeros(replicates, np.int64), np.zeros(replicates)
+    for stratum, first in enumerate(firsts):
+        end, size = ends[stratum], ends[stratum] - first
         for replicate in range(replicates):
             word, a, b, c = sfc64(a, b, c, counter)
             counter += _ONE
@@ -91,7 +104,6 @@ def _balance(masks: Words, replicates: int, ends: Counts, shares: Floats, seed: 
                     word, a, b, c = sfc64(a, b, c, counter)
                     counter += _ONE
                     surplus = _move(masks, layer, replicate, first + int(size * _uniform(word)), surplus)
-        first = end
 
 
 @inlined
@@ -119,14 +131,16 @@ def _count(masks: Words, layer: int, first: int, end: int, held: Counts) -> None
             held[replicate] += count_bits(own[replicate] & inside)
 
 
-@inlined
-def _oppose(masks: Words, first: int) -> None:
-    """A pair needs no picks: its second unit takes the other side of the first's coin."""
-    source, target = masks[first // 64, 0], masks[(first + 1) // 64, 0]
-    source_place, target_place = np.uint64(first % 64), np.uint64((first + 1) % 64)
-    for replicate in range(len(source)):
-        agree = ~(source[replicate] >> source_place ^ target[replicate] >> target_place) & _ONE
-        target[replicate] ^= agree << target_place
+@compiled
+def _oppose(masks: Words, firsts: Words) -> None:
+    """`firsts` has a bit for each pair's first unit. The next unit takes the other side of that one's coin."""
+    for word in range(len(masks)):
+        own, before = masks[word, 0], masks[max(0, word - 1), 0]
+        inside, across = firsts[word], firsts[word - 1] >> _LAST_BIT if word else np.uint64(0)
+        for replicate in range(len(own)):
+            own[replicate] ^= ~(own[replicate] ^ own[replicate] << _ONE) & inside << _ONE
+        for replicate in range(len(own) if across else 0):
+            own[replicate] ^= ~(own[replicate] ^ before[replicate] >> _LAST_BIT) & _ONE
 
 
 @inlined

@@ -24,6 +24,7 @@ from aavalid.stats.designs.assignments import (
 from aavalid.stats.designs.base import Design, Units
 from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums
 from aavalid.stats.engine.coins import nested_masks
+from aavalid.stats.engine.gaps import enrolled_places
 from aavalid.stats.engine.kernel import nested_sums
 from aavalid.stats.engine.picks import MAX_UNITS, picked_sums
 from aavalid.stats.engine.seeds import Batch, generator
@@ -32,7 +33,7 @@ from aavalid.stats.machine import map_on_threads
 # Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
 _FEWEST_UNITS_PER_BLOCK = 8_192
 _COUNTED_ROWS_PER_BLOCK = 16
-_ENTRIES_PER_STEP = 250_000
+_ENTRIES_PER_STEP = 32_768  # So many stay in cache.
 _BULK_STREAM = 3
 _MOST_VALUES_AT_ONCE = 50_000_000
 _FEWEST_BULK_ROWS = 1_000  # Fewer are quick to draw exactly.
@@ -90,7 +91,8 @@ class Coin(Design):
             return function(sums[..., first : first + part.size], self._draw_entries(counts, part))
 
         per_replicate = np.minimum(counts * self.allocation.enrolled, 1).sum()
-        parts = list(batch.parts(max(1, int(_ENTRIES_PER_STEP / (1 + per_replicate)))))
+        per_step = max(_ENTRIES_PER_STEP, len(listed))  # A step also passes over every listed row.
+        parts = list(batch.parts(max(1, int(per_step / (1 + per_replicate)))))
         return np.concatenate(list(map_on_threads(apply, parts)), axis=-1)
 
     def arm_sizes(self, batch: Batch) -> Counts:
@@ -181,10 +183,7 @@ class Coin(Design):
         if is_dense.all():
             return dense
         unit_rows = np.repeat(np.arange(len(counts)), np.where(is_dense, 0, counts))
-        units, replicates = np.divmod(_successes(len(unit_rows) * batch.size, allocation.enrolled, rng), batch.size)
-        arms = np.searchsorted(np.cumsum(allocation.shares[:-1]) / allocation.enrolled, rng.random(len(units)))
-        in_arm = arms == np.arange(len(allocation.shares))[:, None]
-        return Entries.joined([dense, Entries(unit_rows[units], replicates, in_arm.astype(np.int64))])
+        return Entries.joined([dense, Entries(*enrolled_places(unit_rows, allocation.shares, batch.size, rng))])
 
 
 def unit_blocks(units: int, width: int, are_picked: bool = False) -> list[slice]:
@@ -194,16 +193,6 @@ def unit_blocks(units: int, width: int, are_picked: bool = False) -> list[slice]
     size = max(min(most, _FEWEST_UNITS_PER_BLOCK), 64 * math.ceil(units / (2 * pairs) / 64))
     size = min(most, MAX_UNITS) if are_picked else size
     return [slice(first, first + size) for first in range(0, units, size)]
-
-
-def _successes(trials: int, chance: float, rng: np.random.Generator) -> Counts:
-    """The places of the successes among independent trials."""
-    places = np.array([-1])
-    while places[-1] < trials:
-        expected = (trials - places[-1]) * chance
-        gaps = rng.geometric(chance, math.ceil(expected + 4 * math.sqrt(expected)))
-        places = np.append(places, places[-1] + np.cumsum(gaps))
-    return places[1 : np.searchsorted(places, trials)]
 
 
 def _poisson_steps(mean: float) -> Floats:

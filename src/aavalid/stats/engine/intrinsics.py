@@ -17,8 +17,8 @@ def _count_bits(_: Any, word: Any) -> Any:
     return numba.int64(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
-def _add_permuted(_: Any, columns: Any, sums: Any, first: Any, stride: Any, tables: Any, masks: Any) -> Any:
-    """For 32 replicates and a few columns, adds the entry that each 4 bits of a replicate's mask pick from 16 tables.
+def _add_permuted(_: Any, group: Any, sums: Any, first: Any, stride: Any, tables: Any, masks: Any) -> Any:
+    """For 32 replicates and a group's columns, adds the entry that each 4 bits of a mask pick from 16 tables.
 
     A column's sums start at first + column * stride. A table of 16 entries fits in two AVX-512 registers, so that one
     permute does the look-up for 8 replicates.
@@ -35,7 +35,7 @@ def _add_permuted(_: Any, columns: Any, sums: Any, first: Any, stride: Any, tabl
             start = context.make_array(signature.args[argument])(context, builder, values[argument]).data
             return builder.bitcast(builder.gep(start, [reduce(builder.add, offsets)]), vector.as_pointer())
 
-        replicates, each_column = range(0, PERMUTED_REPLICATES, 8), range(columns.literal_value)
+        replicates, each_column = range(0, PERMUTED_REPLICATES, 8), range(len(group))
         picks = {replicate: builder.load(address(5, words, integer(replicate)), align=8) for replicate in replicates}
         places = {
             (column, replicate): address(
@@ -53,28 +53,50 @@ def _add_permuted(_: Any, columns: Any, sums: Any, first: Any, stride: Any, tabl
         for key, place in places.items():
             builder.store(totals[key], place, align=8)
 
-    return numba.void(columns, sums, numba.int64, numba.int64, tables, masks), generate
+    return numba.void(group, sums, numba.int64, numba.int64, tables, masks), generate
 
 
 def _add_vectors(_: Any, group: Any, target: Any, place: Any, start: Any, tables: Any, entries: Any) -> Any:
-    """Sets target[place] to target[start] plus each of tables[entries], where an item is `len(group)` floats.
-
-    The vectors are LLVM's own, so this compiles for any processor.
-    """
+    """Sets target[place] to target[start] plus each of tables[entries], where an item is `len(group)` floats."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), len(group))
-
-        def address(argument: int, item: Any) -> Any:
-            first = context.make_array(signature.args[argument])(context, builder, values[argument]).data
-            return builder.gep(builder.bitcast(first, vector.as_pointer()), [item])
-
-        terms = [address(4, entry) for entry in cgutils.unpack_tuple(builder, values[5])] + [address(1, values[3])]
-        builder.store(reduce(builder.fadd, (builder.load(term, align=8) for term in terms)), address(1, values[2]), 8)
+        items, table = (_items(context, builder, signature, values, argument) for argument in (1, 4))
+        terms = [builder.gep(table, [entry]) for entry in cgutils.unpack_tuple(builder, values[5])]
+        _store_sum(builder, [*terms, builder.gep(items, [values[3]])], builder.gep(items, [values[2]]))
 
     return numba.void(group, target, numba.int64, numba.int64, tables, entries), generate
 
 
+def _add_entries(_: Any, group: Any, sums: Any, place: Any, tables: Any, mask: Any, first: Any, end: Any) -> Any:
+    """Adds to sums[place] the entry that each of a mask's bytes, from `first` up to `end`, picks from its own table."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        items, table = (_items(context, builder, signature, values, argument) for argument in (1, 3))
+        integer, scale = ir.IntType(64), (8 * len(group)).bit_length() - 1
+        terms, target = [], builder.gep(items, [values[2]])
+        for byte in range(first.literal_value, end.literal_value):
+            # One shift brings the byte to where it counts an entry's bytes. From an index, LLVM would make two.
+            moved = (
+                builder.lshr(values[4], integer(8 * byte - scale)) if byte else builder.shl(values[4], integer(scale))
+            )
+            start = builder.bitcast(builder.gep(table, [integer(256 * byte)]), cgutils.voidptr_t)
+            terms.append(builder.bitcast(builder.gep(start, [builder.and_(moved, integer(255 << scale))]), table.type))
+        _store_sum(builder, [*terms, target], target)
+
+    return numba.void(group, sums, numba.int64, tables, numba.uint64, first, end), generate
+
+
+def _items(context: Any, builder: Any, signature: Any, values: Any, argument: int) -> Any:
+    """An array as vectors of the group's length. They are LLVM's own, so they compile for any processor."""
+    first = context.make_array(signature.args[argument])(context, builder, values[argument]).data
+    return builder.bitcast(first, ir.VectorType(ir.DoubleType(), len(signature.args[0])).as_pointer())
+
+
+def _store_sum(builder: Any, addresses: list[Any], target: Any) -> None:
+    builder.store(reduce(builder.fadd, (builder.load(address, align=8) for address in addresses)), target, 8)
+
+
 count_bits = intrinsic(_count_bits)
-add_permuted = intrinsic(prefer_literal=True)(_add_permuted)
+add_permuted = intrinsic(_add_permuted)
 add_vectors = intrinsic(_add_vectors)
+add_entries = intrinsic(prefer_literal=True)(_add_entries)

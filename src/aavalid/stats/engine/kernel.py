@@ -5,16 +5,26 @@ Columns are taken in groups, and a group that is zero for a word's 64 units is s
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aavalid.stats.arrays import Counts, Floats, Words
 from aavalid.stats.engine.coins import LANES, aligned_zeros, are_empty, flip_word, padded, seeded_lanes
-from aavalid.stats.engine.intrinsics import HAS_AVX512, PERMUTED_REPLICATES, add_permuted, add_vectors, count_bits
+from aavalid.stats.engine.intrinsics import (
+    HAS_AVX512,
+    PERMUTED_REPLICATES,
+    add_entries,
+    add_permuted,
+    add_vectors,
+    count_bits,
+)
 from aavalid.stats.machine import compiled, inlined
 
 Group = tuple[int, ...]
 """Only its length counts: how many columns are summed together. numba compiles each length apart."""
+SINGLE: Group = (0,)
+NARROW: Group = (0, 0)
+WIDE: Group = (0, 0, 0, 0)
 
+_TOGETHER = len(NARROW if HAS_AVX512 else WIDE)
 _TABLE_UNITS = 4 if HAS_AVX512 else 8
 _TABLE_SIZE = 1 << _TABLE_UNITS
 _TABLES = 64 // _TABLE_UNITS
@@ -39,20 +49,20 @@ def masked_sums(columns: Floats, masks: Words) -> Floats:
 
 
 class _Totals:
-    """The running sums, laid out as this processor's inner loop wants them."""
+    """The running sums. Without AVX-512, each group's columns lie side by side, replicate by replicate."""
 
     def __init__(self, width: int, slots: int, replicates: int) -> None:
-        together = 2 if HAS_AVX512 or width <= 2 else 4
-        inner = (together, replicates) if HAS_AVX512 else (replicates, together)
         self._width = width
-        self._sums = aligned_zeros((slots, -(-width // together), *inner))
+        self._sums = aligned_zeros((slots, width + (width % _TOGETHER == 3), replicates))
         self._sizes = np.zeros((slots, replicates), np.int64)
-        self.arrays = (0,) * together, aligned_zeros((together * _TABLES * _TABLE_SIZE,)), self._sums, self._sizes
+        self.arrays = aligned_zeros((_TOGETHER * _TABLES * _TABLE_SIZE,)), self._sums, self._sizes
 
     def by_column(self) -> Floats:
-        slots, replicates = self._sizes.shape
-        columns = (self._sums if HAS_AVX512 else self._sums.swapaxes(2, 3)).reshape(slots, -1, replicates)
-        return np.concatenate([self._sizes[:, None], columns[:, : self._width]], axis=1)
+        slots, columns, replicates = self._sums.shape
+        groups = [self._sums[:, first : first + _TOGETHER] for first in range(0, columns, _TOGETHER)]
+        if not HAS_AVX512:
+            groups = [group.reshape(slots, replicates, -1).swapaxes(1, 2) for group in groups]
+        return np.concatenate([self._sizes[:, None], *groups], axis=1, dtype=float)[:, : 1 + self._width]
 
 
 @compiled
@@ -62,22 +72,19 @@ def _flip_and_add(
     slots: Counts,
     lanes: Words,
     masks: Words,
-    group: Group,
     tables: Floats,
     sums: Floats,
     sizes: Counts,
 ) -> None:
     for first_unit in range(0, columns.shape[1], 64):
         flip_word(lanes, chances, columns.shape[1] - first_unit, masks)
-        _add_word(columns, first_unit, slots, masks, group, tables, sums, sizes)
+        _add_word(columns, first_unit, slots, masks, tables, sums, sizes)
 
 
 @compiled
-def _add_words(
-    columns: Floats, slots: Counts, masks: Words, group: Group, tables: Floats, sums: Floats, sizes: Counts
-) -> None:
+def _add_words(columns: Floats, slots: Counts, masks: Words, tables: Floats, sums: Floats, sizes: Counts) -> None:
     for word in range(len(masks)):
-        _add_word(columns, 64 * word, slots, masks[word], group, tables, sums, sizes)
+        _add_word(columns, 64 * word, slots, masks[word], tables, sums, sizes)
 
 
 @compiled
@@ -86,7 +93,6 @@ def _add_word(
     first_unit: int,
     slots: Counts,
     masks: Words,
-    group: Group,
     tables: Floats,
     sums: Floats,
     sizes: Counts,
@@ -98,12 +104,25 @@ def _add_word(
         counted, picks = sizes[slots[layer]], masks[layer]
         for replicate in range(len(picks)):
             counted[replicate] += count_bits(picks[replicate])
-    for place in range(sums.shape[1]):
-        values = columns[place * len(group) : (place + 1) * len(group), first_unit : first_unit + 64]
-        if values.any():
-            _tabulate(values, group, tables)
-            for layer in range(layers):
-                _add_picked(sums[slots[layer], place].reshape(-1), len(values), group, tables, masks[layer])
+    for first in range(0, len(columns), _TOGETHER):
+        values = columns[first : first + _TOGETHER, first_unit : first_unit + 64]
+        if not values.any():
+            continue
+        if len(values) == len(SINGLE):
+            _add_group(values, SINGLE, first, slots[:layers], masks, tables, sums)
+        elif HAS_AVX512 or len(values) == len(NARROW):
+            _add_group(values, NARROW, first, slots[:layers], masks, tables, sums)
+        else:
+            _add_group(values, WIDE, first, slots[:layers], masks, tables, sums)
+
+
+@inlined
+def _add_group(
+    values: Floats, group: Group, first: int, slots: Counts, masks: Words, tables: Floats, sums: Floats
+) -> None:
+    _tabulate(values, group, tables)
+    for layer, slot in enumerate(slots):
+        _add_picked(sums[slot, first : first + len(group)].reshape(-1), group, tables, masks[layer])
 
 
 @inlined
@@ -117,6 +136,8 @@ def _is_empty(masks: Words) -> bool:
 @inlined
 def _tabulate(values: Floats, group: Group, tables: Floats) -> None:
     """With AVX-512 each column has its own tables. Elsewhere an entry holds the group's columns side by side."""
+    for table in range(0 if HAS_AVX512 else _TABLES):  # A group of another length had its empty subsets elsewhere.
+        tables[table * _TABLE_SIZE * len(group) :][: len(group)] = 0
     for unit in range(values.shape[1]):
         table, subsets = unit // _TABLE_UNITS * _TABLE_SIZE, 1 << (unit % _TABLE_UNITS)
         if HAS_AVX512:
@@ -132,33 +153,16 @@ def _tabulate(values: Floats, group: Group, tables: Floats) -> None:
 
 
 @inlined
-def _add_picked(sums: Floats, width: int, group: Group, tables: Floats, masks: Words) -> None:
+def _add_picked(sums: Floats, group: Group, tables: Floats, masks: Words) -> None:
     if HAS_AVX512:
         for first in range(0, len(masks), PERMUTED_REPLICATES):
-            if width == 2:  # Two columns share the shifts that make their indices.
-                add_permuted(2, sums, first, len(masks), tables, masks[first:])
-            else:
-                add_permuted(1, sums, first, len(masks), tables, masks[first:])
+            add_permuted(group, sums, first, len(masks), tables, masks[first:])
         return
-    picks = masks.view(np.uint8)  # Loading a byte is cheaper than shifting it out of its word.
-    if len(group) == 2:
+    if len(group) == len(SINGLE):
         for replicate in range(len(masks)):
-            entries = _entries(picks, replicate, 0) + _entries(picks, replicate, 4)
-            add_vectors(group, sums, replicate, replicate, tables, entries)
-    else:  # Only four of the wider tables fit in the first-level cache.
+            add_entries(group, sums, replicate, tables, masks[replicate], 0, 8)
+    else:  # Four tables at a time stay in the first-level cache.
         for replicate in range(len(masks)):
-            add_vectors(group, sums, replicate, replicate, tables, _entries(picks, replicate, 0))
+            add_entries(group, sums, replicate, tables, masks[replicate], 0, 4)
         for replicate in range(len(masks)):
-            add_vectors(group, sums, replicate, replicate, tables, _entries(picks, replicate, 4))
-
-
-@inlined
-def _entries(picks: NDArray[np.uint8], replicate: int, table: int) -> tuple[int, ...]:
-    """The entries that a replicate picks from four tables."""
-    place, first = 8 * replicate + table, _TABLE_SIZE * table
-    return (
-        first + picks[np.uint64(place)],
-        first + _TABLE_SIZE + picks[np.uint64(place + 1)],
-        first + 2 * _TABLE_SIZE + picks[np.uint64(place + 2)],
-        first + 3 * _TABLE_SIZE + picks[np.uint64(place + 3)],
-    )
+            add_entries(group, sums, replicate, tables, masks[replicate], 4, 8)

@@ -1,56 +1,77 @@
 """Sums over small arms, by picking their units at random, so that the cost follows the enrolled and not everyone."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from aavalid.stats.arrays import Counts, Flags, Floats, Words
+from aavalid.stats.arrays import Counts, Floats, Words
 from aavalid.stats.engine.coins import aligned_zeros, sfc64
 from aavalid.stats.engine.intrinsics import add_vectors
-from aavalid.stats.engine.kernel import Group
-from aavalid.stats.machine import compiled
+from aavalid.stats.engine.kernel import NARROW, WIDE, Group
+from aavalid.stats.machine import compiled, inlined
+
+Picks = NDArray[np.uint32]
 
 MAX_UNITS = 2**15  # A random word gives four picks among so many. Among a power of two, few picks miss.
+_STEP = 8  # Rows that are added at a time, since each addition to a total waits for the last.
+_TURNS = 255
 
 
 def picked_sums(columns: Floats, sizes: Counts, rng: np.random.Generator) -> Floats:
     """An array of (arm, 1 + column, replicate), for arms of the given sizes that share no unit."""
     width, units = columns.shape
-    group = (0,) * (2 if width <= 2 else 4)
+    group = NARROW if width <= len(NARROW) else WIDE
     padded = -(-width // len(group)) * len(group)
     table, sums = aligned_zeros((units + 1, padded)), aligned_zeros((*sizes.shape, padded))
     table[:units, :width] = columns.T
-    is_taken = np.arange(1 << (units - 1).bit_length()) >= units
-    _pick(table, sizes, is_taken, rng.integers(2**64, size=3, dtype=np.uint64), group, sums)
+    _pick(table, sizes, (1 << (units - 1).bit_length()) - 1, rng.integers(2**64, size=3, dtype=np.uint64), group, sums)
     return np.concatenate([sizes[:, None], sums.swapaxes(1, 2)[:, :width]], axis=1)
 
 
 @compiled
-def _pick(table: Floats, sizes: Counts, is_taken: Flags, seed: Words, group: Group, sums: Floats) -> None:
-    """The table ends in a row of zeros, which fills up the last four picks of an arm."""
+def _pick(table: Floats, sizes: Counts, low_bits: int, seed: Words, group: Group, sums: Floats) -> None:
+    """The table ends in a row of zeros, which fills up an arm's last step."""
     a, b, c, counter = seed[0], seed[1], seed[2], np.uint64(0)
-    groups, nothing, low_bits = table.shape[1] // len(group), len(table) - 1, np.uint64(len(is_taken) - 1)
-    rows, totals, picks = table.reshape(-1), sums.reshape(-1), np.zeros(len(table) + 4, np.uint32)
+    groups, units = table.shape[1] // len(group), len(table) - 1
+    rows, totals, picks = table.reshape(-1), sums.reshape(-1), np.zeros(units + _STEP, np.uint32)
+    # Noting when each unit was last picked saves clearing the notes. Places past the units are always taken.
+    last_turns = np.full(low_bits + 1, _TURNS, np.uint8)
     for replicate in range(sizes.shape[1]):
-        wanted, found = sizes[:, replicate].sum(), 0
-        while found < wanted:  # Any picks beyond the wanted ones go unused.
+        turn, end, found = np.uint8(1 + replicate % _TURNS), 0, 0
+        if turn == 1:
+            last_turns[:units] = 0
+        for arm in range(len(sizes)):
+            end += sizes[arm, replicate]
+        while found < end:  # Any picks beyond the wanted ones go unused.
             word, a, b, c = sfc64(a, b, c, counter)
             counter += np.uint64(1)
             for place in range(4):
-                unit = word >> np.uint64(16 * place) & low_bits
-                if not is_taken[unit]:
-                    is_taken[unit], picks[np.uint64(found)] = True, unit
+                unit = word >> np.uint64(16 * place) & np.uint64(low_bits)
+                if last_turns[unit] < turn:
+                    last_turns[unit], picks[np.uint64(found)] = turn, unit
                     found += 1
-        for unit in picks[:found]:
-            is_taken[unit] = False
-        first = 0
-        for arm in range(len(sizes)):
-            end, place = first + sizes[arm, replicate], (arm * sizes.shape[1] + replicate) * groups
-            for each in range(groups):
-                for pick in range(first, end, 4):
-                    entries = (
-                        each + groups * np.int64(picks[np.uint64(pick)]),
-                        each + groups * (np.int64(picks[np.uint64(pick + 1)]) if pick + 1 < end else nothing),
-                        each + groups * (np.int64(picks[np.uint64(pick + 2)]) if pick + 2 < end else nothing),
-                        each + groups * (np.int64(picks[np.uint64(pick + 3)]) if pick + 3 < end else nothing),
-                    )
-                    add_vectors(group, totals, place + each, place + each, rows, entries)
-            first = end
+        for arm in range(len(sizes) - 1, -1, -1):  # Each overwrites the first picks of the arm after it.
+            first, place = end - sizes[arm, replicate], (arm * sizes.shape[1] + replicate) * groups
+            for step in range(_STEP):
+                picks[np.uint64(end + step)] = units
+            _add_rows(rows, picks, first, end, groups, group, totals, place)
+            end = first
+
+
+@inlined
+def _add_rows(
+    rows: Floats, picks: Picks, first: int, end: int, groups: int, group: Group, totals: Floats, place: int
+) -> None:
+    for each in range(groups):
+        for pick in range(first, end, _STEP):
+            entries = _four(picks, pick, groups, each) + _four(picks, pick + 4, groups, each)
+            add_vectors(group, totals, place + each, place + each, rows, entries)
+
+
+@inlined
+def _four(picks: Picks, first: int, groups: int, group: int) -> tuple[int, ...]:
+    return (
+        group + groups * np.int64(picks[np.uint64(first)]),
+        group + groups * np.int64(picks[np.uint64(first + 1)]),
+        group + groups * np.int64(picks[np.uint64(first + 2)]),
+        group + groups * np.int64(picks[np.uint64(first + 3)]),
+    )
