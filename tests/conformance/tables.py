@@ -3,6 +3,7 @@
 import pandas as pd
 
 from tests.sources.event_oracle import shop
+from tests.sources.extremes import EXTREMES
 
 NUMBERS = {
     "tiny": "small",
@@ -25,8 +26,7 @@ def loaded(engine):
     engine.load("entries", {"id": "integer", "entry_time": "time"}, entries.itertuples(index=False))
     engine.load("users", {"id": "integer", "name": "text"} | NUMBERS | OTHERS, map(_user, range(17)))
     if engine.has_nan:
-        rows = [(1, "NaN", 1), (1, 2.5, "Infinity"), (2, 1e300, 1), (3, "NaN", "-Infinity")]
-        engine.load("extremes", {"id": "integer", "nan_x": "double", "inf_x": "double"}, rows)
+        engine.load("extremes", {"id": "integer", "nan_x": "double", "inf_x": "double"}, EXTREMES)
     return engine
 
 

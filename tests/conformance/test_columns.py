@@ -2,6 +2,7 @@ import pytest
 
 from tests.conformance.comparing import assert_conforms, assert_same
 from tests.conformance.tables import NAMES, NUMBERS
+from tests.sources.extremes import NAN_FILTERS
 
 USERS = "SELECT * FROM users"
 NOT_NUMBERS = ("plan", "born", "began", "zoned")
@@ -62,6 +63,20 @@ def test_nan_is_null_and_infinity_is_an_error(engine, duck):
         pytest.skip("it stores neither")
     metrics = {name: {"column": name, "aggregate": "mean", "nulls": "drop"} for name in ("nan_x", "inf_x")}
     assert_conforms(engine, duck, "SELECT * FROM extremes", metrics, ["inf_x"], grain="event")
+
+
+def test_a_filter_takes_nan_for_null_and_keeps_infinity(engine):
+    if not engine.has_nan:
+        pytest.skip("it stores neither")
+    metrics = {sql: {"aggregate": "count", "filter": sql} for sql in NAN_FILTERS}
+    found = engine.read("SELECT * FROM extremes", metrics, grain="event")
+    assert {sql: found.by_id(sql) for sql in NAN_FILTERS} == NAN_FILTERS
+
+
+def test_a_filter_on_each_type_of_number(engine, duck):
+    metrics = {name: {"aggregate": "count", "filter": f"{name} > 1.5"} for name in NUMBERS if name != "paid"}
+    found = assert_conforms(engine, duck, USERS, metrics, id="name", grain="event")
+    assert found.data("rough").values.sum() == 9
 
 
 def test_more_decimal_sums_than_one_statement_can_collapse(engine, duck):

@@ -60,6 +60,11 @@ def kind_of(type_: pa.DataType) -> Kind:
     return next((kind for kind, tests in _KINDS.items() if any(test(type_) for test in tests)), "other")
 
 
+def holds_nan(type_: pa.DataType) -> bool:
+    """Of the decimals, only PostgreSQL's can, and Arrow has no type for those."""
+    return kind_of(type_) in ("float", "decimal") and not pa.types.is_decimal(type_)
+
+
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings that Arrow's compute functions don't all take."""
     if isinstance(column.type, pa.BaseExtensionType):

@@ -4,8 +4,11 @@ import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from aavalid.errors import DataError
 from aavalid.sources.data.columns import find_column
+from aavalid.sources.data.value_sql import in_condition, quoted
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -64,6 +67,17 @@ def column_names(tree: "exp.Expr") -> list["exp.Expr"]:
     from sqlglot import exp
 
     return [column.parts[0] for column in tree.find_all(exp.Column)]
+
+
+def point_at(identifier: "exp.Expr", name: str, type_: pa.DataType) -> None:
+    """Makes one of `column_names` read the column of this name and type, in which NaN counts as NULL."""
+    from sqlglot import exp, parse_one
+
+    column = identifier.parent
+    if isinstance(column, exp.Column) and len(column.parts) == 1:
+        column.replace(parse_one(in_condition(quoted(name), type_), "duckdb"))
+    else:
+        identifier.replace(exp.to_identifier(name, quoted=True))
 
 
 def condition_columns(sql: str) -> list[str]:

@@ -11,7 +11,15 @@ from aavalid.errors import DataError
 from aavalid.model.definition import Aggregate
 from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.columns import NUMERIC_KINDS, Kind, find_column, kind_of, matching_columns, not_numeric
+from aavalid.sources.data.columns import (
+    NUMERIC_KINDS,
+    Kind,
+    find_column,
+    holds_nan,
+    kind_of,
+    matching_columns,
+    not_numeric,
+)
 from aavalid.sources.data.timeline import SECOND, Timeline
 
 Role = Literal[
@@ -127,8 +135,7 @@ class Layout:
         return kind_of(self.type(part))
 
     def can_be_infinite(self, part: Part) -> bool:
-        """Or NaN. Of the decimals, only PostgreSQL's can, and Arrow has no type for those."""
-        return self.kind(part) in ("float", "decimal", "unknown") and not pa.types.is_decimal(self.type(part))
+        return self.kind(part) == "unknown" or holds_nan(self.type(part))
 
     def measured(self, settings: MetricSettings) -> list[Measured]:
         """The metric's value, or a ratio's two."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from aavalid.errors import DataError
 from aavalid.sources.data.columns import find_column, kind_of, plain
-from aavalid.sources.data.conditions import column_names, find_named, parse_condition
+from aavalid.sources.data.conditions import column_names, find_named, parse_condition, point_at
 from aavalid.sources.data.value_sql import flag
 
 _SEALED: dict[str, Any] = {
@@ -38,14 +38,12 @@ def _select(expression: str, columns: Mapping[str, pa.ChunkedArray]) -> pa.Chunk
 
 def meets(table: pa.Table, condition: str) -> pa.ChunkedArray:
     """1 for each row that meets the condition, and else 0."""
-    from sqlglot import exp
-
     tree = parse_condition(condition)
     # Columns go by position, since DuckDB can't tell `Spend` from `spend`.
     columns = {"any": pa.chunked_array([pa.nulls(table.num_rows, pa.bool_())])}
     for identifier in column_names(tree):
         place = table.column_names.index(find_named(identifier, table.column_names))
-        identifier.replace(exp.to_identifier(f"c{place}"))
+        point_at(identifier, f"c{place}", table.field(place).type)
         columns[f"c{place}"] = table.column(place)
     return _select(flag(tree.sql("duckdb", comments=False)), columns)
 

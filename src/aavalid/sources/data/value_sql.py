@@ -5,6 +5,7 @@ All of our SQL is written in DuckDB's dialect, and translated for other warehous
 
 import pyarrow as pa
 
+from aavalid.sources.data.columns import holds_nan
 from aavalid.sources.data.layout import Layout, Part
 
 ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_history"
@@ -13,8 +14,11 @@ TIME = "aavalid_time"
 """Where events have times, each of those has this column too."""
 
 _LARGEST = "1.7976931348623157e308"
-_SECONDS = dict.fromkeys(("databricks", "bigquery"), "UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6")
-_SECONDS["mysql"] = "TIME_TO_SEC({0})"
+_SECONDS = {
+    "bigquery": "UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6",
+    "mysql": "TIME_TO_SEC({0})",
+    "trino": "TO_MILLISECONDS({0}) / 1e3",
+}
 """An interval's length, where there is no EXTRACT(EPOCH ...)."""
 
 
@@ -37,6 +41,20 @@ def floor_divided(time: str, length: int) -> str:
 
 def rounded_down(time: str, length: int) -> str:
     return f"{floor_divided(time, length)} * {length}"
+
+
+def in_condition(column: str, type_: pa.DataType) -> str:
+    """The column, with NULL for NaN, which most warehouses would put above every number."""
+    return _without_nan(column) if holds_nan(type_) else column
+
+
+def _without_nan(number: str) -> str:
+    return f"CASE WHEN ABS({number}) <= {_LARGEST} OR {_is_infinite(number)} THEN {number} END"
+
+
+def _is_infinite(number: str) -> str:
+    """Warehouses disagree on how NaN compares and how infinity is spelled, but only infinity has a zero inverse."""
+    return f"CASE WHEN ABS({number}) > {_LARGEST} THEN 1 / {number} END = 0"
 
 
 class SelectList:
@@ -88,16 +106,11 @@ class ValueSql:
         )
 
     def is_infinite(self, part: Part) -> str:
-        """Warehouses disagree on how NaN compares and how infinity is spelled, but only infinity has a zero inverse."""
-        number = self.number(part)
-        return f"CASE WHEN ABS({number}) > {_LARGEST} THEN 1 / {number} END = 0"
+        return _is_infinite(self.number(part))
 
     def present(self, part: Part) -> str:
         """The column, with NULL for NaN."""
-        if self.layout.kind(part) == "unknown" or not self.layout.can_be_infinite(part):
-            return self.raw(part)
-        number = self.number(part)
-        return f"CASE WHEN ABS({number}) <= {_LARGEST} OR {self.is_infinite(part)} THEN {number} END"
+        return _without_nan(self.number(part)) if holds_nan(self.layout.type(part)) else self.raw(part)
 
     def comparable(self, part: Part) -> str:
         """In a type that every warehouse can take the MIN of."""

@@ -18,6 +18,7 @@ from aavalid.sources.data.conditions import (
     filter_column,
     find_named,
     parse_condition,
+    point_at,
     refuse_unknown_functions,
 )
 from aavalid.sources.data.id_checks import entered_id, population_column
@@ -25,10 +26,10 @@ from aavalid.sources.data.layout import Layout
 from aavalid.sources.data.timeline import Timeline
 from aavalid.sources.data.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
 from aavalid.sources.warehouse import sqlite_times
-from aavalid.sources.warehouse.mysql import with_exact_text
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import binds, bound
 from aavalid.sources.warehouse.times import microseconds_sql
+from aavalid.sources.warehouse.translation import translated
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 
@@ -89,8 +90,7 @@ class Queries:
     def statement(self, select: str) -> str:
         """Our SQL is translated, and the user's queries are put before it as they were written."""
         steps = ", ".join(f"{name} AS ({sql})" for name, sql in self._steps.items() if f"{name} AS " in select)
-        tree = sqlglot.parse_one(select, "duckdb")
-        ours = (with_exact_text(tree) if self.dialect == "mysql" else tree).sql(self.dialect, copy=False)
+        ours = translated(select, self.dialect)
         return f"WITH {steps}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {steps} {ours}"
 
     def run(self, select: str, shrink: Callable[[pa.Table], pa.Table] | None = None) -> pa.Table:
@@ -186,7 +186,7 @@ class Queries:
                 name = find_named(identifier, schema.names)
             except DataError as error:
                 raise WhereColumnError(str(error)) from None
-            identifier.replace(sqlglot.exp.to_identifier(name, quoted=True))
+            point_at(identifier, name, schema.field(name).type)
         return f"({tree.sql(self.dialect, comments=False)})"
 
     def _planning_error(self, query: str, conditions: Iterable[str]) -> str | None:
