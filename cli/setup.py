@@ -18,6 +18,10 @@ def init(
         str, typer.Option(metavar="URL", envvar="WAREHOUSE_URL", help="Such as duckdb:///shop.duckdb.")
     ],
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the files are written.")] = Path(),
+    option_pairs: Annotated[
+        list[str] | None,
+        typer.Option("--option", metavar="NAME=VALUE", help="A connection option, such as a key file. Repeatable."),
+    ] = None,
     tables: Annotated[
         list[str] | None, typer.Option("--table", metavar="NAME", help="A table to propose metrics from. Repeatable.")
     ] = None,
@@ -41,6 +45,7 @@ def init(
     """
     from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
+    from aavalid.project.connection_options import parse_options
     from aavalid.project.first_catalog import from_import, from_tables, parse_platform
     from aavalid.project.scaffold import (
         CATALOG_NAME,
@@ -50,6 +55,7 @@ def init(
         write_project,
         written_url,
     )
+    from aavalid.project.table_facts import Warehouse
     from aavalid.sources.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
@@ -57,21 +63,28 @@ def init(
         raise SettingsError("give one of --table, --dbt and --growthbook; the catalog can take the others later")
     platform = parse_platform(platform)
     url = parse_url(expanded(warehouse, (), _refuse_url))
+    options = parse_options(option_pairs or [])
     if definitions := dbt or growthbook:
         draft = from_import("dbt" if dbt else "growthbook", definitions, url, id_column, folder)
     else:
-        draft = from_tables(url, tables or [], id_column, datetime.now(UTC).date())
+        opened = Warehouse(url, {option.name: option.value for option in options})
+        draft = from_tables(opened, tables or [], id_column, datetime.now(UTC).date())
     for reason in draft.left_out:
         note(f"Left out: {reason}")
     written = warehouse if VARIABLE.fullmatch(warehouse) else written_url(url, folder)
-    needed = draft.files | {CATALOG_NAME: catalog_text(written, platform, draft.sections)}
+    needed = draft.files | {CATALOG_NAME: catalog_text(written, platform, draft.sections, options)}
     files = write_project(folder, needed, _DEPLOYMENTS.read_text(encoding="utf-8"))
     lines = [f"{'Wrote' if is_new else 'Kept your'} {path}" for path, is_new in files.items()]
     lines += [*draft.summary, "", "Read the catalog, then:"]
     if written != warehouse and URL_VARIABLE in written:
         lines += [f"  export {URL_VARIABLE}=...  # the URL may hold a secret, so it is in no file"]
-    option = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
-    write(printable("\n".join([*lines, f"  aavalid lint{option}", f"  aavalid run{option}{draft.run_options}", ""])))
+    lines += [
+        f"  export {option.new_variable}=...  # {option.name} may be a secret, so it is in no file"
+        for option in options
+        if option.new_variable
+    ]
+    where = f" --catalog {shlex.quote(str(folder / CATALOG_NAME))}" if folder != Path() else ""
+    write(printable("\n".join([*lines, f"  aavalid lint{where}", f"  aavalid run{where}{draft.run_options}", ""])))
 
 
 def _refuse_url(_: object, problem: str) -> None:

@@ -10,11 +10,13 @@ import pytest
 from sqlalchemy import create_engine, make_url
 
 from aavalid.catalog.loading import load_catalog
+from aavalid.project.connection_options import parse_options
 from aavalid.project.scaffold import written_url
 from aavalid.sources.warehouse import reading
 from aavalid.sources.warehouse.extract import extract
 from tests.catalog.imports.manifest import manifest
-from tests.postgres import postgres_server, postgres_url  # noqa: F401
+from tests.postgres import PASSWORD, postgres_server, postgres_url  # noqa: F401
+from tests.sources.warehouse.helpers import Warehouse
 
 ROOT = Path(__file__).parents[2]
 PEOPLE = """create table people as
@@ -157,6 +159,40 @@ def test_init_on_postgres_keeps_the_password_out_of_every_file(aavalid, postgres
     assert values("aavalid.yaml") == {"spend": [2.5, 3.5], "tips": [1]}
 
 
+@pytest.mark.parametrize(("given", "variable"), [(PASSWORD, "WAREHOUSE_PASSWORD"), ("${MINE}", "MINE")])
+def test_init_connects_with_options_and_writes_no_secret(aavalid, postgres_url, monkeypatch, given, variable):  # noqa: F811
+    Warehouse(postgres_url).execute(PEOPLE)
+    command = f"init --warehouse {postgres_url.replace(f':{PASSWORD}', '')} --option sslmode=disable"
+    assert "no password supplied" in aavalid(command).stderr
+    monkeypatch.setenv("MINE", PASSWORD)
+    outcome = aavalid(f"{command} --option password={given} --option connect_timeout=9")
+    assert ("export WAREHOUSE_PASSWORD=" in outcome.stdout) == (given == PASSWORD)
+    assert not any(PASSWORD.encode() in text for text in [*files().values(), outcome.output.encode()])
+    written = f"warehouse_options:\n  sslmode: disable\n  password: ${{{variable}}}\n  connect_timeout: 9\n"
+    assert written in Path("aavalid.yaml").read_text()
+    monkeypatch.setenv(variable, PASSWORD)
+    assert values("aavalid.yaml") == {"spend": [2.5, 3.5], "tips": [1]}
+
+
+def test_an_option_that_the_warehouse_quotes_is_not_shown(aavalid, postgres_url):  # noqa: F811
+    outcome = aavalid(f"init --warehouse {postgres_url} --option sslmode=hunter2-hunter2")
+    assert 'sslmode value: "***"' in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("pair", "value", "written"),
+    [
+        ("verify=false", False, False),
+        ("passcode=007", "007", "${WAREHOUSE_PASSCODE}"),
+        ("token=a=b", "a=b", "${WAREHOUSE_TOKEN}"),
+        ("token=${UNSET_TOKEN:-s3cret}", "s3cret", "${WAREHOUSE_TOKEN}"),
+    ],
+)
+def test_how_an_option_is_read_and_written(pair, value, written):
+    (option,) = parse_options([pair])
+    assert (option.value, option.written) == (value, written)
+
+
 @pytest.mark.parametrize("url", ["duckdb:///md:shop?motherduck_token=t", "postgresql://me@host/shop?password=p"])
 def test_a_secret_among_the_parameters_is_not_written(url):
     assert written_url(make_url(url), Path()) == "${WAREHOUSE_URL}"
@@ -187,6 +223,9 @@ def test_init_keeps_a_projects_own_prefect_yaml(aavalid, shop):
         ("duckdb:///shop.duckdb --table clicks --table 'old clicks'", "in a folder of its own"),
         ("duckdb:///shop.duckdb --platform epo", "did you mean eppo"),
         ("duckdb:///none.duckdb", "does not exist"),
+        ("duckdb:///shop.duckdb --option s3cret", "write each --option as NAME=VALUE"),
+        ("duckdb:///shop.duckdb --option token=${UNSET_TOKEN}", "--option token: the environment variable UNSET_TOKEN"),
+        ("duckdb:///shop.duckdb --option private_key_file=s3cret", "--option private_key_file: there is no such file"),
     ],
 )
 def test_a_failed_init_writes_nothing(aavalid, shop, options, message):
@@ -194,6 +233,7 @@ def test_a_failed_init_writes_nothing(aavalid, shop, options, message):
     outcome = aavalid(f"init --warehouse {options}")
     assert (outcome.exit_code, files()) == (2, before)
     assert message in outcome.stderr
+    assert "s3cret" not in outcome.output
 
 
 def test_lint_lists_the_catalogs_and_the_warehouses_faults_together(aavalid, shop):

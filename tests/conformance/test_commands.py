@@ -9,6 +9,7 @@ from aavalid.model.source import Source
 from aavalid.project.first_catalog import from_tables
 from aavalid.project.lint import lint_faults, sql_script
 from aavalid.project.scaffold import CATALOG_NAME, catalog_text, write_project
+from aavalid.project.table_facts import Warehouse
 from aavalid.sources.warehouse.connectors import Connector
 from aavalid.sources.warehouse.extract import extract
 from aavalid.sources.warehouse.reading import read
@@ -19,7 +20,7 @@ from tests.sources.warehouse.helpers import AS_OF
 
 def first_project(warehouse, folder):
     """What `init` proposes, once `lint` has passed it: each metric's values, by its table, column and aggregate."""
-    draft = from_tables(parse_url(warehouse.url), [], None, AS_OF)
+    draft = from_tables(Warehouse(parse_url(warehouse.url), {}), [], None, AS_OF)
     text = catalog_text(warehouse.url, None, draft.sections).replace("defaults:", "defaults:\n  nulls: zero")
     write_project(folder, draft.files | {CATALOG_NAME: text}, "")
     catalog, found = load_catalog(folder / CATALOG_NAME), {}

@@ -17,6 +17,7 @@ from aavalid.messages.wording import counted
 from aavalid.model.suggestions import role_of, suggestion
 from aavalid.project.proposal import Proposal, past_as_of, propose_all
 from aavalid.project.scaffold import import_sections, table_sections
+from aavalid.project.table_facts import Warehouse
 from aavalid.sources.warehouse.urls import dialect_of
 
 
@@ -35,8 +36,8 @@ def parse_platform(name: str | None) -> str | None:
     return metric_settings(column="any", platform=name).platform
 
 
-def from_tables(url: URL, tables: list[str], id_column: str | None, today: date) -> Draft:
-    proposals, left_out = propose_all(url, tables, id_column, today)
+def from_tables(warehouse: Warehouse, tables: list[str], id_column: str | None, today: date) -> Draft:
+    proposals, left_out = propose_all(warehouse, tables, id_column, today)
     sections, files = table_sections(proposals)
     summary = [line for proposal in proposals for line in _described(proposal)]
     if not (as_of := past_as_of(proposals, today)):

@@ -9,10 +9,9 @@ from sqlglot import exp
 
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
-from aavalid.project.table_facts import LIMITS, Sample, read_facts
+from aavalid.project.table_facts import Sample, Warehouse, read_facts
 from aavalid.sources.data.columns import find_column
 from aavalid.sources.data.tables import metric_columns
-from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import select_all
 from aavalid.sources.warehouse.urls import dialect_of
 
@@ -44,12 +43,14 @@ class Proposal:
     """The columns whose numbers are IDs, arms, times or codes."""
 
 
-def propose_all(url: URL, tables: list[str], id_column: str | None, today: date) -> tuple[list[Proposal], list[str]]:
+def propose_all(
+    warehouse: Warehouse, tables: list[str], id_column: str | None, today: date
+) -> tuple[list[Proposal], list[str]]:
     """The proposals, and why any table was left out. With no table named, every one is looked at."""
     found, reasons = [], []
-    for table in dict.fromkeys(tables or _table_names(url)):
+    for table in dict.fromkeys(tables or _table_names(warehouse)):
         try:
-            found.append(_propose(url, table, id_column, today))
+            found.append(_propose(warehouse, table, id_column, today))
         except DataError as error:
             reasons.append(f"{table}: {error}")
     # A catalog's windows all end on one day, so a table that ended much earlier would fail in every run.
@@ -71,11 +72,11 @@ def past_as_of(proposals: list[Proposal], today: date) -> date | None:
     return newest + timedelta(days=1) if newest < today - _LOAD_LAG else None
 
 
-def _table_names(url: URL) -> list[str]:
+def _table_names(warehouse: Warehouse) -> list[str]:
     """Few enough to look at every one."""
-    sql = _listing_sql(url)
+    sql = _listing_sql(warehouse.url)
     try:
-        schemas, tables = (column.to_pylist() for column in read(url, LIMITS, sql, reads_data=False).columns)
+        schemas, tables = (column.to_pylist() for column in warehouse.read(sql, reads_data=False).columns)
     except DataError as error:
         raise DataError(
             f"{error}\nIf the URL is right and only the listing failed, name a table with --table"
@@ -105,9 +106,9 @@ def _listing_sql(url: URL) -> str:
     return f"{select} information_schema.tables WHERE lower(table_schema) NOT IN {_SYSTEM_SCHEMAS}"
 
 
-def _propose(url: URL, table: str, id_column: str | None, today: date) -> Proposal:
-    rows = select_all(url.render_as_string(hide_password=False), table)
-    sample = Sample(url, rows)
+def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: date) -> Proposal:
+    rows = select_all(warehouse.url.render_as_string(hide_password=False), table)
+    sample = Sample(warehouse, rows)
     names = sample.schema.names
     ids = [find_column(id_column, names)] if id_column else likely_ids(names)
     if not ids:
@@ -115,7 +116,7 @@ def _propose(url: URL, table: str, id_column: str | None, today: date) -> Propos
     key, numeric = sample.quoted(ids[0]), metric_columns(sample.schema, ids[0])
     measured = {name: sample.quoted(name) for name in numeric if not (role_of(name) or sample.holds_codes(name))}
     times = {name: sql for name in names if name != ids[0] and (sql := sample.as_time(name))}
-    facts = read_facts(url, rows, key, measured, times, today)
+    facts = read_facts(warehouse, rows, key, measured, times, today)
     if not facts.distinct_ids:
         raise DataError("there is no row with an ID")
     if not (measured or facts.ids_repeat):

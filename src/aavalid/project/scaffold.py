@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from aavalid.catalog.importing import IMPORT_KEYS
 from aavalid.catalog.schema import catalog_schema
 from aavalid.errors import SettingsError
 from aavalid.model.platforms import PLATFORMS
+from aavalid.project.connection_options import PUBLIC_NAMES, Option
 from aavalid.project.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 
 CATALOG_NAME = "aavalid.yaml"
@@ -24,8 +25,6 @@ SCHEMA_NAME = "aavalid.schema.json"
 URL_VARIABLE = "WAREHOUSE_URL"
 KEEP_DRAWS_DAYS = 90
 
-# Any other parameter may be a secret, whatever its name.
-_PUBLIC_PARAMETERS = {"host", "port", "sslmode", "warehouse", "role", "catalog", "schema", "http_path", "location"}
 _NO_WRAPPING = 10_000
 _COMMENTS = {
     "id": "must be what your experiments randomise on",
@@ -38,7 +37,7 @@ _COMMENTS = {
 
 def written_url(url: URL, folder: Path) -> str:
     """The catalog's `warehouse`: a variable for a URL that may hold a secret, and a file's path from `folder`."""
-    if url.password is not None or set(url.query) - _PUBLIC_PARAMETERS or re.search("[=@]", url.database or ""):
+    if url.password is not None or set(url.query) - PUBLIC_NAMES or re.search("[=@]", url.database or ""):
         return f"${{{URL_VARIABLE}}}"
     if (file := database_file(url, Path.cwd())) and not Path(url.database or "").is_absolute():
         url = url.set(database=os.path.relpath(file, folder.resolve()))
@@ -75,7 +74,9 @@ def import_sections(key: str, path: str, unit: str) -> dict[str, Any]:
     return {key: keys}
 
 
-def catalog_text(warehouse: str, platform: str | None, sections: Mapping[str, Any]) -> str:
+def catalog_text(
+    warehouse: str, platform: str | None, sections: Mapping[str, Any], options: Sequence[Option] = ()
+) -> str:
     """`sections` say where the metrics come from."""
     defaults = CommentedMap({"platform": platform} if platform else {}, splits="50/50")
     defaults.yaml_add_eol_comment("control/treatment; list each one that you run, as in [50/50, 90/10]", "splits")
@@ -86,6 +87,8 @@ def catalog_text(warehouse: str, platform: str | None, sections: Mapping[str, An
         )
         defaults.yaml_set_comment_before_after_key("splits", before=hint, indent=2)
     catalog = CommentedMap(warehouse=warehouse, keep_draws_days=KEEP_DRAWS_DAYS, defaults=defaults, **sections)
+    if options:
+        catalog.insert(1, "warehouse_options", {option.name: option.written for option in options})
     catalog.yaml_set_start_comment(f"yaml-language-server: $schema={SCHEMA_NAME}")
     catalog.yaml_add_eol_comment("older nights keep their verdicts, and lose only their draws", "keep_draws_days")
     for name in ("defaults", *sections):

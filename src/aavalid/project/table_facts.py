@@ -1,6 +1,7 @@
 """What a table's rows say about its columns: which hold times, which hold codes, and which have NULLs."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -17,8 +18,7 @@ from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import date_literal
 from aavalid.sources.warehouse.urls import dialect_of
 
-LIMITS = Source(query="", id="", retries=0, timeout_seconds=300)
-
+_LIMITS = Source(query="", id="", retries=0, timeout_seconds=300)
 _SAMPLE_ROWS = 1000
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 _EPOCH_SECONDS = (946_684_800, 4_102_444_800)  # the years 2000 to 2100
@@ -26,12 +26,21 @@ _EPOCH_UNITS = (1, 10**3, 10**6, 10**9)  # from seconds to nanoseconds
 _LEAST_CODE = 10**7  # Phone numbers and dates such as 20260131 have eight digits or more. Measurements vary more.
 
 
+@dataclass(frozen=True, repr=False)
+class Warehouse:
+    url: URL
+    options: Mapping[str, Any]
+
+    def read(self, sql: str, reads_data: bool = True) -> pa.Table:
+        return read(self.url, _LIMITS, sql, options=self.options, reads_data=reads_data)
+
+
 class Sample:
     """A table's first rows. SQLite declares no types, so even those are taken from rows."""
 
-    def __init__(self, url: URL, rows: str) -> None:
-        self._table = read(url, LIMITS, f"{rows} LIMIT {_SAMPLE_ROWS}", reads_data=False)
-        self._dialect = dialect_of(url)
+    def __init__(self, warehouse: Warehouse, rows: str) -> None:
+        self._table = warehouse.read(f"{rows} LIMIT {_SAMPLE_ROWS}", reads_data=False)
+        self._dialect = dialect_of(warehouse.url)
         self.schema: pa.Schema = self._table.schema
 
     def quoted(self, name: str) -> str:
@@ -85,14 +94,16 @@ class Facts:
     """The last day up to today, of each time that every row with an ID has."""
 
 
-def read_facts(url: URL, rows: str, key: str, columns: dict[str, str], times: dict[str, str], today: date) -> Facts:
+def read_facts(
+    warehouse: Warehouse, rows: str, key: str, columns: dict[str, str], times: dict[str, str], today: date
+) -> Facts:
     """`key`, and the values of `columns` and `times`, are SQL."""
-    tomorrow = date_literal(today + timedelta(days=1), dialect_of(url))
+    tomorrow = date_literal(today + timedelta(days=1), dialect_of(warehouse.url))
     filled = {sql: f"COUNT(CASE WHEN {key} IS NOT NULL THEN {sql} END)" for sql in [*columns.values(), *times.values()]}
     newest = {sql: f"MAX(CASE WHEN {sql} < {tomorrow} THEN {sql} END)" for sql in times.values()}
     figures = ["COUNT(*)", f"COUNT({key})", f"COUNT(DISTINCT {key})", *filled.values(), *newest.values()]
     select = ", ".join(f"{figure} AS f{position}" for position, figure in enumerate(figures))
-    values = [column[0].as_py() for column in read(url, LIMITS, f"SELECT {select} FROM ({rows}) AS t").columns]
+    values = [column[0].as_py() for column in warehouse.read(f"SELECT {select} FROM ({rows}) AS t").columns]
     found = dict(zip(figures, values, strict=True))
     count, with_id, distinct_ids = values[:3]
     return Facts(
