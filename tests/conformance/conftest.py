@@ -14,12 +14,14 @@ from tests.conformance.engines import local
 os.environ |= {"SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true", "NO_GCE_CHECK": "true", "DO_NOT_TRACK": "1"}
 
 ENGINES = {
+    "trino": "trino:start",
     "databricks": "databricks:start",
     "bigquery": "bigquery:start",
     "snowflake": "snowflake:start",
     "clickhouse": "clickhouse:start",
     "clickhouse_lts": "clickhouse:start_lts",
     "mysql": "mysql:start",
+    "mariadb": "mysql:start_mariadb",
     "postgresql": "local:postgresql",
     "sqlite": "local:sqlite",
 }

@@ -1,18 +1,23 @@
 """What is particular to one warehouse's connector."""
 
-import json
+from base64 import b64decode
 from types import SimpleNamespace
+from unittest.mock import Mock
 
-import pyarrow as pa
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 from pydantic import Secret
+from typer.testing import CliRunner
 
+from aavalid.cli.app import app
 from aavalid.errors import DataError
 from aavalid.model.source import Source
+from aavalid.sources.warehouse import databricks_oauth, urls
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.urls import parse_url
-from tests.conformance.comparing import assert_same
-from tests.conformance.engines.base import PASSWORD, json_server
+from tests.conformance.comparing import assert_conforms, assert_same
+from tests.conformance.engines.base import PASSWORD, http_server
 from tests.sources.warehouse.helpers import Reading
 
 TINY = "SELECT id, tiny AS x FROM users WHERE tiny < 0"
@@ -34,7 +39,7 @@ def test_a_password_may_be_an_option(engine):
             with_options(engine, {}, bare)
 
 
-@pytest.mark.only("postgresql", "mysql", "clickhouse")
+@pytest.mark.only("postgresql", "mysql", "mariadb", "clickhouse")
 def test_the_session_cannot_write(engine):
     if engine.url.startswith("clickhouse"):  # whose queries have no way to
         assert read(parse_url(engine.url), LIMITS, "SELECT getSetting('readonly')")[0].to_pylist() == [2]
@@ -43,13 +48,29 @@ def test_the_session_cannot_write(engine):
         read(parse_url(engine.url), LIMITS, "DELETE FROM users", reads_data=False)
 
 
+def write_key(path, encryption):
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
+    path.write_bytes(rsa.generate_private_key(65537, 2048).private_bytes(*form))
+
+
+@pytest.mark.only("snowflake")
+def test_init_on_snowflake_with_a_key_file_writes_its_path_but_not_its_passphrase(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_key(tmp_path / "key.p8", serialization.BestAvailableEncryption(PASSWORD.encode()))
+    options = ["authenticator=SNOWFLAKE_JWT", "private_key_file=key.p8", f"private_key_file_pwd={PASSWORD}"]
+    command = ["init", "project", "--table", "users", "--warehouse", "${URL}", *(f"--option={o}" for o in options)]
+    monkeypatch.setenv("URL", engine.url.replace(f":{PASSWORD}", ""))
+    assert "export WAREHOUSE_PRIVATE_KEY_FILE_PWD=" in CliRunner().invoke(app, command).stdout
+    assert PASSWORD not in (tmp_path / "project/aavalid.yaml").read_text()
+    monkeypatch.chdir("project")
+    monkeypatch.setenv("WAREHOUSE_PRIVATE_KEY_FILE_PWD", PASSWORD)
+    assert CliRunner().invoke(app, ["lint"]).stdout.startswith("No faults in 1 source")
+    assert engine.state()["login"]["AUTHENTICATOR"] == "SNOWFLAKE_JWT"
+
+
 @pytest.mark.only("snowflake")
 def test_snowflake_signs_in_with_a_key_file_and_stays_in_utc(engine, tmp_path):
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
-    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    (tmp_path / "key.p8").write_bytes(rsa.generate_private_key(65537, 2048).private_bytes(*form))
+    write_key(tmp_path / "key.p8", serialization.NoEncryption())
     options = {"authenticator": "SNOWFLAKE_JWT", "private_key_file": str(tmp_path / "key.p8")}
     options["session_parameters"] = {"QUERY_TAG": "nightly", "TIMEZONE": "Asia/Tokyo"}
     assert with_options(engine, options, engine.url.replace(f":{PASSWORD}", "")).data().ids == 3
@@ -59,10 +80,68 @@ def test_snowflake_signs_in_with_a_key_file_and_stays_in_utc(engine, tmp_path):
 
 
 @pytest.mark.only("databricks")
-def test_databricks_is_given_its_oauth_options_and_no_telemetry(engine):
+def test_databricks_is_sent_the_urls_token_and_no_telemetry(engine):
+    assert with_options(engine, {"enable_telemetry": True}).data().ids == 3
+    assert engine.authorizations[-1] == f"Bearer {PASSWORD}"
+    assert engine.arguments["enable_telemetry"] is False
+
+
+@pytest.mark.only("databricks")
+def test_databricks_is_given_the_options_of_an_azure_service_principal(engine, monkeypatch):
+    """The driver would sign in at Microsoft's own address, so it is stopped before that."""
+    connect = Mock(side_effect=RuntimeError("stopped here"))
+    monkeypatch.setattr("databricks.sql.connect", connect)
     options = {"auth_type": "azure-sp-m2m", "azure_client_id": "dummy", "azure_client_secret": PASSWORD}
-    assert with_options(engine, options, engine.url.replace(f"token:{PASSWORD}@", "")).data().ids == 3
-    assert engine.arguments.items() >= (options | {"access_token": None, "enable_telemetry": False}).items()
+    with pytest.raises(DataError, match="stopped here"):
+        with_options(engine, options, engine.url.replace(f"token:{PASSWORD}@", ""))
+    assert connect.call_args.kwargs.items() >= (options | {"access_token": None}).items()
+
+
+@pytest.fixture
+def issuer(monkeypatch):
+    """Databricks' service that gives a service principal its tokens."""
+    state = SimpleNamespace(issued=0, lifetime=3600, status=200)
+
+    def answer(request, body):
+        assert (request.path, body) == ("/oidc/v1/token", b"grant_type=client_credentials&scope=all-apis")
+        if b64decode(request.headers["Authorization"].removeprefix("Basic ")).decode() != f"robot:{PASSWORD}":
+            return 401, {"error": "invalid_client"}
+        state.issued += 1
+        return state.status, {"access_token": f"token-{state.issued}", "expires_in": state.lifetime}
+
+    with http_server(answer) as port:
+        on_loopback = databricks_oauth.TOKEN_URL.replace("https://{host}", f"http://{{host}}:{port}")
+        monkeypatch.setattr(databricks_oauth, "TOKEN_URL", on_loopback)
+        yield state
+
+
+@pytest.mark.only("databricks")
+def test_databricks_signs_a_service_principal_in(engine, issuer):
+    url = engine.url.replace(f"token:{PASSWORD}@", "")
+    options = {"oauth_client_id": "robot", "oauth_client_secret": PASSWORD}
+    assert with_options(engine, options, url).data().ids == 3
+    assert engine.authorizations[-1] == f"Bearer token-{issuer.issued}"
+    with pytest.raises(DataError, match=r"refused the service principal \(HTTP 401\)"):
+        with_options(engine, options | {"oauth_client_secret": "wrong"}, url)
+    with pytest.raises(DataError, match="needs `oauth_client_id`"):
+        with_options(engine, {"oauth_client_secret": PASSWORD}, url)
+    issuer.status = 503
+    with pytest.raises(DataError, match=r"Service Unavailable \(tried 2 times\)"):
+        read(parse_url(url), Source(query="", id="", retries=1), TINY, options=options)
+
+
+@pytest.mark.parametrize(("lifetime", "second"), [(3600, "Bearer token-1"), (90, "Bearer token-2")])
+def test_a_service_principals_token_is_renewed_shortly_before_it_expires(issuer, lifetime, second):
+    issuer.lifetime = lifetime
+    headers = databricks_oauth.ServicePrincipal("127.0.0.1", "robot", PASSWORD)()
+    assert [headers()["Authorization"] for _ in range(2)] == ["Bearer token-1", second]
+
+
+@pytest.mark.only("databricks")
+def test_databricks_sends_an_interval_as_text_so_its_seconds_must_be_asked_for(engine):
+    assert "holds text" in engine.read("SELECT id, ended - began AS x FROM users WHERE tiny < 0").fault()
+    seconds = engine.read("SELECT id, TIMESTAMPDIFF(SECOND, began, ended) AS x FROM users WHERE tiny < 0")
+    assert sorted(seconds.data().values) == [0, 12_000, 24_000]
 
 
 @pytest.mark.only("bigquery")
@@ -92,7 +171,7 @@ def test_clickhouses_enums_are_names_and_its_uuids_are_ids(engine):
         assert reading.by_id()["00000000-0000-0000-0000-000000000003"] == last
 
 
-@pytest.mark.only("mysql")
+@pytest.mark.only("mysql", "mariadb")
 def test_mysqls_binary_ids_and_other_charsets_keep_apart_and_a_filter_keeps_the_columns_collation(engine):
     query = "SELECT {} AS id, plan FROM users WHERE tiny < 4"
     metrics = {"x": {"aggregate": "count", "filter": "plan = 'FREE'"}}
@@ -103,24 +182,22 @@ def test_mysqls_binary_ids_and_other_charsets_keep_apart_and_a_filter_keeps_the_
         assert (len(values), values.sum()) == (7, matches)
 
 
-def test_trinos_driver_is_given_its_limits_and_brings_its_types():
-    """Only the driver runs: the server is a canned reply."""
-    seen = SimpleNamespace(headers=None)
-    types = {"id": "bigint", "x": "decimal(10,2)", "day": "date"}
-    digits = [{"kind": "LONG", "value": value} for value in (10, 2)]  # read only for the decimal
-    columns = [
-        {"name": name, "type": text, "typeSignature": {"rawType": text.split("(")[0], "arguments": digits}}
-        for name, text in types.items()
-    ]
+@pytest.mark.only("trino")
+def test_trinos_session_has_our_time_limit_and_zone_beside_the_urls_properties(engine):
+    url = parse_url(engine.url).update_query_dict({"session_properties": '{"query_priority": "7"}'})
+    session = {row["Name"]: row["Value"] for row in read(url, LIMITS, "SHOW SESSION").to_pylist()}
+    assert (session["query_max_run_time"], session["query_priority"]) == ("1805s", "7")
+    assert read(url, LIMITS, "SELECT current_timezone()")[0].to_pylist() == ["UTC"]
 
-    def answer(request, sql):
-        seen.headers = request.headers
-        rows = json.loads(sql) if sql else []
-        return 200, {"id": "1", "infoUri": "", "stats": {}, "columns": columns, "data": rows}
 
-    with json_server(answer) as port:
-        url = parse_url(f"trino://me@127.0.0.1:{port}/shop/main")
-        empty, full = (read(url, LIMITS, rows) for rows in ("[]", '[[7, "2.50", "2024-03-01"]]'))
-    assert empty.schema.types == [pa.int64(), pa.decimal128(38), pa.date32()]
-    assert [str(column[0]) for column in full.columns] == ["7", "2.50", "2024-03-01"]
-    assert (seen.headers["X-Trino-Time-Zone"], seen.headers["X-Trino-Session"]) == ("UTC", "query_max_run_time=1805s")
+@pytest.mark.only("trino")
+def test_the_sql_for_athena_runs_on_trino_which_is_its_engine(engine, duck, monkeypatch):
+    monkeypatch.setitem(urls._DIALECTS, "trino", urls.dialect_of(parse_url("awsathena+rest://127.0.0.1/shop")))
+    metrics = {"x": {"column": "x", "aggregate": "sum", "window": "2d"}}
+    assert_conforms(engine, duck, "SELECT * FROM events", metrics, grain="event", event_time="seen")
+
+
+@pytest.mark.only("mysql", "mariadb")
+def test_mysqls_session_has_our_time_limit(engine):
+    limit = "@@max_statement_time" if engine.url.startswith("mariadb") else "@@max_execution_time / 1000"
+    assert read(parse_url(engine.url), LIMITS, f"SELECT {limit}")[0].to_pylist() == [1805]

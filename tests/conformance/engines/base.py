@@ -14,6 +14,7 @@ from tests.sources.warehouse.helpers import Warehouse
 
 ROOT = Path(__file__).parents[3]
 PASSWORD = "s3cret-pw-of-tests"
+NO_MICROMAMBA = "no {} is on the PATH, and no micromamba for `make test-warehouses` to install it with"
 TYPES = {
     "small": "SMALLINT",
     "integer": "BIGINT",
@@ -78,15 +79,15 @@ def await_port(port, process, log):
 
 
 @contextmanager
-def json_server(answer):
-    """Serves `answer(request, body)`, which gives a status and a reply, on loopback."""
+def http_server(answer):
+    """Serves `answer(request, body)`, which gives a status and a reply, on loopback. All but bytes are sent as JSON."""
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             status, reply = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
 
         do_GET = do_POST = do_DELETE = respond  # noqa: N815
 

@@ -17,7 +17,7 @@ from zetasql import types
 from zetasql.api import CatalogBuilder
 from zetasql.api.prepared_query import PreparedQuery
 
-from tests.conformance.engines.base import TYPES, Engine, json_server
+from tests.conformance.engines.base import TYPES, Engine, http_server
 
 _REST_TYPES = {"INT64": "INTEGER", "DOUBLE": "FLOAT", "BOOL": "BOOLEAN"}
 _LISTING = "`shop`.INFORMATION_SCHEMA.TABLES"
@@ -149,7 +149,7 @@ def _failure(reason, message):
 @contextmanager
 def start(_):
     engine = BigQuery()
-    with json_server(engine.answer) as port, pytest.MonkeyPatch.context() as patch:
+    with http_server(engine.answer) as port, pytest.MonkeyPatch.context() as patch:
         patch.setenv("BIGQUERY_EMULATOR_HOST", f"http://127.0.0.1:{port}")
         patch.setattr(google.auth, "default", lambda **_: (AnonymousCredentials(), "project"))
         patch.setattr(bigquery.Client, "_ensure_bqstorage_client", engine.storage_client)

@@ -10,7 +10,9 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
+from aavalid.errors import DataError
 from aavalid.sources.warehouse.connectors import BATCH_ROWS, Connector, empty_table, reader_to_tables, rows_to_table
+from aavalid.sources.warehouse.databricks_oauth import ServicePrincipal
 from aavalid.sources.warehouse.private_apis import bigquery_clients
 
 # ClickHouse sends these types as their codes or bytes, or not at all.
@@ -82,7 +84,16 @@ class Databricks(Connector):
 
     def connect(self) -> Any:
         session = {"STATEMENT_TIMEOUT": str(self.limit_seconds), "TIMEZONE": "UTC"}
-        return self.open_driver(self.url, session_configuration=session, enable_telemetry=False)
+        return self.open_driver(self.url, session_configuration=session, enable_telemetry=False, **self._sign_in())
+
+    def _sign_in(self) -> dict[str, ServicePrincipal]:
+        """Left to itself, the driver would ignore the secret, and wait for someone to sign in with a browser."""
+        client_id, secret = self.options.get("oauth_client_id"), self.options.get("oauth_client_secret")
+        if secret is None:
+            return {}
+        if client_id is None:
+            raise DataError("in `warehouse_options`, `oauth_client_secret` needs `oauth_client_id`")
+        return {"credentials_provider": ServicePrincipal(str(self.url.host), client_id, secret)}
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())
@@ -167,5 +178,6 @@ def _trino_type(declared: str) -> pa.DataType:
         **dict.fromkeys(["array", "map", "row"], pa.list_(pa.null())),
         "decimal": pa.decimal128(38),
         "boolean": pa.bool_(),
+        "interval day to second": pa.duration("ms"),
     }
-    return types.get(declared.lower().split("(")[0].split()[0], pa.string())
+    return types.get(re.split(r"\(| with ", declared.lower())[0], pa.string())
