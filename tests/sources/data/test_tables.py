@@ -16,7 +16,7 @@ from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.tables import from_table, metric_columns
+from aavalid.sources.data.tables import from_table, metric_columns, rows_where
 
 NAN, INF = float("nan"), float("inf")
 
@@ -227,3 +227,8 @@ from_table(table, TableOptions(id="id"), [settings]).metric_data(settings)
 print(sorted({"pandas", "duckdb", "sqlalchemy", "sqlglot"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_condition_may_name_a_very_wide_decimal_or_a_column_of_only_nulls():
+    table = pa.table({"wide": pa.array([Decimal(1), Decimal(10**45)], pa.decimal256(50)), "none": pa.nulls(2)})
+    assert rows_where(table, "wide > 2 AND none IS NULL")["wide"].to_pylist() == [10**45]

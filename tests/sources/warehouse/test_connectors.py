@@ -10,6 +10,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse import extract
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
+from aavalid.sources.warehouse.connectors import SQLite
 from aavalid.sources.warehouse.extract import check_columns, statements
 from aavalid.sources.warehouse.urls import parse_url, without_secrets
 from tests.sources.warehouse.helpers import AS_OF, Reading
@@ -127,3 +128,10 @@ def test_a_dialect_with_no_connector_of_its_own_has_its_rows_streamed(sqlite, mo
     monkeypatch.setattr("aavalid.sources.warehouse.reading._BY_BACKEND", {})
     sqlite.table("t", "id INT, x INT", [(1, 2)])
     assert sqlite.read("SELECT * FROM t").by_id() == {1: 2}
+
+
+def test_a_query_that_was_stopped_while_connecting_is_never_sent(sqlite):
+    sqlite.execute("CREATE TABLE t (id)")
+    connector = SQLite(parse_url(sqlite.url), 1, {})
+    connector.stop()
+    assert list(connector.batches("SELECT * FROM no_such_table")) == []

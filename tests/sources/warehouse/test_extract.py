@@ -230,3 +230,17 @@ def test_sources_can_be_read_side_by_side(warehouse):
     with ThreadPoolExecutor(4) as threads:
         found = threads.map(lambda n: warehouse.read(f"SELECT id, x + {n} AS x FROM t").by_id()[1], range(24))
     assert list(found) == list(range(2, 26))
+
+
+def test_checking_plans_the_freshness_query_and_passes_a_sound_source(duck):
+    duck.table("t", "id INT, x INT, loaded DATE", [(1, 2, "1999-01-01")])
+    stale = duck.catalog(ALL, pre_experiment=["x"], freshness={"query": "SELECT MAX(loaded) FROM t"})
+    assert check_columns(stale, "s", ["x"], AS_OF) == {}
+    with pytest.raises(DataError, match=r"in the freshness query.*laoded"):
+        check_columns(duck.catalog(ALL, freshness={"query": "SELECT MAX(laoded) FROM t"}), "s", ["x"], AS_OF)
+
+
+def test_a_where_that_cannot_be_planned_is_shown_in_the_warehouses_words(postgres):
+    postgres.table("t", "id INT, x INT", [(1, 2)])
+    with pytest.raises(DataError, match=r"in `where`.*operator does not exist"):
+        extract(postgres.catalog(ALL), "s", ["x"], AS_OF, where="x LIKE 'a%'")

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from aavalid.errors import DataError
+from aavalid.errors import DataError, SettingsError
 from aavalid.sources.warehouse.sql_text import binds, bound, normalised, select_all, without_comments
 
 
@@ -79,3 +79,13 @@ def test_comments_go_and_the_rest_stays(sql, url, expected):
 def test_clickhouse_compares_with_midnight_utc_and_computes_with_a_date(sql, instants):
     dates = {"start": date(2024, 2, 1), "end": date(2024, 3, 1)}
     assert bound(sql, dates, "clickhouse").count("toDateTime(DATE '2024-0") == instants
+
+
+def test_a_table_name_with_a_stray_quote_is_taken_as_it_is_and_an_empty_part_is_refused():
+    assert select_all("postgresql://host/db", 'shop.12" pipes') == 'SELECT * FROM "shop"."12"" pipes"'
+    with pytest.raises(SettingsError, match="not a table's name"):
+        select_all("postgresql://host/db", "shop.")
+
+
+def test_a_colon_that_names_no_date_is_left_to_the_warehouse():
+    assert bound("SELECT :other, :end", {"end": date(2024, 3, 1)}, "sqlite").strip() == "SELECT :other, '2024-03-01'"

@@ -1,4 +1,5 @@
 import pytest
+from sqlglot import ParseError, parse_one
 
 from aavalid.errors import DataError
 from aavalid.sources.warehouse.extract import check_columns
@@ -79,3 +80,29 @@ def test_sqlite_refuses_to_compare_a_time_with_an_offset_as_text(sqlite):
         )
     assert sqlite.read("SELECT * FROM t WHERE DATETIME(seen) < :end").by_id() == {1: 1, 2: 1}
     assert sqlite.read("SELECT * FROM (SELECT * FROM t LIMIT 1 OFFSET 2) WHERE seen < :end").by_id() == {2: 1}
+
+
+def test_sqlite_shows_its_own_error_in_a_query_whose_times_are_tried(sqlite):
+    sqlite.table("t", "id, x, seen", [(1, "{", "2024-02-28")])
+    assert "malformed" in sqlite.fault("SELECT id, JSON(x) AS x FROM t WHERE seen < :end")
+
+
+def test_sqlite_runs_a_query_that_sqlglot_cannot_parse_and_still_checks_its_event_times(sqlite):
+    query, source = "SELECT id, seen, CAST(x AS ANY OLD INT) AS x FROM t", {"grain": "event", "event_time": "seen"}
+    with pytest.raises(ParseError):
+        parse_one(query, "sqlite")
+    sqlite.table("t", "id, x, seen", [(1, 2, "2024-02-28")])
+    assert sqlite.read(query, SUM, **source).by_id() == {1: 2}
+    sqlite.table("t", "id, x, seen", [(1, 2, 1_700_000_000)])
+    assert "would compare wrongly" in sqlite.fault(query, SUM, **source)
+
+
+def test_an_event_time_must_be_a_time(typed):
+    typed.table("t", "id INT, x INT, seen TEXT", [(1, 2, "2024-02-28")])
+    assert "cast it to a timestamp" in typed.fault("SELECT * FROM t", SUM, grain="event", event_time="seen")
+
+
+def test_a_dialect_that_we_do_not_know_has_its_times_read_in_standard_sql(postgres, monkeypatch):
+    monkeypatch.setattr("aavalid.sources.warehouse.queries.dialect_of", lambda _: "")
+    load(postgres, "TIMESTAMP", " 16:00:00")
+    assert postgres.read("SELECT * FROM t", SUM, **ENTRY).by_id() == {1: 110}
