@@ -14,13 +14,20 @@ test: $(UV)
 test-flows: $(UV)
 	$(RUN) pytest --numprocesses 2 --dist loadscope tests/flows
 
-# Needs PostgreSQL's server and Java 17. MySQL is the one on the PATH, or conda-forge's where there is a micromamba.
-MYSQL := $(CURDIR)/.tools/mysql-9.6
+# Needs PostgreSQL's and MariaDB's servers, and Java 17. MySQL and Trino are conda-forge's, where there is a micromamba.
+# In CI a missing engine fails, and so does a line or branch of a route that no test runs.
+SERVERS := mysql-server=9.6 trino-server=434
+LOCAL_ROUTE_TESTS := $(addprefix tests/sources/warehouse/test_,connectors.py extract.py faults.py times.py)
 test-warehouses: $(UV)
-	command -v mysqld >/dev/null || ! command -v micromamba >/dev/null || test -x "$(MYSQL)/bin/mysqld" || \
-		micromamba create --yes --quiet --prefix "$(MYSQL)" --channel conda-forge mysql-server=9.6
-	PATH="$$PATH:$(MYSQL)/bin" $(RUN) --no-compile-bytecode --isolated --no-dev --group warehouses \
-		pytest tests/conformance --numprocesses 2 --dist loadgroup -k "$(ONLY)"
+	for server in $(if $(ONLY),$(filter $(ONLY)%,$(SERVERS)),$(SERVERS)); do \
+		prefix="$(CURDIR)/.tools/$${server%=*}"; \
+		! command -v micromamba >/dev/null || ls "$$prefix/conda-meta/$${server%=*}-$${server#*=}"* >/dev/null 2>&1 || \
+			micromamba create --yes --quiet --prefix "$$prefix" --override-channels --channel conda-forge "$$server" || exit; \
+	done
+	PATH="$(CURDIR)/.tools/mysql-server/bin:$$PATH:$(CURDIR)/.tools/trino-server/bin:/usr/sbin" \
+		$(RUN) --no-compile-bytecode --isolated --no-dev --group warehouses \
+		pytest tests/conformance --numprocesses 2 --dist loadgroup \
+		$(if $(ONLY),-k "$(ONLY)",$(LOCAL_ROUTE_TESTS) --cov $(if $(CI),--cov-fail-under 100))
 
 # The oldest release of each dependency that pyproject.toml allows.
 LOWEST_TESTS := tests/sources/files tests/sources/data tests/sources/warehouse/test_extract.py tests/model
