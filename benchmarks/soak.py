@@ -1,5 +1,6 @@
 """A year of nights on steady generated data, each extracted, analysed, stored and rendered as a run does it."""
 
+import os
 import shutil
 import statistics
 import sys
@@ -94,6 +95,8 @@ def _compare_nights(catalog: Catalog) -> float:
     for _ in range(REPEATS):
         for number in TIMED_NIGHTS:
             shutil.copy(catalog.history.with_suffix(f".{number}"), catalog.history)
+            with catalog.history.open("r+b") as copy:  # Or the night's own commit would wait for the whole copy.
+                os.fsync(copy.fileno())
             runs[number].append(_night(catalog, number)[1])
     tenth, last = ({step: statistics.median(run[step] for run in own) for step in own[0]} for own in runs.values())
     print(f"{f'median of {REPEATS}, seconds':24}{'night 10':>10}{f'night {NIGHTS}':>11}")
