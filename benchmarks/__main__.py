@@ -10,6 +10,7 @@ NAMES = (
     "scaling",
     "commands",
     "night",
+    "many",
     "report",
     "postgres",
     "collapse",
