@@ -1,5 +1,7 @@
 """The `aavalid` command."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -65,4 +67,8 @@ def _aavalid(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a letter of a name
+    # Imports make a million objects that never become garbage. Walking them takes a fifth of a short command's time.
+    if gc.get_threshold()[0]:
+        gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="aavalid")

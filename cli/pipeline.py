@@ -1,9 +1,11 @@
 """The commands that work on a catalog and its history.
 
-Each checks its arguments before it starts Prefect, so that a mistake is reported at once.
+Each checks its arguments while Prefect's server starts, so that a mistake is reported at once.
 """
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
@@ -31,29 +33,22 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Check the catalog's metrics, store the results, render the report and send the news."""
-    from aavalid.catalog.loading import load_catalog
-    from aavalid.cli.output import note
-    from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
-    from aavalid.messages.wording import counted
-    from aavalid.model.catalog import select_metrics
+    with _flows(as_json) as run_flow:
+        from aavalid.catalog.loading import load_catalog
+        from aavalid.cli.output import note
+        from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
+        from aavalid.messages.wording import counted
+        from aavalid.model.catalog import select_metrics
 
-    catalog = load_catalog(catalog_path)
-    names = select_metrics(catalog, metrics)
-    if as_of:
-        refuse_future(as_of)
-        if as_of < today() and not no_store:
-            refuse_undated_sources(catalog, names)
-    if catalog.unsupported and not metrics:
-        note(f"{counted(len(catalog.unsupported), 'imported metric')} can't be checked; `aavalid lint` says why.")
-    outcome = _run_flow(
-        "nightly.validate_metrics",
-        as_json,
-        len(names),
-        catalog=str(catalog.path),
-        metrics=metrics,
-        as_of=as_of,
-        store=not no_store,
-    )
+        catalog = load_catalog(catalog_path)
+        names = select_metrics(catalog, metrics)
+        if as_of:
+            refuse_future(as_of)
+            if as_of < today() and not no_store:
+                refuse_undated_sources(catalog, names)
+        if catalog.unsupported and not metrics:
+            note(f"{counted(len(catalog.unsupported), 'imported metric')} can't be checked; `aavalid lint` says why.")
+        outcome = run_flow("nightly.validate_metrics", catalog, metrics=metrics, as_of=as_of, store=not no_store)
     _finish(outcome, as_json)
 
 
@@ -67,24 +62,17 @@ def backfill(
     as_json: JsonOption = False,
 ) -> None:
     """Check past dates, filling the gaps in history. Sends no alerts."""
-    from aavalid.catalog.loading import load_catalog
-    from aavalid.flows.dates import dates_between, refuse_undated_sources
-    from aavalid.model.catalog import select_metrics
+    with _flows(as_json) as run_flow:
+        from aavalid.catalog.loading import load_catalog
+        from aavalid.flows.dates import dates_between, refuse_undated_sources
+        from aavalid.model.catalog import select_metrics
 
-    catalog = load_catalog(catalog_path)
-    names = select_metrics(catalog, metrics or [])
-    refuse_undated_sources(catalog, names)
-    dates = dates_between(first, last, every)
-    span = {"first": first, "last": last, "every": every}
-    outcome = _run_flow(
-        "backfill.backfill_metrics",
-        as_json,
-        len(names) * len(dates),
-        catalog=str(catalog.path),
-        metrics=metrics,
-        replace=replace,
-        **span,
-    )
+        catalog = load_catalog(catalog_path)
+        names = select_metrics(catalog, metrics or [])
+        refuse_undated_sources(catalog, names)
+        dates = dates_between(first, last, every)
+        span = {"first": first, "last": last, "every": every}
+        outcome = run_flow("backfill.backfill_metrics", catalog, metrics=metrics, replace=replace, **span)
     if as_json and not outcome.problems:
         from aavalid.history.store import History
         from aavalid.project.outcome import laid_over
@@ -122,13 +110,15 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the demo is built.")] = Path("demo"),
 ) -> None:
     """Build a small generated shop, check its past nights, and print the report's path."""
-    from aavalid.cli.output import note, show, write
-    from aavalid.project.demo.shop import build_demo
+    with _flows(as_json=False) as run_flow:
+        from aavalid.catalog.loading import load_catalog
+        from aavalid.cli.output import note, show, write
+        from aavalid.project.demo.shop import build_demo
 
-    shop = build_demo(folder)
-    note(f"Checking a generated shop from {shop.first} to {shop.last}.")
-    span = {"first": shop.first, "last": shop.last, "every": shop.every}
-    outcome = _run_flow("backfill.backfill_metrics", as_json=False, tasks=0, catalog=str(shop.catalog_path), **span)
+        shop = build_demo(folder)
+        note(f"Checking a generated shop from {shop.first} to {shop.last}.")
+        span = {"first": shop.first, "last": shop.last, "every": shop.every}
+        outcome = run_flow("backfill.backfill_metrics", load_catalog(shop.catalog_path), **span)
     if outcome.exit_code == 2:
         _finish(outcome, as_json=False)
     show([result for result in outcome.results if result.as_of == shop.last], as_json=False)
@@ -183,24 +173,33 @@ def _existing_history(catalog: "Catalog", report_dir: Path | None = None) -> "Hi
     return history
 
 
-def _run_flow(flow: str, as_json: bool, tasks: int, **parameters: Any) -> "Outcome":
-    from aavalid.cli.output import log_progress, progress, stdout_kept_clean
+@contextmanager
+def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
+    """Starts any server that is needed, and gives a function that runs a flow on it."""
     from aavalid.flows.observer import Observer
-    from aavalid.flows.runtime import run_flow
+    from aavalid.flows.runtime import flow_runner
     from aavalid.flows.server.health import ServerLostError
 
-    observer = Observer(progress, log_progress)
-    try:
+    observer = Observer()
+
+    def run_flow(flow: str, catalog: "Catalog", **parameters: Any) -> "Outcome":
+        from aavalid.cli.output import log_progress, progress, stdout_kept_clean
+
+        observer.progress_bar, observer.log_progress, observer.catalog = progress, log_progress, catalog
         with stdout_kept_clean():
-            run_flow(f"aavalid.flows.{flow}", observer, parameters, tasks)
+            runner(f"aavalid.flows.{flow}", observer, {"catalog": str(catalog.path), **parameters})
+        assert observer.outcome
+        return observer.outcome
+
+    try:
+        with flow_runner() as runner:
+            yield run_flow
     except ServerLostError as error:
         if not (outcome := observer.outcome):
             raise
         outcome.problems.append(str(error))
         _print(outcome, as_json)
         os._exit(outcome.exit_code)
-    assert observer.outcome
-    return observer.outcome
 
 
 def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:

@@ -44,7 +44,7 @@ def backfill_metrics(
     """
     outcome = Outcome()
     with problems_noted(outcome):
-        loaded = load_catalog(Path(catalog))
+        loaded = observer().catalog or load_catalog(Path(catalog))
         names = select_metrics(loaded, metrics or [])
         refuse_undated_sources(loaded, names)
         dates = dates_between(first, last, every)

@@ -8,7 +8,7 @@ from prefect import State, get_run_logger
 from prefect.states import Completed, Failed
 
 from aavalid.errors import AavalidError
-from aavalid.flows.observer import observer
+from aavalid.flows.observer import observer, observing
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
 from aavalid.messages.wording import sentence
@@ -64,4 +64,5 @@ def final_state(outcome: Outcome) -> State[Any]:
         return Failed(message=message, data=RunError(message, outcome))
     changes = {finding.change for finding in outcome.findings}
     name = "Regressed" if "regressed" in changes else "NewAndBroken" if changes else "Completed"
-    return Completed(name=name, message=message, data=outcome)
+    # Prefect searches a result's every number for futures, and a command has the outcome already.
+    return Completed(name=name, message=message, data=None if observing.get(None) else outcome)

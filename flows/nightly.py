@@ -38,7 +38,7 @@ def validate_metrics(
     """
     outcome = Outcome()
     with problems_noted(outcome):
-        loaded = load_catalog(Path(catalog))
+        loaded = observer().catalog or load_catalog(Path(catalog))
         names = select_metrics(loaded, metrics)
         due = flow_run.scheduled_start_time.astimezone(UTC).date()
         refuse_future(as_of or due)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 if TYPE_CHECKING:
+    from aavalid.model.catalog import Catalog
     from aavalid.project.outcome import Outcome
 
 Advance = Callable[[], None]
@@ -19,6 +20,8 @@ class Observer:
         lambda: None
     )
     log_progress: Callable[[str], None] = lambda line: None
+    catalog: "Catalog | None" = None
+    """As the command has read it. A large one takes seconds to read again."""
     outcome: "Outcome | None" = None
     last_task_run: UUID | None = None
 

@@ -10,7 +10,6 @@ from prefect.blocks.core import Block
 from prefect.events import emit_event
 from prefect.runtime import flow_run
 
-from aavalid.alerts.dispatch import send_news
 from aavalid.alerts.message import Message
 from aavalid.errors import AavalidError
 from aavalid.history.store import History
@@ -26,6 +25,10 @@ def notify_owners(news: Payload[tuple[Catalog, list[Result]]], history: History)
     catalog, findings = news.contents
     for finding in findings:
         _emit(catalog, finding)
+    if not any(channels.urls or channels.blocks for channels in catalog.alerts.by_owner.values()):
+        return []
+    from aavalid.alerts.dispatch import send_news  # Apprise is slow to import
+
     blocks = [block for channels in catalog.alerts.by_owner.values() for block in channels.blocks]
     return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks}).failures
 

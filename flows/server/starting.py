@@ -17,10 +17,13 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
-# Block types are registered for the UI's sake, and a run's own server has no UI.
-QUICK_START = {
+# A run's own server has no UI, for whose sake block types are registered, and events and logs are streamed.
+FOR_ONE_RUN = {
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+    "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",
+    "PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED": "false",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
 }
 STOP_WAIT_SECONDS = 60
 
@@ -45,13 +48,16 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
             stdout=subprocess.PIPE,
             stderr=None if schedules else log,
             text=True,
-            env=({} if schedules else QUICK_START) | os.environ,
+            env=({} if schedules else FOR_ONE_RUN) | os.environ,
             start_new_session=True,
         )
+        is_used = False
 
         def connect() -> str:
+            nonlocal is_used
             assert server.stdout
             if line := server.stdout.readline():
+                is_used = True
                 return _connect(line.strip())
             log.seek(0)
             raise AavalidError("".join(["Prefect's server did not start.\n", *log.readlines()[-1:]]).strip())
@@ -63,7 +69,7 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
             server.wait()
             raise
         finally:
-            _stop(server)
+            _stop(server, is_used)
 
 
 def _connect(own_url: str) -> str:
@@ -81,8 +87,10 @@ def _connect(own_url: str) -> str:
     return own_url
 
 
-def _stop(server: "subprocess.Popen[str]") -> None:
-    if server.poll() is None:
+def _stop(server: "subprocess.Popen[str]", is_used: bool) -> None:
+    if not is_used:
+        server.terminate()  # It ends at once, unless it has reached its database. Then it first finishes starting.
+    elif server.poll() is None:
         send_backlog()
     try:
         server.communicate(timeout=STOP_WAIT_SECONDS)

@@ -4,16 +4,27 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
 
+import httpx
 import psutil
 import pytest
 
-from aavalid.flows.runtime import BULK_RECORDING
+from aavalid.flows.server.starting import NO_TELEMETRY
 from tests.flows.prefect_api import Server
-from tests.flows.processes import background, eventually, finish, free_port, program, require, running_with
+from tests.flows.processes import (
+    background,
+    eventually,
+    finish,
+    free_port,
+    is_listening,
+    program,
+    require,
+    running_with,
+)
 from tests.flows.shop import BEFORE, BREAKS, FIRST, ID_PREFIX, UNDATED, WINDOW
 
 PASSWORD = "hunter2-s3cr3t"
@@ -75,7 +86,7 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     shop.edit(metrics={f"m{number}": shop.metric("steady") for number in range(28)})
     log = shop.folder / "other.log"
     with background([program("aavalid"), "run", "--as-of", FIRST], log, env=environment) as other:
-        ran = finish([program("aavalid"), "run", "--as-of", BREAKS, "--json"], env=environment | BULK_RECORDING)
+        ran = finish([program("aavalid"), "run", "--as-of", BREAKS, "--json"], env=environment)
         assert (ran.returncode, other.wait(300)) == (1, 0), ran.stderr + log.read_text()
     assert len(json.loads(ran.stdout)["results"]) == 30
     assert ran.stderr == f"Report: {shop.site / 'index.html'}\n"
@@ -83,6 +94,30 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     tasks = "select state_type, count(*) from task_run where name glob 'simulate m[0-9]*' group by 1"
     assert ask_prefect(home, tasks) == [("COMPLETED", 56)]
     assert ask_prefect(home, "select count(*) from events where event like 'aavalid.%'") == [(1,)]
+    timed = "select count(*) from task_run where name glob 'simulate m[0-9]*' and start_time < end_time"
+    assert ask_prefect(home, timed) == [(56,)]
+    assert ask_prefect(home, "select distinct type from task_run_state") == [("COMPLETED",)]
+    assert not ask_prefect(home, "select message from log where task_run_id is not null")
+
+
+def test_an_automation_in_the_database_hears_of_a_finding(shop, environment, tmp_path):
+    home, port = tmp_path / "automated", free_port()
+    environment["PREFECT_HOME"] = str(home)
+    trigger = {"type": "event", "posture": "Reactive", "expect": ["aavalid.metric.*"]}
+    automation = {"name": "ours", "trigger": trigger, "actions": [{"type": "do-nothing"}]}
+    server = [sys.executable, "-m", "aavalid.flows.server.program", port]
+    with background(server, tmp_path / "server.log", env=environment | NO_TELEMETRY, stdin=subprocess.PIPE):
+        eventually(lambda: is_listening(port))
+        httpx.post(f"http://127.0.0.1:{port}/api/automations/", json=automation, timeout=60).raise_for_status()
+    assert finish([program("aavalid"), "run", "--as-of", BREAKS], env=environment).returncode == 1
+    assert ask_prefect(home, "select count(*) from events where event = 'prefect.automation.triggered'") == [(1,)]
+
+
+def test_a_mistake_is_reported_and_leaves_no_server(shop, home, environment, tmp_path):
+    (tmp_path / "hosts.log").write_text("127.0.0.1")  # nothing need be reached for
+    ran = finish([program("aavalid"), "run", "--metric", "stedy"], env=environment)
+    assert (ran.returncode, "stedy" in ran.stderr, "Traceback" in ran.stderr) == (2, True, False)
+    assert not running_with(home)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)

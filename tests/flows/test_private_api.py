@@ -3,11 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
+import httpx
+from prefect import flow, task
 from prefect.events import emit_event
 from prefect.events.worker import EventsWorker
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES
 
-from aavalid.flows.server.private_api import send_backlog, set_client_retries
+from aavalid.flows.server.private_api import only_outcomes_of_tasks, send_backlog, set_client_retries
 from tests.flows.processes import eventually
 
 
@@ -18,6 +20,27 @@ def test_the_backlog_is_sent_and_its_worker_stopped(server):
     send_backlog()
     assert EventsWorker.instance() is not worker
     assert eventually(lambda: server.read("events", filter={"event": {"name": [name]}})["events"])
+
+
+def test_a_task_sends_only_its_retries_and_its_outcome_until_the_context_ends(server):
+    @task(retries=1)
+    def failing():
+        raise ValueError("on purpose")
+
+    @flow
+    def states_on_record():
+        run = failing(return_state=True).state_details.task_run_id
+
+        def ended():
+            states = httpx.get(f"{server.url}/task_run_states/", params={"task_run_id": str(run)}, timeout=60).json()
+            names = [state["name"] for state in states]
+            return "Failed" in names and names
+
+        return eventually(ended)
+
+    with only_outcomes_of_tasks():
+        assert states_on_record() == ["Retrying", "Failed"]
+    assert states_on_record() == ["Pending", "Running", "Retrying", "Failed"]
 
 
 def test_the_number_of_retries_reaches_the_setting_that_other_threads_clients_read(server):
