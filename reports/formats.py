@@ -23,8 +23,14 @@ def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
+class _Writer(YAML):
+    def official_plug_ins(self) -> list[str]:
+        """Each new writer would search the disk for them."""
+        return []
+
+
 def yaml(settings: Mapping[str, object]) -> str:
-    writer, text = YAML(typ="safe"), StringIO()
+    writer, text = _Writer(typ="safe"), StringIO()
     writer.default_flow_style = False
     writer.dump(dict(settings), text)
     return text.getvalue().strip()

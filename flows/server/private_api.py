@@ -62,6 +62,16 @@ def record_tasks_in_bulk() -> None:
     vars(task_run_recorder)["consumer"] = lambda **options: consumer(**options | bulk)
 
 
+def keep_completions_once() -> None:
+    """In the server. A completed task has its own record, so its event is not stored beside it."""
+    from prefect.server.events.services import event_persister
+
+    write = vars(event_persister)["write_events"]
+    vars(event_persister)["write_events"] = lambda session, events: write(
+        session, [event for event in events if event.event != "prefect.task-run.Completed"]
+    )
+
+
 def put_routes_of_runs_first() -> None:
     """In the server. FastAPI builds a group of routes when a request first has to be matched against it."""
     from prefect.server.api import server

@@ -63,6 +63,7 @@ def main(port: int, schedules: bool) -> None:
 
         if not schedules:
             private_api.record_tasks_in_bulk()
+            private_api.keep_completions_once()
             private_api.put_routes_of_runs_first()
         app = create_app(ephemeral=not schedules)
     config = uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error", timeout_graceful_shutdown=5)

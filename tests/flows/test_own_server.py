@@ -97,6 +97,7 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     timed = "select count(*) from task_run where name glob 'simulate m[0-9]*' and start_time < end_time"
     assert ask_prefect(home, timed) == [(56,)]
     assert ask_prefect(home, "select distinct type from task_run_state") == [("COMPLETED",)]
+    assert not ask_prefect(home, "select event from events where event like 'prefect.task-run.%'")
     assert not ask_prefect(home, "select message from log where task_run_id is not null")
 
 
