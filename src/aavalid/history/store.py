@@ -95,8 +95,10 @@ class History:
         """
         impatient = self._file_waiting(min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS))
         with suppress(HistoryHeldError), self._reading(impatient) as ledger:
-            rows = fetch_table(ledger.db, "open_episodes", metrics=list(metric_names), before=as_of).to_pylist()
-            return {one.key: one.remedies[0] for one in to_results(ledger, rows).values() if one.remedies}
+            ever_broken = {name for (name,) in run(ledger.db, "ever_broken").fetchall()}
+            if names := [name for name in metric_names if name in ever_broken]:
+                rows = fetch_table(ledger.db, "open_episodes", metrics=names, before=as_of).to_pylist()
+                return {one.key: one.remedies[0] for one in to_results(ledger, rows).values() if one.remedies}
         return {}
 
     def fingerprints(self) -> set[tuple[str, str]]:

@@ -1,0 +1,1 @@
+SELECT DISTINCT metric FROM summaries WHERE verdict IN ($broken_verdicts);
