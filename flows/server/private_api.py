@@ -1,9 +1,13 @@
 """Every use of what Prefect doesn't promise to keep. pyproject.toml bounds its version, and a test watches these."""
 
+import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
+
+_MOST_HELD = 250
 
 
 def send_backlog(timeout_seconds: float = 60) -> None:
@@ -53,13 +57,36 @@ def only_outcomes_of_tasks() -> Iterator[None]:
 
 
 def record_tasks_in_bulk() -> None:
-    """In the server. A run waits for the last batch, and Prefect's setting for that wait takes only whole seconds."""
+    """In the server. A write costs as much as ten records, so metrics' tasks wait for a task of another kind.
+
+    A run waits for its last record, and Prefect's setting for that wait takes only whole seconds.
+    """
     from prefect.server.services import task_run_recorder
 
-    consumer = task_run_recorder.consumer
-    # A batch is one statement, and SQLite limits its parameters.
-    bulk: dict[str, Any] = {"write_batch_size": 1000, "flush_every": 0.25}
-    vars(task_run_recorder)["consumer"] = lambda **options: consumer(**options | bulk)
+    consumer = vars(task_run_recorder)["consumer"]
+
+    @asynccontextmanager
+    async def patient_consumer(**options: Any) -> AsyncIterator[Any]:
+        held: deque[Any] = deque()
+        # A batch is one statement, and SQLite limits its parameters.
+        async with consumer(**options | {"write_batch_size": 4 * _MOST_HELD, "flush_every": 0.05}) as record:
+
+            async def pass_on() -> None:
+                while held:
+                    await record(held.popleft())
+
+            async def hold(message: Any) -> None:
+                held.append(message)
+                name = json.loads(message.data)["resource"].get("prefect.resource.name", "")
+                if len(held) >= _MOST_HELD or not name.startswith("simulate"):
+                    await pass_on()
+
+            try:
+                yield hold
+            finally:
+                await pass_on()
+
+    vars(task_run_recorder)["consumer"] = patient_consumer
 
 
 def keep_completions_once() -> None:
