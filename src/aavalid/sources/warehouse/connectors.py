@@ -18,7 +18,7 @@ from aavalid.sources.warehouse.private_apis import adbc_reader
 from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
 
-BATCH_ROWS = 65_536
+BATCH_ROWS = 32_768
 # Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
 DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
 

@@ -1,7 +1,8 @@
 """Reads a source: its columns first, which costs the warehouse no work, and then only those that metrics need."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import date
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -10,8 +11,9 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.source import Source
 from aavalid.sources.data.columns import from_array, kind_of, numbers
+from aavalid.sources.data.compact import compacted
 from aavalid.sources.data.id_checks import check_ids, counting_sql, judge_counted, refuse_no_rows
-from aavalid.sources.data.layout import Layout, Part
+from aavalid.sources.data.layout import SUSPECT, Layout
 from aavalid.sources.data.per_id_sql import per_id_sql
 from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.units import Request, Units, batches, requests
@@ -125,7 +127,7 @@ def _count_rows(queries: Queries, layout: Layout) -> None:
 def _units(queries: Queries, read: _Read) -> list[Units]:
     request, layout = read.request, read.request.layout
     try:
-        result = queries.run(read.select, lambda batch: _decimals_to_floats(batch, request.parts))
+        result = queries.run(read.select, shrink=partial(_shrunk, read))
     except WithheldError:
         queries.plan_only(read.select)  # if the error lies in the SQL, its words can be shown
         raise
@@ -139,13 +141,15 @@ def _units(queries: Queries, read: _Read) -> list[Units]:
     return [request.units(result)]
 
 
-def _decimals_to_floats(batch: pa.Table, parts: Sequence[Part]) -> pa.Table:
-    """At half the size. An ID keeps all its digits."""
-    for place, part in enumerate(parts):
-        if part.role != "id" and kind_of(batch.field(place).type) == "decimal":
-            floats = from_array(numbers(batch.column(place), part.column), nulls_of=batch.column(place))
-            batch = batch.set_column(place, batch.field(place).name, floats)
-    return batch
+def _shrunk(read: _Read, place: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decimals become floats, at half the size. An ID keeps all its digits."""
+    parts = read.request.parts
+    if place >= len(parts) or parts[place].role == "id":  # collapsing adds columns
+        return column
+    if kind_of(column.type) == "decimal":
+        column = from_array(numbers(column, parts[place].column), nulls_of=column)
+    is_final = not (read.collapse or read.request.step_parts or parts[place] == SUSPECT)
+    return compacted(column) if is_final else column
 
 
 def _error(check: Callable[[T], object], subject: T) -> str | None:

@@ -1,6 +1,6 @@
 """A source's queries on one date, and our statements around them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
@@ -26,7 +26,7 @@ from aavalid.sources.data.layout import Layout
 from aavalid.sources.data.timeline import Timeline
 from aavalid.sources.data.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
 from aavalid.sources.warehouse import sqlite_times
-from aavalid.sources.warehouse.reading import read
+from aavalid.sources.warehouse.reading import Shrink, read
 from aavalid.sources.warehouse.sql_text import binds, bound
 from aavalid.sources.warehouse.times import microseconds_sql
 from aavalid.sources.warehouse.translation import translated
@@ -93,8 +93,8 @@ class Queries:
         ours = translated(select, self.dialect)
         return f"WITH {steps}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {steps} {ours}"
 
-    def run(self, select: str, shrink: Callable[[pa.Table], pa.Table] | None = None) -> pa.Table:
-        return self._read(self.statement(select), shrink=shrink)
+    def run(self, select: str, **keys: Shrink) -> pa.Table:
+        return self._read(self.statement(select), **keys)
 
     def plan_only(self, select: str) -> None:
         """Raises the warehouse's own words for a statement that it can't plan. No row is read, so none is quoted."""

@@ -1,9 +1,11 @@
 """Runs one statement within its limits of time, rows and memory, and retries after a transient error."""
 
+import operator
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing
+from itertools import starmap
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +15,15 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from aavalid.errors import DataError
 from aavalid.model.source import Source
 from aavalid.sources.data.columns import kind_of
+from aavalid.sources.data.compact import expanded
 from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse.cloud_connectors import CLOUD_CONNECTORS
 from aavalid.sources.warehouse.connectors import CONNECTORS, Connector
 from aavalid.sources.warehouse.driver_errors import TransientError, explain
 from aavalid.sources.warehouse.mysql import MySQL
+
+Shrink = Callable[[int, pa.ChunkedArray], pa.ChunkedArray]
+"""Gives a smaller form of the column in a place. It is applied to each batch as it arrives."""
 
 BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
@@ -31,9 +37,9 @@ def read(
     *,
     options: Mapping[str, Any] | None = None,
     reads_data: bool = True,
-    shrink: Callable[[pa.Table], pa.Table] | None = None,
+    shrink: Shrink = lambda _, column: column,
 ) -> pa.Table:
-    """The whole result or a DataError, never a part. `shrink` is applied to each batch as it arrives."""
+    """The whole result or a DataError, never a part."""
     retrying = Retrying(
         retry=retry_if_exception_type(TransientError),
         stop=stop_after_attempt(source.retries + 1),
@@ -49,9 +55,7 @@ def read(
         raise DataError(f"{error} (tried {source.retries + 1} times)" if source.retries else str(error)) from None
 
 
-def _attempt(
-    connector: Connector, source: Source, sql: str, reads_data: bool, shrink: Callable[[pa.Table], pa.Table] | None
-) -> pa.Table:
+def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, shrink: Shrink) -> pa.Table:
     """The driver works on a thread that can be left behind, since a silent network answers no request to cancel."""
     outcome: Future[pa.Table | DataError] = Future()
 
@@ -81,7 +85,7 @@ def _attempt(
     return result
 
 
-def _collect(connector: Connector, source: Source, sql: str, shrink: Callable[[pa.Table], pa.Table] | None) -> pa.Table:
+def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink) -> pa.Table:
     limit_mb = source.max_memory_mb or max(1, memory_limit_bytes() // 2**20)
     way_out = "read less, set `collapse: true`, or raise the source's"
     batches: list[pa.Table] = []
@@ -91,7 +95,7 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Callable[[p
             if batch is None:  # the connector has started over
                 batches, rows, size = [], 0, 0
                 continue
-            batches.append(shrink(batch) if shrink else batch)
+            batches.append(_shrunk(batch, shrink))
             rows, size = rows + batch.num_rows, size + batches[-1].nbytes
             if connector.is_stopped:
                 raise DataError("the query was stopped")
@@ -99,13 +103,33 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Callable[[p
                 raise DataError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")
             if size > limit_mb * 2**20:
                 raise DataError(f"the query's result takes more than {limit_mb:,} MB; {way_out} `max_memory_mb`")
-    columns = [_joined([batch.column(place) for batch in batches]) for place in range(batches[0].num_columns)]
+    columns = []
+    for place, pieces in enumerate(zip(*(batch.columns for batch in batches), strict=True)):
+        are_alike = len(_types(pieces)) == 1
+        columns.append(_joined(pieces) if are_alike else shrink(place, _joined([*map(expanded, pieces)])))
     return pa.table(columns, names=batches[0].column_names)
 
 
-def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+def _shrunk(batch: pa.Table, shrink: Shrink) -> pa.Table:
+    columns = batch.columns
+    smaller = list(starmap(shrink, enumerate(columns)))
+    if all(map(operator.is_, smaller, columns)):
+        return batch
+    # One column of a driver's batch would keep the memory of all.
+    owned = [
+        pa.concat_arrays(new.chunks) if new is old and len(new) else new
+        for new, old in zip(smaller, columns, strict=True)
+    ]
+    return pa.table(owned, names=batch.column_names)
+
+
+def _types(pieces: Sequence[pa.ChunkedArray]) -> set[pa.DataType]:
+    return {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
+
+
+def _joined(pieces: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Some drivers choose types batch by batch: NULLs and then numbers, or narrow integers and then wide ones."""
-    types = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
+    types = _types(pieces)
     kinds = {kind_of(type_) for type_ in types}
     if len(types) == 1:
         (common,) = types
