@@ -21,7 +21,7 @@ def main():
             _compare(kind, split, shaped(kind, size, rng), rng.permutation(size))
     columns = rng.random((2, 32_768))
     for share in (0.5, 0.1):
-        seconds = median_seconds(lambda p=share: nested_sums(columns, np.array([p]), np.arange(1), SPLITS, rng), 25)
+        seconds = median_seconds(lambda p=share: nested_sums(columns, np.array([p]), SPLITS, rng), 25)
         print(f"kernel alone, share {share}: {1e9 * seconds / columns.shape[1] / SPLITS:.4f} ns per ID per split")
 
 

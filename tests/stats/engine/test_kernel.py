@@ -48,7 +48,7 @@ def test_enrolment_gives_each_id_one_of_three_fates(shares):
     assert_fits(observed, chances[fates].prod(axis=1))
 
 
-@pytest.mark.parametrize("count", [1, 7, 5_000])
+@pytest.mark.parametrize("count", [1, 7, 40, 5_000])
 def test_resampling_gives_independent_poisson_weights(count):
     control, treatment = arm_sums(np.ones((1, 1)), np.array([count]), (2.5, 0.4), 100_000)
     for arm, mean in [(control, 2.5 * count), (treatment, 0.4 * count)]:
@@ -94,21 +94,18 @@ def test_rows_in_different_words_and_blocks_are_independent():
 
 def test_each_lane_is_numpys_sfc64():
     lanes = coins.seeded_lanes(np.random.default_rng(0))
-    reference = np.random.SFC64()
+    reference, masks = np.random.SFC64(), np.empty((1, 5 * coins.LANES), np.uint64)
     state = np.array([*lanes[5 : 3 * coins.LANES : coins.LANES], 0], np.uint64)
     reference.state = reference.state | {"state": {"state": state}}
-    masks = lanes[3 * coins.LANES : 4 * coins.LANES]
-    for expected in reference.random_raw(20):
-        masks[:] = 2**64 - 1
-        coins.thin_masks(lanes, 0.5)
-        assert masks[5] == expected
+    coins.flip_word(lanes, np.array([0.5]), 64, masks)
+    np.testing.assert_array_equal(masks[0, 5::64], reference.random_raw(20))
 
 
 @given(rows=st.integers(1, 200), splits=st.integers(1, 300), share=st.floats(0.01, 0.99), seed=st.integers(0, 99))
 def test_all_columns_are_summed_over_one_subset(rows, splits, share, seed):
     values = np.random.default_rng(seed).normal(size=rows)
     columns = np.vstack([values, np.eye(rows)])
-    (sums,) = kernel.nested_sums(columns, np.array([share]), np.arange(1), splits, np.random.default_rng(seed))
+    (sums,) = kernel.nested_sums(columns, np.array([share]), splits, np.random.default_rng(seed))
     assert np.isin(sums[2:], [0, 1]).all()
     np.testing.assert_array_equal(sums[0], sums[2:].sum(axis=0))
     np.testing.assert_allclose(sums[1], values @ sums[2:], atol=1e-12)

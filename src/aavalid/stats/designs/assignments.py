@@ -34,16 +34,21 @@ class Entries(NamedTuple):
     @classmethod
     def of(cls, counts: Counts, rows: Positions) -> Self:
         """From counts of (arm, row, replicate)."""
-        places, replicates = np.nonzero(counts.any(axis=0))
-        return cls(rows[places], replicates, counts[:, places, replicates])
+        is_held = counts.any(axis=0)
+        held, places = np.flatnonzero(is_held), np.repeat(np.arange(len(rows)), np.count_nonzero(is_held, axis=1))
+        return cls(
+            rows[places], held - places * counts.shape[2], counts.reshape(len(counts), is_held.size).take(held, axis=1)
+        )
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         if len(parts := [part for part in parts if len(part.rows)] or parts[:1]) == 1:
             return parts[0]
         rows, replicates, counts = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        order = slice(None) if (rows[1:] >= rows[:-1]).all() else np.argsort(rows, kind="stable")
-        return cls(rows[order], replicates[order], counts[:, order])
+        if (rows[1:] >= rows[:-1]).all():
+            return cls(rows, replicates, counts)
+        order = np.argsort(rows, kind="stable")
+        return cls(rows[order], replicates[order], counts.take(order, axis=1))
 
     def starts(self, rows: int) -> Positions:
         """Where each row's entries start, and where the last one's end."""
@@ -107,7 +112,7 @@ class Assignments:
         sums, step = np.zeros((self.arms, 1 + width, self.replicates)), rows_per_step(width)
         for first in range(0, self.flipped.units, step):
             block = columns(self.flipped.rows(slice(first, first + step)))
-            layers = masked_sums(block, self.masks[first // 64 : (first + step) // 64])[:, :, : self.replicates]
+            layers = masked_sums(block, self.masks[first // 64 : (first + step) // 64], self.replicates)
             sums += arms_of(layers, column_totals(block), self.arms)
         for first in range(0, len(counted), step):
             sums += counted_sums(columns(counted[first : first + step]), self.counted[:, first : first + step])
@@ -145,7 +150,9 @@ def column_totals(columns: Floats) -> Floats:
 
 def counted_sums(columns: Floats, counts: Counts) -> Floats:
     weights = np.vstack([np.ones(columns.shape[1]), columns])
-    return np.stack([np.einsum("cg,gs->cs", weights, arm.astype(float)) for arm in counts])
+    sums = np.zeros((len(counts), len(weights), counts.shape[2]))
+    _add_counted(weights, np.ascontiguousarray(counts), sums)
+    return sums
 
 
 def nested_shares(shares: tuple[float, ...]) -> Floats:
@@ -163,6 +170,18 @@ def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[
     """Each arm's figure from those of the `nested_shares`. A first layer that would hold everyone is not drawn."""
     *outer, pair, treatment = [everyone, *layers][-arms:]
     return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
+
+
+@compiled
+def _add_counted(columns: Floats, counts: Counts, sums: Floats) -> None:
+    held = np.empty(counts.shape[2])
+    for arm, row in np.ndindex(*counts.shape[:2]):
+        for replicate in range(len(held)):
+            held[replicate] = counts[arm, row, replicate]
+        for column in range(len(columns)):
+            value, totals = columns[column, row], sums[arm, column]
+            for replicate in range(len(held) if value else 0):
+                totals[replicate] += value * held[replicate]
 
 
 @compiled

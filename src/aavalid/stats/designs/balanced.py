@@ -13,7 +13,7 @@ from aavalid.stats.arrays import Counts, Flags, Floats, Words
 from aavalid.stats.designs.assignments import Assignments, Flipped, chances_of, nested_shares
 from aavalid.stats.designs.base import Allocation, Design, Units
 from aavalid.stats.designs.listed import Enumerated, count_assignments
-from aavalid.stats.engine.coins import bits_between, nested_masks, sfc64
+from aavalid.stats.engine.coins import bits_between, nested_masks, sfc64, uniform
 from aavalid.stats.engine.intrinsics import count_bits
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import compiled, inlined
@@ -94,7 +94,7 @@ def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares
         for replicate in range(replicates):
             word, a, b, c = sfc64(a, b, c, counter)
             counter += _ONE
-            lots[replicate] = _uniform(word)
+            lots[replicate] = uniform(word)
         for layer in range(len(shares)):
             _count(masks, layer, first, end, held)
             share = round(size * shares[layer], 7)  # A whole number must not be rounded down.
@@ -103,7 +103,7 @@ def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares
                 while surplus:
                     word, a, b, c = sfc64(a, b, c, counter)
                     counter += _ONE
-                    surplus = _move(masks, layer, replicate, first + int(size * _uniform(word)), surplus)
+                    surplus = _move(masks, layer, replicate, first + int(size * uniform(word)), surplus)
 
 
 @inlined
@@ -141,8 +141,3 @@ def _oppose(masks: Words, firsts: Words) -> None:
             own[replicate] ^= ~(own[replicate] ^ own[replicate] << _ONE) & inside << _ONE
         for replicate in range(len(own) if across else 0):
             own[replicate] ^= ~(own[replicate] ^ before[replicate] >> _LAST_BIT) & _ONE
-
-
-@inlined
-def _uniform(word: np.uint64) -> float:
-    return float(np.int64(word >> np.uint64(11))) * 2.0**-53

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy import special
 
 from aavalid.stats.arrays import Counts, Floats, Positions
 from aavalid.stats.designs.assignments import (
@@ -27,6 +26,7 @@ from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.gaps import enrolled_places
 from aavalid.stats.engine.kernel import nested_sums
 from aavalid.stats.engine.picks import MAX_UNITS, picked_sums
+from aavalid.stats.engine.poisson import LARGEST_MEAN, poisson_counts, poisson_sums
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.machine import map_on_threads
 
@@ -40,6 +40,8 @@ _FEWEST_BULK_ROWS = 1_000  # Fewer are quick to draw exactly.
 _USUAL_KURTOSIS, _USUAL_EXTREMES = 20, 0.02  # For costing only: a tail that is trimmed to the first takes the second.
 _PICKED_BELOW = 0.04  # A smaller share of the units is quicker picked one by one than flipped.
 _FLIPS_PER_PICK = 40
+_FLIPS_PER_WEIGHT = 16
+_FEWEST_WEIGHED_AS_ONE = 8
 _FLIPS_PER_COUNT = 1_000  # One binomial or Poisson draw costs about this many coin flips in the kernel.
 
 
@@ -129,7 +131,7 @@ class Coin(Design):
     def _flips_per_unit(self) -> float:
         allocation = self.allocation
         if allocation.resampled:
-            return 2 * (allocation.enrolled + 6 * math.sqrt(allocation.enrolled) + 2)
+            return _FLIPS_PER_WEIGHT * len(allocation.shares)
         if self._picked_share < _PICKED_BELOW:
             return _FLIPS_PER_PICK * self._picked_share
         return (1 if allocation.shares[0] == allocation.shares[1] else 2) + (0 if allocation.takes_everyone else 2)
@@ -138,6 +140,8 @@ class Coin(Design):
     def _summed(self) -> Flipped:
         """A row of many equal units takes one draw of a count, in place of a coin for each."""
         counts, fewest = self.units.counts, _FLIPS_PER_COUNT / max(1, self._flips_per_unit / 3)
+        if self.allocation.resampled:  # Any number of equal units have one Poisson weight between them.
+            fewest = _FEWEST_WEIGHED_AS_ONE if max(self.allocation.shares) <= LARGEST_MEAN else 0
         return Flipped(counts if counts.max() < fewest else np.where(counts < fewest, counts, 0))
 
     @cached_property
@@ -152,24 +156,22 @@ class Coin(Design):
     def _flipped_sums(self, columns: Floats, replicates: int, rng: np.random.Generator) -> Floats:
         shares = self.allocation.shares
         if self.allocation.resampled:
-            steps = map(_poisson_steps, shares)
-            return np.concatenate(
-                [nested_sums(columns, arm, np.zeros(len(arm), int), replicates, rng) for arm in steps]
-            )
+            return np.stack([poisson_sums(columns, share, replicates, rng) for share in shares])
         if self._picked_share < _PICKED_BELOW:
             sizes = self._draw_counts(np.array([columns.shape[1]]), replicates, rng)[:, 0]
             if not self.allocation.takes_everyone:
                 return picked_sums(columns, sizes, rng)
             (smaller,) = picked_sums(columns, sizes[None, np.argmin(shares)], rng)
             return np.stack([smaller, column_totals(columns) - smaller])[:: 1 if shares[0] < shares[1] else -1]
-        layers = nested_sums(columns, self._chances, np.arange(len(self._chances)), replicates, rng)
+        layers = nested_sums(columns, self._chances, replicates, rng)
         return arms_of(layers, column_totals(columns), len(shares))
 
     def _draw_counts(self, counts: Counts, replicates: int, rng: np.random.Generator) -> Counts:
         """An array of (arm, row, replicate)."""
-        everyone, shape = counts[:, None], (len(counts), replicates)
         if self.allocation.resampled:
-            return np.stack([rng.poisson(everyone * share, shape) for share in self.allocation.shares])
+            means = np.outer(self.allocation.shares, counts)
+            return poisson_counts(means.ravel(), replicates, rng).reshape(*means.shape, replicates)
+        everyone, shape = counts[:, None], (len(counts), replicates)
         layers = [everyone]
         for chance in self._chances:
             layers.append(rng.binomial(layers[-1], min(chance, 1), shape))
@@ -193,10 +195,3 @@ def unit_blocks(units: int, width: int, are_picked: bool = False) -> list[slice]
     size = max(min(most, _FEWEST_UNITS_PER_BLOCK), 64 * math.ceil(units / (2 * pairs) / 64))
     size = min(most, MAX_UNITS) if are_picked else size
     return [slice(first, first + size) for first in range(0, units, size)]
-
-
-def _poisson_steps(mean: float) -> Floats:
-    """P(weight > k | weight >= k) for each k: a Poisson weight is the number of nested subsets that hold the unit."""
-    above = special.pdtrc(np.arange(mean + 12 * math.sqrt(mean) + 30), mean)
-    above = above[above > 1e-20]
-    return np.asarray(above / np.append(1, above[:-1]))

@@ -11,6 +11,7 @@ from aavalid.stats.machine import compiled, inlined
 LANES = 256
 # Offsets into one flat array: with separate arrays the compiler must check for overlap before it uses vectors.
 _A, _B, _C, _MASK, _UNDECIDED, _COUNTER = (LANES * row for row in range(6))
+_FAIR_LANES = 64
 _SHARED_DIGITS = 8
 _ALL = np.uint64(2**64 - 1)
 _NONE = np.uint64(0)
@@ -51,33 +52,45 @@ def _flip_words(lanes: Words, chances: Floats, units: int, masks: Words) -> None
 def flip_word(lanes: Words, chances: Floats, units: int, masks: Words) -> None:
     """Fills masks of (layer, replicate) for up to 64 units."""
     present, current = _ALL >> np.uint64(max(0, 64 - units)), lanes[_MASK:_UNDECIDED]
-    for first in range(0, masks.shape[1], LANES):
-        for lane in range(LANES):
-            current[lane] = present
-        for layer in range(len(chances)):
-            if not layer or not are_empty(current):
-                thin_masks(lanes, chances[layer])
+    for layer, chance in enumerate(chances):
+        own, outer = masks[layer], masks[max(0, layer - 1)]
+        if chance == 0.5:
+            _flip_fair(lanes, present, own)
+            for replicate in range(len(own) if layer else 0):
+                own[replicate] &= outer[replicate]
+            continue
+        for first in range(0, len(own), LANES):
+            source, target, everyone = outer[first:], own[first:], _NONE if layer else _ALL
             for lane in range(LANES):
-                masks[layer, np.uint64(first + lane)] = current[lane]
+                current[lane] = (source[lane] | everyone) & present
+            if chance < 1:
+                _thin(lanes, chance)
+            for lane in range(LANES):
+                target[lane] = current[lane]
 
 
 @inlined
-def thin_masks(lanes: Words, chance: float) -> None:
+def _flip_fair(lanes: Words, present: np.uint64, masks: Words) -> None:
+    """Fewer lanes take several turns each, since loading and storing a lane's state costs more than a turn."""
+    for first in range(0, len(masks), LANES):
+        counter, tile = lanes[_COUNTER], masks[first:]
+        for lane in range(_FAIR_LANES):
+            a, b, c = lanes[_A + lane], lanes[_B + lane], lanes[_C + lane]
+            for turn in range(LANES // _FAIR_LANES):
+                word, a, b, c = sfc64(a, b, c, counter + np.uint64(turn))
+                tile[lane + turn * _FAIR_LANES] = word & present
+            lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = a, b, c
+        lanes[_COUNTER] += np.uint64(LANES // _FAIR_LANES)
+
+
+@inlined
+def _thin(lanes: Words, chance: float) -> None:
     """Keeps each set bit with `chance`, to 72 binary digits: each bit's uniform number is compared with it."""
-    if chance == 0.5:
-        counter = lanes[_COUNTER]
-        for lane in range(LANES):
-            word, lanes[_A + lane], lanes[_B + lane], lanes[_C + lane] = sfc64(
-                lanes[_A + lane], lanes[_B + lane], lanes[_C + lane], counter
-            )
-            lanes[_MASK + lane] &= word
-        lanes[_COUNTER] += np.uint64(1)
-    elif chance < 1:
-        digits = int(chance * 2**_SHARED_DIGITS)
-        rest = np.uint64((chance * 2**_SHARED_DIGITS - digits) * 2.0**64)
-        undecided = _compare(lanes, digits, _SHARED_DIGITS, rest, 2)
-        while undecided:
-            undecided = _compare(lanes, 0, 0, rest, 1)
+    digits = int(chance * 2**_SHARED_DIGITS)
+    rest = np.uint64((chance * 2**_SHARED_DIGITS - digits) * 2.0**64)
+    undecided = _compare(lanes, digits, _SHARED_DIGITS, rest, 2)
+    while undecided:
+        undecided = _compare(lanes, 0, 0, rest, 1)
 
 
 @inlined
@@ -115,15 +128,12 @@ def bits_between(word: int, first: int, end: int) -> np.uint64:
 
 
 @inlined
-def are_empty(masks: Words) -> bool:
-    bits = _NONE
-    for lane in range(LANES):
-        bits |= masks[lane]
-    return not bits
-
-
-@inlined
 def sfc64(a: np.uint64, b: np.uint64, c: np.uint64, counter: np.uint64) -> tuple[np.uint64, ...]:
     """One step of Doty-Humphrey's Small Fast Chaotic generator: the output, then the new state."""
     word = a + b + counter
     return word, b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
+
+
+@inlined
+def uniform(word: np.uint64) -> float:
+    return float(np.int64(word >> np.uint64(11))) * 2.0**-53

@@ -7,7 +7,7 @@ Columns are taken in groups, and a group that is zero for a word's 64 units is s
 import numpy as np
 
 from aavalid.stats.arrays import Counts, Floats, Words
-from aavalid.stats.engine.coins import LANES, aligned_zeros, are_empty, flip_word, padded, seeded_lanes
+from aavalid.stats.engine.coins import aligned_zeros, flip_word, padded, seeded_lanes
 from aavalid.stats.engine.intrinsics import (
     HAS_AVX512,
     PERMUTED_REPLICATES,
@@ -30,107 +30,80 @@ _TABLE_SIZE = 1 << _TABLE_UNITS
 _TABLES = 64 // _TABLE_UNITS
 
 
-def nested_sums(columns: Floats, chances: Floats, slots: Counts, replicates: int, rng: np.random.Generator) -> Floats:
-    """Flips nested subsets as `nested_masks` does, and adds each one's sums to its slot, without keeping the masks.
+def nested_sums(columns: Floats, chances: Floats, replicates: int, rng: np.random.Generator) -> Floats:
+    """Flips nested subsets as `nested_masks` does, and sums over each, without keeping the masks.
 
-    Returns an array of (slot, 1 + column, replicate), whose first column counts the units.
+    Returns an array of (layer, 1 + column, replicate), whose first column counts the units.
     """
-    totals = _Totals(len(columns), slots.max() + 1, padded(replicates))
+    totals = _Totals(len(columns), len(chances), replicates)
     masks = aligned_zeros((len(chances), padded(replicates))).view(np.uint64)
-    _flip_and_add(np.ascontiguousarray(columns), chances, slots, seeded_lanes(rng), masks, *totals.arrays)
-    return totals.by_column()[:, :, :replicates]
+    _flip_and_add(np.ascontiguousarray(columns), chances, seeded_lanes(rng), masks, *totals.arrays)
+    return totals.by_column()
 
 
-def masked_sums(columns: Floats, masks: Words) -> Floats:
+def masked_sums(columns: Floats, masks: Words, replicates: int) -> Floats:
     """An array of (layer, 1 + column, replicate), from masks of (word, layer, replicate)."""
-    totals = _Totals(len(columns), *masks.shape[1:])
-    _add_words(np.ascontiguousarray(columns), np.arange(masks.shape[1]), masks, *totals.arrays)
+    totals = _Totals(len(columns), masks.shape[1], replicates)
+    _add_words(np.ascontiguousarray(columns), masks, *totals.arrays)
     return totals.by_column()
 
 
 class _Totals:
     """The running sums. Without AVX-512, each group's columns lie side by side, replicate by replicate."""
 
-    def __init__(self, width: int, slots: int, replicates: int) -> None:
-        self._width = width
-        self._sums = aligned_zeros((slots, width + (width % _TOGETHER == 3), replicates))
-        self._sizes = np.zeros((slots, replicates), np.int64)
+    def __init__(self, width: int, layers: int, replicates: int) -> None:
+        self._width, self._replicates = width, replicates
+        summed = -(-replicates // PERMUTED_REPLICATES) * PERMUTED_REPLICATES
+        self._sums = aligned_zeros((layers, width + (width % _TOGETHER == 3), summed))
+        self._sizes = np.zeros((layers, summed), np.int64)
         self.arrays = aligned_zeros((_TOGETHER * _TABLES * _TABLE_SIZE,)), self._sums, self._sizes
 
     def by_column(self) -> Floats:
-        slots, columns, replicates = self._sums.shape
+        layers, columns, summed = self._sums.shape
         groups = [self._sums[:, first : first + _TOGETHER] for first in range(0, columns, _TOGETHER)]
         if not HAS_AVX512:
-            groups = [group.reshape(slots, replicates, -1).swapaxes(1, 2) for group in groups]
-        return np.concatenate([self._sizes[:, None], *groups], axis=1, dtype=float)[:, : 1 + self._width]
+            groups = [group.reshape(layers, summed, -1).swapaxes(1, 2) for group in groups]
+        return np.concatenate([self._sizes[:, None], *groups], axis=1)[:, : 1 + self._width, : self._replicates]
 
 
 @compiled
 def _flip_and_add(
-    columns: Floats,
-    chances: Floats,
-    slots: Counts,
-    lanes: Words,
-    masks: Words,
-    tables: Floats,
-    sums: Floats,
-    sizes: Counts,
+    columns: Floats, chances: Floats, lanes: Words, masks: Words, tables: Floats, sums: Floats, sizes: Counts
 ) -> None:
     for first_unit in range(0, columns.shape[1], 64):
         flip_word(lanes, chances, columns.shape[1] - first_unit, masks)
-        _add_word(columns, first_unit, slots, masks, tables, sums, sizes)
+        _add_word(columns, first_unit, masks, tables, sums, sizes)
 
 
 @compiled
-def _add_words(columns: Floats, slots: Counts, masks: Words, tables: Floats, sums: Floats, sizes: Counts) -> None:
+def _add_words(columns: Floats, masks: Words, tables: Floats, sums: Floats, sizes: Counts) -> None:
     for word in range(len(masks)):
-        _add_word(columns, 64 * word, slots, masks[word], tables, sums, sizes)
+        _add_word(columns, 64 * word, masks[word], tables, sums, sizes)
 
 
 @compiled
-def _add_word(
-    columns: Floats,
-    first_unit: int,
-    slots: Counts,
-    masks: Words,
-    tables: Floats,
-    sums: Floats,
-    sizes: Counts,
-) -> None:
-    layers = len(masks)
-    while layers > 1 and _is_empty(masks[layers - 1]):  # Resampling has many layers, most of them empty.
-        layers -= 1
-    for layer in range(layers):
-        counted, picks = sizes[slots[layer]], masks[layer]
-        for replicate in range(len(picks)):
+def _add_word(columns: Floats, first_unit: int, masks: Words, tables: Floats, sums: Floats, sizes: Counts) -> None:
+    for layer in range(len(masks)):
+        counted, picks = sizes[layer], masks[layer]
+        for replicate in range(len(counted)):
             counted[replicate] += count_bits(picks[replicate])
     for first in range(0, len(columns), _TOGETHER):
         values = columns[first : first + _TOGETHER, first_unit : first_unit + 64]
         if not values.any():
             continue
         if len(values) == len(SINGLE):
-            _add_group(values, SINGLE, first, slots[:layers], masks, tables, sums)
+            _add_group(values, SINGLE, first, masks, tables, sums)
         elif HAS_AVX512 or len(values) == len(NARROW):
-            _add_group(values, NARROW, first, slots[:layers], masks, tables, sums)
+            _add_group(values, NARROW, first, masks, tables, sums)
         else:
-            _add_group(values, WIDE, first, slots[:layers], masks, tables, sums)
+            _add_group(values, WIDE, first, masks, tables, sums)
 
 
 @inlined
-def _add_group(
-    values: Floats, group: Group, first: int, slots: Counts, masks: Words, tables: Floats, sums: Floats
-) -> None:
+def _add_group(values: Floats, group: Group, first: int, masks: Words, tables: Floats, sums: Floats) -> None:
     _tabulate(values, group, tables)
-    for layer, slot in enumerate(slots):
-        _add_picked(sums[slot, first : first + len(group)].reshape(-1), group, tables, masks[layer])
-
-
-@inlined
-def _is_empty(masks: Words) -> bool:
-    for first in range(0, len(masks), LANES):  # noqa: SIM110  (numba has no generator expressions)
-        if not are_empty(masks[first:]):
-            return False
-    return True
+    for layer in range(len(masks)):
+        _add_picked(sums[layer, first : first + len(group)].reshape(-1), group, tables, masks[layer, : sums.shape[2]])
 
 
 @inlined
