@@ -105,4 +105,4 @@ def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, b
                 entries.add(column, sums[:, place, look])
         return sums[:, :-capped]
 
-    return design.map_listed(add_tails, _increments(at_look, data.looks), tails.rows, batch)
+    return design.map_listed(add_tails, _increments(at_look, data.looks), tails.rows, batch, tails.always_capped())

@@ -1,7 +1,7 @@
 """Percentile caps taken from each replicate's own enrolled units, as an experiment takes them.
 
 Only a tail of the rows can be capped, so only those are drawn one by one. The tail is so long that the chance of a
-replicate's cap lying outside it is under 1e-17.
+replicate's cap lying outside it is under 1e-17. So is that of its lying among the outermost rows, which are counted.
 """
 
 import math
@@ -25,6 +25,8 @@ class _Tail:
     percentile: float
     edge: float
     """The first value that is not in the tail, signed so that the tail lies above it."""
+    outer_edge: float
+    """The values above it are capped in every replicate."""
 
 
 class Tails:
@@ -42,6 +44,17 @@ class Tails:
             for look, tails in enumerate(self._tails)
             for tail in tails
         }
+
+    def always_capped(self) -> list[Positions]:
+        """Sets of places among the listed rows that every replicate's caps make equal."""
+        data = self._data
+        if data.looks > 1 or data.raw.denominators is not None or data.raw.covariates:
+            return []
+        is_member, sets = data.of_members(data.raw.at(self.rows), self.rows).counts > 0, []
+        for (_, tail), (places, values) in self._descending.items():
+            beyond = places[values > tail.outer_edge]
+            sets += [beyond[is_member[beyond]], beyond[~is_member[beyond]]]
+        return [places for places in sets if len(places)]
 
     def counting_columns(self, known: Sample) -> Floats:
         """For each capped column, whether a row counts towards its percentile."""
@@ -90,15 +103,23 @@ def _find_tails(data: Measurements, known: Sample, enrolled: float) -> list[_Tai
             share = 1 - percent if side else percent
             most_capped = share * (enrolled * ids + _SIGMAS * math.sqrt(enrolled * ids) + _SIGMAS**2) + 2
             needed = math.ceil((_SIGMAS / 2 + math.sqrt(_SIGMAS**2 / 4 + most_capped)) ** 2 / enrolled)
-            edge = -math.inf
-            if needed < ids - 1:
-                edge = _value_at(column, counts, ids - 1 - needed) if side else -_value_at(column, counts, needed)
-            tails.append(_Tail(place, side, percent, edge))
+            fewest_capped = share * (enrolled * ids - _SIGMAS * math.sqrt(enrolled * ids)) - 2
+            # By Bernstein's bound, so many IDs give a replicate fewer than that.
+            outermost = max(0, math.sqrt(max(0, fewest_capped - _SIGMAS**2 / 12)) - _SIGMAS / 2) ** 2 / enrolled
+            edge = _from_the_end(column, counts, side, needed) if needed < ids - 1 else -math.inf
+            outer_edge = _from_the_end(column, counts, side, int(outermost)) if outermost >= 2 else math.inf
+            tails.append(_Tail(place, side, percent, edge, outer_edge))
     return tails
 
 
-def _value_at(column: Floats, counts: Counts, rank: int) -> float:
-    return percentile(column, counts, rank / (counts.sum() - 1), nearest=True)
+def _from_the_end(column: Floats, counts: Counts, side: int, rank: int) -> float:
+    """The signed value that has so many IDs beyond it."""
+    share = rank / (counts.sum() - 1)
+    return (
+        percentile(column, counts, 1 - share, nearest=True)
+        if side
+        else -percentile(column, counts, share, nearest=True)
+    )
 
 
 def _signed(values: Floats, side: int) -> Floats:

@@ -111,6 +111,17 @@ def test_all_columns_are_summed_over_one_subset(rows, splits, share, seed):
     np.testing.assert_allclose(sums[1], values @ sums[2:], atol=1e-12)
 
 
+@given(width=st.integers(1, 9), run=st.integers(1, 200), seed=st.integers(0, 99))
+def test_runs_of_equal_units_are_summed_like_any_others(width, run, seed):
+    rng = np.random.default_rng(seed)
+    columns = np.repeat(rng.normal(size=(width, 5)) * (rng.random((width, 5)) < 0.8), run, axis=1)
+    masks = coins.nested_masks(5 * run, np.array([0.7, 0.5]), 70, rng)
+    units = np.arange(5 * run)
+    held = masks[units // 64, :, :70] >> (units % 64).astype(np.uint64)[:, None, None] & 1
+    expected = np.einsum("cu,ulr->lcr", columns, held)
+    np.testing.assert_allclose(kernel.masked_sums(columns, masks, 70)[:, 1:], expected, atol=1e-10)
+
+
 @given(rows=st.integers(1, 40), share=st.floats(0, 1), seed=st.integers(0, 99))
 def test_picked_arms_have_their_sizes_and_share_no_unit(rows, share, seed):
     rng = np.random.default_rng(seed)
@@ -125,17 +136,17 @@ import sys, numpy as np
 from aavalid.stats.designs.base import Allocation, Units
 from aavalid.stats.designs.coin import Coin
 from aavalid.stats.engine.seeds import Batch
-values = np.random.default_rng(0).lognormal(size=(2, 100_000))
+values = np.random.default_rng(0).lognormal(size=(7, 100_000))
+values[:, 500:900] = 3
 counts = np.where(np.arange(100_000) < 40, 5_000, 1)
 designs = [Coin(Units(counts), Allocation(shares)) for shares in [(0.5, 0.5), (0.3, 0.1)]]
 np.save(sys.argv[1], [design.arm_sums(lambda rows: values[:, rows], Batch(300, (0,))) for design in designs])
 """
 
 
-def sums_in_a_process(folder, **environment):
-    subprocess.run(
-        [sys.executable, "-c", SCRIPT, folder / "sums.npy"], env=os.environ | environment, check=True, cwd=folder
-    )
+def sums_in_a_process(folder, before="", **environment):
+    command = [sys.executable, "-c", before + SCRIPT, folder / "sums.npy"]
+    subprocess.run(command, env=os.environ | environment, check=True, cwd=folder)
     return np.load(folder / "sums.npy")
 
 
@@ -144,6 +155,10 @@ def test_threads_and_processor_change_nothing(tmp_path):
     np.testing.assert_array_equal(sums_in_a_process(tmp_path, NUMBA_NUM_THREADS="5"), one_thread)
     portable = sums_in_a_process(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
     np.testing.assert_allclose(portable, one_thread, rtol=1e-12)
+    stand_in = Path(__file__).with_name("as_avx512.py").read_text()
+    permuted = sums_in_a_process(tmp_path, stand_in, NUMBA_CACHE_DIR=str(tmp_path / "avx512"))
+    np.testing.assert_allclose(permuted, portable, rtol=1e-12)
+    assert (permuted != portable).any()  # It adds in another order, which shows that it ran.
 
 
 @pytest.mark.parametrize("has_user_cache", [True, False])

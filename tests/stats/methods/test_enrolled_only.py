@@ -7,6 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+import aavalid
+from aavalid.stats.caps import Caps
+from aavalid.stats.measurements import Measurements
+from aavalid.stats.sample import Sample
+from aavalid.stats.tails import Tails
+from tests.stats.fits import RISK
 from tests.stats.given_arms import OTHER_ARM, OUT, by_look, on_arms
 
 RATIO = {"numerator": "x", "denominator": "orders"}
@@ -99,3 +105,44 @@ def test_a_look_sees_what_was_known_by_the_end_of_its_day(keys, share):
         known = (frame.time < pd.Timestamp("2026-03-02") + pd.Timedelta(days=day)) & (arms != OUT)
         assert found[day - 1] == pytest.approx(on_arms(frame[known], arms[known], **keys)[0], rel=1e-6)
     assert by_look(frame, arms, looks="weekly", **keys) == pytest.approx(found[[6, 8]], rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [9_000, 30_000])
+@pytest.mark.parametrize("keys", [{"cap": "p90"}, {"cap": "p95", "lower_cap": "p20", "cap_among": "nonzero"}], ids=str)
+def test_counting_the_rows_that_are_always_capped_matches_a_plain_loop(keys, size):
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(0, 1.5, 16_000) * (rng.random(16_000) < 0.7)
+    in_segment = (rng.random(16_000) < 0.5) ^ (values > 20) & (rng.random(16_000) < 0.8)
+    frame = {"x": values, "in": in_segment}
+    found = aavalid.validate(frame, "x", size=size, segments="in", split="70/30", diagnose=False, **keys)
+    expected = []
+    for _ in range(500):
+        rows = rng.integers(16_000, size=size) if size > 16_000 else rng.permutation(16_000)[:size]
+        enrolled, treated = values[rows], rng.random(size) < 0.3
+        if "cap_among" in keys:
+            capped = np.where(enrolled, enrolled.clip(*np.quantile(enrolled[enrolled > 0], [0.2, 0.95])), 0)
+        else:
+            capped = np.minimum(enrolled, np.quantile(enrolled, 0.9))
+        parts = (np.ones(size, bool), ~in_segment[rows], in_segment[rows])
+        expected.append([capped[part & treated].mean() - capped[part & ~treated].mean() for part in parts])
+    for result, differences in zip(found, np.transpose(expected), strict=True):
+        assert result.verdict == "valid"
+        assert stats.ks_2samp(result.differences, differences).pvalue > RISK
+
+
+@given(seed=st.integers(0, 999), share=st.sampled_from([0.3, 0.9, 4.0]), has_members=st.booleans())
+@settings(max_examples=10)
+def test_rows_that_are_called_alike_can_stand_in_for_each_other(seed, share, has_members):
+    rng = np.random.default_rng(seed)
+    members = rng.random(20_000) < 0.5 if has_members else None
+    data = Measurements(
+        Sample(rng.standard_t(2, 20_000), np.ones(20_000, int)), Caps(percentiles=(0.05, 0.9)), members=members
+    )
+    tails, stand_ins = Tails(data, share), np.arange(20_000)
+    for places in tails.always_capped():
+        stand_ins[tails.rows[places]] = tails.rows[places[0]]
+    assert (stand_ins != np.arange(20_000)).sum() > 1_200
+    rows = np.repeat(np.arange(20_000), rng.poisson(share, 20_000) if share > 1 else rng.random(20_000) < share)
+    own, swapped = (data.raw.values[each] for each in (rows, stand_ins[rows]))
+    np.testing.assert_array_equal(*(each.clip(*np.quantile(each, [0.05, 0.9])) for each in (own, swapped)))
+    assert members is None or (members[stand_ins] == members).all()

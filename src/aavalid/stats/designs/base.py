@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from aavalid.stats.designs.assignments import Assignments, Columns, Entries
 from aavalid.stats.engine.coins import LANES
 from aavalid.stats.engine.seeds import Batch
 from aavalid.stats.machine import map_on_threads
+
+OfListed = Callable[[Floats, Entries], Floats]
 
 MAX_DRAWN_UNITS = 20_000_000  # A bit per unit, layer and lane is then 640 MB a layer.
 _BYTES_PER_DRAW = 2**26
@@ -81,9 +83,12 @@ class Design(ABC):
         return self.map(lambda drawn: drawn.sums(columns), batch)
 
     def map_listed(
-        self, function: Callable[[Floats, Entries], Floats], columns: Columns, listed: Positions, batch: Batch
+        self, function: OfListed, columns: Columns, listed: Positions, batch: Batch, alike: Sequence[Positions] = ()
     ) -> Floats:
-        """The function gets the listed rows one by one, and the others' sums as (arm, column, replicate)."""
+        """The function gets the listed rows one by one, and the others' sums as (arm, column, replicate).
+
+        It can't tell apart the places in each of `alike`, so their units may all be given to it under the first.
+        """
         is_listed = np.zeros(len(self.units.counts), bool)
         is_listed[listed] = True
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -20,7 +20,7 @@ from aavalid.stats.designs.assignments import (
     nested_shares,
     rows_per_step,
 )
-from aavalid.stats.designs.base import Design, Units
+from aavalid.stats.designs.base import Design, OfListed, Units
 from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums
 from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.gaps import enrolled_places
@@ -38,7 +38,7 @@ _BULK_STREAM = 3
 _MOST_VALUES_AT_ONCE = 50_000_000
 _FEWEST_BULK_ROWS = 1_000  # Fewer are quick to draw exactly.
 _USUAL_KURTOSIS, _USUAL_EXTREMES = 20, 0.02  # For costing only: a tail that is trimmed to the first takes the second.
-_PICKED_BELOW = 0.04  # A smaller share of the units is quicker picked one by one than flipped.
+_PICKED_BELOW = 0.05  # A smaller share of the units is quicker picked one by one than flipped.
 _FLIPS_PER_PICK = 40
 _FLIPS_PER_WEIGHT = 16
 _FEWEST_WEIGHED_AS_ONE = 8
@@ -80,9 +80,11 @@ class Coin(Design):
         return reduce(operator.iadd, map_on_threads(block_sums, blocks))
 
     def map_listed(
-        self, function: Callable[[Floats, Entries], Floats], columns: Columns, listed: Positions, batch: Batch
+        self, function: OfListed, columns: Columns, listed: Positions, batch: Batch, alike: Sequence[Positions] = ()
     ) -> Floats:
         rest, counts = np.delete(np.arange(len(self.units.counts)), listed), self.units.counts[listed]
+        for places in alike:
+            counts[places] = np.append(counts[places].sum(), np.zeros(len(places) - 1, int))
         sums = np.zeros((len(self.allocation.shares), len(columns(slice(1))), batch.size))
         if len(rest):
             others = Coin(Units(self.units.counts[rest]), self.allocation)
@@ -180,11 +182,10 @@ class Coin(Design):
     def _draw_entries(self, counts: Counts, batch: Batch) -> Entries:
         """Where few units are enrolled, the gaps between them are drawn, so that the cost follows the enrolled."""
         rng, allocation = generator(batch.seed), self.allocation
-        is_dense = allocation.resampled | (counts * allocation.enrolled >= 1)
+        is_dense = counts > 0 if allocation.resampled else counts * allocation.enrolled >= 1
         dense = Entries.of(self._draw_counts(counts[is_dense], batch.size, rng), np.flatnonzero(is_dense))
-        if is_dense.all():
+        if not len(unit_rows := np.repeat(np.arange(len(counts)), np.where(is_dense, 0, counts))):
             return dense
-        unit_rows = np.repeat(np.arange(len(counts)), np.where(is_dense, 0, counts))
         return Entries.joined([dense, Entries(*enrolled_places(unit_rows, allocation.shares, batch.size, rng))])
 
 

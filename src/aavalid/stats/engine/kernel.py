@@ -101,9 +101,33 @@ def _add_word(columns: Floats, first_unit: int, masks: Words, tables: Floats, su
 
 @inlined
 def _add_group(values: Floats, group: Group, first: int, masks: Words, tables: Floats, sums: Floats) -> None:
-    _tabulate(values, group, tables)
+    are_equal = not HAS_AVX512 and _are_equal(values)
+    if are_equal:
+        _tabulate_multiples(values, group, tables)
+    else:
+        _tabulate(values, group, tables)
     for layer in range(len(masks)):
-        _add_picked(sums[layer, first : first + len(group)].reshape(-1), group, tables, masks[layer, : sums.shape[2]])
+        totals, picks = sums[layer, first : first + len(group)].reshape(-1), masks[layer, : sums.shape[2]]
+        if are_equal:
+            for replicate in range(len(picks)):
+                add_vectors(group, totals, replicate, replicate, tables, (count_bits(picks[replicate]),))
+        else:
+            _add_picked(totals, group, tables, picks)
+
+
+@inlined
+def _are_equal(values: Floats) -> bool:
+    """As where hundreds of IDs paid one price. Only the number that a mask picks then matters."""
+    for column, unit in np.ndindex(*values.shape):  # noqa: SIM110  (numba has no generator expressions)
+        if values[column, unit] != values[column, 0]:
+            return False
+    return True
+
+
+@inlined
+def _tabulate_multiples(values: Floats, group: Group, tables: Floats) -> None:
+    for count, column in np.ndindex(65, len(values)):
+        tables[count * len(group) + column] = count * values[column, 0]
 
 
 @inlined
