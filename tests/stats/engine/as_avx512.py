@@ -14,6 +14,7 @@ def declare_or_spell_out(module, signature, name):
     function = declare(module, signature, "permute")
     if function.is_declaration:
         function.linkage = "internal"
+        function.attributes.add("noinline")  # or compiling takes a minute
         builder, (low, places, high) = ir.IRBuilder(function.append_basic_block()), function.args
         lane = ir.IntType(32)
         table, picked = builder.shuffle_vector(low, high, ir.VectorType(lane, 16)(list(range(16)))), low
