@@ -17,6 +17,8 @@ IDS, DAYS = 400_000, 14
 
 def main(only=""):
     rng = np.random.default_rng(6)
+    plain = plain_seconds(rng.lognormal(3, 1, IDS))
+    print(f"the plain loop at 50/50 takes {plain:.1f} s")
     for name, frame, keys, loop_seconds in _work(rng):
         if only in name:
             results = []
@@ -24,10 +26,9 @@ def main(only=""):
             def run(frame=frame, keys=keys, results=results):
                 results.extend(aavalid.validate(frame, "x", diagnose=False, **keys))
 
-            ours, plain = median_seconds(run, 3) * SPLITS / results[0].simulations, loop_seconds()
-            print(
-                f"{name:<36}{1e3 * ours:9.1f} ms, plain {plain:8.1f} s, {plain / ours:7,.0f}x  ({results[0].verdict})"
-            )
+            ours, own = median_seconds(run, 3) * SPLITS / results[0].simulations, loop_seconds()
+            ratios = f"{own / ours:7,.0f}x its loop ({own:5.1f} s), {plain / ours:7,.0f}x the plain one"
+            print(f"{name:<28}{1e3 * ours:9.1f} ms, {ratios}  ({results[0].verdict})")
     if only in "memory":
         _memory_of_looks(rng)
 
@@ -46,8 +47,15 @@ def _work(rng):
         {"size": 5_000, "cap": "p99"},
         lambda: plain_seconds(values, test=_capped, **few),
     )
-    for size in (30 * IDS, 10**9):
+    for size in (2 * IDS, 30 * IDS, 10**9):
         yield f"size {size:,}", frame, {"size": size}, lambda: plain_seconds(values)
+    yield f"size {30 * IDS:,}, cap p99", frame, {"size": 30 * IDS, "cap": "p99"}, lambda: plain_seconds(values)
+    yield (
+        "10/10, cap p99",
+        frame,
+        {"split": "10/10", "cap": "p99"},
+        lambda: plain_seconds(values, enrolled=0.2, test=_capped),
+    )
     ranks = {"test": lambda *arms: stats.mannwhitneyu(*arms).pvalue, "enrolled": 0.2}
     yield (
         "Mann-Whitney, 10/10",

@@ -83,7 +83,11 @@ def test_a_rule_that_promises_a_ceiling_is_judged_from_above_and_pays_in_sensiti
     result = check(orders, **keys)
     assert (result.verdict, result.analysis.promise, result.ks_distance) == ("valid", "at_most_alpha", None)
     once = check(orders, **{key: keys[key] for key in ("alternative", "test") if key in keys})
-    assert result.sensitivity.detectable_lift > once.sensitivity.detectable_lift
+    price = result.sensitivity.detectable_lift / once.sensitivity.detectable_lift
+    if keys.get("inference") == "group_sequential":  # It saves most of alpha for the end, and so pays next to nothing.
+        assert price == pytest.approx(1, abs=0.04)
+    else:
+        assert price > 1.04
     assert result.sensitivity.coverage > 0.935 or "prior_sd" in keys
 
 
