@@ -211,7 +211,7 @@ def test_a_functions_notices_and_errors_are_not_passed_on(postgres, capfd):
 
 def test_duckdbs_memory_is_raised_for_a_query_that_cannot_spill(duck, monkeypatch):
     duck.execute("SELECT 1")
-    query = "SELECT 1 AS id, MEDIAN(range::double) AS x FROM range(5000001)"
+    query = "SELECT 1 AS id, LIST_MAX(LIST(range)) / 2 AS x FROM range(5000001)"
     assert "out of memory" in Warehouse(f"{duck.url}?memory_limit=20MB").fault(query)
     monkeypatch.setattr(connectors, "DUCKDB_MEMORY_MB", 20)
     assert duck.read(query).by_id() == {1: 2_500_000}

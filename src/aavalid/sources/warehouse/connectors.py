@@ -123,7 +123,8 @@ class DuckDB(Connector):
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
             yield None
-            connection.execute("RESET memory_limit")
+            (usual,) = connection.execute("RESET memory_limit; SELECT current_setting('memory_limit')").fetchone()
+            connection.execute(f"SET memory_limit = '{usual}'")  # DuckDB 1.5 shows the reset, but keeps the old limit
             yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
 
     def _is_chosen(self, setting: str) -> bool:
