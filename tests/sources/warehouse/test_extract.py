@@ -40,7 +40,9 @@ def test_a_bind_can_be_cast_and_shifted(typed):
 
 
 def test_a_day_is_a_day_in_utc(typed):
-    typed.table("t", "id INT, x INT, seen TIMESTAMPTZ", [(1, 1, "2024-03-01 08:59:00+09"), (2, 2, "2024-02-29 19:00:00-05")])
+    typed.table(
+        "t", "id INT, x INT, seen TIMESTAMPTZ", [(1, 1, "2024-03-01 08:59:00+09"), (2, 2, "2024-02-29 19:00:00-05")]
+    )
     assert typed.read("SELECT * FROM t WHERE seen < :end").by_id() == {1: 1}
 
 
