@@ -48,6 +48,19 @@ def test_the_session_cannot_write(engine):
         read(parse_url(engine.url), LIMITS, "DELETE FROM users", reads_data=False)
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("module 'sqlalchemy.orm.context' has no attribute 'ORMSelectCompileState'", "install 'sqlalchemy<2.1'"),
+        ("some other fault", "answered: some other fault"),
+    ],
+)
+def test_an_old_snowflake_dialect_beside_a_new_sqlalchemy_is_told_the_way_out(monkeypatch, words, message):
+    monkeypatch.setattr("aavalid.sources.warehouse.connectors.create_engine", Mock(side_effect=AttributeError(words)))
+    with pytest.raises(DataError, match=message):
+        read(parse_url("snowflake://me@127.0.0.1/shop"), LIMITS, TINY)
+
+
 def write_key(path, encryption):
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
     path.write_bytes(rsa.generate_private_key(65537, 2048).private_bytes(*form))

@@ -32,7 +32,16 @@ class Snowflake(Connector):
             "TIMEZONE": "UTC",
             "CLIENT_TELEMETRY_ENABLED": False,
         }
-        return self.open_driver(self.url, session_parameters=parameters)
+        try:
+            return self.open_driver(self.url, session_parameters=parameters)
+        except AttributeError as error:
+            if "sqlalchemy.orm" not in str(error):
+                raise
+            # snowflake-sqlalchemy 1.x declares no upper bound, so an installer may choose this pair.
+            raise DataError(
+                "this snowflake-sqlalchemy can't load beside SQLAlchemy 2.1; upgrade it to 2.1, or, "
+                "if dbt-snowflake holds it back, install 'sqlalchemy<2.1'"
+            ) from None
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())
