@@ -165,7 +165,7 @@ def test_every_task_is_safe_to_retry(aavalid, shop, server, monkeypatch):
         (simulate.simulate_metric, simulate, "analyse"),
         (store.store_results, store.History, "store"),
         (render.render_report, render, "render_history"),
-        (notify.notify_owners, notify, "send_news"),
+        (notify.notify_owners, notify, "_emit"),
         (summarise.leave_summary, summarise, "summary_markdown"),
     ]:
         monkeypatch.setattr(task, "retries", 1)
