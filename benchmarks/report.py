@@ -1,5 +1,6 @@
 """The report's time and size, from a real history file of 500 metrics and 365 nights."""
 
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -22,7 +23,7 @@ METRICS, NIGHTS, LAST_NIGHT = 500, 365, date(2025, 12, 31)
 SPLITS = ("50/50", "90/10")
 BROKEN_SHARE, ERROR_SHARE = 0.15, 0.01
 TARGET_SECONDS = 10
-TARGET_INDEX_KB = {500: 1000, 100: 300}
+TARGET_INDEX_KB = {500: 700, 100: 300}
 
 
 def _name(number: int) -> str:
@@ -80,7 +81,8 @@ def _fill(history: History) -> None:
         )
 
 
-def main() -> None:
+def main() -> int:
+    is_small = True
     with tempfile.TemporaryDirectory() as scratch:
         _fill(History(_catalog(Path(scratch), METRICS)))
         print(f"{NIGHTS} nights, {len(SPLITS)} splits per metric; the time includes reading the history")
@@ -94,7 +96,9 @@ def main() -> None:
                 f"{metrics} metrics: {seconds:.1f} s, {cpu_seconds:.1f} s of CPU (target {TARGET_SECONDS} s); "
                 f"index {index.stat().st_size / 1e3:.0f} kB (target {target_kb} kB); largest page {page_kb:.0f} kB"
             )
+            is_small &= index.stat().st_size / 1e3 < target_kb
+    return 0 if is_small else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
