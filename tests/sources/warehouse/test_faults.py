@@ -223,3 +223,12 @@ def test_a_failure_after_many_rows_gives_no_partial_data(typed):
     fault = typed.fault(f"SELECT n AS id, {value} AS x FROM generate_series(1, 1500000) AS ids(n)")
     assert "could not convert" in fault or "invalid input syntax" in fault
     assert "1500000" not in fault
+
+
+def test_duckdb_has_more_memory_for_a_query_that_groups(duck, monkeypatch):
+    duck.execute("SELECT 1")
+    monkeypatch.setattr(connectors, "memory_limit_bytes", lambda: 2**21 * 10**6)
+    query = "SELECT current_setting('memory_limit') AS id, 1 AS x"
+    assert duck.read(f"{query} GROUP BY ALL").by_id() == {"931.3 GiB": 1}
+    assert duck.read(query).by_id() != {"931.3 GiB": 1}
+    assert Warehouse(f"{duck.url}?memory_limit=321MiB").read(f"{query} GROUP BY ALL").by_id() == {"321.0 MiB": 1}

@@ -45,7 +45,8 @@ def parse_condition(sql: str, dialect: str = "duckdb") -> "exp.Expr":
             raise DataError(f"{sql!r} has a subquery, but a condition may use only the row's own columns")
         if isinstance(node, exp.AggFunc | exp.Window) or type(node).__name__ in _OUTSIDE_THE_ROW:
             raise DataError(f"{sql!r} uses {node.key}, but a condition may use only the row's own columns")
-    return tree
+    # `point_at` replaces a column within its parent, so a flag that is the whole condition needs one.
+    return exp.paren(tree, copy=False) if isinstance(tree, exp.Column) else tree
 
 
 def refuse_unknown_functions(tree: "exp.Expr") -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -137,11 +138,22 @@ class Layout:
     def can_be_infinite(self, part: Part) -> bool:
         return self.kind(part) == "unknown" or holds_nan(self.type(part))
 
+    def _column(self, wanted: str) -> str:
+        return find_column(wanted, self._spellings.get(wanted.strip().casefold()) or self.schema.names)
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """Each metric looks its columns up dozens of times, and a source may have thousands."""
+        found: dict[str, list[str]] = {}
+        for name in self.schema.names:
+            found.setdefault(name.strip().casefold(), []).append(name)
+        return found
+
     def measured(self, settings: MetricSettings) -> list[Measured]:
         """The metric's value, or a ratio's two."""
         self._require_rows(settings)
         measures = settings.measures
-        names = [find_column(m.column, self.schema.names) if m.column is not None else "" for m in measures]
+        names = [self._column(m.column) if m.column is not None else "" for m in measures]
         same_events = self.has_events and len(measures) == 2 and measures[0].filters == measures[1].filters
         besides = names[::-1] if same_events and settings.nulls == "drop" else [""] * len(names)
         return [

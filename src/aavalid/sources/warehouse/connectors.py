@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import NoSuchModuleError
 
 from aavalid.errors import DataError
+from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.private_apis import adbc_reader
 from aavalid.sources.warehouse.spill import spill_folder
@@ -21,6 +23,7 @@ from aavalid.sources.warehouse.urls import NOT_FILES
 BATCH_ROWS = 32_768
 # Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
 DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
+_GROUPS = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
 
 
 class Connector:
@@ -116,6 +119,8 @@ class DuckDB(Connector):
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         self.cancel = connection.interrupt
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        if _GROUPS.search(sql) and not self._is_chosen("memory_limit"):  # Spilling would double its time.
+            connection.execute(f"SET memory_limit = '{max(DUCKDB_MEMORY_MB, memory_limit_bytes() // 2**21)}MB'")
         try:
             yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
         except Exception as error:

@@ -18,7 +18,7 @@ from aavalid.stats.machine import map_on_threads
 OfListed = Callable[[Floats, Entries], Floats]
 
 MAX_DRAWN_UNITS = 20_000_000  # A bit per unit, layer and lane is then 640 MB a layer.
-_BYTES_PER_DRAW = 2**26
+_BYTES_PER_DRAW = 2**27
 _MOST_PER_DRAW = 5 * LANES  # Fewer would spend the time on the kernel's tables, and more would idle threads.
 
 

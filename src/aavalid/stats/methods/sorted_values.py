@@ -6,7 +6,7 @@ The kernel counts what lies below a window of the sorted values, and the window 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -47,12 +47,23 @@ class OrderStatistics:
         return cls(table[0:2], table[2:4], table[4:6], table[6:8], table[8:])
 
 
+class _Window(NamedTuple):
+    below: Floats
+    """For each row, how many of its values lie below the window."""
+    rows: Positions
+    values: Floats
+    """Ascending."""
+    increments: Floats
+    """What each value adds to its row's count below, to the square of that, and to its product with the row's size."""
+
+
 class SortedValues:
     """One look's values. With IDs as the values, each is its own only event."""
 
     def __init__(self, data: Measurements, look: int, quantile: float) -> None:
         sample, self._quantile = data.seen(look), quantile
         self._counts = sample.counts
+        self._windows: dict[float, _Window] = {}
         if data.events is None:
             self._rows = np.flatnonzero(sample.counts)
             self._values = sample.values[self._rows]
@@ -96,16 +107,28 @@ class SortedValues:
     def _per_row(self, chosen: Flags) -> Floats:
         return np.bincount(self._rows[chosen], minlength=len(self._counts)).astype(float)
 
-    def _window(self, reach: float) -> tuple[float, float]:
+    def _window(self, reach: float) -> _Window:
+        if reach not in self._windows:
+            self._windows[reach] = self._cut_window(reach)
+        return self._windows[reach]
+
+    def _cut_window(self, reach: float) -> _Window:
         ends = np.cumsum(self.distinct_counts)
         places = np.searchsorted(ends, self._quantile * ends[-1:].sum() + np.array([-reach, reach]))
         low, high = np.r_[-np.inf, self.distinct[1:], np.inf][places]
-        return low, high
+        below, inside = (
+            self._per_row(self._values < low),
+            np.flatnonzero((self._values >= low) & (self._values <= high)),
+        )
+        inside = inside[np.argsort(self._values[inside], kind="stable")]
+        rows = self._rows[inside]
+        increments = np.stack([np.ones(len(rows)), 2 * (below[rows] + _earlier_in_row(rows)) + 1, self._events[rows]])
+        return _Window(below, rows, self._values[inside], increments)
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _scan(self, drawn: Assignments, searches: Searches, window: tuple[float, float]) -> Floats | None:
+    def _scan(self, drawn: Assignments, searches: Searches, window: _Window) -> Floats | None:
         """None if a replicate's rank lies outside the window."""
-        events, below = self._events, self._per_row(self._values < window[0])
+        events, (below, rows, values, increments) = self._events, window
 
         def columns(rows: slice | Positions) -> Floats:
             count, passed = events[rows], below[rows]
@@ -113,9 +136,7 @@ class SortedValues:
 
         sums = drawn.sums(columns)[:2, 1:]
         sizes, squares, ids = sums[:, 3], sums[:, 4], sums[:, 5]
-        inside = np.flatnonzero((self._values >= window[0]) & (self._values <= window[1]))
-        inside = inside[np.argsort(self._values[inside], kind="stable")]
-        rows, values, ranks = self._rows[inside], self._values[inside], searches.ranks(sizes)
+        ranks = searches.ranks(sizes)
 
         running, places = sums[:, 0].astype(np.int64), np.zeros(ranks.shape, np.int64)
         exists = (ranks >= 0) & (ranks < np.einsum("sa,ar->sr", searches.arms, sizes))
@@ -126,8 +147,6 @@ class SortedValues:
             return None
         found = np.where(exists, np.append(values, np.nan)[places], np.nan)
 
-        earlier = below[rows] + _earlier_in_row(rows)
-        increments = np.stack([np.ones(len(rows)), 2 * earlier + 1, events[rows]])
         ends, passed = np.searchsorted(values, found[list(searches.counted)], side="right"), sums[:, :3].copy()
         for step in drawn.steps(min(len(rows), int(ends.max()))):
             _add_before(drawn.counts(rows[step]), increments[:, step].copy(), ends - step.start, passed)
