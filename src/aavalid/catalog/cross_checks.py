@@ -78,7 +78,7 @@ def _time_faults(metric: Metric, source: Source) -> Iterator[Fault]:
 
 def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[Fault]:
     """History is kept by name, so no two metrics may lay claim to the same one."""
-    for other_name, other in metrics.items():
+    for other_name, other in metrics.items() if name.endswith("]") or metric.renamed_from else ():
         if name.endswith("]") and any(name.startswith(f"{other_name}[{column}=") for column in other.segments):
             yield Fault((), f"this is how a segment of {other_name} is named; rename the metric")
         for earlier in metric.renamed_from:

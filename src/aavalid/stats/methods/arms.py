@@ -70,7 +70,7 @@ class ArmReplicates:
             (control.size, treatment.size),
             freedom,
             lift_errors=errors / base,
-            totals=(_total(control, treatment), _total(treatment, control)) if self.has_totals else None,
+            totals=(lambda: (_total(control, treatment), _total(treatment, control))) if self.has_totals else None,
         )
 
 
@@ -92,6 +92,7 @@ def _has_level(arm: Arm, other: Arm) -> Flags:
     return np.asarray(~(np.abs(arm.raw_level) <= noise))
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _total(arm: Arm, other: Arm) -> Floats:
     return np.where(_has_level(arm, other), arm.raw_level * arm.exposure, 0)
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
@@ -42,7 +43,8 @@ class Estimates:
     continuity: Floats | float = 0.0
     lift_errors: Floats | None = None
     """The standard errors, as shares of control's level."""
-    totals: tuple[Floats, Floats] | None = None
+    totals: Callable[[], tuple[Floats, Floats]] | None = None
+    """Few rules need them, so they are found on demand."""
     p_values: Floats | None = None
     """From a test that gives nothing else. Its statistics then only say which way it leans."""
 

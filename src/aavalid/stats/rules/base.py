@@ -10,6 +10,7 @@ from scipy import special
 from aavalid.stats.arrays import Flags, Floats
 from aavalid.stats.limits import Alternative, MinimumData
 from aavalid.stats.methods.base import Estimates
+from aavalid.stats.student import upper_tail
 
 Calls = NDArray[np.int8]
 """Of (look, replicate): -1 for a significant loss, 1 for a significant win, and otherwise 0."""
@@ -81,7 +82,7 @@ class Rule:
         return signed - estimates.continuity
 
     def tail(self, extremity: Floats, freedom: Floats | None = None) -> Floats:
-        share = special.ndtr(-extremity) if freedom is None else special.stdtr(freedom, -extremity)
+        share = special.ndtr(-extremity) if freedom is None else upper_tail(extremity, freedom)
         return np.minimum(self.sides * share, 1.0)
 
     def _directed(self, significant: Flags, estimates: Estimates) -> Calls:
@@ -90,9 +91,9 @@ class Rule:
 
     def shown(self, estimates: Estimates) -> Estimates:
         """Undefined wherever the platform would show no result."""
-        least, totals = self.options.minimum_data, estimates.totals
-        if least == MinimumData():
+        if (least := self.options.minimum_data) == MinimumData():
             return estimates
+        totals = estimates.totals and estimates.totals()
         shown = np.minimum(*estimates.sizes) >= least.ids_per_arm
         if totals and least.larger_total:
             shown &= (np.maximum(*totals) >= least.larger_total - 1e-6) & (totals[0] != 0) & (totals[1] != 0)
