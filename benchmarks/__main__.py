@@ -9,6 +9,7 @@ NAMES = (
     "kinds",
     "scaling",
     "commands",
+    "features",
     "night",
     "many",
     "report",

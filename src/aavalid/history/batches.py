@@ -43,7 +43,11 @@ def to_batch(catalog: Catalog, results: Sequence[Result]) -> pa.Table:
     checked_at = datetime.now(UTC).replace(tzinfo=None)
     shared = {name: _metric_columns(catalog, name) for name in {result.catalog_metric for result in results}}
     rows = [{**shared[result.catalog_metric], **_columns(result), "checked_at": checked_at} for result in results]
-    return pa.Table.from_pylist(rows, _SCHEMA)
+    batch = pa.Table.from_pylist(rows, _SCHEMA)
+    for name in ("p_values", "differences"):
+        draws = _single_precision([getattr(result, name) for result in results])
+        batch = batch.set_column(_SCHEMA.get_field_index(name), _SCHEMA.field(name), draws)
+    return batch
 
 
 def spool(folder: Path, batch: pa.Table) -> Path:
@@ -90,8 +94,6 @@ def _columns(result: Result) -> dict[str, object]:
     copied = ("split", "as_of", "verdict", "ids", "false_positive_rate", "lower_rate", "higher_rate")
     return {
         **{name: getattr(result, name) for name in copied},
-        "p_values": _single_precision(result.p_values),
-        "differences": _single_precision(result.differences),
         "loaded_ids": result.ids and result.ids + (result.dropped_ids or 0),
         "segment": result.segment or "",
         "rate_low": low,
@@ -100,6 +102,9 @@ def _columns(result: Result) -> dict[str, object]:
     }
 
 
-def _single_precision(draws: NDArray[np.float64] | None) -> NDArray[np.float32] | None:
-    with np.errstate(over="ignore"):
-        return None if draws is None else draws.astype(np.float32)
+@np.errstate(over="ignore")
+def _single_precision(draws: list[NDArray[np.float64] | None]) -> pa.Array:
+    """Built whole, since Arrow would grow its buffer row by row, to twice the size."""
+    values = np.concatenate([np.empty(0), *(each for each in draws if each is not None)], dtype=np.float32)
+    ends = np.cumsum([0, *(0 if each is None else len(each) for each in draws)])
+    return pa.LargeListArray.from_arrays(ends, values, mask=pa.array([each is None for each in draws], pa.bool_()))

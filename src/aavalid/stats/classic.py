@@ -1,7 +1,7 @@
 """The classic A/A recipe and its plots' bins."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from aavalid.stats.arrays import Floats
 from aavalid.stats.summaries import Classic, ClassicTest, Histograms
@@ -12,14 +12,17 @@ _LEVEL = 0.05
 
 def classic_tests(p_values: Floats, differences: Floats) -> Classic:
     """Only the uniformity test gets a second try, on the next 200 replicates."""
-    uniformity = _outcome(stats.ks_1samp(p_values[:_REPLICATES], lambda p: p).pvalue)
+    uniformity = _uniformity(p_values[:_REPLICATES])
     if not uniformity.passed and len(p_values) >= 2 * _REPLICATES:
-        uniformity = _outcome(stats.ks_1samp(p_values[_REPLICATES : 2 * _REPLICATES], lambda p: p).pvalue)
+        uniformity = _uniformity(p_values[_REPLICATES : 2 * _REPLICATES])
     first = differences[:_REPLICATES]
     if np.ptp(first) == 0:
         return Classic(ClassicTest(None, bool(first[0] == 0)), ClassicTest(None, False), uniformity)
     first = first / np.ptp(first)  # Shapiro-Wilk takes a very small range for none.
-    return Classic(_outcome(stats.ttest_1samp(first, 0).pvalue), _outcome(stats.shapiro(first).pvalue), uniformity)
+    t = first.mean() / first.std(ddof=1) * np.sqrt(len(first))
+    return Classic(
+        _outcome(2 * special.stdtr(len(first) - 1, -abs(t))), _outcome(stats.shapiro(first).pvalue), uniformity
+    )
 
 
 def histograms(p_values: Floats, differences: Floats) -> Histograms:
@@ -32,6 +35,12 @@ def histograms(p_values: Floats, differences: Floats) -> Histograms:
         difference_mean=float(differences.mean()),
         difference_sd=float(differences.std()),
     )
+
+
+def _uniformity(p_values: Floats) -> ClassicTest:
+    """Kolmogorov and Smirnov's test. SciPy's `kstest` spends longer on checking its arguments than on the test."""
+    excess = np.sort(p_values) - np.arange(len(p_values)) / len(p_values)
+    return _outcome(stats.kstwo.sf(max(excess.max(), 1 / len(p_values) - excess.min()), len(p_values)))
 
 
 def _outcome(p_value: float | Floats) -> ClassicTest:
