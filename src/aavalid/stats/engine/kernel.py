@@ -63,7 +63,8 @@ class _Totals:
         groups = [self._sums[:, first : first + _TOGETHER] for first in range(0, columns, _TOGETHER)]
         if not HAS_AVX512:
             groups = [group.reshape(layers, summed, -1).swapaxes(1, 2) for group in groups]
-        return np.concatenate([self._sizes[:, None], *groups], axis=1)[:, : 1 + self._width, : self._replicates]
+        table: Floats = np.concatenate([self._sizes[:, None], *groups], axis=1, dtype=float)
+        return table[:, : 1 + self._width, : self._replicates]
 
 
 @compiled

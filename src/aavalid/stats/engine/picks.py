@@ -68,7 +68,7 @@ def _add_rows(
 
 
 @inlined
-def _four(picks: Picks, first: int, groups: int, group: int) -> tuple[int, ...]:
+def _four(picks: Picks, first: int, groups: int, group: int) -> tuple[np.int64, ...]:
     return (
         group + groups * np.int64(picks[np.uint64(first)]),
         group + groups * np.int64(picks[np.uint64(first + 1)]),

@@ -51,7 +51,7 @@ def poisson_sums(columns: Floats, mean: float, replicates: int, rng: np.random.G
 
 @lru_cache(maxsize=64)
 def _table(mean: float) -> _Table:
-    at_most = special.pdtr(np.arange(mean + 12 * math.sqrt(mean) + 30), mean)
+    at_most = special.pdtr(np.arange(mean + 12 * math.sqrt(mean) + 30), mean).astype(float)
     at_most[-1] = np.inf
     edges = np.arange(_CELLS + 1) / _CELLS
     least, most = np.searchsorted(at_most, edges[:-1], "right"), np.searchsorted(at_most, edges[1:], "left")
