@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.generated import healthy_events
 from benchmarks.timing import run_process
 
-SHOPS, DAYS, AS_OF = (10_000, 2_000_000), 56, "2026-04-27"
+SHOPS, DAYS, AS_OF = (10_000, 1_000_000), 56, "2026-04-27"
 SUM = {"column": "x", "aggregate": "sum"}
 METRICS = {
     "revenue": SUM,
