@@ -97,7 +97,8 @@ def _thin(lanes: Words, chance: float) -> None:
 def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int) -> bool:
     """Compares each bit's uniform number with the chance, digit by digit, and returns whether any is still tied.
 
-    One random word gives all 64 bits their next digit. The few that tie on all `places` digits then get a random word
+    One random word tells all 64 bits whether they tie on the next digit. A bit is kept if it first differs at a 1, so
+    the tied ones are toggled wherever the digits change. The few that tie on all `places` digits then get a random word
     each, to compare with the `rest`. With no places, it goes on with the ties that an earlier call left.
     """
     counter, any_undecided = lanes[_COUNTER], _NONE
@@ -105,10 +106,10 @@ def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int)
         a, b, c = lanes[_A + lane], lanes[_B + lane], lanes[_C + lane]
         mask, undecided = (_NONE, lanes[_MASK + lane]) if places else (lanes[_MASK + lane], lanes[_UNDECIDED + lane])
         for place in range(places):
-            digit = np.uint64(-(digits >> (places - 1 - place) & 1))
+            mask ^= undecided & np.uint64(-((digits ^ digits >> 1) >> (places - 1 - place) & 1))
             word, a, b, c = sfc64(a, b, c, counter + np.uint64(place))
-            mask |= undecided & word & digit
-            undecided &= word ^ digit
+            undecided &= word
+        mask ^= undecided & np.uint64(-(digits & 1))
         for tie in range(ties):
             word, a, b, c = sfc64(a, b, c, counter + np.uint64(places + tie))
             others = undecided & (undecided - np.uint64(1))
