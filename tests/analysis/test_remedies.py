@@ -215,7 +215,7 @@ def test_a_cap_says_what_it_hides_and_changes_the_question_past_max_removed(max_
     assert f"a true change of 20% reads as {seen:.0%}" in wording.remedy_cost(cap)
 
 
-def test_the_first_remedy_fixes_every_split_and_segment_and_the_others_name_what_they_leave(rng):
+def test_the_first_remedy_fixes_every_split_and_segment(rng):
     frame = SKEWED | {"plan": rng.choice(["a", "b"], 2_000)}
     keys = {"split": ["50/50", "90/10", "95/5"], "segments": "plan", **allowing("split", "transform")}
     results = aavalid.validate(frame, "x", **keys)
@@ -224,9 +224,17 @@ def test_the_first_remedy_fixes_every_split_and_segment_and_the_others_name_what
     for result in failing:
         assert result.remedies[0].settings == {"split": ["50/50", "10/10", "5/5"]}
         assert (result.remedies[0].leaves_broken, len(result.remedies[0].replaced_splits)) == ((), 2)
-    logs = failing[0].remedies[-1]
+
+
+def test_a_remedy_names_what_it_leaves_broken(rng):
+    """With logs, each series here is far from a limit. Near one, two simulations may fairly disagree."""
+    frame = SKEWED | {"plan": rng.choice(["a", "b"], 2_000)}
+    keys = {"split": ["50/50", "80/20", "99/1"], "segments": "plan", **allowing("transform")}
+    (logs,) = next(result for result in aavalid.validate(frame, "x", **keys) if result.cause).remedies
     again = aavalid.validate(frame, "x", **keys | logs.settings, diagnose=False)
-    assert logs.leaves_broken == tuple(f"{one.segment} at {one.split}" for one in again if one.verdict != "valid") != ()
+    left = [(one.segment, one.split) for one in again if one.verdict != "valid"]
+    assert left == [(None, "99/1"), ("plan=a", "99/1"), ("plan=b", "99/1")]
+    assert logs.leaves_broken == ("99/1", "plan=a at 99/1", "plan=b at 99/1")
     assert f"it leaves {logs.leaves_broken[0]}" in wording.remedy_cost(logs)
 
 
