@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
-import httpx
 from prefect import flow, task
 from prefect.events import emit_event
 from prefect.events.worker import EventsWorker
@@ -32,8 +31,9 @@ def test_a_task_sends_only_its_retries_and_its_outcome_until_the_context_ends(se
         run = failing(return_state=True).state_details.task_run_id
 
         def ended():
-            states = httpx.get(f"{server.url}/task_run_states/", params={"task_run_id": str(run)}, timeout=60).json()
-            names = [state["name"] for state in states]
+            # Events are stored in the order in which they are sent. A task's states are not.
+            own = {"resource": {"id": [f"prefect.task-run.{run}"]}, "order": "ASC"}
+            names = [each["event"].rpartition(".")[2] for each in server.read("events", filter=own)["events"]]
             return "Failed" in names and names
 
         return eventually(ended)
