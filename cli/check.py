@@ -71,10 +71,10 @@ def check(
     **keys: Any,
 ) -> None:
     """Check the metrics in a file, with no catalog or history."""
+    from aavalid.analysis.table_check import Request, TableCheck, choose_metrics
     from aavalid.catalog.custom_tests import find_custom_tests_in
     from aavalid.cli import output
-    from aavalid.project.outcome import Outcome
-    from aavalid.project.table_check import Request, TableCheck, choose_metrics
+    from aavalid.commands.outcome import Outcome
     from aavalid.sources.data.table_options import table_options
     from aavalid.sources.files.cells import ReadOptions
     from aavalid.sources.files.reading import open_file
@@ -125,4 +125,4 @@ def check(
 
         title = ("standard input" if file.name == "-" else file.name) + (f", where {where}" if where else "")
         write_page(report, render_single(results, title, notes=checked.notes + warnings))
-    raise typer.Exit(Outcome(results, findings=[result for result in results if result.is_finding]).exit_code)
+    raise typer.Exit(Outcome.without_history(results).exit_code)

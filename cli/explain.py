@@ -19,10 +19,9 @@ def explain(
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.explanation import show_explanation
     from aavalid.cli.output import progress, stdout_kept_clean
-    from aavalid.project.explain import investigate
-    from aavalid.project.outcome import Outcome
+    from aavalid.commands.explain import investigate
 
     with stdout_kept_clean(), progress(f"Explaining {metric}", None):
         found = investigate(load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
     show_explanation(found, as_json)
-    raise typer.Exit(Outcome(found.results).exit_code)
+    raise typer.Exit(2 if any(result.verdict == "error" for result in found.results) else 0)

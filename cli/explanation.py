@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from aavalid.cli.output import printable, show, write
+from aavalid.commands.explain import ExtremeId, Investigation
 from aavalid.messages import wording
 from aavalid.messages.wording import number, percent
 from aavalid.model.results import Evidence, Result, SafeRange
-from aavalid.project.explain import ExtremeId, Investigation
 
 
 def show_explanation(found: Investigation, as_json: bool) -> None:

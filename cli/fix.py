@@ -7,8 +7,8 @@ import typer
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption
 
 if TYPE_CHECKING:
+    from aavalid.commands.fix import Window
     from aavalid.model.results import Result
-    from aavalid.project.fix import Window
 
 _MOST_WINDOWS = 104  # Two years
 
@@ -32,9 +32,9 @@ def fix(
 
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli import output
+    from aavalid.commands import fix as fixing
     from aavalid.errors import DataError
     from aavalid.messages import wording
-    from aavalid.project import fix as fixing
 
     def say(*lines: str) -> None:
         output.write("".join(f"{output.printable(line)}\n" for line in lines))

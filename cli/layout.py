@@ -14,7 +14,8 @@ from rich.text import Text
 from aavalid.messages import wording
 from aavalid.messages.brief import brief_analysis
 from aavalid.messages.remedy_settings import check_options, entry_diff, fix_command
-from aavalid.model.results import Result, severity
+from aavalid.model.results import severity
+from aavalid.model.tracked import TrackedResult
 
 _COLOURS = {"valid": "green", "borderline": "yellow", "invalid": "bold red", "untestable": "red", "error": "magenta"}
 _TEXT_COLUMNS = ("as of", "metric", "split", "verdict", "change", "analysis", "first remedy")
@@ -43,7 +44,7 @@ def table(rows: Sequence[Mapping[str, str]]) -> Table:
     return drawn
 
 
-def results_table(results: Sequence[Result], width: int) -> Iterator[RenderableType]:
+def results_table(results: Sequence[TrackedResult], width: int) -> Iterator[RenderableType]:
     """What most rows share is said once. A narrow terminal loses the least needed columns before it folds a name."""
     rows = [_cells(result) for result in results]
     if len({result.as_of for result in results}) == 1 and results[0].as_of:
@@ -74,7 +75,7 @@ def _width(rows: Sequence[Mapping[str, str]]) -> int:
     return sum(max(map(cell_len, texts)) + 2 for texts in columns) - 2
 
 
-def _cells(result: Result) -> dict[str, str]:
+def _cells(result: TrackedResult) -> dict[str, str]:
     flags = [result.change, result.redefined and "redefined", result.suspect and "suspect"]
     rates = {
         "false\npositives": result.false_positive_rate,
@@ -96,7 +97,7 @@ def _cells(result: Result) -> dict[str, str]:
     }
 
 
-def advice(results: Sequence[Result]) -> Iterator[RenderableType]:
+def advice(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
     """Everything that there is to say of the last date's results."""
     last = _last_date(results)
     for result in last:
@@ -114,7 +115,7 @@ def advice(results: Sequence[Result]) -> Iterator[RenderableType]:
     yield from _not_checked(last)
 
 
-def news(results: Sequence[Result]) -> Iterator[RenderableType]:
+def news(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
     """A sentence for each metric that broke on the last date, at its worst split."""
     last, told = _last_date(results), set()
     for result in last:
@@ -124,13 +125,13 @@ def news(results: Sequence[Result]) -> Iterator[RenderableType]:
     yield from _not_checked(last)
 
 
-def _last_date(results: Sequence[Result]) -> list[Result]:
+def _last_date(results: Sequence[TrackedResult]) -> list[TrackedResult]:
     """Worst first."""
     last = max((result.as_of for result in results if result.as_of), default=None)
     return sorted((result for result in results if result.as_of == last), key=severity)
 
 
-def _not_checked(results: Sequence[Result]) -> Iterator[RenderableType]:
+def _not_checked(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
     """What stops many metrics, such as a failed query or a partial load, is told once."""
     stopped: dict[str, dict[str, None]] = {}
     for result in results:

@@ -13,6 +13,7 @@ from aavalid.cli.layout import printable as printable
 from aavalid.errors import AavalidError
 from aavalid.messages.results_json import results_json
 from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 
 # Names come from users, so nothing in them is read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -25,9 +26,9 @@ def show(results: Sequence[Result], as_json: bool, *, only_news: bool = False) -
     if as_json:
         write(results_json(results) + "\n")
     elif results:
-        console = _console()
-        below = layout.news(results) if only_news else layout.advice(results)
-        _print(console, [*layout.results_table(results, console.width), *below])
+        console, tracked = _console(), [TrackedResult.of(result) for result in results]
+        below = layout.news(tracked) if only_news else layout.advice(tracked)
+        _print(console, [*layout.results_table(tracked, console.width), *below])
 
 
 def show_rows(title: str, rows: Sequence[Mapping[str, str]]) -> None:

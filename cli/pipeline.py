@@ -16,9 +16,9 @@ from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, Json
 from aavalid.errors import SettingsError
 
 if TYPE_CHECKING:
+    from aavalid.commands.outcome import Outcome
     from aavalid.history.store import History
     from aavalid.model.catalog import Catalog
-    from aavalid.project.outcome import Outcome
 
 MetricsOption = Annotated[
     list[str] | None, typer.Option("--metric", metavar="NAME", help="Check only this metric. Can be repeated.")
@@ -74,8 +74,8 @@ def backfill(
         span = {"first": first, "last": last, "every": every}
         outcome = run_flow("backfill.backfill_metrics", catalog, metrics=metrics, replace=replace, **span)
     if as_json and not outcome.problems:
+        from aavalid.commands.outcome import laid_over
         from aavalid.history.store import History
-        from aavalid.project.outcome import laid_over
 
         outcome.results = laid_over(History(catalog).results(dates, names), outcome.unchecked)
     _finish(outcome, as_json)
@@ -113,7 +113,7 @@ def demo(
     with _flows(as_json=False) as run_flow:
         from aavalid.catalog.loading import load_catalog
         from aavalid.cli.output import note, show, write
-        from aavalid.project.demo.shop import build_demo
+        from aavalid.commands.demo.shop import build_demo
 
         shop = build_demo(folder)
         note(f"Checking a generated shop from {shop.first} to {shop.last}.")
@@ -163,8 +163,8 @@ def prune(
 
 
 def _existing_history(catalog: "Catalog", report_dir: Path | None = None) -> "History":
+    from aavalid.history.ownership import check_owner
     from aavalid.history.store import History
-    from aavalid.project.ownership import check_owner
 
     if not catalog.history.exists():
         raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")

@@ -41,8 +41,8 @@ def plan(
 
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli import output, plan_output
-    from aavalid.project.outcome import Outcome
-    from aavalid.project.plan import Experiment, make_plan
+    from aavalid.commands.outcome import Outcome
+    from aavalid.commands.plan import Experiment, make_plan
 
     today = datetime.now(UTC).date()
     if as_of and as_of > today:
@@ -59,6 +59,4 @@ def plan(
     problems = [name for name, duration in found.durations.items() if duration.ending == "error"]
     if metrics or not found.results:
         problems += found.not_checked
-    raise typer.Exit(
-        Outcome(found.results, [result for result in found.results if result.is_broken], problems).exit_code
-    )
+    raise typer.Exit(Outcome.without_history(found.results, problems).exit_code)

@@ -7,11 +7,11 @@ from typing import Any
 
 from aavalid.cli import output
 from aavalid.cli.options import write_page
+from aavalid.commands.plan import DaysNeeded, Plan
 from aavalid.messages import wording
 from aavalid.messages.results_json import results_json
 from aavalid.messages.wording import counted, percent
 from aavalid.model.results import Result
-from aavalid.project.plan import DaysNeeded, Plan
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:

@@ -45,9 +45,9 @@ def init(
     """
     from aavalid.catalog.variables import VARIABLE, expanded
     from aavalid.cli.output import note, printable, write
-    from aavalid.project.connection_options import parse_options
-    from aavalid.project.first_catalog import from_import, from_tables, parse_platform
-    from aavalid.project.scaffold import (
+    from aavalid.commands.init.connection_options import parse_options
+    from aavalid.commands.init.first_catalog import from_import, from_tables, parse_platform
+    from aavalid.commands.init.scaffold import (
         CATALOG_NAME,
         URL_VARIABLE,
         catalog_text,
@@ -55,7 +55,7 @@ def init(
         write_project,
         written_url,
     )
-    from aavalid.project.table_facts import Warehouse
+    from aavalid.commands.init.table_facts import Warehouse
     from aavalid.sources.warehouse.urls import parse_url
 
     refuse_existing([folder / CATALOG_NAME])
@@ -102,8 +102,8 @@ def lint(
     """
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
+    from aavalid.commands.lint import lint_faults, lint_notes, sql_script
     from aavalid.messages.wording import counted
-    from aavalid.project.lint import lint_faults, lint_notes, sql_script
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))

@@ -8,16 +8,16 @@ from typing import Any
 from prefect import State, flow
 
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands.outcome import Outcome, laid_over, verdict_counts
 from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import workers_for
+from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics
-from aavalid.project.outcome import Outcome, laid_over, verdict_counts
-from aavalid.project.ownership import claim
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results

@@ -18,7 +18,7 @@ from aavalid.model.catalog import Catalog
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
-from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.source_data import SourceData
 from aavalid.tasks.extract import extract_source
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.simulate import simulate_metric

@@ -7,13 +7,13 @@ from typing import Any
 from prefect import State, get_run_logger
 from prefect.states import Completed, Failed
 
+from aavalid.commands.outcome import Outcome, RunError
 from aavalid.errors import AavalidError
 from aavalid.flows.observer import observer, observing
 from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
 from aavalid.messages.wording import sentence
-from aavalid.model.results import Result
-from aavalid.project.outcome import Outcome, RunError
+from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.summarise import headline, leave_summary
 
@@ -39,7 +39,7 @@ def held_history(stored: Stored) -> str:
     )
 
 
-def findings_in(results: list[Result]) -> list[Result]:
+def findings_in(results: list[TrackedResult]) -> list[TrackedResult]:
     return [
         result
         for result in results

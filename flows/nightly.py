@@ -9,15 +9,16 @@ from prefect.runtime import flow_run
 
 from aavalid.analysis.checks import failed
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands.outcome import Outcome
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
+from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics
-from aavalid.project.outcome import Outcome
-from aavalid.project.ownership import claim
+from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.notify import notify_owners
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.render import render_report
@@ -57,16 +58,17 @@ def _run(outcome: Outcome, catalog: Catalog, names: list[str], as_of: date, stor
 
     try:
         with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
-            outcome.results = check_metrics(catalog, history, names, as_of, workers, advance)
+            results = check_metrics(catalog, history, names, as_of, workers, advance)
     except ClusterError as fault:  # as results, the fault reaches the report and the owners
-        outcome.results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
+        results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
+    outcome.results = [TrackedResult.of(result) for result in results]  # They are shown even if storing fails.
 
     if not store:
-        outcome.results = history.preview(outcome.results)
+        outcome.results = history.preview(results)
         outcome.findings = findings_in(outcome.results)
         return
 
-    stored = store_results(history, as_of, Payload(outcome.results)).take()
+    stored = store_results(history, as_of, Payload(results)).take()
     outcome.results = list(stored.results)
     outcome.findings = findings_in(outcome.results)
     if stored.spooled:

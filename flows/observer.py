@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 if TYPE_CHECKING:
+    from aavalid.commands.outcome import Outcome
     from aavalid.model.catalog import Catalog
-    from aavalid.project.outcome import Outcome
 
 Advance = Callable[[], None]
 

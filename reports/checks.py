@@ -11,8 +11,9 @@ from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, is_acknowledge
 from aavalid.history.snapshot import Listing, Series, Snapshot
 from aavalid.messages.page_names import page_path
 from aavalid.model.alerting import Acknowledgement
-from aavalid.model.results import Result, severity
+from aavalid.model.results import severity
 from aavalid.model.series import SeriesKey
+from aavalid.model.tracked import TrackedResult
 from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]
@@ -30,7 +31,7 @@ class Check:
     stale_after_days: int
     series: Series | None = None
     """None if it was never checked."""
-    fault: Result | None = None
+    fault: TrackedResult | None = None
     """An error or a suspect load that is newer than the verdict. A segment shares its metric's."""
 
     @property
@@ -46,12 +47,12 @@ class Check:
         return self.key.segment.label if self.key.segment else None
 
     @property
-    def result(self) -> Result | None:
+    def result(self) -> TrackedResult | None:
         """The verdict that stands."""
         return self.series.judged if self.series else None
 
     @property
-    def failed_rerun(self) -> Result | None:
+    def failed_rerun(self) -> TrackedResult | None:
         return self.series.failed_rerun if self.series else None
 
     @property
@@ -144,7 +145,7 @@ def grouped(checks: Iterable[Check], key: Callable[[Check], _Key]) -> dict[_Key,
     return dict(groups)
 
 
-def _fault(series: Series | None, whole: Series | None) -> Result | None:
+def _fault(series: Series | None, whole: Series | None) -> TrackedResult | None:
     """A source that fails leaves no result for the segments."""
     return next((one.latest for one in (whole, series) if one and one.latest.is_unchecked), None)
 

@@ -8,7 +8,7 @@ from aavalid.history.definitions import definition_of, edits_between
 from aavalid.history.snapshot import Definition, Snapshot
 from aavalid.messages.edits import edits_listed
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports.checks import Check, Finding, grouped
 from aavalid.reports.equal_arms import with_equal_arms
 
@@ -18,7 +18,7 @@ class MetricPage:
     checks: list[Check]
     """One per split, worst first."""
     segments: list[Finding]
-    newest: Result | None
+    newest: TrackedResult | None
     definition: Definition | None
     """What the newest result was computed from, which the catalog may no longer say."""
     settings: dict[str, object]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports.templating import render
 
 
@@ -11,4 +12,4 @@ def result_html(result: Result) -> str:
 
 
 def results_html(results: Iterable[Result]) -> str:
-    return render("notebook.html", results=list(results))
+    return render("notebook.html", results=[TrackedResult.of(result) for result in results])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from aavalid.history.episodes import incident_of
 from aavalid.messages.brief import brief_analysis
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports.checks import Check, Finding, grouped
 from aavalid.reports.strips import Strips
 
@@ -133,7 +133,7 @@ def _incidents(checks: Iterable[Check]) -> list[Incident]:
     return list(together.values())
 
 
-def _incident(check: Check, result: Result | None) -> Hashable:
+def _incident(check: Check, result: TrackedResult | None) -> Hashable:
     assert check.series
     assert result
     return incident_of(result, check.series.definition.source)

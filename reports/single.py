@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from aavalid.model.results import Result, severity
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports.templating import render
 
 
@@ -10,6 +11,7 @@ def render_single(
     results: Iterable[Result], title: str, *, notes: Sequence[str] = (), overview: Sequence[Mapping[str, str]] = ()
 ) -> str:
     """`overview` has a row per result, by heading. It replaces the summary table, and keeps the results' order."""
+    results = map(TrackedResult.of, results)
     return render(
         "single.html",
         results=list(results) if overview else sorted(results, key=severity),

@@ -12,7 +12,7 @@ from aavalid.history.episodes import episodes
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.wording import counted
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports import formats
 from aavalid.reports.bands import DIRECTIONS, LEGEND, Bands, direction_bands, rate_bands
 from aavalid.reports.charts import Axis, Chart, Flag, Plane, Tick, runs
@@ -53,7 +53,7 @@ def events(series: Series) -> list[Event]:
     return sorted(found, key=lambda event: event.first, reverse=True)
 
 
-def rates_over_time(series: Series, result: Result) -> list[Chart]:
+def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
     timeline = series.timeline
     days = timeline.as_of.astype(float)
     margin = max((days[-1] - days[0]) / 50, 0.1)
@@ -70,7 +70,7 @@ def rates_over_time(series: Series, result: Result) -> list[Chart]:
     )
 
     def frame(
-        bands_of: Callable[[Result], Bands | None], *rates: NDArray[np.float64]
+        bands_of: Callable[[TrackedResult], Bands | None], *rates: NDArray[np.float64]
     ) -> tuple[Plane, list[Tick], dict[str, str]]:
         banded = [(xs, bands) for xs, its_result in eras if (bands := bands_of(its_result))]
         y, y_ticks = max((bands for _, bands in banded), key=lambda bands: bands.tolerated[1]).axis(*rates)

@@ -6,7 +6,7 @@ from prefect import task
 
 from aavalid.errors import AavalidError, DataError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.source_data import SourceData
 from aavalid.sources.warehouse import extract
 from aavalid.tasks.payload import Payload
 

@@ -15,12 +15,12 @@ from aavalid.errors import AavalidError
 from aavalid.history.store import History
 from aavalid.messages.wording import sentence
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 
 
 @task(name="notify", task_run_name="notify", persist_result=False)
-def notify_owners(news: Payload[tuple[Catalog, list[Result]]], history: History) -> list[str]:
+def notify_owners(news: Payload[tuple[Catalog, list[TrackedResult]]], history: History) -> list[str]:
     """Gives the deliveries that failed."""
     catalog, findings = news.contents
     for finding in findings:
@@ -33,7 +33,7 @@ def notify_owners(news: Payload[tuple[Catalog, list[Result]]], history: History)
     return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks}).failures
 
 
-def _emit(catalog: Catalog, finding: Result) -> None:
+def _emit(catalog: Catalog, finding: TrackedResult) -> None:
     emit_event(
         "aavalid.metric.regressed" if finding.change == "regressed" else "aavalid.metric.new-and-broken",
         resource={

@@ -12,7 +12,7 @@ from aavalid.model.catalog import Metric
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
-from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.source_data import SourceData
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.time_limit import within
 

@@ -6,9 +6,10 @@ import string
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
+from aavalid.commands.outcome import Outcome, verdict_counts
 from aavalid.messages.wording import describe, sentence
-from aavalid.model.results import Result, severity
-from aavalid.project.outcome import Outcome, verdict_counts
+from aavalid.model.results import severity
+from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 
 MAX_ROWS = 100
@@ -45,7 +46,7 @@ def summary_markdown(outcome: Outcome) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _row(result: Result) -> str:
+def _row(result: TrackedResult) -> str:
     verdict = "suspect" if result.suspect else result.verdict
     cells = (
         result.metric,

@@ -4,17 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from aavalid.api import Results, validate
+    from aavalid.api import Result, Results, validate
     from aavalid.errors import AavalidError, DataError, SettingsError
     from aavalid.model.custom import Sums, takes_sums
-    from aavalid.model.results import Result
 
 __all__ = ["AavalidError", "DataError", "Result", "Results", "SettingsError", "Sums", "takes_sums", "validate"]
 
 _HOMES = {
     "validate": "api",
     "Results": "api",
-    "Result": "model.results",
+    "Result": "api",
     "Sums": "model.custom",
     "takes_sums": "model.custom",
 }

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
+from aavalid.analysis.table_check import Request, TableCheck, choose_metrics, named_metric
 from aavalid.messages import wording
-from aavalid.model.results import Result
-from aavalid.project.table_check import Request, TableCheck, choose_metrics, named_metric
+from aavalid.model.tracked import TrackedResult
 from aavalid.sources.data.table_options import table_options
 from aavalid.sources.frames import frame_columns
 from aavalid.sources.selection import folded
@@ -21,7 +21,7 @@ _FRAME_COLUMNS = (
 )
 
 
-class ShownResult(Result):
+class Result(TrackedResult):
     """A result that prints as its sentence, and shows its plots in a notebook."""
 
     def __str__(self) -> str:
@@ -33,23 +33,23 @@ class ShownResult(Result):
         return result_html(self)
 
 
-class Results(list[ShownResult]):
+class Results(list[Result]):
     """A list of results. Its `notes` say what was assumed of the frame, such as which column is the unit."""
 
-    def __init__(self, results: Iterable[ShownResult] = (), notes: Iterable[str] = ()) -> None:
+    def __init__(self, results: Iterable[Result] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(results)
         self.notes = list(dict.fromkeys(notes))
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> ShownResult: ...
+    def __getitem__(self, index: SupportsIndex) -> Result: ...
     @overload
     def __getitem__(self, index: slice) -> "Results": ...
-    def __getitem__(self, index: SupportsIndex | slice) -> "ShownResult | Results":
+    def __getitem__(self, index: SupportsIndex | slice) -> "Result | Results":
         if isinstance(index, slice):
             return Results(super().__getitem__(index), self.notes)
         return super().__getitem__(index)
 
-    def __add__(self, other: list[ShownResult]) -> "Results":  # type: ignore[override]
+    def __add__(self, other: list[Result]) -> "Results":  # type: ignore[override]
         return Results(super().__add__(other), self.notes + getattr(other, "notes", []))
 
     def copy(self) -> "Results":
@@ -155,7 +155,7 @@ def validate(
     results, pooled = check.run(), check.warnings()
     for warning in pooled:
         warnings.warn(warning, stacklevel=2)
-    return Results((ShownResult(**vars(result)) for result in results), check.notes + pooled)
+    return Results((Result.of(result) for result in results), check.notes + pooled)
 
 
 def _own(name: str, keys: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:

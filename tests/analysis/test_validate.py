@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import aavalid
-from aavalid.model.results import Result
 from aavalid.stats.designs.coin import Coin
 from aavalid.stats.designs.normal_limit import bulk_rows
 from tests.oracle import plain_loop
@@ -232,7 +231,7 @@ def test_frames_of_any_kind_give_one_result(rng):
         assert aavalid.validate(other, id="user") == [expected]
     results = aavalid.validate(frame, {"capped": {"column": "x", "cap": 1}, "note": {}})
     assert results.to_frame()[["metric", "verdict"]].to_numpy().tolist() == [["capped", "valid"], ["note", "error"]]
-    assert Result.from_dict(expected.to_dict()).to_dict() == expected.to_dict()
+    assert aavalid.Result.from_dict(expected.to_dict()).to_dict() == expected.to_dict()
     assert "<svg" in expected._repr_html_()
     assert "capped" in results._repr_html_()
 

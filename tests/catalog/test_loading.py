@@ -273,7 +273,7 @@ def test_the_published_schema_is_current():
 
 def test_the_schema_accepts_the_example_catalogs_and_refuses_a_slip():
     schema = json.loads(catalog_schema())
-    examples = [*ROOT.glob("examples/**/aavalid.yaml"), *ROOT.glob("src/aavalid/project/demo/**/aavalid.yaml")]
+    examples = [*ROOT.glob("examples/**/aavalid.yaml"), *ROOT.glob("src/aavalid/commands/demo/**/aavalid.yaml")]
     assert examples
     for path in examples:
         jsonschema.validate(json.loads(json.dumps(YAML(typ="safe").load(path), default=str)), schema)

@@ -9,9 +9,9 @@ import pytest
 
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands import fix
+from aavalid.commands.demo.shop import build_demo
 from aavalid.errors import SettingsError
-from aavalid.project import fix
-from aavalid.project.demo.shop import build_demo
 from aavalid.sources.warehouse.extract import extract
 from tests.catalog.imports.test_growthbook import definitions, metric
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from aavalid import validate
-from aavalid.project import plan as planning
+from aavalid.commands import plan as planning
 
 END, DAYS_OF_DATA = date(2024, 6, 1), 45
 CATALOG = """

@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import create_engine, make_url
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.project.connection_options import parse_options
-from aavalid.project.scaffold import written_url
+from aavalid.commands.init.connection_options import parse_options
+from aavalid.commands.init.scaffold import written_url
 from aavalid.sources.warehouse import reading
 from aavalid.sources.warehouse.extract import extract
 from tests.catalog.imports.manifest import manifest

@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands.init.first_catalog import from_tables
+from aavalid.commands.init.scaffold import CATALOG_NAME, catalog_text, write_project
+from aavalid.commands.init.table_facts import Warehouse
+from aavalid.commands.lint import lint_faults, sql_script
 from aavalid.errors import DataError
 from aavalid.model.source import Source
-from aavalid.project.first_catalog import from_tables
-from aavalid.project.lint import lint_faults, sql_script
-from aavalid.project.scaffold import CATALOG_NAME, catalog_text, write_project
-from aavalid.project.table_facts import Warehouse
 from aavalid.sources.warehouse.connectors import Connector
 from aavalid.sources.warehouse.extract import extract
 from aavalid.sources.warehouse.reading import read

@@ -15,7 +15,7 @@ import pytest
 
 from aavalid.flows.server.private_api import send_backlog
 from aavalid.flows.server.starting import NO_TELEMETRY
-from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.source_data import SourceData
 from tests.flows.prefect_api import Server
 from tests.flows.processes import background, eventually, free_port, is_listening, program
 from tests.flows.shop import Shop

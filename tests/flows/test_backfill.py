@@ -134,7 +134,7 @@ def test_prune_drops_old_draws_and_keeps_every_result(aavalid, shop):
 
 
 def test_the_demo_runs_twice_and_spares_a_users_files(aavalid, shop, tmp_path, monkeypatch):
-    monkeypatch.setattr("aavalid.project.demo.shop.NIGHTS", 2)  # tests/project/demo checks every night's story
+    monkeypatch.setattr("aavalid.commands.demo.shop.NIGHTS", 2)  # tests/commands/demo checks every night's story
     for _ in range(2):
         ran = aavalid("demo", tmp_path / "demo")
         assert ran.code == 0, ran.err

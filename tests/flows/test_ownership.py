@@ -7,8 +7,8 @@ import pytest
 
 from aavalid.catalog.loading import load_catalog
 from aavalid.errors import SettingsError
+from aavalid.history.ownership import claim
 from aavalid.history.store import History
-from aavalid.project.ownership import claim
 from tests.flows.shop import BEFORE, BREAKS
 from tests.history.nights import night
 

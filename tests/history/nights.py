@@ -13,7 +13,8 @@ import numpy as np
 from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import Evidence, Result
+from aavalid.model.results import Evidence
+from aavalid.model.tracked import TrackedResult
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.splits import parse_split
 
@@ -67,7 +68,7 @@ def night(
         }
     else:
         own = {"reason": "The query failed." if verdict == "error" else "Every value is the same."}
-    return Result(
+    return TrackedResult(
         key=SeriesKey(metric, segment and Segment(*segment.split("=")), parse_split(split).comparisons[0]),
         as_of=day(number),
         verdict=verdict,

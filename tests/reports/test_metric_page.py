@@ -6,7 +6,7 @@ import pytest
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
 from aavalid.messages.remedy_settings import entry_diff, fix_command
-from aavalid.model.results import Movement
+from aavalid.model.tracked import Movement
 from tests.reports.conftest import named
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from aavalid.alerts.patience import has_recovered_since, is_unconfirmed
 from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, is_acknowledged, recovery
 from aavalid.history.snapshot import Series, Snapshot
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 
 Kind = Literal["broken", "failing"]
 
@@ -31,7 +31,7 @@ class News:
 
     trouble: Trouble
     series: Series
-    result: Result
+    result: TrackedResult
     is_over: bool = False
     recovery: Recovery | None = None
 
@@ -72,5 +72,5 @@ def _episode_news(series: Series, day: date, told: Mapping[Trouble, Announcement
             yield News(trouble, series, result)
 
 
-def _trouble(result: Result, kind: Kind) -> Trouble:
+def _trouble(result: TrackedResult, kind: Kind) -> Trouble:
     return Trouble(result.catalog_metric, result.segment or "", result.split, kind)

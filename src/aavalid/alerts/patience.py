@@ -7,10 +7,11 @@ import numpy as np
 
 from aavalid.history.episodes import NIGHTS_TO_CONFIRM
 from aavalid.history.snapshot import Timeline
-from aavalid.model.results import BROKEN_VERDICTS, Result
+from aavalid.model.results import BROKEN_VERDICTS
+from aavalid.model.tracked import TrackedResult
 
 
-def is_unconfirmed(timeline: Timeline, result: Result) -> bool:
+def is_unconfirmed(timeline: Timeline, result: TrackedResult) -> bool:
     """Whether a long-borderline metric has only edged over the limit, and has not yet stayed there."""
     in_episode = timeline.as_of >= np.datetime64(result.broken_since)
     before = timeline.verdict[timeline.judged & ~in_episode][-NIGHTS_TO_CONFIRM:].tolist()
@@ -31,7 +32,7 @@ def has_recovered_since(timeline: Timeline, day: date) -> bool:
     return any(list(nights).count("valid") >= NIGHTS_TO_CONFIRM for _, nights in stretches)
 
 
-def _is_near_the_limits(result: Result) -> bool:
+def _is_near_the_limits(result: TrackedResult) -> bool:
     """No measure is further past its invalid limit than the borderline band is wide."""
     if result.false_positive_rate is None:
         return False

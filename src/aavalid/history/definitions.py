@@ -8,7 +8,7 @@ from typing import Any
 
 from aavalid.history.snapshot import Definition
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import Edit
+from aavalid.model.tracked import Edit
 from aavalid.sources.warehouse.sql_text import normalised, without_comments
 
 # Splits and segments add results beside the others; the rest change only precision or advice.

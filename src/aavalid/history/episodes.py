@@ -9,7 +9,8 @@ import numpy as np
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.wording import counted
-from aavalid.model.results import BROKEN_VERDICTS, Edit, Result
+from aavalid.model.results import BROKEN_VERDICTS
+from aavalid.model.tracked import Edit, TrackedResult
 
 NIGHTS_TO_CONFIRM = 3
 """Windows overlap and simulations are noisy, so one or two nights across a limit prove little."""
@@ -38,12 +39,12 @@ class Recovery:
         return f"It has had {counted(self.valid_nights, 'valid night')} since it was broken. {why}."
 
 
-def is_acknowledged(result: Result, day: date) -> bool:
+def is_acknowledged(result: TrackedResult, day: date) -> bool:
     """Whether the result's episode is quiet on that day. One that began after the acknowledgement never is."""
     return result.acknowledged_until is not None and day <= result.acknowledged_until
 
 
-def incident_of(result: Result, source: str) -> Hashable:
+def incident_of(result: TrackedResult, source: str) -> Hashable:
     """Equal for metrics that are in one trouble together, which the alerts and the report then tell once."""
     if result.is_unchecked:
         return result.as_of, (source, None) if result.suspect else (None, result.reason)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from aavalid.model.results import Movement, Result
+from aavalid.model.results import Result
+from aavalid.model.tracked import Movement
 
 _NOTABLE_RATIO = 1.25  # Smaller moves happen between any two windows.
 _NOTABLE_ZERO_SHARE = 0.1

@@ -14,7 +14,7 @@ from aavalid.history.listings import listings_of
 from aavalid.history.movement import what_moved
 from aavalid.history.queries import fetch_table
 from aavalid.history.snapshot import Definition, Listing
-from aavalid.model.results import Edit, Result
+from aavalid.model.tracked import Edit, TrackedResult
 
 Row = dict[str, Any]
 
@@ -24,7 +24,9 @@ def nights(ledger: Ledger, metric_names: Iterable[str], first: date, last: date)
     return fetch_table(ledger.db, "nights", metrics=list(metric_names), first=first, last=last)
 
 
-def to_results(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing] | None = None) -> dict[int, Result]:
+def to_results(
+    ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing] | None = None
+) -> dict[int, TrackedResult]:
     """By result ID, with no draws. Names and acknowledgements are those of the listings, or else of today's catalog."""
     listed = listings_of(ledger.catalog) if listings is None else listings
     baselines = {row["result_id"]: row["last_valid_id"] for row in rows if row["broken_since"] and row["last_valid"]}
@@ -43,7 +45,7 @@ def to_results(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listi
     def edits(result_id: int, earlier: dict[int, int]) -> tuple[Edit, ...]:
         return edits_between(defined[earlier[result_id]], defined[result_id]) if result_id in earlier else ()
 
-    def completed(row: Row) -> Result:
+    def completed(row: Row) -> TrackedResult:
         result_id, listing = row["result_id"], listed.get(row["metric"]) or Listing(name=row["metric"])
         result, baseline = stored[result_id], baselines.get(result_id)
         return replace(
@@ -72,15 +74,15 @@ def definitions(ledger: Ledger, result_ids: Iterable[int]) -> dict[int, Definiti
     return found
 
 
-def as_failed_rerun(result: Result) -> Result:
+def as_failed_rerun(result: TrackedResult) -> TrackedResult:
     """Only an error or a suspect result gives way to an earlier one of its date."""
     return replace(result, suspect=result.verdict != "error")
 
 
-def _stored(ledger: Ledger, result_ids: set[int]) -> dict[int, Result]:
+def _stored(ledger: Ledger, result_ids: set[int]) -> dict[int, TrackedResult]:
     texts = {result_id: ledger.added_fields[result_id] for result_id in result_ids & ledger.added_fields.keys()}
     if missing := result_ids - texts.keys():
         # A literal list is tested inside the scan, so the other rows' text is never unpacked.
         listed = ", ".join(map(str, sorted(missing)))
         texts.update(ledger.db.execute(f"FROM history.details WHERE result_id IN ({listed})").fetchall())
-    return {result_id: Result.from_dict(json.loads(text)) for result_id, text in texts.items()}
+    return {result_id: TrackedResult.from_dict(json.loads(text)) for result_id, text in texts.items()}

@@ -17,8 +17,8 @@ from aavalid.history.ledger import Ledger
 from aavalid.history.listings import last_listings, listings_of, listings_on
 from aavalid.history.reading import as_failed_rerun, definitions, nights, to_results
 from aavalid.history.snapshot import Listing, Redefinition, Series, Snapshot, Timeline
-from aavalid.model.results import Result
 from aavalid.model.splits import Comparison
+from aavalid.model.tracked import TrackedResult
 
 
 def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
@@ -84,7 +84,7 @@ class _Listed:
         )
 
 
-def _day(result: Result) -> date:
+def _day(result: TrackedResult) -> date:
     return result.as_of or date.min
 
 
@@ -125,7 +125,8 @@ def _series(ledger: Ledger, table: pa.Table, listings: Mapping[str, Listing]) ->
                 )
                 for before, after in edited
             ),
-            failed_rerun=rerun and as_failed_rerun(replace(Result.from_dict(json.loads(rerun)), key=at[latest].key)),
+            failed_rerun=rerun
+            and as_failed_rerun(replace(TrackedResult.from_dict(json.loads(rerun)), key=at[latest].key)),
         )
 
 

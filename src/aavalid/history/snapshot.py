@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aavalid.model.alerting import Acknowledgement
-from aavalid.model.results import Edit, Result
 from aavalid.model.splits import Comparison, Split
+from aavalid.model.tracked import Edit, TrackedResult
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Timeline:
 class Redefinition:
     as_of: date
     edits: tuple[Edit, ...]
-    before: Result
+    before: TrackedResult
     """The last result of the earlier definition."""
 
 
@@ -75,16 +75,16 @@ class Redefinition:
 class Series:
     """One metric at one split. Results have their change fields filled in, and no draws."""
 
-    latest: Result
+    latest: TrackedResult
     """The newest result, which may be an error or suspect."""
-    judged: Result | None
+    judged: TrackedResult | None
     """The newest result that is neither."""
-    last_valid: Result | None
+    last_valid: TrackedResult | None
     """The newest valid result before `judged`."""
     definition: Definition
     timeline: Timeline
     redefinitions: tuple[Redefinition, ...] = ()
-    failed_rerun: Result | None = None
+    failed_rerun: TrackedResult | None = None
     """A later run of the date of `latest` that failed, and so didn't replace it."""
 
 
@@ -95,7 +95,7 @@ class Snapshot:
     """In the catalog's order, without the metrics, splits and segment levels that have left."""
     listings: dict[str, Listing]
     """The catalog's metrics as they stood."""
-    departed: tuple[Result, ...] = ()
+    departed: tuple[TrackedResult, ...] = ()
     """The last result of each series that has left."""
     retired: dict[str, date] = field(default_factory=dict)
     """Metrics that have left the catalog, with the date on which each was last checked."""

@@ -22,6 +22,7 @@ from aavalid.model.catalog import Catalog
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
+from aavalid.model.tracked import TrackedResult
 
 _BRIEF_WAIT_SECONDS = 3
 _LONGEST_DAYS = 100_000  # longer than any history, and within the range of dates
@@ -29,7 +30,7 @@ _LONGEST_DAYS = 100_000  # longer than any history, and within the range of date
 
 @dataclass(frozen=True)
 class Stored:
-    results: list[Result]
+    results: list[TrackedResult]
     """As given, with their changes filled in, unless the file was held so that it couldn't even be read."""
     spooled: Path | None = None
     """Where the results wait for the next run, if the file was held."""
@@ -60,18 +61,18 @@ class History:
                     run(ledger.db, "expire_draws", days=min(days, _LONGEST_DAYS))
                 return stored
         except HistoryHeldError:
-            derived = list(results)
+            derived = [TrackedResult.of(result) for result in results]
             with suppress(HistoryHeldError):
                 derived = self.preview(results)
             with self.file.explaining("keep results beside"):
                 return Stored(derived, spool(self._spool, batch))
 
-    def preview(self, results: Sequence[Result]) -> list[Result]:
+    def preview(self, results: Sequence[Result]) -> list[TrackedResult]:
         """What `store` would return, with nothing stored."""
         with self._reading() as ledger:
             return _add(ledger, to_batch(self._catalog, results), results)
 
-    def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[Result]:
+    def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[TrackedResult]:
         """In order of date, with no draws. Segments come with their metric."""
         if not dates:
             return []
@@ -140,7 +141,7 @@ class History:
         return HistoryFile(self._catalog.history, seconds, self._catalog.warehouse)
 
 
-def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[Result]:
+def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[TrackedResult]:
     if not results:
         return []
     result_ids = ledger.add(batch)
@@ -150,6 +151,6 @@ def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[Res
     return [
         replace(derived[result_id], p_values=result.p_values, differences=result.differences)
         if result_id in derived
-        else as_failed_rerun(result)
+        else as_failed_rerun(TrackedResult.of(result))
         for result_id, result in zip(result_ids, results, strict=True)
     ]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from aavalid.model.results import Edit, Result
+from aavalid.model.tracked import Edit, TrackedResult
 
 
-def edits_text(result: Result) -> str:
+def edits_text(result: TrackedResult) -> str:
     return f"Its definition changed: {edits_listed(result.edits)}." if result.edits else ""
 
 

@@ -2,14 +2,14 @@
 
 from aavalid.messages.formats import listed, percent
 from aavalid.model.remedies import EXAMPLE_LIFT, Remedy
-from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 
 _ADVISED_REMEDIES = 2
 _NAMED_SERIES = 3
 _NOTABLE_CHANGE = 0.05  # In a lift. Less is within the simulation's noise, or lost in rounding.
 
 
-def advice(result: Result) -> str:
+def advice(result: TrackedResult) -> str:
     """What to do."""
     if result.remedies is None or result.suspect:
         return ""

@@ -6,8 +6,9 @@ from pydantic_core import to_json
 
 from aavalid.messages.wording import sentence
 from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 
 
 def results_json(results: Iterable[Result]) -> str:
-    entries = [result.to_dict() | {"summary": sentence(result)} for result in results]
+    entries = [TrackedResult.of(result).to_dict() | {"summary": sentence(result)} for result in results]
     return to_json({"results": entries}, inf_nan_mode="null", ensure_ascii=True).decode()

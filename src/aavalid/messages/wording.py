@@ -7,8 +7,9 @@ from aavalid.messages.formats import counted, listed, number, percent
 from aavalid.messages.harm import harm
 from aavalid.messages.observations import observed_text
 from aavalid.messages.remedies import advice, remedy_cost
-from aavalid.model.results import Movement, Result
+from aavalid.model.results import Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
+from aavalid.model.tracked import Movement, TrackedResult
 
 _NAMED_LEVELS = 3
 
@@ -30,11 +31,13 @@ __all__ = [
 
 
 def sentence(result: Result) -> str:
+    result = TrackedResult.of(result)
     return " ".join(part for part in (headline(result), explanation(result), advice(result)) if part)
 
 
 def headline(result: Result) -> str:
     """What is wrong, if anything."""
+    result = TrackedResult.of(result)
     subject = qualified_name(result)
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
@@ -51,7 +54,7 @@ def headline(result: Result) -> str:
     return f"{opening}: {harm(result)}{_reservation(result)}.{extrapolated}"
 
 
-def explanation(result: Result) -> str:
+def explanation(result: TrackedResult) -> str:
     """Why, and for a regression what moved."""
     if result.suspect:
         return ""

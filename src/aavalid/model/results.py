@@ -1,5 +1,6 @@
-"""What is known about one metric at one split. The field names are part of the public contract."""
+"""What the simulation found for one metric at one split. The field names are part of the public contract."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
@@ -15,7 +16,6 @@ from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Effect, Failure, Limits, Verdict
 from aavalid.stats.summaries import Classic, Histograms, LookRates, Sensitivity
 
-Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "steady"]
 Cause = Literal[
     "outliers",
     "skew",
@@ -139,24 +139,6 @@ class SafeRange:
     """The size that gives the smaller arm 355 x skewness² IDs, for a test of means."""
 
 
-@dataclass(frozen=True)
-class Movement:
-    """How one property of the data differs from the last valid night."""
-
-    name: Literal["ids", "zero_share", "largest_value", "skewness"]
-    before: float
-    now: float
-
-
-@dataclass(frozen=True)
-class Edit:
-    """One key of a metric's definition that changed. None is its default; SQL is named, and not quoted."""
-
-    key: str
-    before: str | None = None
-    now: str | None = None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What doesn't apply is None."""
@@ -166,20 +148,11 @@ class Result:
     key: SeriesKey
     as_of: date | None = None
     verdict: Verdict
+    """Whether this analysis can be trusted."""
     failure: Failure | None = None
     reason: str | None = None
     unchecked_segments: tuple[str, ...] | None = None
     """The metric's levels that have too few IDs for any test."""
-
-    change: Change | None = None
-    redefined: bool | None = None
-    broken_since: date | None = None
-    suspect: bool | None = None
-    acknowledged_until: date | None = None
-    """Set where the catalog's acknowledgement was written for this episode."""
-    moved: tuple[Movement, ...] | None = None
-    edits: tuple[Edit, ...] | None = None
-    """How the definition changed: during an episode since the last valid night, and else since the night before."""
 
     ids: int | None = None
     """In the data, whatever the planned size."""
@@ -200,6 +173,8 @@ class Result:
     classic: Classic | None = None
     sensitivity: Sensitivity | None = None
     looks: LookRates | None = None
+    last_look: Rates | None = None
+    """Where the team peeks at a test that is made for one look: the same A/A tests, judged at the last look alone."""
     other_analyses: tuple[OtherAnalysis, ...] | None = None
     observed: Observed | None = None
 
@@ -240,6 +215,11 @@ class Result:
         return self.key.metric
 
     @property
+    def metric_verdict(self) -> Verdict:
+        """The verdict apart from peeking, which is a fault that any metric would have under these settings."""
+        return (self.last_look or self).verdict
+
+    @property
     def is_broken(self) -> bool:
         return self.verdict in BROKEN_VERDICTS
 
@@ -248,25 +228,19 @@ class Result:
         """With no history to say what is new: it is broken, or the real experiment has a fault of its own."""
         return self.is_broken or (self.observed is not None and self.observed.has_fault)
 
-    @property
-    def starts_episode(self) -> bool:
-        return self.broken_since is not None and self.broken_since == self.as_of
-
-    @property
-    def is_unchecked(self) -> bool:
-        return self.verdict == "error" or bool(self.suspect)
-
     def dated(self, as_of: date) -> Self:
         return replace(self, as_of=as_of)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the two arrays."""
-        fields: dict[str, Any] = _adapter().dump_python(self, mode="json")
-        return {"metric": self.metric, "split": self.split, "segment": self.segment} | fields
+        fields: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
+        derived = {name: getattr(self, name) for name in ("metric", "split", "segment", "metric_verdict")}
+        return derived | fields
 
-    @staticmethod
-    def from_dict(fields: dict[str, Any]) -> "Result":
-        return _adapter().validate_python(fields)
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        result: Self = _adapter(cls).validate_python(fields)
+        return result
 
 
 def rounded(value: float) -> float:
@@ -281,6 +255,4 @@ def severity(result: Result) -> tuple[int, int, float]:
     return verdicts.index(result.verdict), (*get_args(Failure), None).index(result.failure), -error
 
 
-@cache
-def _adapter() -> TypeAdapter[Result]:
-    return TypeAdapter(Result)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.suggestions import ID_ROLES, role_of
-from aavalid.sources.data.columns import find_column
-from aavalid.sources.data.conditions import condition_columns
+from aavalid.sources.columns import find_column
+from aavalid.sources.query.conditions import condition_columns
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
-from aavalid.sources.data.columns import kind_of, plain
+from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.files.numbers import BOOLEANS
 from aavalid.sources.selection import Columns, column_position
 

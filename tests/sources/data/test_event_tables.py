@@ -7,9 +7,9 @@ import pytest
 
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.conditions import condition_columns
 from aavalid.sources.data.table_options import table_options
 from aavalid.sources.data.tables import from_table
+from aavalid.sources.query.conditions import condition_columns
 from tests.sources.event_oracle import DAY, METRICS, assert_matches, shop, with_looks
 
 TIMED = {"id": "id", "event_time": "seen"}

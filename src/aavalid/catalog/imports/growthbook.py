@@ -27,7 +27,7 @@ from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.fields import as_list
 from aavalid.model.suggestions import suggestion
-from aavalid.sources.data.conditions import parse_condition, refuse_unknown_functions
+from aavalid.sources.query.conditions import parse_condition, refuse_unknown_functions
 from aavalid.sources.warehouse.sql_text import without_comments
 
 _DAY_COLUMN = "aavalid_day"

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.layout import EVENTS, Layout, Measured
 from aavalid.sources.data.units import Columns, Floats, total
+from aavalid.sources.query.layout import EVENTS, Layout, Measured
 
 
 class Values(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
 from aavalid.model.metric_data import Factor
-from aavalid.sources.data.columns import factor, is_missing, kind_of, plain, ranks
+from aavalid.sources.columns import factor, is_missing, kind_of, plain, ranks
 
 MAX_ARMS = 50
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from aavalid.sources.data.columns import as_array, from_array, is_null
+from aavalid.sources.columns import as_array, from_array, is_null
 
 _SPARSE_BELOW = 0.2  # A value among zeros makes two runs, of 12 bytes each.
 _GLANCE = 64

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.model.settings import MetricSettings
+from aavalid.sources.columns import as_array, from_array, is_missing, numbers, plain, ranks, taken
 from aavalid.sources.data.arms import read_arms, refuse_mixed_arms
 from aavalid.sources.data.array_totals import ArrayTotals, Places, dense
-from aavalid.sources.data.columns import as_array, from_array, is_missing, numbers, plain, ranks, taken
 from aavalid.sources.data.id_checks import RowCounts, judge_rows, refuse_no_rows
-from aavalid.sources.data.layout import DAYS, Layout, Part
 from aavalid.sources.data.local_sql import meets, microseconds
-from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.timeline import DAY, SECOND, Timeline, date_of, day_number
 from aavalid.sources.data.units import Floats, Request, Steps, Units, requests, total
+from aavalid.sources.query.layout import DAYS, Layout, Part
+from aavalid.sources.query.timeline import DAY, SECOND, Timeline, date_of, day_number
+from aavalid.sources.source_data import SourceData
 
 _EXACT_DIGITS = 2.0**50
 """Below this, a decimal's digits can be had back from its nearest float."""

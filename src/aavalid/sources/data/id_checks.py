@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
-from aavalid.sources.data.columns import as_array, find_column, is_missing, plain
-from aavalid.sources.data.layout import Layout, Part
-from aavalid.sources.data.timeline import DAY, day_number
-from aavalid.sources.data.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
+from aavalid.sources.columns import as_array, find_column, is_missing, plain
+from aavalid.sources.query.layout import Layout, Part
+from aavalid.sources.query.timeline import DAY, day_number
+from aavalid.sources.query.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from aavalid.errors import DataError
-from aavalid.sources.data.columns import find_column, kind_of, plain
-from aavalid.sources.data.conditions import column_names, find_named, parse_condition, point_at
-from aavalid.sources.data.value_sql import flag
+from aavalid.sources.columns import find_column, kind_of, plain
+from aavalid.sources.query.conditions import column_names, find_named, parse_condition, point_at
+from aavalid.sources.query.value_sql import flag
 
 _SEALED: dict[str, Any] = {
     "autoinstall_known_extensions": False,

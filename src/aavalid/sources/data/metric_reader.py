@@ -13,11 +13,11 @@ from aavalid.messages.wording import counted
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
+from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, taken
 from aavalid.sources.data.aggregates import Values, aggregated, has_value
-from aavalid.sources.data.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, taken
-from aavalid.sources.data.layout import IDS, Layout, Measured, Part, window_of
 from aavalid.sources.data.step_reader import StepReader
 from aavalid.sources.data.units import Floats, Units, total
+from aavalid.sources.query.layout import IDS, Layout, Measured, Part, window_of
 
 _EXACT_INTEGERS = 2.0**53
 """Above this, a float64 skips whole numbers."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from aavalid.sources.data.id_checks import entered_id
-from aavalid.sources.data.layout import Part
-from aavalid.sources.data.timeline import DAY, SECOND, Timeline, day_number
 from aavalid.sources.data.totals_sql import ENTRY_TIME, TotalsSql
-from aavalid.sources.data.value_sql import (
+from aavalid.sources.query.layout import Part
+from aavalid.sources.query.timeline import DAY, SECOND, Timeline, day_number
+from aavalid.sources.query.value_sql import (
     HISTORY,
     POPULATION,
     ROWS,

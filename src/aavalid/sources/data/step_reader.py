@@ -10,9 +10,9 @@ from aavalid.model.durations import MAX_DAYS
 from aavalid.model.metric_data import Activity, Events
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.data.aggregates import aggregated, counted_events, has_value
-from aavalid.sources.data.layout import DAYS, ENTRY, EVENTS, Layout
-from aavalid.sources.data.timeline import DAY, date_of, day_number
 from aavalid.sources.data.units import Floats, Units, total
+from aavalid.sources.query.layout import DAYS, ENTRY, EVENTS, Layout
+from aavalid.sources.query.timeline import DAY, date_of, day_number
 
 
 class StepReader:

@@ -8,15 +8,15 @@ import pyarrow as pa
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
 from aavalid.model.settings import MetricSettings
+from aavalid.sources.columns import NUMERIC_KINDS, kind_of, matching_columns, plain
 from aavalid.sources.data.arms import ids_in_two_arms, read_arms, refuse_missing_arms, refuse_mixed_arms
-from aavalid.sources.data.columns import NUMERIC_KINDS, kind_of, matching_columns, plain
 from aavalid.sources.data.event_table import EventTable
 from aavalid.sources.data.id_checks import check_ids, refuse_no_rows
-from aavalid.sources.data.layout import Layout, Part
 from aavalid.sources.data.local_sql import meets
-from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.table_options import TableOptions
 from aavalid.sources.data.units import Units
+from aavalid.sources.query.layout import Layout, Part
+from aavalid.sources.source_data import SourceData
 
 
 @dataclass(frozen=True, repr=False)

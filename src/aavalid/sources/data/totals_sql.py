@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from aavalid.sources.data.conditions import filter_column
-from aavalid.sources.data.layout import DAYS, Part, Scope
-from aavalid.sources.data.timeline import DAY, SECOND, day_number
-from aavalid.sources.data.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
+from aavalid.sources.query.conditions import filter_column
+from aavalid.sources.query.layout import DAYS, Part, Scope
+from aavalid.sources.query.timeline import DAY, SECOND, day_number
+from aavalid.sources.query.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
 
 ENTRY_TIME = "n.aavalid_entry"
 _EVENT_TIME = f"r.{TIME}"

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from aavalid.model.metric_data import Factor
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.columns import from_array, is_null, numbers, ranks, taken
-from aavalid.sources.data.layout import EVENTS, SUSPECT, Layout, Part
+from aavalid.sources.columns import from_array, is_null, numbers, ranks, taken
+from aavalid.sources.query.layout import EVENTS, SUSPECT, Layout, Part
 
 Columns = dict[Part, pa.ChunkedArray]
 Floats = NDArray[np.float64]

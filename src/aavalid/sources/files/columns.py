@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
-from aavalid.sources.data.columns import kind_of
-from aavalid.sources.data.conditions import condition_columns
+from aavalid.sources.columns import kind_of
 from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
 from aavalid.sources.files.numbers import (
     MISSING,
@@ -24,6 +23,7 @@ from aavalid.sources.files.numbers import (
 )
 from aavalid.sources.files.rows import find_totals
 from aavalid.sources.files.times import looks_like_times, read_times
+from aavalid.sources.query.conditions import condition_columns
 from aavalid.sources.selection import Selection, Wanted, folded, select
 
 # Spreadsheets show 12 digits or more this way, and save what they show.

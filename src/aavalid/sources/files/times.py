@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError
-from aavalid.sources.data.columns import kind_of
+from aavalid.sources.columns import kind_of
 from aavalid.sources.files.cells import DateOrder, trimmed
 from aavalid.sources.files.numbers import sample, without_missing
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from aavalid.sources.data.columns import NUMERIC_KINDS, kind_of, plain
+from aavalid.sources.columns import NUMERIC_KINDS, kind_of, plain
 from aavalid.sources.files.cells import DateOrder
 from aavalid.sources.files.times import read_times
 from aavalid.sources.selection import Selection, Wanted, select

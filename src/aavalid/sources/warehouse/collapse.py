@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.layout import IDS, SUSPECT, Layout, Part
 from aavalid.sources.data.units import Request, Units
-from aavalid.sources.data.value_sql import alias
+from aavalid.sources.query.layout import IDS, SUSPECT, Layout, Part
+from aavalid.sources.query.value_sql import alias
 
 _WITHOUT_GROUPING_SETS = ("sqlite", "mysql")
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.source import Source
-from aavalid.sources.data.columns import from_array, kind_of, numbers
+from aavalid.sources.columns import from_array, kind_of, numbers
 from aavalid.sources.data.compact import compacted
 from aavalid.sources.data.id_checks import check_ids, counting_sql, judge_counted, refuse_no_rows
-from aavalid.sources.data.layout import SUSPECT, Layout
 from aavalid.sources.data.per_id_sql import per_id_sql
-from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.units import Request, Units, batches, requests
-from aavalid.sources.data.value_sql import ValueSql
+from aavalid.sources.query.layout import SUSPECT, Layout
+from aavalid.sources.query.value_sql import ValueSql
+from aavalid.sources.source_data import SourceData
 from aavalid.sources.warehouse.collapse import Collapse
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.freshness import check_freshness

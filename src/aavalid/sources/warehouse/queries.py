@@ -12,8 +12,9 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
-from aavalid.sources.data.columns import find_column, kind_of
-from aavalid.sources.data.conditions import (
+from aavalid.sources.columns import find_column, kind_of
+from aavalid.sources.data.id_checks import entered_id, population_column
+from aavalid.sources.query.conditions import (
     column_names,
     filter_column,
     find_named,
@@ -21,10 +22,9 @@ from aavalid.sources.data.conditions import (
     point_at,
     refuse_unknown_functions,
 )
-from aavalid.sources.data.id_checks import entered_id, population_column
-from aavalid.sources.data.layout import Layout
-from aavalid.sources.data.timeline import Timeline
-from aavalid.sources.data.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
+from aavalid.sources.query.layout import Layout
+from aavalid.sources.query.timeline import Timeline
+from aavalid.sources.query.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.reading import Shrink, read
 from aavalid.sources.warehouse.sql_text import binds, bound

@@ -14,7 +14,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from aavalid.errors import DataError
 from aavalid.model.source import Source
-from aavalid.sources.data.columns import kind_of
+from aavalid.sources.columns import kind_of
 from aavalid.sources.data.compact import expanded
 from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse.cloud_connectors import CLOUD_CONNECTORS

@@ -12,7 +12,7 @@ from aavalid.errors import DataError
 from aavalid.model.definition import Aggregate
 from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.columns import (
+from aavalid.sources.columns import (
     NUMERIC_KINDS,
     Kind,
     find_column,
@@ -21,7 +21,7 @@ from aavalid.sources.data.columns import (
     matching_columns,
     not_numeric,
 )
-from aavalid.sources.data.timeline import SECOND, Timeline
+from aavalid.sources.query.timeline import SECOND, Timeline
 
 Role = Literal[
     "id",

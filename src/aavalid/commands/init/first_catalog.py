@@ -12,12 +12,12 @@ from sqlalchemy import URL
 from aavalid.catalog.faults import metric_settings
 from aavalid.catalog.importing import open_importer
 from aavalid.catalog.imports.compiled import Request, UnsupportedError
+from aavalid.commands.init.proposal import Proposal, past_as_of, propose_all
+from aavalid.commands.init.scaffold import import_sections, table_sections
+from aavalid.commands.init.table_facts import Warehouse
 from aavalid.errors import SettingsError
 from aavalid.messages.wording import counted
 from aavalid.model.suggestions import role_of, suggestion
-from aavalid.project.proposal import Proposal, past_as_of, propose_all
-from aavalid.project.scaffold import import_sections, table_sections
-from aavalid.project.table_facts import Warehouse
 from aavalid.sources.warehouse.urls import dialect_of
 
 

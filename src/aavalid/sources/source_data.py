@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.columns import from_array, numbers, plain
+from aavalid.sources.columns import from_array, numbers, plain
 from aavalid.sources.data.compact import expanded
-from aavalid.sources.data.layout import IDS, PERIOD, Layout
 from aavalid.sources.data.metric_reader import MetricReader
 from aavalid.sources.data.units import Units
+from aavalid.sources.query.layout import IDS, PERIOD, Layout
 
 
 @dataclass(frozen=True, repr=False, eq=False)  # a repr would put IDs in logs

@@ -5,8 +5,8 @@ All of our SQL is written in DuckDB's dialect, and translated for other warehous
 
 import pyarrow as pa
 
-from aavalid.sources.data.columns import holds_nan
-from aavalid.sources.data.layout import Layout, Part
+from aavalid.sources.columns import holds_nan
+from aavalid.sources.query.layout import Layout, Part
 
 ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_history"
 """The names of the user's queries: the source's, its population's, and the source's again with an earlier start."""

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from aavalid.model.source import Source
 from aavalid.model.suggestions import role_of
-from aavalid.sources.data.columns import kind_of
+from aavalid.sources.columns import kind_of
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.sql_text import date_literal
 from aavalid.sources.warehouse.urls import dialect_of

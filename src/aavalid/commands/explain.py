@@ -13,7 +13,7 @@ from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.source_data import SourceData
+from aavalid.sources.source_data import SourceData
 from aavalid.sources.warehouse.extract import extract
 from aavalid.stats.sample import Sample
 from aavalid.stats.shape import Shape
@@ -49,7 +49,7 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     except DataError as error:
         return Investigation([result.dated(as_of) for result in failed(name, metric, str(error))])
     with suppress(HistoryError):  # History only adds what changed; the rest stands without it.
-        results = History(catalog).preview(results)
+        results = [*History(catalog).preview(results)]
     return Investigation(results, _extreme_ids(source, metric))
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from aavalid.project.yaml_edits import entry_lines, with_keys
+from aavalid.commands.yaml_edits import entry_lines, with_keys
 
 PATH = ("metrics", "a")
 CAP, SPLITS = {"cap": "p99"}, {"splits": ["50/50", "5/5"]}

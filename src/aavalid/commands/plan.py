@@ -7,13 +7,13 @@ from datetime import date
 from typing import Literal
 
 from aavalid.analysis.checks import failed
+from aavalid.analysis.table_check import TableCheck
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric, select_metrics
 from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
 from aavalid.model.splits import Split
-from aavalid.project.table_check import TableCheck
 from aavalid.sources.warehouse.extract import WhereColumnError, extract
 from aavalid.sources.warehouse.sql_text import binds
 

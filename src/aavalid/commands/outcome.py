@@ -1,25 +1,32 @@
 """What a run came to, and the exit code that says so."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from aavalid.errors import AavalidError
 from aavalid.model.results import Result
+from aavalid.model.tracked import TrackedResult
 
 
 @dataclass
 class Outcome:
-    results: list[Result] = field(default_factory=list)
-    findings: list[Result] = field(default_factory=list)
+    results: list[TrackedResult] = field(default_factory=list)
+    findings: list[TrackedResult] = field(default_factory=list)
     """The results that someone should act on."""
     problems: list[str] = field(default_factory=list)
     """What went wrong apart from any one metric, such as a report that could not be written."""
     report: Path | None = None
 
+    @classmethod
+    def without_history(cls, results: Iterable[Result], problems: Iterable[str] = ()) -> "Outcome":
+        tracked = [TrackedResult.of(result) for result in results]
+        return cls(tracked, [result for result in tracked if result.is_finding], list(problems))
+
     @property
-    def unchecked(self) -> list[Result]:
+    def unchecked(self) -> list[TrackedResult]:
         return [result for result in self.results if result.is_unchecked]
 
     @property
@@ -37,12 +44,12 @@ class RunError(AavalidError):
         self.outcome = outcome
 
 
-def verdict_counts(results: list[Result]) -> str:
+def verdict_counts(results: list[TrackedResult]) -> str:
     counts = Counter("suspect" if result.suspect else result.verdict for result in results)
     return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
 
 
-def laid_over(stored: list[Result], fresh: list[Result]) -> list[Result]:
+def laid_over(stored: list[TrackedResult], fresh: list[TrackedResult]) -> list[TrackedResult]:
     """Oldest first. A failed rerun shows its error, though history keeps the good result."""
     merged = {(result.as_of, result.metric, result.split): result for result in stored + fresh}
     return sorted(merged.values(), key=lambda result: result.as_of or date.min)

@@ -10,8 +10,8 @@ from typing import Literal
 
 import duckdb
 
+from aavalid.commands.demo.trade import NIGHTS, shop_tables
 from aavalid.errors import SettingsError
-from aavalid.project.demo.trade import NIGHTS, shop_tables
 
 _STAMP = ".aavalid-demo"
 _WAREHOUSE = "warehouse.duckdb"
@@ -70,5 +70,5 @@ def _write_warehouse(path: Path, last_night: date) -> None:
 
 
 def _write_text(path: Path, last_night: date) -> None:
-    template = Template((files("aavalid.project.demo") / "files" / path.name).read_text(encoding="utf-8"))
+    template = Template((files("aavalid.commands.demo") / "files" / path.name).read_text(encoding="utf-8"))
     path.write_text(template.substitute(quiet_until=last_night + timedelta(days=30)), encoding="utf-8")

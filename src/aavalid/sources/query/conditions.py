@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from aavalid.errors import DataError
-from aavalid.sources.data.columns import find_column
-from aavalid.sources.data.value_sql import in_condition, quoted
+from aavalid.sources.columns import find_column
+from aavalid.sources.query.value_sql import in_condition, quoted
 
 if TYPE_CHECKING:
     from sqlglot import exp

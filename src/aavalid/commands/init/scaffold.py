@@ -15,10 +15,10 @@ from sqlalchemy import URL
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.importing import IMPORT_KEYS
 from aavalid.catalog.schema import catalog_schema
+from aavalid.commands.init.connection_options import PUBLIC_NAMES, Option
+from aavalid.commands.init.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
 from aavalid.model.platforms import PLATFORMS
-from aavalid.project.connection_options import PUBLIC_NAMES, Option
-from aavalid.project.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 
 CATALOG_NAME = "aavalid.yaml"
 SCHEMA_NAME = "aavalid.schema.json"

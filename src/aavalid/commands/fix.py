@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands.yaml_edits import entry_lines, with_keys
 from aavalid.errors import DataError, SettingsError
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
@@ -20,7 +21,6 @@ from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.remedies import Remedy, catalog_keys, series_label
 from aavalid.model.results import Result, severity
 from aavalid.model.splits import parse_split
-from aavalid.project.yaml_edits import entry_lines, with_keys
 from aavalid.sources.warehouse.extract import extract
 from aavalid.sources.warehouse.sql_text import binds
 

@@ -4,9 +4,9 @@ import pytest
 
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
+from aavalid.commands.demo.shop import build_demo
 from aavalid.errors import SettingsError
 from aavalid.history.store import History
-from aavalid.project.demo.shop import build_demo
 from aavalid.reports.site import render_history
 from aavalid.sources.warehouse.extract import extract
 

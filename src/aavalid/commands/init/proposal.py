@@ -7,10 +7,10 @@ import pyarrow as pa
 from sqlalchemy import URL
 from sqlglot import exp
 
+from aavalid.commands.init.table_facts import Sample, Warehouse, read_facts
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
-from aavalid.project.table_facts import Sample, Warehouse, read_facts
-from aavalid.sources.data.columns import find_column
+from aavalid.sources.columns import find_column
 from aavalid.sources.data.tables import metric_columns
 from aavalid.sources.warehouse.sql_text import select_all
 from aavalid.sources.warehouse.urls import dialect_of

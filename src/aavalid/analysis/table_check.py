@@ -14,11 +14,11 @@ from aavalid.model.definition import Measure
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.model.suggestions import role_of
-from aavalid.sources.data.conditions import condition_columns
-from aavalid.sources.data.source_data import SourceData
 from aavalid.sources.data.table_options import TableOptions
 from aavalid.sources.data.tables import TableData, from_table, rows_where
+from aavalid.sources.query.conditions import condition_columns
 from aavalid.sources.selection import Columns, Selection, Wanted, other_columns
+from aavalid.sources.source_data import SourceData
 from aavalid.sources.units import (
     Spelling,
     copies_advice,

@@ -1,0 +1,1 @@
+"""`aavalid init`: from a warehouse or an import to a first catalog."""

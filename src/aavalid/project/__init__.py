@@ -1,1 +1,0 @@
-"""What commands do with a project: init, lint, explain and demo."""
