@@ -21,6 +21,7 @@ from aavalid.model.catalog import LOADED_KEYS, Catalog, Defaults, Metric
 from aavalid.model.source import Source
 from aavalid.model.suggestions import closest, suggestion
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
+from aavalid.storage.location import resolved
 
 SECTIONS = ("include", "defaults", "sources", "metrics")
 TOP_KEYS = tuple(name for name in Catalog.model_fields if name not in (*LOADED_KEYS, *SECTIONS))
@@ -201,7 +202,7 @@ class _Loader:
         except DataError as error:
             if not VARIABLE.search(url):
                 root.refuse(("warehouse",), f"{error}; a file is duckdb:///FILE or sqlite:///FILE")
-        paths = {name: (folder / getattr(catalog, name).expanduser()).resolve() for name in ("history", "report_dir")}
+        paths = {name: resolved(getattr(catalog, name), folder) for name in ("history", "report_dir")}
         return catalog.model_copy(update=paths | {"warehouse": SecretStr(url)})
 
 

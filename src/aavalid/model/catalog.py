@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, Field, JsonValue, Secret, SecretStr, create_model
+from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, PlainValidator, Secret, SecretStr, create_model
 from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
@@ -16,6 +16,9 @@ from aavalid.model.imports import DbtImport, GrowthBookImport
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
 from aavalid.model.suggestions import suggestion
+from aavalid.storage.location import Location, parse_location
+
+PathOrUrl = Annotated[Location, PlainValidator(parse_location, json_schema_input_type=str), PlainSerializer(str)]
 
 
 def _check_cron(text: str) -> str:
@@ -60,12 +63,21 @@ class Catalog(Section):
     warehouse_options: dict[str, Secret[JsonValue]] = Field(
         {}, description="Arguments for the driver's connect(), such as a key file. Kept as secret as the URL."
     )
-    history: Path = Field(Path("history.duckdb"), description="The DuckDB file that keeps results.")
-    history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
+    history: PathOrUrl = Field(
+        Path("history.duckdb"),
+        description="The DuckDB file that keeps results: a path, or an s3://, gs:// or az:// URL.",
+    )
+    history_wait_seconds: float = Field(
+        30,
+        ge=0,
+        description="How long a run waits for a history that is held open, or that other runs keep writing to.",
+    )
     keep_draws_days: int | None = Field(
         None, ge=1, description="Each run deletes the draws of nights older than this; by default all are kept."
     )
-    report_dir: Path = Field(Path("site"), description="Where the report is written.")
+    report_dir: PathOrUrl = Field(
+        Path("site"), description="Where the report is written: a folder, or an s3://, gs:// or az:// URL."
+    )
     report_url: str | None = Field(None, description="Where readers open the report, for links in alerts.")
     stale_after_days: int = Field(2, ge=1, description="A verdict older than this is shown as stale.")
     schedule: Annotated[str, AfterValidator(_check_cron)] = Field(
