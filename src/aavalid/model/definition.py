@@ -66,6 +66,9 @@ class DefinitionSettings(Section):
     delay: Offset = Field(
         None, description="On event rows: start counting this long after each ID's entry, such as 7d."
     )
+    in_progress: Literal["include", "exclude"] = Field(
+        "exclude", description="With window or delay: whether an ID counts while its window is still open."
+    )
     pre_period_days: int | None = Field(
         None, ge=1, le=MAX_DAYS, description="CUPED on the same metric, over this many days before each ID's entry."
     )
