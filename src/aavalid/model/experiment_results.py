@@ -1,0 +1,81 @@
+"""What a check of one real experiment found. The field names are part of the public contract."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import ConfigDict, TypeAdapter
+
+from aavalid.model.results import Result
+
+ProblemKind = Literal[
+    "sample_ratio", "several_arms", "unequal_before", "missing_values", "shared_assignment", "clustered"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A fault in how the experiment was assigned or logged. It puts every result in doubt."""
+
+    kind: ProblemKind
+    sentence: str
+    """What is wrong, with the evidence."""
+    p_value: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExperimentResult:
+    __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
+
+    name: str
+    as_of: date | None = None
+    arms: dict[str, int] = field(default_factory=dict)
+    """Each arm's number of IDs, control first."""
+    split: str | None = None
+    """As planned."""
+    left_out_ids: int = 0
+    """The IDs that were in several arms. They are not counted in `arms`."""
+    start: date | None = None
+    end: date | None = None
+    """The first day with an exposure, and the day before which data counts."""
+    running: bool | None = None
+    owner: str | None = None
+    description: str | None = None
+    error: str | None = None
+    """Why the experiment could not be checked."""
+    problems: tuple[Problem, ...] = ()
+    any_significant_rate: float | None = None
+    """The share of A/A tests in which at least one result of the scorecard is significant."""
+    any_win_rate: float | None = None
+    """The share in which at least one is significantly higher."""
+    results: tuple[Result, ...] = ()
+    """One for each metric and treatment."""
+
+    @property
+    def false_results(self) -> list[Result]:
+        """The significant results that the randomisation test does not confirm."""
+        return [r for r in self.results if r.observed and r.observed.is_false_result and not r.segment]
+
+    @property
+    def findings(self) -> list[str]:
+        """A key for each thing that its owner should be told once. A key stays the same from night to night."""
+        false = [f"does_not_hold:{r.metric}:{r.observed.treatment}" for r in self.false_results if r.observed]
+        return [*dict.fromkeys(problem.kind for problem in self.problems), *false]
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.error is not None or any(result.verdict == "error" for result in self.results)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = _adapter().dump_python(self, mode="json", exclude={"results"})
+        return fields | {"results": [result.to_dict() for result in self.results]}
+
+    @staticmethod
+    def from_dict(fields: dict[str, Any]) -> "ExperimentResult":
+        return _adapter().validate_python(fields)
+
+
+@cache
+def _adapter() -> TypeAdapter[ExperimentResult]:
+    return TypeAdapter(ExperimentResult)
