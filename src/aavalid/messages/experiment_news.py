@@ -1,8 +1,21 @@
 """What an experiment's owner is told."""
 
-from aavalid.messages.formats import p_value
-from aavalid.model.experiment_results import ExperimentResult
+from typing import Literal
+
+from aavalid.messages.formats import counted, p_value
+from aavalid.model.experiment_results import ExperimentResult, ProblemKind
 from aavalid.model.results import Result
+
+Status = Literal["problem", "doubtful", "unchecked", "sound"]
+
+PROBLEM_TITLES: dict[ProblemKind, str] = {
+    "sample_ratio": "The arms' sizes don't fit the plan",
+    "several_arms": "Some IDs were in several arms",
+    "unequal_before": "The arms differed before the experiment",
+    "missing_values": "One arm lost more values",
+    "shared_assignment": "The arms follow another experiment's",
+    "clustered": "IDs were not assigned one by one",
+}
 
 
 def finding_sentences(experiment: ExperimentResult) -> dict[str, str]:
@@ -19,3 +32,30 @@ def _does_not_hold(result: Result) -> str:
         f"{result.metric} looks {observed.outcome} in {observed.treatment}, but that does not hold: "
         f"the randomisation test gives {p_value(observed.randomisation_p_value or 0)}."
     )
+
+
+def status(experiment: ExperimentResult) -> Status:
+    if experiment.problems:
+        return "problem"
+    if experiment.false_results:
+        return "doubtful"
+    return "unchecked" if experiment.is_unchecked else "sound"
+
+
+def headline(experiment: ExperimentResult) -> str:
+    """One short sentence, for a list of experiments."""
+    if experiment.error:
+        return f"Not checked: {experiment.error}"
+    if experiment.problems:
+        titles = dict.fromkeys(PROBLEM_TITLES[problem.kind] for problem in experiment.problems)
+        return " ".join(f"{title}." for title in titles)
+    whole = [result for result in experiment.results if not result.segment]
+    significant = sum(result.observed.is_significant for result in whole if result.observed)
+    errors = len({result.metric for result in whole if result.verdict == "error"})
+    unchecked = f" {counted(errors, 'metric')} could not be checked." if errors else ""
+    if false := len(experiment.false_results):
+        return f"{counted(false, 'significant result')} {'does' if false == 1 else 'do'} not hold.{unchecked}"
+    if not significant:
+        return f"No problem was found, and no result is significant.{unchecked}"
+    held = f"{counted(significant, 'significant result')} {'holds' if significant == 1 else 'hold'}"
+    return f"No problem was found, and {held}.{unchecked}"
