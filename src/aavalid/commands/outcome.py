@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from aavalid.errors import AavalidError
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 
@@ -15,25 +16,45 @@ from aavalid.model.tracked import TrackedResult
 class Outcome:
     results: list[TrackedResult] = field(default_factory=list)
     findings: list[TrackedResult] = field(default_factory=list)
+    flagged: list[TrackedResult] = field(default_factory=list)
     """The results that someone should act on."""
     problems: list[str] = field(default_factory=list)
     """What went wrong apart from any one metric, such as a report that could not be written."""
     report: Path | None = None
+    experiments: list[ExperimentResult] | None = None
+    """None where no real experiment was looked for."""
+    flagged_experiments: list[ExperimentResult] = field(default_factory=list)
+    """The experiments that someone should act on."""
 
     @classmethod
-    def without_history(cls, results: Iterable[Result], problems: Iterable[str] = ()) -> "Outcome":
+    def without_history(
+        cls,
+        results: Iterable[Result],
+        problems: Iterable[str] = (),
+        experiments: list[ExperimentResult] | None = None,
+    ) -> "Outcome":
         tracked = [TrackedResult.of(result) for result in results]
-        return cls(tracked, [result for result in tracked if result.is_finding], list(problems))
+        return cls(
+            results=tracked,
+            flagged=[result for result in tracked if result.is_finding],
+            problems=list(problems),
+            experiments=experiments,
+            flagged_experiments=[experiment for experiment in experiments or () if experiment.findings],
+        )
 
     @property
     def unchecked(self) -> list[TrackedResult]:
         return [result for result in self.results if result.is_unchecked]
 
     @property
+    def unchecked_experiments(self) -> list[ExperimentResult]:
+        return [experiment for experiment in self.experiments or () if experiment.is_unchecked]
+
+    @property
     def exit_code(self) -> int:
-        if self.problems or self.unchecked:
+        if self.problems or self.unchecked or self.unchecked_experiments:
             return 2
-        return 1 if self.findings else 0
+        return 1 if self.findings or self.flagged or self.flagged_experiments else 0
 
 
 class RunError(AavalidError):

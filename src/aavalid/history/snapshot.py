@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aavalid.model.alerting import Acknowledgement
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.splits import Comparison, Split
 from aavalid.model.tracked import Edit, TrackedResult
 
@@ -86,6 +87,18 @@ class Series:
     redefinitions: tuple[Redefinition, ...] = ()
     failed_rerun: TrackedResult | None = None
     """A later run of the date of `latest` that failed, and so didn't replace it."""
+    pending_edits: tuple[Edit, ...] = ()
+    """How today's catalog differs from the definition of `judged`, such as by a fix that awaits its first night."""
+
+
+@dataclass(frozen=True)
+class StoredExperiment:
+    latest: ExperimentResult
+    """The newest check, which may be an error."""
+    checked: ExperimentResult | None
+    """The newest check that is not."""
+    findings_since: dict[str, date]
+    """The first night of each key that its `findings` have ever had."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,17 @@ class Snapshot:
     renamed: dict[str, str] = field(default_factory=dict)
     """Today's name for each earlier one."""
     is_past: bool = False
+    experiments: tuple[StoredExperiment, ...] = ()
+    """In order of name, finished ones included."""
+
+    @cached_property
+    def replaced_splits(self) -> dict[str, list[TrackedResult]]:
+        """By metric: the last result of each split that the catalog no longer lists for it."""
+        found: dict[str, list[TrackedResult]] = {}
+        for result in self.departed:
+            if result.key.metric in self.listings and not result.segment:
+                found.setdefault(result.key.metric, []).append(result)
+        return found
 
     @cached_property
     def earlier_names(self) -> dict[str, list[str]]:

@@ -1,0 +1,107 @@
+"""What history says of a result, in sentences. Each function gives '' where it has nothing to say."""
+
+from aavalid.messages.edits import edits_text
+from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.model.tracked import LongRun, Movement, Shortfall, TrackedResult
+
+_MOVEMENT_NAMES = {
+    "ids": "the number of IDs",
+    "zero_share": "the share of zeros",
+    "largest_value": "the largest value",
+    "skewness": "skewness",
+}
+
+
+def history_text(result: TrackedResult) -> str:
+    """All of it, for a result that was judged."""
+    parts = rejudged_text, worsened_text, edits_text, moved_text, long_run_text
+    return " ".join(filter(None, (part(result) for part in parts)))
+
+
+def rejudged_text(result: TrackedResult) -> str:
+    if result.onset == "rejudged":
+        return (
+            "It counts as broken because aavalid was upgraded and judges it differently, not because its data changed."
+        )
+    if result.change != "rejudged":
+        return ""
+    why = "now counts peeking as a fault of the settings" if result.last_look else "judges it differently"
+    return f"It no longer counts as broken because aavalid was upgraded and {why}, not because its data changed."
+
+
+def worsened_text(result: TrackedResult) -> str:
+    if (before := result.worsened_from) is None:
+        return ""
+    if before.has_new_cause:
+        earlier = f"on {before.as_of}, the cause was {_cause_name(before.cause)}"
+        if before.was_earlier_release:
+            return f"It was broken already, but before aavalid was upgraded, {earlier}."
+        return f"It was broken already, but this cause is new: {earlier}."
+    earlier = f"had {percent(before.false_positive_rate)} false positives on {before.as_of}"
+    return f"It was broken already, and its error has at least doubled since it {earlier}."
+
+
+def moved_text(result: TrackedResult) -> str:
+    if not result.moved:
+        return ""
+    since = result.worsened_from.as_of if result.worsened_from else "the last valid night"
+    return f"Since {since}, {listed([movement_text(movement) for movement in result.moved])}."
+
+
+def movement_text(movement: Movement) -> str:
+    before, now = (
+        f"{100 * value:.4g}%" if movement.name == "zero_share" else number(value)
+        for value in (movement.before, movement.now)
+    )
+    verb = "rose" if movement.now > movement.before else "fell"
+    return f"{_MOVEMENT_NAMES[movement.name]} {verb} from {before} to {now}"
+
+
+def long_run_text(result: TrackedResult) -> str:
+    """For a metric that is valid tonight but not in the long run, and for one that lost power tonight."""
+    if (long_run := result.long_run) is None or long_run.windows < 2:
+        return ""
+    if result.is_broken_in_long_run:
+        text = (
+            f"It is not valid in the long run: it was broken in {_windows(long_run.broken_windows, long_run)}, "
+            f"and averages {_mean_rates(long_run)}."
+        )
+        remedy = long_run.remedy
+        return f"{text} On {long_run.remedy_as_of}, it worked to {remedy.description}." if remedy else text
+    if result.broken_since and (result.last_look or result).failure == "conservative":
+        return f"It has lost power like this in {_windows(long_run.conservative_windows, long_run)}."
+    return ""
+
+
+def shortfall_text(result: TrackedResult) -> str:
+    """Why the load is suspect, as a sentence that holds for every metric with the same shortfall."""
+    if not result.suspect:
+        return ""
+    if result.shortfall is None:
+        return "It has far fewer IDs than usual, so the load may be partial."
+    return describe_shortfall(result.shortfall)
+
+
+def describe_shortfall(shortfall: Shortfall) -> str:
+    ids, usual, segment = counted(shortfall.ids, "ID"), f"{shortfall.usual_ids:,}", shortfall.segment
+    return {
+        "source": f"The source loaded {ids}, where {usual} is usual, so the load may be partial.",
+        "values": f"The source loaded as usual, but only {ids} had a value, where {usual} is usual. "
+        "A column may have failed to load.",
+        "segment": f"The segment {segment} has {ids}, where {usual} is usual, so some of its rows may be missing.",
+        "missing_segment": f"The segment {segment}, which usually has {usual} IDs, is gone or nearly so. "
+        "Its rows may have failed to load.",
+    }[shortfall.of]
+
+
+def _cause_name(cause: str | None) -> str:
+    return (cause or "unknown").replace("_", " ")
+
+
+def _windows(count: int, long_run: LongRun) -> str:
+    return f"{count:,} of its last {long_run.windows:,} separate windows"
+
+
+def _mean_rates(long_run: LongRun) -> str:
+    directions = f"{percent(long_run.lower_rate)} as losses and {percent(long_run.higher_rate)} as wins"
+    return f"{percent(long_run.false_positive_rate)} false positives ({directions})"
