@@ -13,6 +13,7 @@ from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
+from aavalid.model.tracked import TrackedResult
 from aavalid.reports.site import render_history
 from tests.history.nights import make_catalog
 
@@ -23,7 +24,7 @@ LONG = "a_very_long_name_" * 8
 
 
 def named(result, name, **fields):
-    return replace(result, key=replace(result.key, metric=name), **fields)
+    return replace(TrackedResult.of(result), key=replace(result.key, metric=name), **fields)
 
 
 @pytest.fixture(scope="session")
