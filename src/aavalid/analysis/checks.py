@@ -16,7 +16,7 @@ from aavalid.analysis.segments import prepare_segment, segment_data
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
 from aavalid.model.remedies import Remedy
-from aavalid.model.results import Result
+from aavalid.model.results import RULES_VERSION, Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.stats.simulation import Simulation
@@ -40,16 +40,16 @@ def analyse(
         whole = PreparedMetric.of(data, settings)
     except DataError as error:
         return failed(name, settings, str(error))
-    results, too_small = list(_results(name, None, whole, thorough)), []
+    results, too_small = list(_results(name, None, whole, thorough)), 0
     for segment, part, members in segment_data(data):
         if part.ids < MIN_SEGMENT_IDS:  # Or each country with one customer would raise an alarm.
-            too_small.append(segment.label)
+            too_small += 1
             continue
         try:
             results += _results(name, segment, prepare_segment(whole, part, members), thorough)
         except DataError as error:
             results += failed(name, settings, str(error), segment)
-    written, unchecked = settings.written(), tuple(too_small) or None
+    written, unchecked = settings.written(), too_small or None
     return [
         replace(result, settings=written, unchecked_segments=None if result.segment else unchecked)
         for result in with_remedies(whole, results, earlier or {})
@@ -63,7 +63,7 @@ def failed(name: str, settings: MetricSettings, reason: str, segment: Segment | 
 def _blanks(name: str, segment: Segment | None, settings: MetricSettings) -> list[Result]:
     blank = {"analysis": settings.analysis, "alpha": settings.alpha, "limits": settings.limits}
     return [
-        Result(key=SeriesKey(name, segment, comparison), verdict="error", **blank)  # type: ignore[arg-type]
+        Result(key=SeriesKey(name, segment, comparison), verdict="error", rules_version=RULES_VERSION, **blank)  # type: ignore[arg-type]
         for split in settings.splits
         for comparison in split.comparisons
     ]
@@ -92,7 +92,7 @@ def _diagnosed(result: Result, simulation: Simulation | None, metric: PreparedMe
     comparison, evidence = result.key.comparison, result.evidence
     assert evidence is not None
     # A verdict that is borderline only for want of replicates has no fault to explain.
-    has_fault = metric.settings.diagnose and (result.is_broken or result.failure is not None)
+    has_fault = metric.settings.diagnose and (result.is_broken or bool(result.failure or result.metric_rates.failure))
     if simulation and (has_fault or thorough):
         result = replace(result, safe_range=safe_range(metric, comparison, simulation.judgement, evidence, thorough))
     if not has_fault:

@@ -25,18 +25,24 @@ _UNDEFINED_WHEN = {
 
 def simulate(metric: PreparedMetric, experiment: Experiment, other_effect: Effect | None = None) -> Simulation:
     rounds = [metric.settings.planned_simulations] * _MAX_ROUNDS
-    return experiment.run(rounds, metric.seed(Purpose.VERDICT), other_effect=other_effect)
+    return experiment.run(rounds, metric.seed(Purpose.VERDICT), other_effect=other_effect, last_look=peeks(metric))
+
+
+def peeks(metric: PreparedMetric) -> bool:
+    """Whether the team looks more than once at a test that is made for one look."""
+    return metric.measurements.looks > 1 and not metric.settings.rule.allows_peeking
 
 
 def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tuple[Result, Simulation | None]:
     if metric.untestable_reason:
-        return replace(blank, verdict="untestable", reason=metric.untestable_reason), None
+        return replace(blank, verdict="untestable", promise_verdict="untestable", reason=metric.untestable_reason), None
     experiment, other_effect = metric.experiment(comparison), _other_effect(metric)
     simulation = simulate(metric, experiment, other_effect)
     found, promise = simulation.judgement, experiment.promise
     result = replace(
         blank,
         verdict=found.verdict,
+        promise_verdict=found.promise_verdict,
         reason=_reason(metric, experiment, found),
         simulations=found.simulations,
         undefined_splits=found.undefined,
@@ -51,7 +57,7 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
         result,
         failure=found.failure,
         false_positive_rate=found.rate.estimate,
-        rate_interval=found.rate.interval,
+        rate_interval=None if result.enumerated else found.rate.interval,
         lower_rate=found.lower.estimate,
         higher_rate=found.higher.estimate,
         ks_distance=found.distance.estimate if found.distance else None,
@@ -59,6 +65,8 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
         histograms=histograms(p_values, differences),
         sensitivity=sensitivity(experiment, simulation),
         looks=look_rates(experiment, simulation.calls) if metric.settings.looks else None,
+        last_look=rates(simulation.last_look) if simulation.last_look else None,
+        plain_test=rates(found.floor) if found.floor and promise.is_ceiling else None,
         other_analyses=(OtherAnalysis(effect=other_effect, **vars(rates(other))),) if other and other_effect else None,
         p_values=p_values,
         differences=differences,
@@ -66,17 +74,17 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
 
 
 def rates(found: Judgement) -> Rates:
-    rate, lower, higher = (
-        None if found.verdict == "untestable" else measure.estimate
-        for measure in (found.rate, found.lower, found.higher)
-    )
+    if found.verdict == "untestable":
+        return Rates(verdict=found.verdict, simulations=found.simulations)
     return Rates(
         verdict=found.verdict,
         failure=found.failure,
         simulations=found.simulations,
-        false_positive_rate=rate,
-        lower_rate=lower,
-        higher_rate=higher,
+        false_positive_rate=found.rate.estimate,
+        lower_rate=found.lower.estimate,
+        higher_rate=found.higher.estimate,
+        rate_interval=found.rate.interval,
+        ks_distance=found.distance.estimate if found.distance else None,
     )
 
 

@@ -11,15 +11,15 @@ from aavalid.model.results import Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
 from aavalid.model.tracked import Movement, TrackedResult
 
-_NAMED_LEVELS = 3
-
 __all__ = [
     "advice",
     "counted",
     "describe",
+    "expected_text",
     "explanation",
     "headline",
     "movement_text",
+    "notes",
     "number",
     "percent",
     "remedy_cost",
@@ -32,7 +32,7 @@ __all__ = [
 
 def sentence(result: Result) -> str:
     result = TrackedResult.of(result)
-    return " ".join(part for part in (headline(result), explanation(result), advice(result)) if part)
+    return " ".join(part for part in (headline(result), explanation(result), advice(result), *notes(result)) if part)
 
 
 def headline(result: Result) -> str:
@@ -54,26 +54,45 @@ def headline(result: Result) -> str:
     return f"{opening}: {harm(result)}{_reservation(result)}.{extrapolated}"
 
 
-def explanation(result: TrackedResult) -> str:
-    """Why, and for a regression what moved."""
-    if result.suspect:
+def explanation(result: Result) -> str:
+    """Why."""
+    if TrackedResult.of(result).suspect or result.cause not in CAUSES or not result.evidence:
         return ""
-    parts = [CAUSES[result.cause](result, result.evidence)] if result.cause in CAUSES and result.evidence else []
-    parts += [observed_text(result), _relative_warning(result), edits_text(result)]
+    return CAUSES[result.cause](result, result.evidence)
+
+
+def notes(result: Result) -> list[str]:
+    """What else a reader should know, after what is wrong, why, and what to do."""
+    result = TrackedResult.of(result)
+    if result.suspect:
+        return []
+    parts = [observed_text(result), _relative_warning(result), edits_text(result)]
     if result.moved:
         parts.append(f"Since the last valid night, {listed([movement_text(moved) for moved in result.moved])}.")
     if result.dropped_ids:
         total = result.dropped_ids + (result.ids or 0)
-        why = (
-            "whose window is still open, or which have"
-            if result.analysis.window or result.analysis.delay
-            else "which have"
-        )
+        has_window = result.analysis.window or result.analysis.delay
+        why = "whose window is still open, or which have" if has_window else "which have"
         parts.append(f"It leaves out {result.dropped_ids:,} of {total:,} IDs, {why} no value.")
     if levels := result.unchecked_segments:
-        named = [*levels[:_NAMED_LEVELS], *([f"{len(levels) - _NAMED_LEVELS} more"] if levels[_NAMED_LEVELS:] else [])]
-        parts.append(f"Not checked apart, with under {MIN_SEGMENT_IDS} IDs: {listed(named)}.")
-    return " ".join(filter(None, parts))
+        verb = "is" if levels == 1 else "are"
+        parts.append(f"{counted(levels, 'segment level')} with under {MIN_SEGMENT_IDS} IDs {verb} not checked apart.")
+    return [part for part in parts if part]
+
+
+def expected_text(result: Result) -> str:
+    """How many false positives the rule promises, and for a Bayesian rule why."""
+    analysis, nominal = result.analysis, f"{100 * result.alpha:g}%"
+    if analysis.inference != "bayesian":
+        bound = "at most " if analysis.promise == "at_most_alpha" else ""
+        return f"The test promises that {bound}{nominal} of A/A tests come out significant."
+    tail = 100 * result.alpha / (2 if analysis.is_two_sided else 1)
+    above, below = f"above {100 - tail:g}%", f"below {tail:g}%"
+    when = {"two-sided": f"{above} or {below}", "greater": above, "less": below}[analysis.alternative]
+    rule = f"A result is decisive when the chance to win is {when}."
+    if analysis.prior_sd is None:
+        return f"{rule} With a flat prior, that happens by chance in {nominal} of A/A tests."
+    return f"{rule} The prior pulls results towards zero, so that should happen in at most {nominal} of A/A tests."
 
 
 def sensitivity_text(result: Result) -> str:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from aavalid.model.fields import Section, as_list, one_of
 from aavalid.stats.methods import CUSTOM, METHODS
+from aavalid.stats.rules import RULES
 
 RemedyKind = Literal["test", "cap", "covariates", "split", "size", "transform", "ranks"]
 REMEDY_KINDS: tuple[RemedyKind, ...] = get_args(RemedyKind)
@@ -73,6 +74,12 @@ class Remedy:
     extrapolated: bool = False
     ruled_out_by: str | None = None
     """Why the team can't apply it, for one of a result's `ruled_out_remedies`."""
+
+    @property
+    def changes_only_rule(self) -> bool:
+        """Whether it is another decision rule and nothing else, which could then be set for every metric."""
+        rule_keys = {key for rule in RULES.values() for key in rule.keys}
+        return self.settings.keys() - rule_keys == {"inference"}
 
 
 def kinds_of(changes: Mapping[str, Any]) -> set[RemedyKind]:

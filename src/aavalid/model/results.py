@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from aavalid.model.analysis import Analysis
 from aavalid.model.remedies import Remedy
@@ -33,6 +33,8 @@ Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
 
 BROKEN_VERDICTS = ("invalid", "untestable")
 """These start an episode, which lasts until the metric is valid. The history's SQL reads them too."""
+RULES_VERSION = 2
+"""Of the rules that give verdicts. Version 1, of release 0.2.0, had neither `last_look` nor `plain_test`."""
 VERY_RARE_IDS = 10
 SAMPLE_RATIO_ALPHA = 0.001  # The usual level: every experiment is tested, and a real mismatch is soon far below it.
 
@@ -52,6 +54,8 @@ class Evidence:
     raw_mean: float | None = None
     raw_skewness: float | None = None
     """Before any cap, transform or covariate. Where these are None, the other values may be capped."""
+    quantile_value: float | None = None
+    """For a quantile metric, that quantile of all the data."""
     top_denominators: tuple[float, ...] | None = None
     distinct_p_values: int | None = None
     """To two decimals, so 101 at most."""
@@ -76,7 +80,7 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Rates:
-    """A verdict on something other than what was asked for."""
+    """A verdict, with the rates that it rests on."""
 
     verdict: Verdict
     failure: Failure | None = None
@@ -84,6 +88,8 @@ class Rates:
     false_positive_rate: float | None = None
     lower_rate: float | None = None
     higher_rate: float | None = None
+    rate_interval: tuple[float, float] | None = None
+    ks_distance: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +145,11 @@ class SafeRange:
     """The size that gives the smaller arm 355 x skewness² IDs, for a test of means."""
 
 
+def _count_of_levels(stored: object) -> object:
+    """Release 0.2.0 stored their names."""
+    return len(stored) if isinstance(stored, list | tuple) else stored
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """What doesn't apply is None."""
@@ -151,8 +162,8 @@ class Result:
     """Whether this analysis can be trusted."""
     failure: Failure | None = None
     reason: str | None = None
-    unchecked_segments: tuple[str, ...] | None = None
-    """The metric's levels that have too few IDs for any test."""
+    unchecked_segments: Annotated[int | None, BeforeValidator(_count_of_levels)] = None
+    """How many of the metric's levels have too few IDs for any test. Their names could identify people."""
 
     ids: int | None = None
     """In the data, whatever the planned size."""
@@ -175,6 +186,12 @@ class Result:
     looks: LookRates | None = None
     last_look: Rates | None = None
     """Where the team peeks at a test that is made for one look: the same A/A tests, judged at the last look alone."""
+    plain_test: Rates | None = None
+    """Under a rule that promises at most alpha: the same A/A tests by a fixed, absolute test at the last look."""
+    promise_verdict: Verdict | None = None
+    """On the rule's own promise alone. Version 1 of the rules gave this as the verdict."""
+    rules_version: int = 1
+    """Results that were stored without it were judged by version 1."""
     other_analyses: tuple[OtherAnalysis, ...] | None = None
     observed: Observed | None = None
 
@@ -220,6 +237,34 @@ class Result:
         return (self.last_look or self).verdict
 
     @property
+    def metric_rates(self) -> Rates:
+        """The metric's own verdict, failure and rates: those of the last look, where the team peeks."""
+        return self.last_look or Rates(
+            verdict=self.verdict,
+            failure=self.failure,
+            simulations=self.simulations or 0,
+            false_positive_rate=self.false_positive_rate,
+            lower_rate=self.lower_rate,
+            higher_rate=self.higher_rate,
+            rate_interval=self.rate_interval,
+            ks_distance=self.ks_distance,
+        )
+
+    @property
+    def fails_plain_test(self) -> bool:
+        """Whether the metric keeps a cautious rule's promise only because it hardly reacts to anything."""
+        return self.plain_test is not None and self.metric_rates.failure in ("conservative", "non_uniform")
+
+    @property
+    def has_settings_fault(self) -> bool:
+        """Whether peeking inflates its false positives, as it would any metric's."""
+        return self.last_look is not None and self.failure == "inflated"
+
+    @property
+    def is_metric_broken(self) -> bool:
+        return self.metric_verdict in BROKEN_VERDICTS
+
+    @property
     def is_broken(self) -> bool:
         return self.verdict in BROKEN_VERDICTS
 
@@ -227,6 +272,13 @@ class Result:
     def is_finding(self) -> bool:
         """With no history to say what is new: it is broken, or the real experiment has a fault of its own."""
         return self.is_broken or (self.observed is not None and self.observed.has_fault)
+
+    def without_peeking(self) -> Self:
+        """The result as it is about the metric: with the last look's verdict and rates."""
+        if self.last_look is None:
+            return self
+        own = replace(self, **vars(self.last_look), last_look=None, looks=None)
+        return replace(own, cause=None, remedies=None, ruled_out_remedies=None) if own.verdict == "valid" else own
 
     def dated(self, as_of: date) -> Self:
         return replace(self, as_of=as_of)
@@ -249,10 +301,11 @@ def rounded(value: float) -> float:
 
 
 def severity(result: Result) -> tuple[int, int, float]:
-    """A sort key that puts the worst first: by verdict, then by harm, then by how far the rate is from alpha."""
+    """A sort key that puts the worst first: by the metric's verdict, then by harm, then by the rate's error."""
     verdicts = ("invalid", "untestable", "error", "borderline", "valid")
-    error = abs((result.false_positive_rate or 0) / result.alpha - 1)
-    return verdicts.index(result.verdict), (*get_args(Failure), None).index(result.failure), -error
+    own = result.metric_rates
+    error = abs((own.false_positive_rate or 0) / result.alpha - 1)
+    return verdicts.index(own.verdict), (*get_args(Failure), None).index(own.failure), -error
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -1,7 +1,9 @@
 """Runs A/A tests in rounds, until the question asked of them is answered."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,8 @@ from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch, Seed
 from aavalid.stats.limits import Effect, Limits
 from aavalid.stats.measurements import LAST
-from aavalid.stats.methods.base import Replicates, Test
-from aavalid.stats.rules.base import Calls, Rule, first_calls
+from aavalid.stats.methods.base import Estimates, Replicates, Test
+from aavalid.stats.rules.base import Calls, Rule, RuleOptions, first_calls
 from aavalid.stats.verdict import Judgement, Promise, judge
 
 _FLIPS_PER_P_VALUE = 25_000
@@ -29,6 +31,7 @@ class Simulation:
     """At the last look."""
     calls: Calls
     first_batch: Replicates
+    last_look: Judgement | None = None
     other_effect: Judgement | None = None
 
 
@@ -48,9 +51,7 @@ class Experiment:
 
     @property
     def promise(self) -> Promise:
-        options = self.rule.options
-        is_uniform = not self.rule.is_ceiling and self.test.data.looks == 1
-        return Promise(options.alpha, options.alternative, self.rule.is_ceiling, is_uniform)
+        return _promise(self.rule, self.test.data.looks)
 
     def run(
         self,
@@ -58,47 +59,89 @@ class Experiment:
         seed: Seed,
         is_done: IsDone = lambda found: found.is_settled,
         other_effect: Effect | None = None,
+        last_look: bool = False,
     ) -> Simulation:
-        """Each round is a number of fresh replicates. The other effect gets more only while it may be invalid."""
-        own = _Tally(self, self.effect, is_done)
-        other = _Tally(self, other_effect, lambda found: not found.may_be_invalid) if other_effect else None
-        unfinished, first_batch, done = [own, other] if other else [own], None, 0
+        """Each round is a number of fresh replicates. The other effect gets more only while it may be invalid.
+
+        With `last_look`, the same replicates are also judged at their last look alone, and so is the other effect.
+        """
+        options, is_ceiling = self.rule.options, self.rule.is_ceiling
+        plain_rule = Rule(RuleOptions(options.alpha, options.alternative))
+        plain = _Tally(self, plain_rule, "absolute", True, _is_clear_from_below) if is_ceiling else None
+        last = _Tally(self, self.rule, self.effect, True, is_done, plain) if last_look else None
+        own = _Tally(self, self.rule, self.effect, False, is_done, plain or last)
+        other = _Tally(self, self.rule, other_effect, last_look, _is_clear, plain) if other_effect else None
+        unfinished = [tally for tally in (plain, last, own, other) if tally]
+        first_batch, done = None, 0
         for size in [self.design.exhaustive] if self.design.exhaustive else rounds:
             for batch in Batch(size, seed, done).parts(self.test.batch_size(self.design)):
                 replicates = self.test.simulate(self.design, batch)
                 first_batch = first_batch or replicates
+                estimates = cache(partial(replicates.estimates, 0.0))
                 for tally in unfinished:
-                    tally.add(replicates)
+                    tally.add(estimates(tally.effect))
             done += size
-            if not (unfinished := [tally for tally in unfinished if not tally.is_done(tally.judge())]):
+            unfinished = [tally for tally in unfinished if not tally.is_done(tally.judgement)]
+            if unfinished in ([], [plain]):  # The plain test matters only as a part of another verdict.
                 break
         assert first_batch is not None
-        assert own.judgement is not None
         p_values, differences, calls = own.joined()
         defined = ~np.isnan(p_values)
         arrays = p_values[defined], differences[defined], calls[:, defined]
-        return Simulation(own.judgement, *arrays, first_batch, other.judgement if other else None)
+        further = [tally.judgement if tally else None for tally in (last, other)]
+        return Simulation(own.judgement, *arrays, first_batch, *further)
 
 
-@dataclass
+def _promise(rule: Rule, looks: int) -> Promise:
+    is_uniform = not rule.is_ceiling and looks == 1
+    return Promise(rule.options.alpha, rule.options.alternative, rule.is_ceiling, is_uniform)
+
+
+def _is_clear(found: Judgement) -> bool:
+    return not found.may_be_invalid
+
+
+def _is_clear_from_below(found: Judgement) -> bool:
+    return not found.may_be_insensitive
+
+
+@dataclass(eq=False)
 class _Tally:
-    experiment: Experiment
-    effect: Effect
-    is_done: IsDone
-    batches: list[tuple[Floats, Floats, Calls]] = field(default_factory=list)
-    judgement: Judgement | None = None
+    """The decisions of one analysis of the replicates."""
 
-    def add(self, replicates: Replicates) -> None:
-        estimates = replicates.estimates(0.0, self.effect)
-        decisions = self.experiment.rule.decide(estimates)
+    experiment: Experiment
+    rule: Rule
+    effect: Effect
+    only_last_look: bool
+    is_done: IsDone
+    floor: "_Tally | None" = None
+    batches: list[tuple[Floats, Floats, Calls]] = field(default_factory=list)
+    _judged: Judgement | None = None
+
+    def add(self, estimates: Estimates) -> None:
+        decisions = self.rule.decide(_at_last_look(estimates) if self.only_last_look else estimates)
         self.batches.append((decisions.p_values, estimates.differences[LAST].copy(), decisions.calls))
+        self._judged = None
 
     def joined(self) -> tuple[Floats, Floats, Calls]:
         p_values, differences, calls = (np.concatenate(parts, axis=-1) for parts in zip(*self.batches, strict=True))
         return p_values, differences, calls
 
-    def judge(self) -> Judgement:
-        experiment, (p_values, _, calls) = self.experiment, self.joined()
-        is_exact = experiment.design.exhaustive is not None
-        self.judgement = judge(p_values, first_calls(calls) < 0, experiment.promise, experiment.limits, is_exact)
-        return self.judgement
+    @property
+    def judgement(self) -> Judgement:
+        if self._judged is None:
+            experiment, (p_values, _, calls) = self.experiment, self.joined()
+            promise, is_exact = _promise(self.rule, len(calls)), experiment.design.exhaustive is not None
+            self._judged = judge(p_values, first_calls(calls) < 0, promise, experiment.limits, is_exact)
+        return replace(self._judged, floor=self.floor.judgement) if self.floor else self._judged
+
+
+def _at_last_look(estimates: Estimates) -> Estimates:
+    def last(value: Any) -> Any:
+        if callable(value):
+            return lambda: last(value())
+        if isinstance(value, tuple):
+            return tuple(map(last, value))
+        return value[LAST:] if np.ndim(value) == 2 else value
+
+    return Estimates(**{name: last(value) for name, value in vars(estimates).items()})

@@ -15,6 +15,7 @@ _LOPSIDED_RATIO = 1.25  # Between the two directions' rates, as between a valid 
 _Z = 2.5758293035489  # The normal quantile of a 99% interval
 
 Band = tuple[float, float]
+SimulatedVerdict = Literal["valid", "borderline", "invalid", "untestable"]
 
 
 class Promise(NamedTuple):
@@ -60,9 +61,20 @@ class Judgement:
     higher: Measure
     distance: Measure | None
     is_two_sided: bool
+    floor: "Judgement | None" = None
+    """Where the promise sets no lower limit, or peeking hides it: a one-look test of the same replicates.
+
+    A metric that hardly ever reacts keeps any ceiling, so this test judges it from below.
+    """
 
     @property
-    def verdict(self) -> Literal["valid", "borderline", "invalid", "untestable"]:
+    def verdict(self) -> SimulatedVerdict:
+        kept = self.promise_verdict
+        return "invalid" if kept != "untestable" and self.floor and self.floor.insensitivity else kept
+
+    @property
+    def promise_verdict(self) -> SimulatedVerdict:
+        """On the rule's own promise alone, without the floor."""
         if self.undefined > MAX_UNDEFINED_SHARE * self.simulations:
             return "untestable"
         if any(measure.surely_outside(measure.tolerated) for measure in self._measures):
@@ -73,18 +85,38 @@ class Judgement:
         return "borderline"
 
     @property
+    def insensitivity(self) -> Failure | None:
+        """How it is invalid from below, if it is. False positives that are far too few count, even if lopsided."""
+        if self.promise_verdict != "invalid" or self.rate.is_high:
+            return None
+        if self.failure == "conservative" or self.rate.surely_outside(self.rate.tolerated):
+            return "conservative"
+        return "non_uniform" if self.distance and self.distance.surely_outside(self.distance.tolerated) else None
+
+    @property
+    def may_be_insensitive(self) -> bool:
+        """Whether more replicates could show that it is."""
+        if self.promise_verdict == "untestable" or self.insensitivity or self.rate.interval[0] > self.rate.valid[1]:
+            return False
+        is_uneven = self.distance is not None and not self.distance.surely_in(self.distance.tolerated)
+        return is_uneven or self.rate.interval[0] < self.rate.tolerated[0]
+
+    @property
     def is_surely_valid(self) -> bool:
-        return self.verdict == "valid" and all(measure.surely_in(measure.valid) for measure in self._measures)
+        is_inside = all(measure.surely_in(measure.valid) for measure in self._measures)
+        return self.verdict == "valid" and is_inside and not self._may_fail_floor
 
     @property
     def is_surely_not_valid(self) -> bool:
-        outside = any(measure.surely_outside(measure.valid) for measure in self._measures)
+        outside = self.verdict == "invalid" or any(measure.surely_outside(measure.valid) for measure in self._measures)
         return outside or wilson(self.undefined, self.simulations)[0] > MAX_UNDEFINED_SHARE
 
     @property
     def may_be_invalid(self) -> bool:
         """Whether more replicates could show that it is."""
-        return self.verdict == "borderline" and not all(each.surely_in(each.tolerated) for each in self._measures)
+        if self.verdict in ("invalid", "untestable"):
+            return False
+        return self._may_fail_floor or not all(each.surely_in(each.tolerated) for each in self._measures)
 
     @property
     def is_settled(self) -> bool:
@@ -94,13 +126,15 @@ class Judgement:
             return False
         if self.verdict in ("invalid", "untestable") or self.is_surely_valid:
             return True
-        return self.is_surely_not_valid and all(measure.surely_in(measure.tolerated) for measure in self._measures)
+        return self.is_surely_not_valid and not self.may_be_invalid
 
     @property
     def failure(self) -> Failure | None:
         """The worst harm among the measures that earned the verdict."""
         if self.verdict == "untestable":
             return None
+        if self.floor and self.verdict != self.promise_verdict:
+            return self.floor.insensitivity
         is_invalid = self.verdict == "invalid"
         faults = [each for each in self._measures if not each.lies_in(each.tolerated if is_invalid else each.valid)]
         rates = [measure for measure in faults if measure is not self.distance]
@@ -112,6 +146,10 @@ class Judgement:
         if rates:
             return "inflated" if any(measure.is_high for measure in rates) else "conservative"
         return "non_uniform" if faults else None
+
+    @property
+    def _may_fail_floor(self) -> bool:
+        return self.floor is not None and self.floor.may_be_insensitive
 
     @property
     def _measures(self) -> list[Measure]:

@@ -104,10 +104,16 @@ class _Case:
 
 
 def find_cause(metric: PreparedMetric, result: Result) -> Diagnosis:
-    assert result.evidence is not None
+    evidence = result.evidence
+    assert evidence is not None
     if metric.untestable_reason:
-        return "constant", result.evidence
-    case = _Case(metric, result, result.evidence)
+        return "constant", evidence
+    if result.last_look:  # The metric's own cause is sought where peeking plays no part.
+        if result.last_look.verdict == "valid":
+            return "peeking", evidence
+        metric = metric.changed(first_look=metric.measurements.look_days[-1] + 1)
+        result = result.without_peeking()
+    case = _Case(metric, result, evidence)
     if case.weighs_values:
         case = replace(case, evidence=replace(case.evidence, explained_variance=explained_variance(metric)))
     return next(filter(None, (suspect(case) for suspect in _SUSPECTS)), ("unknown", case.evidence))
@@ -126,12 +132,12 @@ def _dependent_rows(case: _Case) -> Diagnosis | None:
 
 
 def _peeking(case: _Case) -> Diagnosis | None:
-    """A rule for one look fails at many whatever the data. A rule for many is at fault if starting later mends it."""
-    looks = case.result.looks
-    if looks is None or len(looks.days) == 1 or case.result.failure == "conservative":
+    """Under a rule that is made for many looks, the early ones are at fault if starting later mends it."""
+    looks, plain = case.result.looks, case.result.plain_test
+    if looks is None or case.result.fails_plain_test or (plain and plain.verdict == "invalid"):
         return None
     starts_too_soon = looks.safe_from_day is not None and looks.safe_from_day > looks.days[0]
-    return ("peeking", case.evidence) if starts_too_soon or not case.metric.settings.rule.allows_peeking else None
+    return ("peeking", case.evidence) if starts_too_soon else None
 
 
 def _ignored_strata(case: _Case) -> Diagnosis | None:

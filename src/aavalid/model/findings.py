@@ -1,0 +1,94 @@
+"""What is wrong with settings that metrics share. It needs only results, so stored ones will do."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, Literal
+
+from aavalid.model.remedies import Remedy
+from aavalid.model.results import Result
+
+_LOOK_ONCE = "look only once, at the end"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A fault that any metric would have under these settings, and the one change that fixes the most metrics."""
+
+    kind: Literal["peeking"] = "peeking"
+    description: str
+    """An instruction in lower case, such as 'use a sequential test'."""
+    settings: dict[str, Any]
+    """The change, as keys for the catalog's `defaults`. None removes a key."""
+    metrics: tuple[str, ...]
+    """The metrics that the change makes valid, at every split and segment that has the fault."""
+    detectable_lift_change: float | None
+    """The median over those metrics: 1.0 means that the detectable lift doubles."""
+    affected: tuple[str, ...]
+    """All the metrics that have the fault. Those that are not in `metrics` need a remedy of their own too."""
+    false_positive_rate: float
+    """The median over the affected metrics, as they are analysed now."""
+    alpha: float
+
+
+def findings(results: Iterable[Result]) -> list[Finding]:
+    """The finding that fixes the most metrics comes first."""
+    by_rule: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.has_settings_fault:
+            by_rule[result.analysis.platform, result.analysis.inference].append(result)
+    # Metrics on different platforms or rules may need different changes. Those that need the same share a finding.
+    by_change: dict[str, list[Result]] = defaultdict(list)
+    for group in by_rule.values():
+        by_change[_name(_finding(group).settings)] += group
+    return sorted(map(_finding, by_change.values()), key=lambda finding: -len(finding.metrics))
+
+
+def _finding(results: Sequence[Result]) -> Finding:
+    series: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        series[result.catalog_metric].append(result)
+    fixes: dict[str, dict[str, Remedy]] = defaultdict(dict)
+    for metric, own in series.items():
+        first, *others = [_rule_changes(result) for result in own]
+        for name, remedy in first.items():
+            if all(name in other for other in others):
+                fixes[name][metric] = remedy
+    if fixes:
+        fixed = min(fixes.values(), key=lambda each: (-len(each), _lift_change(each.values()) or 0))
+        example = next(iter(fixed.values()))
+        description, settings, change = example.description, example.settings, _lift_change(fixed.values())
+        metrics = list(fixed)
+    else:  # The verdict at the last look is the proof of this change, so it needs no diagnosis.
+        description, settings, change = _LOOK_ONCE, _without_looks(results), None
+        metrics = [metric for metric, own in series.items() if all(each.metric_verdict == "valid" for each in own)]
+    return Finding(
+        description=description,
+        settings=settings,
+        metrics=tuple(sorted(metrics)),
+        detectable_lift_change=change,
+        affected=tuple(sorted(series)),
+        false_positive_rate=median(result.false_positive_rate or 0 for result in results),
+        alpha=median(result.alpha for result in results),
+    )
+
+
+def _rule_changes(result: Result) -> dict[str, Remedy]:
+    """The remedies that change only the decision rule, by name."""
+    return {_name(remedy.settings): remedy for remedy in result.remedies or () if remedy.changes_only_rule}
+
+
+def _without_looks(results: Sequence[Result]) -> dict[str, Any]:
+    starts_late = any("first_look" in result.settings for result in results)
+    return {"looks": None, "first_look": 1} if starts_late else {"looks": None}
+
+
+def _lift_change(remedies: Iterable[Remedy]) -> float | None:
+    changes = [remedy.detectable_lift_change for remedy in remedies if remedy.detectable_lift_change is not None]
+    return median(changes) if changes else None
+
+
+def _name(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True)
