@@ -12,6 +12,7 @@ from aavalid.cli import layout
 from aavalid.cli.layout import printable as printable
 from aavalid.errors import AavalidError
 from aavalid.messages.results_json import results_json
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 
@@ -21,10 +22,16 @@ stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_w
 _UNBOUNDED_WIDTH = 10_000
 
 
-def show(results: Sequence[Result], as_json: bool, *, only_news: bool = False) -> None:
+def show(
+    results: Sequence[Result],
+    as_json: bool,
+    *,
+    only_news: bool = False,
+    experiments: Sequence[ExperimentResult] | None = None,
+) -> None:
     """`only_news` leaves old troubles and the remedies to the report."""
     if as_json:
-        write(results_json(results) + "\n")
+        write(results_json(results, experiments) + "\n")
     elif results:
         console, tracked = _console(), [TrackedResult.of(result) for result in results]
         below = layout.news(tracked) if only_news else layout.advice(tracked)

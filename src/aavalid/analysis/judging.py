@@ -57,7 +57,7 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
         result,
         failure=found.failure,
         false_positive_rate=found.rate.estimate,
-        rate_interval=None if result.enumerated else found.rate.interval,
+        rate_interval=found.rate.interval,
         lower_rate=found.lower.estimate,
         higher_rate=found.higher.estimate,
         ks_distance=found.distance.estimate if found.distance else None,

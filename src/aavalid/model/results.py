@@ -10,7 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
+from aavalid.model import rates
 from aavalid.model.analysis import Analysis
+from aavalid.model.observed import Observed as Observed
+from aavalid.model.rates import BROKEN_VERDICTS as BROKEN_VERDICTS
 from aavalid.model.remedies import Remedy
 from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Effect, Failure, Limits, Verdict
@@ -31,12 +34,9 @@ Cause = Literal[
 ]
 Draws = Annotated[NDArray[np.float64] | None, Field(exclude=True)]
 
-BROKEN_VERDICTS = ("invalid", "untestable")
-"""These start an episode, which lasts until the metric is valid. The history's SQL reads them too."""
 RULES_VERSION = 2
 """Of the rules that give verdicts. Version 1, of release 0.2.0, had neither `last_look` nor `plain_test`."""
 VERY_RARE_IDS = 10
-SAMPLE_RATIO_ALPHA = 0.001  # The usual level: every experiment is tested, and a real mismatch is soon far below it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,15 +79,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rates:
-    """A verdict, with the rates that it rests on."""
-
-    verdict: Verdict
-    failure: Failure | None = None
-    simulations: int
-    false_positive_rate: float | None = None
-    lower_rate: float | None = None
-    higher_rate: float | None = None
+class Rates(rates.Rates):
     rate_interval: tuple[float, float] | None = None
     ks_distance: float | None = None
 
@@ -103,34 +95,6 @@ class OtherAnalysis(Rates):
     """The same check with another effect, on the same replicates."""
 
     effect: Effect
-
-
-@dataclass(frozen=True, kw_only=True)
-class Observed:
-    """A real experiment's own comparison of one treatment with control."""
-
-    control: str
-    treatment: str
-    control_ids: int
-    treatment_ids: int
-    difference: float | None = None
-    p_value: float | None = None
-    day: int | None = None
-    """With looks, the day of the one with the least p-value, which those two are from."""
-    randomisation_p_value: float | None = None
-    """The share of A/A tests that are at least as extreme. It is valid even where the test is not."""
-    sample_ratio_p_value: float | None = None
-    control_alone: Rates | None = None
-    """Where the arms differ so much that pooling them distorts the check."""
-
-    @property
-    def has_sample_ratio_mismatch(self) -> bool:
-        return self.sample_ratio_p_value is not None and self.sample_ratio_p_value < SAMPLE_RATIO_ALPHA
-
-    @property
-    def has_fault(self) -> bool:
-        alone = self.control_alone
-        return self.has_sample_ratio_mismatch or (alone is not None and alone.verdict in BROKEN_VERDICTS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.results import Evidence, rounded
-from aavalid.stats.sample import Sample
+from aavalid.stats.sample import Sample, percentile
 from aavalid.stats.shape import Shape
 
 HANDFUL = 5
@@ -38,9 +38,18 @@ def describe(metric: PreparedMetric) -> Evidence:
         zero_share=1 - nonzero / ids,
         nonzero_ids=nonzero,
         top_values=tuple(map(rounded, top.values)),
+        quantile_value=_quantile_value(metric),
         top_denominators=None if top.denominators is None else tuple(map(rounded, top.denominators)),
         top_variance_shares=tuple(top_shares),
     )
+
+
+def _quantile_value(metric: PreparedMetric) -> float | None:
+    share, sample, events = metric.settings.quantile, metric.observed, metric.measurements.events
+    if share is None or not sample.has_level:
+        return None
+    values, counts = (events.values, sample.counts[events.rows]) if events else (sample.values, sample.counts)
+    return rounded(percentile(values, counts, share))
 
 
 def explained_variance(metric: PreparedMetric) -> dict[str, float]:
