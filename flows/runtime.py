@@ -2,15 +2,14 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 from aavalid.flows.observer import Observer, observing
-from aavalid.flows.server.health import ServerLostError, health_error, no_retries_while_down, wait_until_recorded
+from aavalid.flows.server.health import ServerLostError, health_error, wait_until_recorded
 from aavalid.flows.server.imports import garbage_collection_paused
-from aavalid.flows.server.private_api import only_outcomes_of_tasks
 from aavalid.flows.server.starting import prefect_server, set_default_variables
 
 # A command prints its own results and errors. The server still gets the log.
@@ -34,12 +33,11 @@ def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, p
     own_url = connect()
     observed = observing.set(observer)
     try:
-        with no_retries_while_down(), only_outcomes_of_tasks() if own_url else nullcontext():
-            state = flow(**parameters, return_state=True)
-            if observer.outcome is None:
-                state.result()  # raises whatever stopped the flow
-            if own_url and observer.last_task_run:
-                wait_until_recorded(observer.last_task_run)
+        state = flow(**parameters, return_state=True)
+        if observer.outcome is None:
+            state.result()  # raises whatever stopped the flow
+        if own_url and observer.last_task_run:
+            wait_until_recorded(observer.last_task_run)
     except Exception:
         if not health_error():
             raise

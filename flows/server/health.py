@@ -1,15 +1,10 @@
 """Whether the server still answers, and whether it has recorded a run."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from uuid import UUID
 
 from aavalid.errors import AavalidError
-from aavalid.flows.server.private_api import set_client_retries
 
-CHECK_EVERY_SECONDS = 3
 RECORDING_WAIT_SECONDS = 60
 
 
@@ -25,26 +20,6 @@ def health_error() -> Exception | None:
             return client.api_healthcheck()
     except Exception as error:
         return error
-
-
-@contextmanager
-def no_retries_while_down() -> Iterator[None]:
-    """Prefect would retry each request to a dead server for over a minute. The checks need no server, so they go on."""
-    done = threading.Event()
-
-    def watch() -> None:
-        while not done.wait(CHECK_EVERY_SECONDS):
-            if health_error():
-                retries = set_client_retries(0)
-                while not done.wait(CHECK_EVERY_SECONDS) and health_error():
-                    pass
-                set_client_retries(retries)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def wait_until_recorded(last_task_run: UUID) -> None:

@@ -14,7 +14,6 @@ from contextlib import suppress
 import uvicorn
 from filelock import FileLock
 
-from aavalid.flows.server import private_api
 from aavalid.flows.server.imports import garbage_collection_paused
 
 with garbage_collection_paused():
@@ -22,13 +21,9 @@ with garbage_collection_paused():
 
 
 class _Server(uvicorn.Server):
-    is_for_one_run = False
-
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         settings = get_current_settings()
         with FileLock(settings.home / "aavalid-start.lock"):  # two first runs must not both create the database
-            if self.is_for_one_run:
-                await private_api.skip_triggers_without_automations()
             await super().startup(sockets)
         if self.started:
             port = self.servers[0].sockets[0].getsockname()[1]
@@ -61,15 +56,9 @@ def main(port: int, schedules: bool) -> None:
     with garbage_collection_paused():
         from prefect.server.api.server import create_app
 
-        if not schedules:
-            private_api.record_tasks_in_bulk()
-            private_api.keep_completions_once()
-            private_api.put_routes_of_runs_first()
         app = create_app(ephemeral=not schedules)
     config = uvicorn.Config(app, host="127.0.0.1", port=port, log_level="error", timeout_graceful_shutdown=5)
-    server = _Server(config)
-    server.is_for_one_run = not schedules
-    server.run()
+    _Server(config).run()
 
 
 if __name__ == "__main__":

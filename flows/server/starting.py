@@ -1,5 +1,6 @@
 """Starts and stops a command's own server. Prefect reads its settings when it is imported, so it is imported late."""
 
+import atexit
 import os
 import subprocess
 import sys
@@ -9,7 +10,6 @@ from contextlib import contextmanager
 
 from aavalid.errors import AavalidError
 from aavalid.flows.server.health import ServerLostError, health_error
-from aavalid.flows.server.private_api import send_backlog
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -24,7 +24,12 @@ FOR_ONE_RUN = {
     "PREFECT_SERVER_EVENTS_STREAM_OUT_ENABLED": "false",
     "PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+    # One write costs as much as ten task records, so they are written together. The interval is in whole seconds.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
 }
+# Nothing restarts a command's own server, and by default Prefect would retry each request to it for a minute.
+FOR_OWN_SERVER = {"PREFECT_CLIENT_MAX_RETRIES": "1"}
 STOP_WAIT_SECONDS = 60
 
 
@@ -69,13 +74,19 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
             server.wait()
             raise
         finally:
-            _stop(server, is_used)
+            if is_used:
+                # Prefect sends its last logs and events as the threads end, which is before this is called.
+                atexit.register(_stop, server)
+            else:
+                server.terminate()  # It ends at once, or if it has reached its database, once it has started.
+                _stop(server)
 
 
 def _connect(own_url: str) -> str:
     from prefect.context import refresh_global_settings_context
 
     if own_url:
+        set_default_variables(FOR_OWN_SERVER)
         os.environ["PREFECT_API_URL"] = own_url
         os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
         refresh_global_settings_context()
@@ -87,12 +98,10 @@ def _connect(own_url: str) -> str:
     return own_url
 
 
-def _stop(server: "subprocess.Popen[str]", is_used: bool) -> None:
-    if not is_used:
-        server.terminate()  # It ends at once, unless it has reached its database. Then it first finishes starting.
-    elif server.poll() is None:
-        send_backlog()
+def _stop(server: "subprocess.Popen[str]") -> None:
+    assert server.stdin
+    server.stdin.close()
     try:
-        server.communicate(timeout=STOP_WAIT_SECONDS)
+        server.wait(STOP_WAIT_SECONDS)
     except subprocess.TimeoutExpired:
         server.kill()

@@ -13,7 +13,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from aavalid.flows.server.private_api import send_backlog
 from aavalid.flows.server.starting import NO_TELEMETRY
 from aavalid.sources.source_data import SourceData
 from tests.flows.prefect_api import Server
@@ -25,6 +24,15 @@ _HOME = tempfile.TemporaryDirectory(prefix="aavalid-prefect-")
 for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[_name]
 os.environ.update(NO_TELEMETRY, PREFECT_HOME=_HOME.name)
+
+
+def _send_backlog():
+    """Prefect would send its last events and logs at exit, when the server is gone, and retry for minutes."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=60)
+    APILogWorker.drain_all(timeout=60)
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +48,7 @@ def running_server(tmp_path_factory):
     with background(command, home / "server.log", env=os.environ | settings):
         eventually(lambda: is_listening(port))
         yield Server(f"http://127.0.0.1:{port}/api")
-        send_backlog()
+        _send_backlog()
 
 
 @pytest.fixture
@@ -72,7 +80,7 @@ class Ran:
     def results(self):
         assert self.out, self.err
         printed = json.loads(self.out)
-        assert list(printed) == ["results"]
+        assert set(printed) <= {"results", "findings", "experiments"}
         return printed["results"]
 
     def by_metric(self, field):

@@ -96,9 +96,12 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     assert ask_prefect(home, "select count(*) from events where event like 'aavalid.%'") == [(1,)]
     timed = "select count(*) from task_run where name glob 'simulate m[0-9]*' and start_time < end_time"
     assert ask_prefect(home, timed) == [(56,)]
-    assert ask_prefect(home, "select distinct type from task_run_state") == [("COMPLETED",)]
-    assert not ask_prefect(home, "select event from events where event like 'prefect.task-run.%'")
-    assert not ask_prefect(home, "select message from log where task_run_id is not null")
+    states = "select type, count(*) from task_run_state join task_run on task_run.id = task_run_id"
+    states += " where task_run.name glob 'simulate m[0-9]*' group by 1 order by 1"
+    assert ask_prefect(home, states) == [("COMPLETED", 56), ("PENDING", 56), ("RUNNING", 56)]
+    assert ask_prefect(home, "select count(*) from log where task_run_id is null and message like 'Finished%'") == [
+        (2,)
+    ]
 
 
 def test_an_automation_in_the_database_hears_of_a_finding(shop, environment, tmp_path):
