@@ -14,6 +14,7 @@ from rich.text import Text
 from aavalid.messages import wording
 from aavalid.messages.brief import brief_analysis
 from aavalid.messages.remedy_settings import check_options, entry_diff, fix_command
+from aavalid.messages.tracked import shortfall_text
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
 
@@ -76,7 +77,12 @@ def _width(rows: Sequence[Mapping[str, str]]) -> int:
 
 
 def _cells(result: TrackedResult) -> dict[str, str]:
-    flags = [result.change, result.redefined and "redefined", result.suspect and "suspect"]
+    flags = [
+        result.change,
+        result.worsened and "worsened",
+        result.redefined and "redefined",
+        result.suspect and "suspect",
+    ]
     rates = {
         "false\npositives": result.false_positive_rate,
         "as\nlosses": result.lower_rate,
@@ -116,10 +122,10 @@ def advice(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
 
 
 def news(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
-    """A sentence for each metric that broke on the last date, at its worst split."""
+    """A sentence for each metric that broke or worsened on the last date, at its worst split."""
     last, told = _last_date(results), set()
     for result in last:
-        if result.starts_episode and not result.acknowledged_until and result.catalog_metric not in told:
+        if result.is_flagged and result.catalog_metric not in told:
             told.add(result.catalog_metric)
             yield paragraph(f"\n{wording.sentence(result)}")
     yield from _not_checked(last)
@@ -136,9 +142,7 @@ def _not_checked(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
     stopped: dict[str, dict[str, None]] = {}
     for result in results:
         if result.suspect:
-            reason = (
-                "There are far fewer IDs than usual, so the load may be partial. Run the date again once it is whole."
-            )
+            reason = f"{shortfall_text(result)} Run the date again once it is whole."
             stopped.setdefault(reason, {})[result.catalog_metric] = None
         elif result.verdict == "error":
             stopped.setdefault(result.reason or "", {})[result.metric] = None

@@ -7,6 +7,7 @@ from statsmodels.stats.power import NormalIndPower
 import aavalid
 from aavalid.history.movement import what_moved
 from aavalid.messages import wording
+from aavalid.messages.tracked import movement_text
 from aavalid.model.settings import MetricSettings
 from benchmarks.generated import FAULTS
 from tests.oracle import welch
@@ -242,4 +243,4 @@ def test_only_what_moved_is_named(rng):
     )
     assert what_moved(before, again) == ()
     assert [moved.name for moved in what_moved(before, now)] == ["largest_value", "skewness"]
-    assert wording.movement_text(what_moved(before, now)[0]).endswith("to 90,000")
+    assert movement_text(what_moved(before, now)[0]).endswith("to 90,000")

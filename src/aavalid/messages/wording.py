@@ -2,14 +2,14 @@
 
 from aavalid.messages.causes import CAUSES
 from aavalid.messages.descriptions import describe, qualified_name, statistic_text
-from aavalid.messages.edits import edits_text
-from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.messages.formats import counted, number, percent
 from aavalid.messages.harm import harm
 from aavalid.messages.observations import observed_text
 from aavalid.messages.remedies import advice, remedy_cost
+from aavalid.messages.tracked import history_text, shortfall_text
 from aavalid.model.results import Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
-from aavalid.model.tracked import Movement, TrackedResult
+from aavalid.model.tracked import TrackedResult
 
 __all__ = [
     "advice",
@@ -18,7 +18,6 @@ __all__ = [
     "expected_text",
     "explanation",
     "headline",
-    "movement_text",
     "notes",
     "number",
     "percent",
@@ -42,7 +41,7 @@ def headline(result: Result) -> str:
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
     if result.suspect:
-        return f"{subject} was not judged: {result.ids:,} IDs are far fewer than usual, so the load may be partial."
+        return f"{subject} was not judged. {shortfall_text(result)}"
     if result.verdict == "untestable":
         return f"{subject} can't be tested: {result.reason}."
     opening = {
@@ -66,9 +65,7 @@ def notes(result: Result) -> list[str]:
     result = TrackedResult.of(result)
     if result.suspect:
         return []
-    parts = [observed_text(result), _relative_warning(result), edits_text(result)]
-    if result.moved:
-        parts.append(f"Since the last valid night, {listed([movement_text(moved) for moved in result.moved])}.")
+    parts = [history_text(result), observed_text(result), _relative_warning(result)]
     if result.dropped_ids:
         total = result.dropped_ids + (result.ids or 0)
         has_window = result.analysis.window or result.analysis.delay
@@ -132,17 +129,6 @@ def safe_range_text(result: Result) -> str:
     if safe.most_uneven_split is None:
         return f"{text} At the planned size, not even equal arms are valid."
     return f"{text} At the planned size, the most uneven valid split is {safe.most_uneven_split}."
-
-
-def movement_text(movement: Movement) -> str:
-    name, shown = {
-        "ids": ("the number of IDs", number),
-        "zero_share": ("the share of zeros", lambda share: f"{100 * share:.4g}%"),
-        "largest_value": ("the largest value", number),
-        "skewness": ("skewness", number),
-    }[movement.name]
-    verb = "rose" if movement.now > movement.before else "fell"
-    return f"{name} {verb} from {shown(movement.before)} to {shown(movement.now)}"
 
 
 def _reservation(result: Result) -> str:

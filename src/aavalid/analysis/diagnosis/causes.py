@@ -116,7 +116,7 @@ def find_cause(metric: PreparedMetric, result: Result) -> Diagnosis:
     case = _Case(metric, result, evidence)
     if case.weighs_values:
         case = replace(case, evidence=replace(case.evidence, explained_variance=explained_variance(metric)))
-    return next(filter(None, (suspect(case) for suspect in _SUSPECTS)), ("unknown", case.evidence))
+    return next(filter(None, (check(case) for check in _CAUSE_CHECKS)), ("unknown", case.evidence))
 
 
 def _stuck_quantile(case: _Case) -> Diagnosis | None:
@@ -252,7 +252,7 @@ def _noisy_baseline(case: _Case) -> Diagnosis | None:
     return None
 
 
-_SUSPECTS: tuple[Callable[[_Case], Diagnosis | None], ...] = (
+_CAUSE_CHECKS: tuple[Callable[[_Case], Diagnosis | None], ...] = (
     _stuck_quantile,
     _dependent_rows,
     _peeking,
