@@ -231,6 +231,71 @@ def test_no_fault_shows_a_secret(faults, monkeypatch, text):
     assert "s3cret" not in fault
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "warehouse_options: {password:s3cret}",
+        "warehouse_options: {password:s3cret }",
+        "warehouse_options: {password=s3cret}",
+        "warehouse_options: {password s3cret}",
+        "warehouse_options: {password: abc,s3cret}",
+        "warehouse_options: {password: abc, s3cret }",
+        "warehouse_options: {config: {key:s3cret}}",
+        "warehouse_options: {s3cret: 1, s3cret: 2}",
+        "warehouse_options: {s3cret: '${NOT_SET}'}",
+        "warehouse_options:\n  password:s3cret",
+        "warehouse_options:\n  password:s3cret: x",
+        "warehouse_options:\n  password: *s3cret",
+        "warehouse_options:\n  password: &s3cret",
+        "warehouse_options:\n  password: !s3cret!x",
+        "warehouse_options:\n  password: &s3cret\n  again: &s3cret",
+        "alerts: {urls:json://s3cret}",
+        "alerts: {json://s3cret: x}",
+        "growthbook: {url: 'http://127.0.0.1', token:s3cret}",
+    ],
+)
+def test_a_slip_that_makes_a_secret_a_key_is_refused_without_quoting_it(faults, lines, recwarn):
+    found = faults(SOUND + lines)
+    assert "s3cret" not in "".join([*found, *(str(warning.message) for warning in recwarn)])
+    assert found[0].startswith(("aavalid.yaml:7", "aavalid.yaml:8"))
+
+
+@pytest.mark.parametrize("key", ["history", "report_dir"])
+def test_a_url_that_cannot_be_written_to_is_refused(faults, key):
+    (fault,) = faults(f"{SOUND}{key}: ftp://me:s3cret@127.0.0.1/x")
+    assert "can't write to this kind of URL" in fault
+    assert "s3cret" not in fault
+
+
+EXPOSURES = "exposures: {query: select 1, id: user_id}\n"
+
+
+def test_exposures_and_experiments_are_read(load):
+    text = "exposures: {sql: e.sql, id: user_id}\nexperiments:\n  new: {split: 90/10, analysis: {alpha: 0.1}}\n  old:"
+    catalog = load(SOUND + text, {"e.sql": "select 2"})
+    assert [table.query for table in catalog.exposures] == ["select 2"]
+    assert (catalog.experiments["new"].split.label, catalog.experiments["old"].split) == ("90/10", None)
+    assert catalog.metrics["revenue"].changed(catalog.experiments["new"].analysis).alpha == 0.1
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("experiments: {new: {split: 90/10}}", "needs `exposures`"),
+        ("exposures: {query: select 1, id: user_id, metrics: revenu}", "did you mean revenue"),
+        ("exposures: [{query: select 1, id: a}, {query: select 2, id: b}]", "a name of its own"),
+        (EXPOSURES + "experiments: {new: {metrics: [revenu]}}", "did you mean revenue"),
+        (EXPOSURES + "experiments: {new: {exposures: web}}", "no exposure table is named 'web'"),
+        (EXPOSURES + "experiments: {new: {analysis: {owner: me}}}", "analysis.owner: unknown key"),
+        (EXPOSURES + "experiments: {new: {analysis: {inference: bayes}}}", "did you mean bayesian"),
+        (EXPOSURES + "experiments: {new: {metrics: revenue, analysis: {tuning: 9}}}", "revenue, tuning needs"),
+    ],
+)
+def test_faults_of_experiments_are_named(faults, text, problem):
+    (fault,) = faults(SOUND + text)
+    assert problem in fault
+
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["sql", "query", "x"]), inner),

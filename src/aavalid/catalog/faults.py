@@ -22,6 +22,15 @@ _DEPENDED_ON = {
     *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days"),
 }
 
+# By the first word of pydantic's error type, where its own message is in Python's terms.
+_WANTED = {
+    "int": "should be a valid integer",
+    "float": "should be a valid number",
+    "bool": "should be true or false",
+    "tuple": "should be a list",
+    "date": "should be a date written as YYYY-MM-DD",
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Fault:
@@ -111,7 +120,5 @@ def _problem(model: type, error: ErrorDetails, hidden: bool) -> str:
         return "has no value; give one, or leave the key out"
     if kind in ("model_type", "dataclass_type"):
         return f"should hold keys, out of {', '.join(_keys_under(model, key))}"
-    if kind.startswith("date_"):
-        return f"should be a date written as YYYY-MM-DD, not {value!r}"
-    wanted = error["msg"].removeprefix("Input ").replace("valid tuple", "list").partition(", unable to")[0]
+    wanted = _WANTED.get(kind.partition("_")[0]) or error["msg"].removeprefix("Input ")
     return wanted if hidden or isinstance(value, dict) else f"{wanted}, not {value!r}"

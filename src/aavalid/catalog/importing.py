@@ -97,8 +97,7 @@ class Imports:
         section, faults = validated(model, keys)
         if section:
             faults += source_faults(_source(section, {"query": "", "id": section.unit, "event_time": EVENT_TIME}))
-        for fault in faults:
-            self.root.refuse((key, *fault.key), fault.problem)
+        self.root.refuse_all((key,), faults)
         return section if len(self.root.faults) == known else None
 
     def _import(self, key: str, section: Import, dialect: str) -> None:

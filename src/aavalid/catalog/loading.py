@@ -11,13 +11,16 @@ from pydantic import SecretStr
 from aavalid.catalog.cross_checks import metric_faults, name_faults, path_faults, source_faults
 from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.catalog.database_file import database_file
+from aavalid.catalog.experiments import EXPERIMENT_KEYS, Experiments
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
 from aavalid.catalog.importing import IMPORT_KEYS, Entry, Imports, laid_over
+from aavalid.catalog.secrets import option_faults
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.catalog import LOADED_KEYS, Catalog, Defaults, Metric
+from aavalid.model.experiments import ExperimentSettings
 from aavalid.model.source import Source
 from aavalid.model.suggestions import closest, suggestion
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
@@ -84,15 +87,18 @@ class _Loader:
                 self._add_metric(entry.file, name, laid_over(entry.defaults, entry.keys))
         self._check_metrics(root)
         self._join(root, imports)
+        experiments = Experiments(root, self.metrics, {*self.metrics, *self.entries, *imports.unsupported})
+        experiments.read(self.sql_files)
         if catalog is None:
             return None
-        found = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
+        found: dict[str, Any] = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
+        found |= {"exposures": tuple(experiments.tables), "experiments": experiments.experiments}
         files = {name: entry.file.path.resolve() for name, entry in self.entries.items()}
         catalog = catalog.model_copy(update={**found, **imports.sections, "metric_files": files})
         if not (imports.sections or any(file.faults for file in self.files.values())):
-            _refuse_all(root, (), owner_faults(catalog))
+            root.refuse_all((), owner_faults(catalog))
         database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
-        _refuse_all(root, (), path_faults(catalog, database, [*self.files, *self.sql_files.paths, *imports.paths]))
+        root.refuse_all((), path_faults(catalog, database, [*self.files, *self.sql_files.paths, *imports.paths]))
         return catalog
 
     def check_further(self, catalog: Catalog, check: Callable[[Catalog], Iterable[Fault]]) -> None:
@@ -144,15 +150,15 @@ class _Loader:
     def _add_source(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
         key = ("sources", name)
         source, faults = validated(Source, self.sql_files.with_queries(file, key, keys))
-        _refuse_all(file, key, faults)
+        file.refuse_all(key, faults)
         if source:
             self.sources[name] = source
             refuse_variables(source.model_dump(exclude={"query", "population", "freshness"}), key, file.refuse)
-            _refuse_all(file, key, source_faults(source))
+            file.refuse_all(key, source_faults(source))
 
     def _add_metric(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
         metric, faults = validated(Metric, keys)
-        _refuse_all(file, ("metrics", name), faults)
+        file.refuse_all(("metrics", name), faults)
         refuse_variables(keys, ("metrics", name), file.refuse)
         if isinstance(keys.get("source"), str):
             self.source_names[name] = keys["source"]
@@ -173,7 +179,7 @@ class _Loader:
             if is_whole and source_name not in known:
                 file.refuse((*key, "source"), f"no source is named {source_name!r}; {suggestion(source_name, known)}")
             if (metric := self.metrics.get(name)) and (source := self.sources.get(source_name)):
-                _refuse_all(file, key, metric_faults(metric, source))
+                file.refuse_all(key, metric_faults(metric, source))
 
     def _join(self, root: YamlFile, imports: Imports) -> None:
         for name in imports.sources.keys() & self.sources.keys():
@@ -182,16 +188,17 @@ class _Loader:
         self.metrics = imports.metrics | self.metrics
         for name, metric in self.metrics.items():
             key = ("metrics", name)
-            _refuse_all(self.homes.get(key, root), key, name_faults(name, metric, self.metrics))
+            self.homes.get(key, root).refuse_all(key, name_faults(name, metric, self.metrics))
 
     def _top_keys(self, root: YamlFile) -> Catalog | None:
         """A catalog with no sources, metrics or imports yet."""
-        names = [name for name in TOP_KEYS if name in root.keys and name not in IMPORT_KEYS]
+        names = [name for name in TOP_KEYS if name in root.keys and name not in (*IMPORT_KEYS, *EXPERIMENT_KEYS)]
         keys = expanded({name: root.keys[name] for name in names}, (), root.refuse)
         catalog, faults = validated(Catalog, keys | {"path": root.path, "sources": {}, "metrics": {}}, hidden=True)
+        faults += option_faults(keys.get("warehouse_options"))
         already = {fault.key for _, fault in root.faults}
         already |= {(closest(name, TOP_KEYS) or name,) for name in root.keys.keys() - {*TOP_KEYS, *SECTIONS}}
-        _refuse_all(root, (), [fault for fault in faults if fault.key not in already])
+        root.refuse_all((), [fault for fault in faults if fault.key not in already])
         if catalog is None:
             return None
         folder, url = root.path.parent, catalog.warehouse.get_secret_value().strip()
@@ -208,7 +215,8 @@ class _Loader:
 
 def owner_faults(catalog: Catalog) -> Iterator[Fault]:
     """With an import these don't stop a run, since its owners change without an edit to the catalog."""
-    owners = dict.fromkeys(metric.owner for metric in catalog.metrics.values() if metric.owner)
+    owned: list[Metric | ExperimentSettings] = [*catalog.metrics.values(), *catalog.experiments.values()]
+    owners = dict.fromkeys(each.owner for each in owned if each.owner)
     for name in catalog.alerts.owners:
         if name not in owners:
             yield Fault(("alerts", "owners", name), f"no metric has this owner; {suggestion(name, owners)}")
@@ -222,7 +230,7 @@ def _may_hide_entries(fault: Fault) -> bool:
 def _defaults(file: YamlFile) -> dict[str, Any]:
     """The sound defaults. A faulty one is reported here, not again under every metric."""
     keys = file.section("defaults")
-    _refuse_all(file, ("defaults",), validated(Defaults, keys)[1])
+    file.refuse_all(("defaults",), validated(Defaults, keys)[1])
     refuse_variables(keys, ("defaults",), file.refuse)
     faulty = {fault.key[:2] for _, fault in file.faults}
     return {name: value for name, value in keys.items() if ("defaults", name) not in faulty}
@@ -237,11 +245,6 @@ def _included(file: YamlFile) -> list[Path]:
             file.refuse(("include",), f"no file matches {pattern!r}; the path starts at the folder of {file.path.name}")
         paths += found
     return paths
-
-
-def _refuse_all(file: YamlFile, section: Key, faults: Iterable[Fault]) -> None:
-    for fault in faults:
-        file.refuse((*section, *fault.key), fault.problem)
 
 
 def _shown(path: Path) -> Path:

@@ -20,13 +20,13 @@ class SqlFiles:
 
     def with_queries(self, file: YamlFile, key: Key, keys: dict[str, Any]) -> dict[str, Any]:
         """A source's or an import's keys, with the SQL of the section and of its parts read."""
-        keys = self._with_query(file, key, keys) if key[0] == "sources" else dict(keys)
+        keys = self.with_query(file, key, keys) if key[0] == "sources" else dict(keys)
         for part in ("population", "freshness"):
             if isinstance(keys.get(part), dict):
-                keys[part] = self._with_query(file, (*key, part), keys[part])
+                keys[part] = self.with_query(file, (*key, part), keys[part])
         return keys
 
-    def _with_query(self, file: YamlFile, key: Key, keys: dict[str, Any]) -> dict[str, Any]:
+    def with_query(self, file: YamlFile, key: Key, keys: dict[str, Any]) -> dict[str, Any]:
         """The keys with any `sql` file read into `query`."""
         keys, written = dict(keys), (*key, "sql" if "sql" in keys else "query")
         if "sql" in keys:

@@ -1,15 +1,18 @@
 """One YAML file as plain values, with the line of every key."""
 
 import re
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from aavalid.catalog.faults import Fault, Key
+from aavalid.catalog.secrets import shown_key
 
 MAX_VALUES = 200_000
 MAX_DEPTH = 20
@@ -35,9 +38,13 @@ class YamlFile:
         return self._lines.get(key) or (self.line(key[:-1]) if key else 1)
 
     def refuse(self, key: Key, problem: str, line: int | None = None) -> None:
-        entry = (line or self.line(key), Fault(key, problem))
+        entry = (line or self.line(key), Fault(shown_key(key), problem))
         if entry not in self.faults:
             self.faults.append(entry)
+
+    def refuse_all(self, section: Key, faults: Iterable[Fault]) -> None:
+        for fault in faults:
+            self.refuse((*section, *fault.key), fault.problem)
 
     def section(self, name: str) -> dict[str, Any]:
         section = self.keys.get(name) or {}
@@ -49,7 +56,9 @@ class YamlFile:
     def read(self, draft: bytes | None = None) -> None:
         try:
             content = self.path.read_bytes() if draft is None else draft
-            root = YAML(typ="safe", pure=True).compose(content)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", YAMLWarning)  # A warning quotes its lines, which may hold a password.
+                root = YAML(typ="safe", pure=True).compose(content)
             if isinstance(root, MappingNode):
                 self.keys, self.is_readable = self._value(root, ()), True
             else:
@@ -57,9 +66,9 @@ class YamlFile:
         except OSError as error:
             self.refuse((), f"can't be read: {error.strerror}")
         except MarkedYAMLError as error:
-            # The error's own text quotes the line, which may hold a password.
-            line = error.problem_mark.line + 1
-            self.refuse((), f"not valid YAML: {error.problem}; {_syntax_hint(content, line)}", line)
+            # The error's own words quote part of the line, which may hold a password.
+            line, column = error.problem_mark.line + 1, error.problem_mark.column + 1
+            self.refuse((), f"not valid YAML at column {column}; {_syntax_hint(content, line)}", line)
         except YAMLError:
             self.refuse((), "not UTF-8 text; save it as UTF-8")
         except (_TooLargeError, RecursionError):
@@ -86,6 +95,11 @@ class YamlFile:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name_node, ScalarNode):
                 self.refuse(key, "a name should be plain text; put it in quotes", line)
+            elif node.flow_style and _lacks_value(name_node, value_node):
+                # The name is not repeated, since in {password:secret} it holds the value.
+                self.refuse(
+                    key, "an entry is not `name: value`; put a space after the colon, and quote the value", line
+                )
             elif name == "<<":
                 for other in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
                     if isinstance(keys := self._value(other, (*key, name)), dict):
@@ -100,6 +114,12 @@ class YamlFile:
         return merged | own
 
 
+def _lacks_value(name: ScalarNode, value: Node) -> bool:
+    """Inside braces, YAML takes `a:b`, or the text after a stray comma, as a name with an empty value."""
+    is_empty = value.value == "" and str(value.tag).endswith(":null")
+    return is_empty and (value.start_mark.index == name.end_mark.index or not re.fullmatch(r"[\w.-]+", name.value))
+
+
 def _syntax_hint(content: bytes, line: int) -> str:
     text = b"".join(content.splitlines()[line - 1 : line])
     if "\N{NO-BREAK SPACE}".encode() in b"".join(content.splitlines()[max(0, line - 2) : line]):
@@ -108,4 +128,6 @@ def _syntax_hint(content: bytes, line: int) -> str:
         return "indent with spaces, not tabs"
     if b"${" in text:
         return 'inside [...] or {...}, put a variable in quotes: "${NAME}"'
+    if re.search(rb":\s+[*&!@%`]", text):
+        return "put a value that starts with one of * & ! @ % ` in quotes; an alias needs an anchor above it"
     return "check the indentation, brackets and quotes here and on the line before"

@@ -11,6 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
 from aavalid.model.alerting import Acknowledgement, Alerts
+from aavalid.model.experiments import ExperimentSettings, ExposureTables
 from aavalid.model.fields import Names, Section
 from aavalid.model.imports import DbtImport, GrowthBookImport
 from aavalid.model.settings import MetricSettings
@@ -87,6 +88,10 @@ class Catalog(Section):
     alerts: Alerts = Field(Alerts(), description="Where news is sent.")
     dbt: DbtImport | None = Field(None, description="Takes metrics from dbt's semantic layer.")
     growthbook: GrowthBookImport | None = Field(None, description="Takes metrics from GrowthBook's definitions.")
+    exposures: ExposureTables = Field((), description="The table that logs real experiments' arms, or a list of them.")
+    experiments: dict[str, ExperimentSettings] = Field(
+        {}, description="What the exposure table can't say about an experiment, by its name there."
+    )
     sources: dict[str, Source]
     metrics: dict[str, Metric]
     unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)

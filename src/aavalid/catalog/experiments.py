@@ -1,0 +1,96 @@
+"""Reads a catalog's `exposures` and `experiments`, and lays them over any that were imported."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from aavalid.catalog.faults import Fault, Key, unknown_key, validated
+from aavalid.catalog.sql_files import SqlFiles
+from aavalid.catalog.variables import refuse_variables
+from aavalid.catalog.yaml_file import YamlFile
+from aavalid.model.catalog import Metric
+from aavalid.model.experiments import ExperimentSettings, Exposures
+from aavalid.model.settings import MetricSettings
+from aavalid.model.suggestions import suggestion
+
+EXPERIMENT_KEYS = ("exposures", "experiments")
+
+
+@dataclass
+class Experiments:
+    """Starts with what the imports gave. Faults go to the main file."""
+
+    root: YamlFile
+    metrics: Mapping[str, Metric]
+    known_metrics: Collection[str]
+    """With those that are faulty or can't be checked, which a scorecard may still name."""
+    tables: list[Exposures] = field(default_factory=list)
+    experiments: dict[str, ExperimentSettings] = field(default_factory=dict)
+
+    def read(self, sql_files: SqlFiles) -> None:
+        written = self.root.keys.get("exposures") or []
+        faults_before = len(self.root.faults)
+        if isinstance(written, list):
+            for position, keys in enumerate(written):
+                self._add_table(("exposures", position), keys, sql_files)
+        else:
+            self._add_table(("exposures",), written, sql_files)
+        has_all_tables = len(self.root.faults) == faults_before
+        entries = self.root.section("experiments")
+        if entries and not written and not self.tables and "growthbook" not in self.root.keys:
+            self.root.refuse(("experiments",), "needs `exposures`, the table that says who was in which arm")
+        for name, keys in entries.items():
+            self._add_experiment(name, keys or {}, has_all_tables)
+
+    def _add_table(self, key: Key, keys: Any, sql_files: SqlFiles) -> None:
+        if not isinstance(keys, dict):
+            self.root.refuse(key, "should hold keys, such as {sql: FILE, id: COLUMN}")
+            return
+        table, faults = validated(Exposures, sql_files.with_query(self.root, key, keys))
+        if table:
+            refuse_variables(table.model_dump(exclude={"query"}), key, self.root.refuse)
+            faults += self._scorecard_faults(table.metrics)
+            if table.name in [other.name for other in self.tables]:
+                faults.append(Fault(("name",), "each of several exposure tables needs a name of its own"))
+            self.tables.append(table)
+        self.root.refuse_all(key, faults)
+
+    def _add_experiment(self, name: str, keys: Any, has_all_tables: bool) -> None:
+        key = ("experiments", name)
+        if not isinstance(keys, dict):
+            self.root.refuse(key, "should hold keys, such as {split: 90/10, control: old}")
+            return
+        refuse_variables(keys, key, self.root.refuse)
+        imported = (
+            self.experiments[name].model_dump(mode="json", exclude_unset=True) if name in self.experiments else {}
+        )
+        experiment, faults = validated(ExperimentSettings, imported | keys)
+        if experiment:
+            self.experiments[name] = experiment
+            names = [table.name for table in self.tables if table.name]
+            if has_all_tables and experiment.exposures and experiment.exposures not in names:
+                hint = suggestion(experiment.exposures, names)
+                faults.append(Fault(("exposures",), f"no exposure table is named {experiment.exposures!r}; {hint}"))
+            faults += self._scorecard_faults(experiment.metrics) if "metrics" in keys else ()
+            faults += self._analysis_faults(experiment) if "analysis" in keys else ()
+        self.root.refuse_all(key, faults)
+
+    def _scorecard_faults(self, names: Collection[str]) -> Iterator[Fault]:
+        for name in names:
+            if name not in self.known_metrics:
+                yield Fault(("metrics",), f"no metric is named {name!r}; {suggestion(name, self.known_metrics)}")
+
+    def _analysis_faults(self, experiment: ExperimentSettings) -> Iterator[Fault]:
+        if unknown := [key for key in experiment.analysis if key not in MetricSettings.model_fields]:
+            yield from (Fault(("analysis", key), unknown_key(key, MetricSettings.model_fields)) for key in unknown)
+            return
+        tables = [table for table in self.tables if experiment.exposures in (None, table.name)]
+        scorecard = experiment.metrics or [name for table in tables for name in table.metrics]
+        # A default scorecard is known only once the sources are, so its keys are tried on a plain metric.
+        tried = {name: self.metrics[name].written() for name in scorecard if name in self.metrics}
+        for name, own in (tried or {"": {"aggregate": "count"}}).items():
+            for fault in validated(MetricSettings, own | experiment.analysis)[1]:
+                if fault.key:
+                    yield Fault(("analysis", *fault.key), fault.problem)
+                elif name:
+                    yield Fault(("analysis",), f"with the metric {name}, {fault.problem}")
