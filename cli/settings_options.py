@@ -48,12 +48,14 @@ def with_settings_options(command: Callable[..., None]) -> Callable[..., None]:
 def given_keys(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, still as text: the model checks them as it does a catalog's."""
     given = {name: value for name, value in options.items() if value is not None}
+    # Leaving an option out would bring back the platform's default, so `--cap null` says that there is none.
+    given |= {name: None for name, value in given.items() if value == "null" and name not in _METAVARS}
     for option, (side, key) in _SIDE_KEYS.items():
         if option in given:
             written = given.get(side)
             given[side] = (written if isinstance(written, dict) else {"column": written}) | {key: given.pop(option)}
     for name in given:
-        if _is_section(MetricSettings.model_fields[name]):
+        if given[name] and _is_section(MetricSettings.model_fields[name]):
             given[name] = dict(_pair(name, text) for text in given[name])
     return given
 

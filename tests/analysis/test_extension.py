@@ -1,5 +1,9 @@
 """A new method, design or rule is one entry in its registry, and works with the others."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -68,3 +72,68 @@ def test_a_rule(check):
     assert result.false_positive_rate == pytest.approx(0.01, abs=0.004)
     assert result.sensitivity.detectable_lift > 1.1 * check().sensitivity.detectable_lift
     assert check(inference="toy", test="toy").false_positive_rate == pytest.approx(0.069, abs=0.012)
+
+
+# Keys are read from the registries when the package is imported, so this entry is made in a new process.
+ONE_ENTRY = """
+from aavalid.stats.registry import Option
+from aavalid.stats.rules import RULES, RuleEntry
+from aavalid.stats.rules.base import Rule
+
+class Cautious(Rule):
+    is_ceiling = True
+
+    def __init__(self, options, caution):
+        super().__init__(options)
+        self.caution = caution
+
+    def p_values(self, estimates):
+        return (self.caution * super().p_values(estimates)).clip(max=1)
+
+caution = Option(type=float, default=2, bounds={"ge": 1}, description="Divides alpha.", words="{:g} times as cautious")
+RULES["toy"] = RuleEntry(title="cautious", build=Cautious, options={"caution": caution})
+"""
+USES = """
+import json
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+import aavalid
+from aavalid.catalog.loading import load_catalog
+from aavalid.catalog.schema import catalog_schema
+from aavalid.cli.app import app
+from aavalid.history.definitions import definition_of
+from aavalid.messages.descriptions import describe
+
+def check(*options):
+    return CliRunner().invoke(app, ["check", "x.csv", "--no-diagnose", *options])
+
+(result,) = aavalid.validate({"x": range(600)}, inference="toy", caution=5, diagnose=False)
+print(json.dumps({
+    "validate": [result.false_positive_rate, result.analysis.caution, describe(result)],
+    "check": json.loads(check("--inference", "toy", "--caution", "5", "--json").stdout)["results"][0],
+    "refused": [str(run.exception) + run.output for run in (check("--caution", "5"), check("--caution", "0"))],
+    "catalog": definition_of(load_catalog(Path("aavalid.yaml")), "x").metric_keys,
+    "schema": json.loads(catalog_schema())["$defs"]["Metric"]["properties"]["caution"],
+}))
+"""
+
+
+def test_a_rule_with_a_parameter_is_one_entry(tmp_path):
+    (tmp_path / "x.csv").write_text("\n".join(["x", *map(str, range(600))]))
+    (tmp_path / "aavalid.yaml").write_text(
+        "warehouse: duckdb:///w.duckdb\nsources: {s: {query: select 1, id: id}}\ndefaults: {caution: 5}\n"
+        "metrics: {x: {source: s, column: x, inference: toy}}"
+    )
+    run = subprocess.run([sys.executable, "-c", ONE_ENTRY + USES], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    seen = json.loads(run.stdout)
+    rate, caution, words = seen["validate"]
+    assert rate == pytest.approx(0.01, abs=0.004)
+    assert (caution, words) == (5, "mean of x per ID, Welch's test, cautious, 5 times as cautious")
+    assert (seen["check"]["false_positive_rate"], seen["check"]["analysis"]["caution"]) == (rate, 5)
+    assert "caution needs inference: toy" in seen["refused"][0]
+    assert "greater than or equal to 1" in seen["refused"][1]
+    assert seen["catalog"] == {"column": "x", "inference": "toy", "caution": 5}
+    assert (seen["schema"]["description"], seen["schema"]["minimum"]) == ("Divides alpha.", 1)

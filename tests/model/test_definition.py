@@ -39,5 +39,5 @@ def test_keys_that_make_no_sense_are_refused(keys, message):
 def test_keys_are_stored_as_written_and_read_back():
     keys = {"numerator": {"column": "x", "aggregate": "sum"}, "denominator": "y", "aggregate": "count", "window": "72h"}
     settings = MetricSettings(**keys, delay="0h")
-    assert settings.written() == keys
-    assert MetricSettings(**settings.written()) == settings
+    assert settings.non_default() == keys
+    assert MetricSettings(**settings.non_default()) == settings

@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import aavalid
+from aavalid.messages.descriptions import describe
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import parse_split
 
@@ -90,10 +93,53 @@ def test_nonsense_is_refused_with_its_reason(settings, reason):
         ({"platform": "statsig", "cap": None}, {"cap": None, "cap_among": "all"}),
         ({"platform": "statsig", "cap": 500}, {"cap": 500, "cap_among": "all"}),
         ({"platform": "statsig", "quantile": 0.5}, {"cap": None}),
+        ({"platform": "growthbook", "inference": " Bayesian"}, {"alpha": 0.1}),
+        ({"platform": "eppo", "inference": "Sequential"}, {"tuning": 10_000}),
+        ({"platform": "eppo", "inference": "BAYESIAN"}, {"prior_sd": 0.05}),
+        ({"platform": "statsig", "cap": " P99"}, {"cap": "p99", "cap_among": "nonzero"}),
         ({"strata": "y"}, {"assignment": "balanced"}),
     ],
 )
 def test_a_platforms_defaults_lie_under_the_metrics_own_keys(keys, expected):
     settings = MetricSettings(column="x", **keys)
     assert vars(settings.analysis).items() >= expected.items()
-    assert MetricSettings(**settings.written()).analysis == settings.analysis
+    assert settings.written().keys() == {"column", *keys}
+    assert MetricSettings(**settings.written()) == MetricSettings(**settings.non_default()) == settings
+
+
+KEYS = st.fixed_dictionaries(
+    {},
+    optional={
+        "platform": st.sampled_from(["growthbook", "Eppo", "statsig", "posthog", None]),
+        "inference": st.sampled_from(["fixed", "Bayesian", "sequential"]),
+        "alpha": st.sampled_from([0.05, "0.1"]),
+        "effect": st.sampled_from(["absolute", "relative"]),
+        "tuning": st.sampled_from([5_000, 10_000]),
+        "prior_sd": st.sampled_from([None, 0.05]),
+        "cap": st.sampled_from([None, "p99.9", "p99", 5]),
+        "cap_among": st.sampled_from(["all", "nonzero"]),
+        "strata": st.sampled_from([[], "y"]),
+        "assignment": st.sampled_from(["coin", "balanced"]),
+        "limits": st.sampled_from([{}, {"valid_ks": 0.04}]),
+    },
+)
+
+
+def _or_none(build):
+    try:
+        return build()
+    except ValueError:
+        return None
+
+
+@given(KEYS, KEYS)
+def test_a_change_gives_what_the_user_gets_by_writing_it(own, changes):
+    if settings := _or_none(lambda: MetricSettings(column="x", **own)):
+        by_hand = _or_none(lambda: MetricSettings(column="x", **own | changes))
+        assert _or_none(lambda: settings.changed(changes)) == by_hand
+        assert MetricSettings(**settings.non_default()) == settings
+
+
+def test_a_rank_test_is_not_described_as_a_mean():
+    (result,) = aavalid.validate({"x": range(50)}, test="mann_whitney", simulations=100, diagnose=False)
+    assert describe(result) == "ranks of x per ID, the Mann-Whitney test"

@@ -58,7 +58,7 @@ class PreparedMetric:
 
     def changed(self, **changes: Any) -> Self:
         """The same data under other settings. Raises ValueError if they make no sense together."""
-        settings = MetricSettings(**self.settings.written() | changes)
+        settings = self.settings.changed(changes)
         population = self.population and (self.population[0].changed(**changes), self.population[1])
         rows = self.rows if _ordering(settings) == _ordering(self.settings) else ordered(self.data, settings)
         return replace(self, settings=settings, rows=rows, population=population)
@@ -147,13 +147,11 @@ class PreparedMetric:
         options = RuleOptions(
             alpha=settings.alpha,
             alternative=settings.alternative,
-            tuning=settings.tuning,
-            prior_sd=settings.prior_sd,
             progress=tuple((days / days[LAST]).tolist()),
             minimum_data=least,
             correlations=self.test.look_correlations,
         )
-        return settings.rule.build(options)
+        return settings.rule.build(options, **settings.options_of(settings.rule))
 
     def planned_size(self, comparison: Comparison) -> float:
         """The number of IDs in all arms. A real experiment's data holds only the IDs that it enrolled."""

@@ -23,7 +23,7 @@ def definition_of(catalog: Catalog, metric_name: str) -> Definition:
     source = catalog.sources[metric.source]
     population = source.population
     # Defaults are left out, so that a release that adds a setting redefines nothing.
-    metric_keys = defining(metric.written())
+    metric_keys = defining(metric.non_default())
     source_keys = source.model_dump(mode="json", include=_DEFINING_OF_SOURCE, exclude_defaults=True)
     queries = {
         "query": _normalised(source.query),

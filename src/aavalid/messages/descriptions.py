@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from aavalid.messages.formats import listed
 from aavalid.model.analysis import Analysis
+from aavalid.model.options import OPTIONS
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Result
 from aavalid.stats.designs import DESIGNS
@@ -30,6 +31,7 @@ def describe(result: Result) -> str:
         parts.append(
             DESIGNS[analysis.assignment].title + (f" within {listed(analysis.strata)}" if analysis.strata else "")
         )
+    parts += _chosen_options(analysis)
     if analysis.platform:
         parts.append(f"as on {PLATFORMS[analysis.platform].title}")
     return ", ".join(parts)
@@ -39,11 +41,21 @@ def statistic_text(analysis: Analysis) -> str:
     """Such as 'mean of revenue per ID'."""
     if analysis.statistic == "ratio":
         return f"ratio of {analysis.numerator} to {analysis.denominator}"
-    statistic = "mean" if analysis.quantile is None else f"p{100 * analysis.quantile:g}"
+    statistic = "ranks" if analysis.method.estimates == "ranks" else "mean"
+    if analysis.quantile is not None:
+        statistic = f"p{100 * analysis.quantile:g}"
     measured = analysis.column or "events"
     if analysis.aggregate not in (None, "sum"):
         measured = f"{analysis.aggregate}({measured})"
     return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
+
+
+def _chosen_options(analysis: Analysis) -> Iterator[str]:
+    """The options of the method, design and rule that are neither our default nor the platform's."""
+    usual = PLATFORMS[analysis.platform].by_inference.get(analysis.inference, {}) if analysis.platform else {}
+    for key, option in OPTIONS.items():
+        if (value := getattr(analysis, key)) not in (None, usual.get(key, option.default)):
+            yield option.words.format(value)
 
 
 def _adjustments(analysis: Analysis) -> Iterator[str]:

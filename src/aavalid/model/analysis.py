@@ -8,12 +8,11 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from aavalid.model.fields import Conflicts, Section, one_of
+from aavalid.model.options import OptionValues
 from aavalid.model.platforms import PLATFORMS
 from aavalid.stats.limits import Alternative, Effect, MinimumData
 from aavalid.stats.methods import CUSTOM, DEFAULT, METHODS, Kind, Method
 from aavalid.stats.rules import RULES, RuleEntry
-
-DEFAULT_TUNING = 5_000  # GrowthBook's and PostHog's
 
 Looks = Literal["daily", "weekly"]
 
@@ -37,10 +36,6 @@ class AnalysisSettings(Section):
     inference: Annotated[str, one_of(RULES, "a decision rule")] = Field(
         "fixed", description=f"The decision rule: {', '.join(RULES)}."
     )
-    tuning: int = Field(DEFAULT_TUNING, ge=1, description="The number of IDs at which the sequential test is tightest.")
-    prior_sd: float | None = Field(
-        None, gt=0, le=1e6, description="The Bayesian prior's standard deviation, as a relative lift; flat by default."
-    )
     looks: Looks | None = Field(None, description="The team looks this often, and stops at a significant result.")
     first_look: int = Field(1, ge=1, description="With looks: the first day of the experiment on which one counts.")
     min_total: float | None = Field(
@@ -63,9 +58,6 @@ class AnalysisSettings(Section):
         return RULES[self.inference]
 
     def analysis_conflicts(self) -> Conflicts:
-        for name, rule in RULES.items():
-            for key in set(rule.keys) - set(self.rule.keys):
-                yield getattr(self, key) != AnalysisSettings.model_fields[key].default, f"{key} needs inference: {name}"
         yield self.rule.needs_looks and not self.looks, f"inference: {self.inference} needs looks: daily or weekly"
         yield self.first_look > 1 and not self.looks, "first_look needs looks: daily or weekly"
         if self.platform and (reason := PLATFORMS[self.platform].unmodelled_rules.get(self.inference)):
@@ -73,7 +65,7 @@ class AnalysisSettings(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Analysis:
+class Analysis(OptionValues):
     """What was run, defaults included. The names are the metric's keys."""
 
     statistic: Kind = "mean"
@@ -85,6 +77,7 @@ class Analysis:
     filter: str | None = None
     window: str | None = None
     delay: str | None = None
+    in_progress: str | None = None
     no_events: str = "drop"
     nulls: str = "error"
     quantile: float | None = None
@@ -104,8 +97,6 @@ class Analysis:
     test: str = DEFAULT
     effect: Effect = "absolute"
     inference: str = "fixed"
-    tuning: int | None = None
-    prior_sd: float | None = None
     looks: Looks | None = None
     first_look: int | None = None
     min_total: float | None = None

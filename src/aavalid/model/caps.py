@@ -15,7 +15,7 @@ class Percentile:
     """Such as 'p99'. It is part of a metric's stored definition, so it is kept as the user wrote it."""
 
 
-def _parse_cap(value: object) -> Percentile | float | None:
+def parse_cap(value: object) -> Percentile | float | None:
     if value is None or isinstance(value, Percentile):
         return value
     text = str(value).strip().lower()
@@ -28,6 +28,6 @@ def _parse_cap(value: object) -> Percentile | float | None:
 
 Cap = Annotated[
     Percentile | float | None,
-    PlainValidator(_parse_cap, json_schema_input_type=float | str | None),
+    PlainValidator(parse_cap, json_schema_input_type=float | str | None),
     PlainSerializer(lambda cap: cap.written if isinstance(cap, Percentile) else cap),
 ]

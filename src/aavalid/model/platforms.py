@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from aavalid.model.caps import Percentile, parse_cap
 from aavalid.stats.designs import DESIGNS
 from aavalid.stats.limits import MinimumData
 from aavalid.stats.methods import METHODS, Kind
@@ -28,12 +29,12 @@ class Platform:
     """The decision rules and the designs that a remedy may switch to."""
 
     def defaults_beside(self, keys: Mapping[str, Any]) -> dict[str, Any]:
-        """The defaults that apply, given a metric's own keys."""
-        inference = str(keys.get("inference", self.defaults.get("inference")))
+        """The defaults that apply, given a metric's own keys. Both are parsed values, and never the user's text."""
+        inference = keys.get("inference", self.defaults.get("inference"))
         defaults = {**self.defaults, **self.by_inference.get(inference, {})}
         if self.cap and keys.get("quantile") is None:
-            defaults["cap"] = self.cap
-            if str(keys.get("cap", self.cap)).lower().startswith("p"):
+            defaults["cap"] = parse_cap(self.cap)
+            if isinstance(keys.get("cap", defaults["cap"]), Percentile):
                 defaults["cap_among"] = "nonzero"
         return defaults
 

@@ -1,6 +1,6 @@
 """A metric's settings. The catalog's keys, `check`'s options and `validate`'s arguments all come from this model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, Self
@@ -11,11 +11,12 @@ from aavalid.model.analysis import Analysis, AnalysisSettings
 from aavalid.model.definition import DefinitionSettings
 from aavalid.model.design import DesignSettings
 from aavalid.model.fields import Conflicts, Names
+from aavalid.model.options import OPTIONS, OptionSettings, owners_of
 from aavalid.model.platforms import PLATFORMS
-from aavalid.model.remedies import REMEDY_KINDS, RemedySettings, kinds_of
+from aavalid.model.remedies import REMEDY_KINDS, RemedySettings, catalog_keys, kinds_of
 from aavalid.stats.limits import Limits
 from aavalid.stats.methods import CUSTOM, CUSTOM_KINDS, DEFAULT, METHODS, Kind, Method, accepting
-from aavalid.stats.registry import Feature
+from aavalid.stats.registry import Entry, Feature
 
 MAX_SIMULATIONS = 1_000_000
 MAX_SEGMENT_LEVELS = 50
@@ -33,8 +34,11 @@ _KINDS: dict[Kind, str] = {
 }
 
 
-class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
-    """What is measured, how the experiment is split, and how its arms are compared."""
+class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, DefinitionSettings):
+    """What is measured, how the experiment is split, and how its arms are compared.
+
+    The attributes hold what runs, with the platform's defaults filled in. `written` gives what the user wrote.
+    """
 
     segments: Names = Field((), description="Columns whose levels are each checked too.")
     simulations: int | None = Field(
@@ -95,20 +99,25 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
 
     @property
     def analysis(self) -> Analysis:
-        plain = self._plain()
+        plain = self.model_dump(mode="json", include=set(MetricSettings.model_fields))
         own = {field.name: plain[field.name] for field in fields(Analysis) if field.name in plain}
         resolved: dict[str, Any] = {
+            **dict.fromkeys(OPTIONS.keys() - self._options_in_use()),
             "statistic": self.kind,
             "numerator": self.value_name if self.denominator else None,
             "denominator": self.denominator_name if self.denominator else None,
             "covariates": self.covariates,
             "strata": self.strata,
             "test": self.test_name,
-            "tuning": self.tuning if "tuning" in self.rule.keys else None,
+            "in_progress": self.in_progress if self.window or self.delay else None,
             "min_total": self.minimum_data.larger_total or None,
             "first_look": self.first_look if self.looks else None,
         }
         return Analysis(**own | resolved)
+
+    def options_of(self, entry: Entry) -> dict[str, Any]:
+        """The keyword arguments for building the method, the design or the rule."""
+        return {key: getattr(self, key) for key in entry.options}
 
     @property
     def restricts_remedies(self) -> bool:
@@ -121,24 +130,37 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
         return PLATFORMS[self.platform].rules_out(changes, self.default_test) if self.platform else None
 
     def written(self) -> dict[str, Any]:
-        """The fewest keys that give these settings, as plain values."""
-        plain = self._plain()
-        defaults = _plain_defaults() | _implied(plain)
-        keys = {key: value for key, value in plain.items() if value != defaults[key]}
-        # Within a section of keys, such as `limits`, defaults are left out too.
-        nested = {key for key, value in keys.items() if isinstance(value, dict)}
-        return keys | self.model_dump(mode="json", include=nested, exclude_defaults=True)
+        """The settings that the user gave, as plain values. One that equals a default is kept."""
+        return self._plain(self.model_fields_set & MetricSettings.model_fields.keys())
 
-    def _plain(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(MetricSettings.model_fields))
+    def non_default(self) -> dict[str, Any]:
+        """The fewest keys that give these settings. Two ways of writing one analysis have the same."""
+        values = {key: getattr(self, key) for key in MetricSettings.model_fields}
+        defaults = _general_defaults() | _implied_defaults(values)
+        return self._plain([key for key, value in values.items() if value != defaults[key]])
 
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_implied(cls, keys: Any) -> Any:
-        return _implied(keys) | keys if isinstance(keys, dict) else keys
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """What runs if the user writes these keys, such as a remedy's, over their own. Raises ValueError."""
+        return self.model_validate(self._plain(self.model_fields_set) | catalog_keys(changes))
+
+    def _plain(self, keys: Collection[str]) -> dict[str, Any]:
+        plain = self.model_dump(mode="json", include=set(keys))
+        # Within a section of keys, such as `limits`, defaults are left out.
+        sections = {key for key, value in plain.items() if isinstance(value, dict)}
+        changed = self.model_dump(mode="json", include=sections, exclude_defaults=True)
+        return plain | {key: changed.get(key, {}) for key in sections}
+
+    def _options_in_use(self) -> set[str]:
+        return {key for entry in (self.method, self.design, self.rule) for key in getattr(entry, "options", ())}
 
     @model_validator(mode="after")
-    def _refuse_nonsense(self) -> Self:
+    def _resolve(self) -> Self:
+        """The one place where the platform's defaults are laid under the user's keys, once those are parsed."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        for key, value in _implied_defaults(given).items():
+            if key not in given:
+                # This goes round pydantic, so that `model_fields_set` keeps to the keys that the user wrote.
+                object.__setattr__(self, key, value)
         if reasons := dict.fromkeys(reason for applies, reason in self._conflicts() if applies):
             raise ValueError("; ".join(reasons))
         return self
@@ -148,6 +170,10 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
         yield from self.design_conflicts()
         yield from self.analysis_conflicts()
         yield from self._method_conflicts()
+        in_use = self._options_in_use()
+        for key, option in OPTIONS.items():
+            if key not in in_use and getattr(self, key) != option.default:
+                yield True, f"{key} needs {' or '.join(owners_of(key))}"
         for name, columns in (("segment", self.segments), ("stratum", self.strata)):
             yield (
                 not set(self.measured_columns).isdisjoint(columns),
@@ -169,13 +195,12 @@ class MetricSettings(AnalysisSettings, DesignSettings, DefinitionSettings):
         yield method.needs_strata and not self.strata, f"test: {name} needs strata"
 
 
-def _implied(keys: dict[str, Any]) -> dict[str, Any]:
-    """The defaults that follow from other keys."""
-    platform = PLATFORMS.get(str(keys.get("platform")).strip().lower())
-    implied = platform.defaults_beside(keys) if platform else {}
+def _implied_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that follow from other keys, which are already parsed."""
+    implied = PLATFORMS[keys["platform"]].defaults_beside(keys) if keys.get("platform") else {}
     return implied | {"assignment": "balanced"} if keys.get("strata") else implied
 
 
 @cache
-def _plain_defaults() -> dict[str, Any]:
-    return MetricSettings(column="x")._plain() | {"column": None}
+def _general_defaults() -> dict[str, Any]:
+    return dict(MetricSettings(column="x")) | {"column": None}

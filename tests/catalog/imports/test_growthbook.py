@@ -160,7 +160,7 @@ CUPED = {"override": True, "enabled": True, "days": 21}
 )
 def test_settings_become_keys(load, settings, keys):
     plain = {"platform": "growthbook", "column": "amount", "aggregate": "sum", "nulls": "zero"}
-    assert load(definitions({"m": metric("mean") | settings})).metrics["m"].written() == plain | keys
+    assert load(definitions({"m": metric("mean") | settings})).metrics["m"].non_default() == plain | keys
 
 
 def test_the_catalogs_defaults_stand_for_the_organisations_settings(load):

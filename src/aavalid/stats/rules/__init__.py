@@ -4,29 +4,42 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from aavalid.stats.registry import Feature, lazy
+from aavalid.stats.registry import Entry, Feature, Option, lazy
 
 if TYPE_CHECKING:
-    from aavalid.stats.rules.base import Rule, RuleOptions
+    from aavalid.stats.rules.base import Rule
 
 
 @dataclass(frozen=True, kw_only=True)
-class RuleEntry:
-    title: str
-    build: "Callable[[RuleOptions], Rule]"
+class RuleEntry(Entry):
+    build: "Callable[..., Rule]"
+    """Takes `RuleOptions`, and the entry's own options by keyword."""
     needs: tuple[Feature, ...] = ("statistic",)
-    """Of the method."""
-    keys: tuple[str, ...] = ()
-    """The settings that only this rule reads."""
+    """What the rule needs from the method."""
     needs_looks: bool = False
     allows_peeking: bool = False
     """Whether its promise covers all the looks together."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(self.options)
 
 
 RULES: dict[str, RuleEntry] = {
     "fixed": RuleEntry(title="fixed-horizon", build=lazy("rules.base:Rule"), needs=()),
     "sequential": RuleEntry(
-        title="sequential", build=lazy("rules.sequential:Sequential"), keys=("tuning",), allows_peeking=True
+        title="sequential",
+        build=lazy("rules.sequential:Sequential"),
+        allows_peeking=True,
+        options={
+            "tuning": Option(
+                type=int,
+                default=5_000,  # As on GrowthBook and PostHog
+                bounds={"ge": 1},
+                description="The number of IDs at which the sequential test is tightest.",
+                words="tuned to {:,} IDs",
+            )
+        },
     ),
     "group_sequential": RuleEntry(
         title="group sequential",
@@ -35,6 +48,17 @@ RULES: dict[str, RuleEntry] = {
         allows_peeking=True,
     ),
     "bayesian": RuleEntry(
-        title="Bayesian", build=lazy("rules.bayesian:Bayesian"), needs=("standard_error",), keys=("prior_sd",)
+        title="Bayesian",
+        build=lazy("rules.bayesian:Bayesian"),
+        needs=("standard_error",),
+        options={
+            "prior_sd": Option(
+                type=float | None,
+                default=None,
+                bounds={"gt": 0, "le": 1e6},
+                description="The Bayesian prior's standard deviation, as a relative lift; flat by default.",
+                words="prior sd {:g}",
+            )
+        },
     ),
 }

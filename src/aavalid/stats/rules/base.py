@@ -13,26 +13,26 @@ from aavalid.stats.methods.base import Estimates
 from aavalid.stats.student import upper_tail
 
 Calls = NDArray[np.int8]
-"""Of (look, replicate): -1 for a significant loss, 1 for a significant win, and otherwise 0."""
+"""An array of (look, replicate): -1 for a significant loss, 1 for a significant win, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class RuleOptions:
+    """What every rule is given. A rule's own options are declared by its entry in RULES."""
+
     alpha: float
     alternative: Alternative = "two-sided"
-    tuning: int = 0
-    prior_sd: float | None = None
     progress: tuple[float, ...] = (1.0,)
     """The share of the experiment's days that has passed at each look."""
     minimum_data: MinimumData = field(default_factory=MinimumData)
     correlations: Callable[[], Floats] = lambda: np.empty(0)
-    """Of each look's statistic with the next one's. Few rules need them, so they are found on demand."""
+    """The correlation of each look's statistic with the next. Few rules need these, so they are computed on demand."""
 
 
 @dataclass(frozen=True)
 class Decisions:
     p_values: Floats
-    """Each replicate's least. It is NaN if no look has one."""
+    """Each replicate's minimum p-value over the looks. It is NaN if no look has one."""
     calls: Calls
 
 
@@ -56,11 +56,12 @@ class Rule:
         return Decisions(np.fmin.reduce(p_values), self._directed(p_values < self.options.alpha, estimates))
 
     def calls(self, estimates: Estimates) -> Calls:
-        """Those of `decide`, but quicker."""
+        """The calls that `decide` gives, without computing every p-value."""
         estimates = self.shown(estimates)
         if type(self).p_values is not Rule.p_values or estimates.degrees_of_freedom is None:
             return self.decide(estimates).calls
-        # The t distribution is slow. Its p-value is never below the normal one, nor above that at the least freedom.
+        # The t distribution is slow. Its p-value lies between the normal one and that at the fewest degrees of freedom,
+        # so it is computed only where those two disagree.
         extremity, freedom, tail = (
             self.extremity(estimates),
             estimates.degrees_of_freedom,
