@@ -11,18 +11,30 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.files.numbers import BOOLEANS
-from aavalid.sources.selection import Columns, column_position
+from aavalid.sources.selection import Columns, column_position, folded
 
 Spelling = Callable[[str, str | bool], str]
 """A key and its value, as the user would type them: `--id user_id` or `id="user_id"`."""
 
 _FIRST_ROWS = 100
+# Such a column may hold IDs, or kinds such as "mobile" and "desktop". Only its number of levels tells which.
+_ID_OR_KIND = ("account", "member", "device", "client", "cookie", "person", "subscriber", "household", "buyer")
+_MOST_KINDS = 10
 _MAX_ARMS = len(ascii_uppercase)  # as in a split
 
 
 def unit_candidates(columns: Columns, names: list[str]) -> list[str]:
-    """Those that are named like IDs, the likeliest unit first. A column `student` of yes and no is only a flag."""
-    return [name for name in likely_ids(names) if not _is_flag(columns.labels(columns.names.index(name)))]
+    """The columns that look like IDs, the likeliest unit first. A column `student` of yes and no is only a flag."""
+
+    def labels(name: str) -> pa.ChunkedArray:
+        return columns.labels(columns.names.index(name))
+
+    named = [name for name in likely_ids(names) if not _is_flag(labels(name))]
+    return named + [name for name in names if folded(name) in _ID_OR_KIND and _has_many_levels(labels(name))]
+
+
+def _has_many_levels(column: pa.ChunkedArray) -> bool:
+    return len(pc.unique(_known(column))) > _MOST_KINDS
 
 
 def _is_flag(column: pa.ChunkedArray) -> bool:

@@ -263,3 +263,18 @@ def test_real_exports(public_data, name, rows, column):
         file = columns.read(Wanted())
     assert (len(file.table), file.faults) == (rows, {})
     assert column in file.measured
+
+
+def test_nested_fields_of_json_are_columns_with_dotted_names(read):
+    records = [
+        {"event": "buy", "properties": {"distinct_id": "a", "cart": {"amount": 1.5}}},
+        {"event": "view", "properties": {"distinct_id": "b"}},
+        {"event": "view", "properties": None},
+    ]
+    wanted = Wanted(ids=["properties.distinct_id"], measured=["properties.cart.amount"])
+    assert read("\n".join(map(json.dumps, records)), wanted).table.to_pydict() == {
+        "properties.distinct_id": ["a", "b", None],
+        "properties.cart.amount": [1.5, None, None],
+    }
+    with pytest.raises(DataError, match=r"'a\.b' twice"):
+        read(json.dumps({"a.b": 1, "a": {"b": 2}}))

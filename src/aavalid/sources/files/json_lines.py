@@ -30,12 +30,24 @@ def read_json(content: bytes) -> Cells:
     while batch := list(islice(records, _BATCH)):
         if set(map(type, batch)) != {dict}:
             raise DataError('each JSON record should be an object, such as {"user_id": 7, "revenue": 1.5}')
+        batch = [_flattened(record) if dict in map(type, record.values()) else record for record in batch]
         values |= {name: [None] * count for name in dict.fromkeys(chain(*batch)) if name not in values}
         for name, column in values.items():
             column.extend([record.get(name) for record in batch])
         count += len(batch)
     names = list(values)
     return Cells([name.strip() for name in names], [_column(values.pop(n)) for n in names], np.arange(1, count + 1))
+
+
+def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested object's fields become columns with dotted names, such as `properties.amount`."""
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        fields = _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        if repeated := flat.keys() & fields.keys():
+            raise DataError(f"a record has {min(repeated)!r} twice, once as a nested field; rename one of them")
+        flat |= fields
+    return flat
 
 
 def _records(content: bytes) -> Iterator[Any]:

@@ -20,6 +20,9 @@ _WRITTEN = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d{1,6})?)?)\d*(?:\p{Zs}?(?P<half>[AP])M)?"
     r" ?(?:Z|UTC|GMT|(?P<offset>[-+]\d\d(?::?\d\d)?))?)?$"
 )
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_DAY, _YEAR = r"(\d\d?)(?:st|nd|rd|th)?", r"(\d{4}|\d\d)\b"
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)$"
 # A smaller number is more likely a count of days or seconds from some other start.
 _EARLIEST_EPOCH = datetime(1990, 1, 1, tzinfo=UTC).timestamp()
@@ -28,7 +31,7 @@ _ISO = "write times like 2024-01-31 or 2024-01-31 13:45:00"
 
 
 def looks_like_times(text: pa.ChunkedArray) -> bool:
-    return (pc.mean(pc.match_substring_regex(sample(text), _WRITTEN)).as_py() or 0) > 0.5
+    return (pc.mean(pc.match_substring_regex(_with_month_numbers(sample(text)), _WRITTEN)).as_py() or 0) > 0.5
 
 
 def read_times(
@@ -65,8 +68,11 @@ def _from_epoch(numbers: pa.ChunkedArray) -> pa.ChunkedArray | None:
 def _from_text(text: pa.ChunkedArray, order: DateOrder | None, cell: Callable[[int], str]) -> pa.ChunkedArray:
     """The one order of day, month and year that reads every value."""
     distinct = pc.unique(text).drop_null()
-    parts = pc.extract_regex(distinct, _WRITTEN)
+    numbered = _with_month_numbers(distinct)
     orders = [order] if order else get_args(DateOrder)
+    if numbered != distinct:  # Beside dates that name their month, a date of numbers alone is not like the others.
+        numbered, orders = pc.if_else(pc.equal(numbered, distinct), None, numbered), ["ymd"]
+    parts = pc.extract_regex(numbered, _WRITTEN)
     readings = {tried: _in_order(parts, tried) for tried in orders}
     best = min(readings.values(), key=lambda times: times.null_count)
     if best.null_count:
@@ -82,6 +88,17 @@ def _from_text(text: pa.ChunkedArray, order: DateOrder | None, cell: Callable[[i
     if not pc.any(pc.not_equal(pc.struct_field(parts, "hour"), "")).as_py():
         best = best.cast(pa.date32())
     return best.take(pc.index_in(text, distinct))
+
+
+def _with_month_numbers(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """`2 Mar 2026` and `March 2, 2026` both become `2026-3-2`. A month's English name leaves no order open."""
+    if not pc.any(pc.match_substring_regex(text, "(?i)" + "|".join(name[:3] for name in _MONTHS))).as_py():
+        return text
+    for number, name in enumerate(_MONTHS, 1):
+        month = rf"(?:{name}|{name[:3]}|{name[:4]})\.?"
+        for date in (rf"{_DAY}\.?[- /]?{month},?[- /]?{_YEAR}", rf"{month}[- ]{_DAY},?[- ]{_YEAR}"):
+            text = pc.replace_substring_regex(text, f"(?i)^{_WEEKDAY}{date}", rf"\2-{number}-\1")
+    return text
 
 
 def _in_order(parts: pa.StructArray, order: DateOrder) -> pa.Array:
