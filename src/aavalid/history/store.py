@@ -1,16 +1,18 @@
 """The history, as the flows use it."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import FileLock, Timeout
 
 from aavalid.history.batches import spool, spooled, to_batch
-from aavalid.history.file import HistoryFile, HistoryHeldError
+from aavalid.history.file import HistoryError, HistoryFile, HistoryHeldError
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import listings_of, record_listings
 from aavalid.history.pruning import Pruned, prune
@@ -26,6 +28,8 @@ from aavalid.model.tracked import TrackedResult
 
 _BRIEF_WAIT_SECONDS = 3
 _LONGEST_DAYS = 100_000  # longer than any history, and within the range of dates
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -69,21 +73,21 @@ class History:
 
     def preview(self, results: Sequence[Result]) -> list[TrackedResult]:
         """What `store` would return, with nothing stored."""
-        with self._reading() as ledger:
+        with self.reading() as ledger:
             return _add(ledger, to_batch(self._catalog, results), results)
 
     def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[TrackedResult]:
         """In order of date, with no draws. Segments come with their metric."""
         if not dates:
             return []
-        with self._reading() as ledger:
+        with self.reading() as ledger:
             table = nights(ledger, metric_names, min(dates), max(dates))
             rows = table.filter(pc.field("as_of").isin(list(dates))).sort_by("as_of").to_pylist()
             return list(to_results(ledger, rows).values())
 
     def checked(self, dates: Collection[date]) -> set[tuple[str, date]]:
         """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
-        with self._reading() as ledger:
+        with self.reading() as ledger:
             found = run(ledger.db, "checked", dates=list(dates)).fetchall()
         listings = listings_of(self._catalog).items()
         wanted = {name: {comparison.label for comparison in listing.comparisons} for name, listing in listings}
@@ -95,7 +99,7 @@ class History:
         A ranking is not worth a run's whole wait, so a history that stays held gives none.
         """
         impatient = self._file_waiting(min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS))
-        with suppress(HistoryHeldError), self._reading(impatient) as ledger:
+        with suppress(HistoryHeldError), self.reading(impatient) as ledger:
             ever_broken = {name for (name,) in run(ledger.db, "ever_broken").fetchall()}
             if names := [name for name in metric_names if name in ever_broken]:
                 rows = fetch_table(ledger.db, "open_episodes", metrics=names, before=as_of).to_pylist()
@@ -104,18 +108,37 @@ class History:
 
     def fingerprints(self) -> set[tuple[str, str]]:
         """Each stored metric, with the fingerprint of its newest result."""
-        with self._reading() as ledger:
+        with self.reading() as ledger:
             query = "SELECT metric, arg_max(fingerprint, as_of) FROM summaries GROUP BY metric"
             return set(ledger.db.execute(query).fetchall())
 
     def snapshot(self, as_of: date | None = None) -> Snapshot:
         """History up to a date; by default, up to the newest one stored."""
-        with self._reading() as ledger:
+        with self.reading() as ledger:
             return take_snapshot(ledger, as_of)
 
     def prune(self, before: date) -> Pruned:
         """Drops the draws of earlier dates, and keeps every summary."""
         return prune(self.file, before)
+
+    def update(self, change: Callable[[Ledger], T]) -> T:
+        """One transaction. `change` is called again if another run commits first, so it may alter only the ledger."""
+        with self.writing() as ledger:
+            return change(ledger)
+
+    @contextmanager
+    def turn(self, name: str, wait_seconds: float) -> Iterator[None]:
+        """Only one run at a time has the turn of this name."""
+        lock = FileLock(self.file.beside(f"{name}.lock"), timeout=wait_seconds)
+        with self.file.explaining("write"):
+            try:
+                lock.acquire()
+            except Timeout:
+                raise HistoryError(f"Another run is still busy with the {name}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     @contextmanager
     def writing(self, expected_bytes: int = 0) -> Iterator[Ledger]:
@@ -130,7 +153,7 @@ class History:
                 path.unlink()
 
     @contextmanager
-    def _reading(self, file: HistoryFile | None = None) -> Iterator[Ledger]:
+    def reading(self, file: HistoryFile | None = None) -> Iterator[Ledger]:
         with (file or self.file).reading() as db:
             ledger = Ledger(db, self._catalog, saves=False)
             for path in spooled(self._spool):
