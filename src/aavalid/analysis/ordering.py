@@ -27,13 +27,7 @@ def ordered(
     if strata is None and settings.strata:
         strata = stratum_codes(data, settings.strata)
     data = replace(data, activity=data.activity if settings.looks else None)
-    sample = Sample(
-        data.values,
-        np.broadcast_to(np.int64(1), len(data.values)) if data.counts is None else data.counts,
-        data.denominators,
-        data.event_squares if settings.needs_event_squares else None,
-        _covariates(data, settings),
-    )
+    sample = _sample(data, settings)
     columns = [sample.values, sample.denominators, sample.event_squares, *(each.values for each in sample.covariates)]
     numbers = [column for column in columns if column is not None]
     for column in numbers:
@@ -54,14 +48,20 @@ def ordered(
     if keys:
         order = np.lexsort([key[rows] for key in reversed(keys)])
         rows, counts = rows[order], counts[order]
-    events = data.events and data.events.at(rows)
     return Measurements(
         replace(sample.at(rows), counts=counts),
         strata=None if strata is None else strata[rows],
         members=None if members is None else members[rows],
         growth=_growth(data, rows, settings),
-        events=EventValues(events.rows, events.values, events.days if settings.looks else None) if events else None,
+        events=_events(data, rows, settings),
     )
+
+
+def aligned(data: MetricData, settings: MetricSettings) -> Measurements:
+    """The rows in the data's own order, for metrics that share their assignments. Nothing is sorted or merged."""
+    rows = np.arange(len(data.values))
+    growth = _growth(data, rows, settings) if settings.looks else None
+    return Measurements(_sample(data, settings), growth=growth, events=_events(data, rows, settings))
 
 
 def stratum_codes(data: MetricData, names: Sequence[str]) -> Counts:
@@ -82,6 +82,23 @@ def stream_of(sample: Sample) -> int:
             unit = np.median(distances[distances > 0]) if distances.any() else 1.0
             digest.update((1_000 * np.pi * np.arcsinh(distances / unit)).astype(np.int64).tobytes())
     return int.from_bytes(digest.digest()[:4])
+
+
+def _sample(data: MetricData, settings: MetricSettings) -> Sample:
+    return Sample(
+        data.values,
+        np.broadcast_to(np.int64(1), len(data.values)) if data.counts is None else data.counts,
+        data.denominators,
+        data.event_squares if settings.needs_event_squares else None,
+        _covariates(data, settings),
+    )
+
+
+def _events(data: MetricData, rows: Positions, settings: MetricSettings) -> EventValues | None:
+    if data.events is None:
+        return None
+    events = data.events.at(rows)
+    return EventValues(events.rows, events.values, events.days if settings.looks else None)
 
 
 def _covariates(data: MetricData, settings: MetricSettings) -> tuple[Covariate, ...]:

@@ -19,6 +19,8 @@ class Caps:
     percentiles: Sides = (None, None)
     """As shares."""
     among_nonzero: bool = False
+    covariates: tuple[int, ...] = ()
+    """The places of the covariates that are capped at the value's bounds and at the denominator's, in that order."""
 
     @property
     def has_percentile(self) -> bool:
@@ -53,7 +55,11 @@ class Caps:
         if not self:
             return sample
         values, *denominators = map(self.clip, self.columns(sample), bounds)
-        return replace(sample, values=values, denominators=denominators[0] if denominators else None)
+        covariates = list(sample.covariates)
+        for place, sides in zip(self.covariates, bounds, strict=False):
+            covariates[place] = replace(covariates[place], values=self.clip(covariates[place].values, sides))
+        denominator = denominators[0] if denominators else None
+        return replace(sample, values=values, denominators=denominator, covariates=tuple(covariates))
 
     def clip(self, column: Floats, sides: Floats) -> Floats:
         clipped: Floats = np.clip(column, *sides)

@@ -38,6 +38,8 @@ class Tails:
             self._tails.append(_find_tails(data, known, enrolled))
             for tail in self._tails[-1]:
                 is_listed |= self._in_tail(tail, known)
+                for place in data.caps.covariates[tail.column : tail.column + 1]:
+                    is_listed |= _signed(known.covariates[place].values, tail.side) > tail.edge
         self.rows: Positions = np.flatnonzero(is_listed)
         self._descending = {
             (look, tail): self._from_the_top(tail, data.known(look, self.rows))

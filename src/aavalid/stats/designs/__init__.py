@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from aavalid.stats.registry import lazy
+from aavalid.stats.registry import Entry, lazy
 
 if TYPE_CHECKING:
     from aavalid.stats.designs.base import Allocation, Design, Units
 
 
 @dataclass(frozen=True, kw_only=True)
-class DesignEntry:
-    title: str
+class DesignEntry(Entry):
     build: "Callable[[Units, Allocation], Design]"
     takes_strata: bool = False
     is_independent: bool = False

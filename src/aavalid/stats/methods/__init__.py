@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from aavalid.stats.registry import Feature, lazy
+from aavalid.stats.registry import Entry, Feature, lazy
 
 if TYPE_CHECKING:
     from aavalid.stats.measurements import Measurements
@@ -16,8 +16,7 @@ DEFAULT = "welch"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method:
-    title: str
+class Method(Entry):
     builders: "Mapping[Kind, Callable[[Measurements, Options], Test]]"
     """By the kinds of metric that it accepts."""
     needs: str = "one value per ID"

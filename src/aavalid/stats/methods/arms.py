@@ -29,7 +29,8 @@ class ArmReplicates:
     batch: Batch
     bernoulli: tuple[Effect, ...] = ()
     """The effects under which the values count as a proportion, whose variance is p(1 - p)."""
-    has_totals: bool = True
+    totals_are_counts: bool = False
+    """A quantile has no total, so a minimum of data applies to the number of values."""
     correct: Callable[[Floats], Floats] = lambda statistics: statistics
 
     def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
@@ -64,13 +65,19 @@ class ArmReplicates:
             defined &= _has_level(control, treatment)
         errors = np.sqrt(control_variance + treatment_variance)
         statistics = np.where(defined & (errors > 0) & np.isfinite(errors), (differences - truth) / errors, np.nan)
+
+        def totals() -> tuple[Floats, Floats]:
+            if self.totals_are_counts:
+                return control.size, treatment.size
+            return _total(control, treatment), _total(treatment, control)
+
         return Estimates(
             differences / base if effect == "relative" else differences,
             statistics if effect == "relative" else self.correct(statistics),
             (control.size, treatment.size),
             freedom,
             lift_errors=errors / base,
-            totals=(lambda: (_total(control, treatment), _total(treatment, control))) if self.has_totals else None,
+            totals=totals,
         )
 
 

@@ -111,7 +111,7 @@ class QuantileTest(Test):
             Arm(size, self.baseline, offset, error * error * size, size)
             for size, offset, error in zip(found.sizes, self._offsets(found), errors, strict=True)
         )
-        return ArmReplicates(control, treatment, formula, Lift(), batch, has_totals=False)
+        return ArmReplicates(control, treatment, formula, Lift(), batch, totals_are_counts=True)
 
 
 def _neighbours(share: Floats | float, sizes: Floats | Counts) -> Floats:
