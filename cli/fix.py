@@ -1,21 +1,29 @@
 """`aavalid fix`: backtests a remedy, and writes it into the catalog."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption
-
-if TYPE_CHECKING:
-    from aavalid.commands.fix import Window
-    from aavalid.model.results import Result
+from aavalid.errors import SettingsError
 
 _MOST_WINDOWS = 104  # Two years
 
 
 def fix(
-    metric: Annotated[str, typer.Argument(help="The metric's name in the catalog, or a segment's as results show it.")],
-    remedy: Annotated[int, typer.Option("--remedy", metavar="N", min=1, help="The remedy's number.")] = 1,
+    metric: Annotated[
+        str | None, typer.Argument(help="The metric's name in the catalog, or a segment's as results show it.")
+    ] = None,
+    defaults: Annotated[
+        bool, typer.Option("--defaults", help="In place of a metric: fix the settings that metrics share.")
+    ] = False,
+    remedy: Annotated[
+        int | None, typer.Option("--remedy", metavar="N", min=1, help="The remedy's number; by default the first.")
+    ] = None,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="In place of --remedy: a key, such as cap=p99. Repeatable."),
+    ] = None,
     split: Annotated[
         str | None, typer.Option("--split", metavar="A/B", help="Whose remedies to take; by default the worst split's.")
     ] = None,
@@ -24,75 +32,57 @@ def fix(
     ] = 8,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the backtest and the diff; write nothing.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Write the remedy even if its backtest fails.")] = False,
+    expect: Annotated[
+        str | None,
+        typer.Option("--expect", metavar="CODE", help="From a report: refuse any catalog but the one that it shows."),
+    ] = None,
     catalog: CatalogOption = DEFAULT_CATALOG,
     as_of: AsOfOption = None,
 ) -> None:
-    """Backtest a metric's remedy on past windows, and write it into the catalog."""
+    """Backtest a remedy on past windows, and write it into the catalog."""
     from datetime import UTC, datetime
 
     from aavalid.catalog.loading import load_catalog
-    from aavalid.cli import output
-    from aavalid.commands import fix as fixing
-    from aavalid.errors import DataError
-    from aavalid.messages import wording
+    from aavalid.cli.fix_steps import FixOptions, fix_defaults, fix_metric
+    from aavalid.commands.fix import refuse_other_catalog
+    from aavalid.model.catalog import metric_named
 
-    def say(*lines: str) -> None:
-        output.write("".join(f"{output.printable(line)}\n" for line in lines))
-
-    loaded = load_catalog(catalog)
-    with output.stdout_kept_clean(), output.progress(f"Diagnosing {metric}", None):
-        result = fixing.result_to_fix(loaded, metric, split, as_of or datetime.now(UTC).date())
-    if result.verdict == "error":
-        raise DataError(wording.headline(result))
-    if not result.remedies:
-        say(wording.sentence(result), "Nothing was written.")
-        raise typer.Exit(int(result.is_broken))
-    chosen = fixing.numbered_remedy(result, remedy)
-    cost = wording.remedy_cost(chosen)
-    say(wording.headline(result), f"Remedy {remedy} of {len(result.remedies)}: {chosen.description}", f"  {cost}")
-    draft, dates = (
-        fixing.draft_edit(loaded, result.catalog_metric, chosen),
-        fixing.backtest_dates(loaded, result, windows),
+    if defaults == (metric is not None):
+        raise SettingsError("name one metric, or give --defaults to fix the settings that metrics share")
+    if pairs and remedy:
+        raise SettingsError("give --remedy or --set, and not both")
+    if defaults and split:
+        raise SettingsError("--defaults changes every split, so it takes no --split")
+    options = FixOptions(
+        number=remedy or 1,
+        keys=dict(map(_parse_pair, pairs or ())),
+        as_of=as_of or datetime.now(UTC).date(),
+        windows=windows,
+        dry_run=dry_run,
+        force=force,
     )
-    with output.stdout_kept_clean(), output.progress("Backtesting", None):
-        tested = list(fixing.backtest(draft, result, chosen, dates))
-    output.show_rows("\nBacktest", [_row(window) for window in tested if not window.skipped])
-    say(*_backtest_summary(tested, windows), "", str(draft.path), *draft.diff, "")
-    is_refused = any(window.fails for window in tested) and not force
-    if is_refused:
-        say("Nothing was written, since the backtest failed. Choose another with --remedy, or insist with --force.")
-    elif dry_run:
-        say("Nothing was written: this is a dry run.")
-    else:
-        fixing.write(draft)
-        say("Written. Make the same change where your experiments are analysed: the catalog only describes them.")
-    raise typer.Exit(int(is_refused))
+    loaded = load_catalog(catalog)
+    if expect is not None:
+        refuse_other_catalog(loaded, metric and metric_named(loaded, metric), expect)
+    raise typer.Exit(fix_defaults(loaded, options) if metric is None else fix_metric(loaded, metric, split, options))
 
 
-def _row(window: "Window") -> dict[str, str]:
-    from aavalid.messages.formats import percent
+def _parse_pair(text: str) -> tuple[str, Any]:
+    from ruamel.yaml import YAML, YAMLError
 
-    def verdict(result: "Result | None") -> str:
-        if result is None or result.false_positive_rate is None:
-            return result.verdict if result else ""
-        return f"{result.verdict} ({percent(result.false_positive_rate)})"
+    from aavalid.model.settings import MetricSettings
+    from aavalid.model.suggestions import suggestion
 
-    return {
-        "as of": str(window.as_of),
-        "without it": verdict(window.before),
-        "with it": verdict(window.after),
-        "it breaks": ", ".join(f"{result.metric} at {result.split}" for result in window.newly_broken),
-    }
-
-
-def _backtest_summary(tested: "list[Window]", asked: int) -> list[str]:
-    from aavalid.messages.formats import counted
-
-    past = [window for window in tested[1:] if not window.skipped]
-    held = sum(not window.fails for window in past)
-    lines = [f"It holds in {held} of {counted(len(past), 'past window')}." if past else "No past window was tested."]
-    if asked and not tested[1:]:
-        lines.append("The source's SQL has no :start or :end, so every window is the same.")
-    if skipped := [window for window in tested if window.skipped]:
-        lines.append(f"{counted(len(skipped), 'window')} left out, such as {skipped[0].as_of}: {skipped[0].skipped}")
-    return lines
+    key, _, written = text.partition("=")
+    if not written.strip():
+        raise SettingsError(f"write --set as KEY=VALUE, such as cap=p99 or cap=null, and not as {text!r}")
+    if key not in MetricSettings.model_fields:
+        raise SettingsError(f"--set: {key!r} is not a metric's setting; {suggestion(key, MetricSettings.model_fields)}")
+    try:
+        value = YAML(typ="safe", pure=True).load(written)
+    except YAMLError:
+        raise SettingsError(f"--set: write the value of {key} as in the catalog, such as p99 or [50/50, 5/5]") from None
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str | float | int | None) for item in items):
+        raise SettingsError(f"--set takes one value or a list; edit {key} in the catalog")
+    return key, value

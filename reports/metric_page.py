@@ -1,9 +1,9 @@
 """What the page of a metric, or of one of its segments, shows."""
 
-import shlex
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from aavalid.history.catalog_reference import published_reference
 from aavalid.history.definitions import definition_of, edits_between
 from aavalid.history.snapshot import Definition, Snapshot
 from aavalid.messages.edits import edits_listed
@@ -96,16 +96,14 @@ def _page(catalog: Catalog, snapshot: Snapshot, checks: list[Check], segments: l
         newest=newest.latest if newest else None,
         definition=newest.definition if newest else None if snapshot.is_past else today,
         settings=newest.latest.settings if newest else catalog.metrics[name].written() if today else {},
-        commands=_commands(catalog, name, as_of) if today else {},
+        commands=_commands(catalog, name, as_of, has_data=bool(newest and newest.latest.ids)) if today else {},
         edited_since=edits_listed(edits_between(newest.definition, today)) if newest and today else "",
     )
 
 
-def _commands(catalog: Catalog, name: str, as_of: date) -> dict[str, str]:
-    # The catalog's name alone: the report gets passed around, and a machine's paths are of no use to its readers.
-    where = ["--catalog", catalog.path.name, "--as-of", as_of.isoformat()]
-    explain = [*where, "--", name] if name.startswith("-") else [name, *where]
-    return {
-        "To run it again, storing nothing": shlex.join(["aavalid", "run", "--metric", name, *where, "--no-store"]),
-        "To see the extreme IDs, live from the warehouse": shlex.join(["aavalid", "explain", *explain]),
-    }
+def _commands(catalog: Catalog, name: str, as_of: date, has_data: bool) -> dict[str, str]:
+    reference, dated = published_reference(catalog), ("--as-of", as_of.isoformat())
+    commands = {"To run it again, storing nothing": reference.command("run", "--metric", name, *dated, "--no-store")}
+    if has_data:
+        commands["To see the extreme IDs, live from the warehouse"] = reference.command("explain", *dated, metric=name)
+    return commands

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
+from aavalid.reports.commands import for_notebook
 from aavalid.reports.templating import render
 
 
@@ -12,4 +13,4 @@ def result_html(result: Result) -> str:
 
 
 def results_html(results: Iterable[Result]) -> str:
-    return render("notebook.html", results=[TrackedResult.of(result) for result in results])
+    return render("notebook.html", results=[TrackedResult.of(result) for result in results], snippets=for_notebook)

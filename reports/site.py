@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 
 from aavalid.history.snapshot import Snapshot
 from aavalid.history.store import History
@@ -10,27 +9,40 @@ from aavalid.messages.page_names import page_path
 from aavalid.messages.results_json import results_json
 from aavalid.model.catalog import Catalog
 from aavalid.reports.checks import all_checks
+from aavalid.reports.commands import CatalogCommands
 from aavalid.reports.metric_page import gone_pages, metric_pages
 from aavalid.reports.overview import overview
 from aavalid.reports.publish import INDEX, RESULTS, holding, publish
 from aavalid.reports.templating import render
+from aavalid.storage.location import Location
 
 
-def render_history(catalog: Catalog, history: History, as_of: date | None = None, out_dir: Path | None = None) -> Path:
+def render_history(
+    catalog: Catalog, history: History, as_of: date | None = None, out_dir: Location | None = None
+) -> Location:
     """Reads the history only once it has the folder, so that of two overlapping runs the later never shows less."""
     with holding(out_dir or catalog.report_dir):
         return render_site(catalog, history.snapshot(as_of), out_dir)
 
 
-def render_site(catalog: Catalog, snapshot: Snapshot, out_dir: Path | None = None) -> Path:
+def render_site(catalog: Catalog, snapshot: Snapshot, out_dir: Location | None = None) -> Location:
     folder = out_dir or catalog.report_dir
-    publish(folder, _files(catalog, snapshot))
+    publish(folder, site_files(catalog, snapshot))
     return folder / INDEX
 
 
-def _files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+def site_files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    """The address and the text of each file."""
+
     def page(address: str, template: str, **view: object) -> tuple[str, str]:
-        return address, render(template, address=address, as_of=snapshot.as_of, strips=index.strips, **view)
+        return address, render(
+            template,
+            address=address,
+            as_of=snapshot.as_of,
+            strips=index.strips,
+            commands=CatalogCommands(catalog),
+            **view,
+        )
 
     checks = all_checks(snapshot, catalog.stale_after_days)
     index, latest = overview(checks), [series.latest for series in snapshot.series]

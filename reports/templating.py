@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aavalid.history.episodes import record_text
-from aavalid.messages import remedy_settings, wording
+from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
 from aavalid.reports import bands, facts, formats, plots, timeline, trends
 from aavalid.reports.equal_arms import results_with_equal_arms
@@ -43,7 +43,6 @@ def _environment() -> Environment:
     digests = [hashlib.sha256(environment.get_template(name).render().encode()).digest() for name in _SCRIPTS]
     environment.globals |= {
         "wording": wording,
-        "remedy_settings": remedy_settings,
         "plots": plots,
         "trends": trends,
         "bands": bands,

@@ -1,5 +1,8 @@
 import json
+import os
+import resource
 import shutil
+import signal
 from pathlib import Path
 
 import duckdb
@@ -9,7 +12,8 @@ import pytest
 
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
-from aavalid.commands import fix
+from aavalid.commands import catalog_edits, fix
+from aavalid.commands.backtest import backtest_dates, trial
 from aavalid.commands.demo.shop import build_demo
 from aavalid.errors import SettingsError
 from aavalid.sources.warehouse.extract import extract
@@ -87,6 +91,15 @@ def test_a_remedy_that_fails_its_backtest_is_written_only_by_force(aavalid, shop
         (f"{FIX} --split half", "'half' is not a split"),
         ("fix visits[plan=a] --as-of 2024-01-22", "has no segment [plan=a]"),
         ("fix spend --as-of 2020-01-01", "no rows"),
+        ("fix", "name one metric, or give --defaults"),
+        (f"{FIX} --defaults", "name one metric, or give --defaults"),
+        (f"{FIX} --set cap", "KEY=VALUE"),
+        (f"{FIX} --set caps=p99", "did you mean cap"),
+        (f"{FIX} --set cap=high", "spend can't take these keys: cap"),
+        (f"{FIX} --set cap=[p9", "as in the catalog"),
+        (f"{FIX} --set cap=p99 --remedy 2", "not both"),
+        (f"{FIX} --set covariates=[age]", "age"),
+        (f"{FIX} --expect 000000", "Either it is another catalog"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(aavalid, shop, line, message):
@@ -102,12 +115,66 @@ def test_an_entry_that_others_share_is_left_alone(aavalid, shop):
     assert "would change tips too" in outcome.stderr
 
 
+def test_keys_that_are_given_are_backtested_and_written_as_they_are(aavalid, shop):
+    outcome = aavalid(f"{FIX} --set cap=p98 --set 'splits=[60/40]'")
+    assert (outcome.exit_code, "It holds in 2 of 2 past windows" in outcome.stdout) == (0, True)
+    assert "cap: p98   # against typos\n        splits: [60/40]\n" in shop.read_text()
+    assert "has these keys already" in aavalid(f"{FIX} --set cap=p98").stdout
+    assert aavalid(f"{FIX} --set cap=null").exit_code == 1
+
+
+SPEND = "source: users, column: amount"
+
+
+@pytest.mark.parametrize(
+    ("metrics", "changed"),
+    [
+        (f"spend: {{{SPEND}, cap: &limit 90000, tags: [*limit]}}", "other keys of spend"),
+        (f"spend: {{{SPEND}, cap: &limit 90000}}, tips: {{{SPEND}, cap: *limit}}", "tips"),
+        (f"spend: &all {{{SPEND}}}, tips: *all", "tips"),
+    ],
+)
+def test_an_edit_that_reaches_further_through_an_anchor_is_refused(shop, metrics, changed):
+    shop.write_text(f"metrics: {{{metrics}}}")
+    with pytest.raises(SettingsError, match=f"would change {changed} too"):
+        catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p99"})
+
+
+def test_a_metric_that_is_merged_in_keeps_its_keys(shop):
+    shop.write_text(text := f"metrics:\n  <<:\n    spend: {{{SPEND}, owner: ads}}\n")
+    catalog_edits.write(catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p99"}))
+    assert shop.read_text() == text.replace("ads", "ads, cap: p99")
+
+
+def test_the_file_keeps_its_owner_and_its_links(shop):
+    if os.geteuid() == 0:
+        os.chown(shop, 1234, 5678)
+    Path("link.txt").hardlink_to(shop)
+    before = shop.stat()
+    catalog_edits.write(catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p9"}))
+    assert (shop.stat().st_uid, shop.stat().st_gid) == (before.st_uid, before.st_gid)
+    assert Path("link.txt").read_text() == TEAM.replace("p99.999", "p9")
+
+
+def test_a_full_disk_leaves_the_file_whole(shop):
+    draft = catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"effect": "relative"})
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(TEAM) + 5, limits[1]))
+    try:
+        with pytest.raises(SettingsError, match="can't write"):
+            catalog_edits.write(draft)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert shop.read_text() == TEAM
+
+
 def test_an_edit_made_meanwhile_is_not_overwritten(shop):
     catalog = load_catalog(Path("aavalid.yaml"))
-    draft = fix.Draft("spend", shop, TEAM, "new", catalog, catalog)
+    draft = catalog_edits.draft_entries(catalog, ["spend"], {"cap": "p99"})
     shop.write_text("theirs")
     with pytest.raises(SettingsError, match="was edited"):
-        fix.write(draft)
+        catalog_edits.write(draft)
     assert shop.read_text() == "theirs"
 
 
@@ -131,11 +198,13 @@ def test_every_remedy_in_the_demo_goes_through_fix_and_comes_out_valid(tmp_path)
         data = extract(catalog, settings.source, [name], demo.last).metric_data(settings)
         for result in (each.dated(demo.last) for each in analyse(name, data, settings)):
             for remedy in result.remedies or ():
-                draft = fix.draft_edit(catalog, name, remedy)
-                tonight, past = fix.backtest(draft, result, remedy, fix.backtest_dates(catalog, result, 1))
+                change = fix.Change.of(remedy)
+                draft = catalog_edits.draft_entries(catalog, [name], change.keys)
+                trials = [trial(draft, as_of) for as_of in backtest_dates(catalog, [name], demo.last, 1)]
+                tonight, past = (fix.window_of(each, result, change, settings.min_ids_ratio) for each in trials)
                 assert (tonight.after.verdict, tonight.fails, past.fails) == ("valid", False, False), (name, remedy)
                 assert past.after
-                fix.write(draft)
+                catalog_edits.write(draft)
                 assert load_catalog(demo.catalog_path).metrics == draft.after.metrics
                 shutil.copy(original, demo.catalog_path)
                 fixed.append(name)

@@ -1,5 +1,7 @@
+import re
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
@@ -44,6 +46,26 @@ LAYOUTS = [
     ("dbt:\n  entity: user\n# end\n", CAP, "dbt:\n  entity: user\nmetrics:\n  a:\n    cap: p99\n# end\n"),
     ("metrics:  # none yet\ndbt: {}\n", CAP, "metrics: {a: {cap: p99}}  # none yet\ndbt: {}\n"),
     ("metrics:\n  b:\n    x: 1\n", {"cap": None}, "metrics:\n  b:\n    x: 1\n  a:\n    cap: null\n"),
+    (
+        "metrics:\n  <<: [{b: {}}, &m {a: {x: 1}}]\n  c: {}\n",
+        CAP,
+        "metrics:\n  <<: [{b: {}}, &m {a: {x: 1, cap: p99}}]\n  c: {}\n",
+    ),
+    (
+        "metrics:\n  b: &b {cap: p90}\n  a:\n    <<: *b\n",
+        CAP,
+        "metrics:\n  b: &b {cap: p90}\n  a:\n    <<: *b\n    cap: p99\n",
+    ),
+    (
+        "metrics:\n  a:\n    splits: [\n      99/1,  # canary\n      50/50,  # usual\n      95/5  # ramp\n    ]\n",
+        SPLITS,
+        "metrics:\n  a:\n    splits: [\n      # canary\n      50/50,  # usual\n      5/5  # ramp\n    ]\n",
+    ),
+    (
+        "metrics:\n  b: {splits: [&u 50/50, &r 95/5]}\n  a:\n    splits:\n      - *u  # usual\n      - *r\n",
+        SPLITS,
+        "metrics:\n  b: {splits: [&u 50/50, &r 95/5]}\n  a:\n    splits:\n      - *u  # usual\n      - 5/5\n",
+    ),
 ]
 
 
@@ -61,5 +83,27 @@ def test_any_names_are_read_back_as_they_were_given(text, names):
 
 def test_an_entrys_lines_are_its_own():
     text = LAYOUTS[0][0]
-    assert entry_lines(text, PATH) == ["    a:   # ours", "        column:   x  # dollars"]
-    assert entry_lines(text, ("metrics", "c")) == []
+    assert entry_lines(text, [PATH, ("metrics", "c")]) == [["    a:   # ours", "        column:   x  # dollars"], []]
+
+
+ITEMS = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=4, unique=True)
+LISTS = {
+    "block": lambda items: "".join(f"\n      - {item}  # on {item}" for item in items),
+    "flow": lambda items: " [" + "".join(f"\n      {item},  # on {item}" for item in items) + "\n    ]",
+    "commas first": lambda items: " [" + "\n      , ".join(f"{item}  # on {item}" for item in items) + "\n    ]",
+}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.sampled_from(list(LISTS)), ITEMS, ITEMS, st.sampled_from(["\n", "\r\n"]))
+def test_a_list_on_several_lines_becomes_any_other_and_keeps_every_comment(layout, old, new, newline):
+    text = f"metrics:\n  a:\n    covariates:{LISTS[layout](old)}\n    x: 1\n".replace("\n", newline)
+    edited = with_keys(text, PATH, {"covariates": new})
+    assert YAML(typ="safe", pure=True).load(edited) == {"metrics": {"a": {"covariates": new, "x": 1}}}
+    assert re.findall(r"# on (\w)", edited) == old
+
+
+def test_many_entries_are_set_at_once():
+    text = "metrics:\n  a: {x: 1}\n  b:\n    cap: p90\n"
+    edited = with_keys(text, ("metrics",), {"c": CAP, "a": CAP, "b": CAP | {"x": 2}})
+    assert edited == "metrics:\n  a: {x: 1, cap: p99}\n  b:\n    cap: p99\n    x: 2\n  c:\n    cap: p99\n"

@@ -5,7 +5,8 @@ import pytest
 
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
-from aavalid.messages.remedy_settings import entry_diff, fix_command
+from aavalid.messages.remedy_settings import catalog_entry
+from aavalid.messages.tracked import movement_text
 from aavalid.model.tracked import Movement
 from tests.reports.conftest import named
 
@@ -25,16 +26,14 @@ def test_a_regression_has_its_whole_diagnosis(page_of, models):
         wording.sensitivity_text(result),
         "Cause: outliers",
         "100,000",
-        wording.movement_text(Movement("largest_value", models["sound"][0].evidence.largest_value, 1e5)),
+        movement_text(Movement("largest_value", models["sound"][0].evidence.largest_value, 1e5)),
         "Shapiro-Wilk",
         "28 Feb 2024 to 5 Mar 2024",
         "select * from shop where day < :end",
     ):
         assert expected in text
-    ways = [
-        (entry_diff(result, remedy), fix_command(result, number)) for number, remedy in enumerate(result.remedies, 1)
-    ]
-    assert page.locator(".remedies pre").all_text_contents() == [text for way in ways for text in way] != []
+    keys = page.locator(".remedies pre:first-child").all_text_contents()
+    assert keys == [catalog_entry(result, remedy) for remedy in result.remedies] != []
     assert page.locator(".sizes tr").count() == 1 + len(result.safe_range.curve)
     assert page.locator(".sizes tr", has_text="extrapolated").count() == sum(
         point.extrapolated for point in result.safe_range.curve
@@ -93,5 +92,5 @@ def test_old_addresses_still_answer(page_of):
 
 def test_the_command_survives_a_shell(page_of, awkward):
     command = page_of(awkward).locator("#definition .paste").first.inner_text()
-    options = ["--catalog", "aavalid.yaml", "--as-of", "2024-03-06", "--no-store"]
+    options = ["--as-of", "2024-03-06", "--no-store", "--catalog", "aavalid.yaml"]
     assert shlex.split(command) == ["aavalid", "run", "--metric", awkward, *options]

@@ -1,59 +1,54 @@
-"""Takes a metric's remedy, backtests it on past windows, and writes it into the catalog."""
+"""Chooses the change to make to one metric, and says whether it holds in a window."""
 
-import difflib
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, timedelta
-from pathlib import Path
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Self
 
 from aavalid.analysis.checks import analyse
-from aavalid.catalog.loading import load_catalog
-from aavalid.commands.yaml_edits import entry_lines, with_keys
+from aavalid.commands.backtest import Trial
 from aavalid.errors import DataError, SettingsError
+from aavalid.history.catalog_reference import expected_code
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
-from aavalid.messages.formats import listed
-from aavalid.model.catalog import Catalog, metric_named
+from aavalid.messages.remedy_settings import yaml_value
+from aavalid.model.catalog import Catalog, Metric, metric_named
 from aavalid.model.remedies import Remedy, catalog_keys, series_label
 from aavalid.model.results import Result, severity
 from aavalid.model.splits import parse_split
 from aavalid.sources.warehouse.extract import extract
-from aavalid.sources.warehouse.sql_text import binds
-
-DAYS_APART = 7
 
 
 @dataclass(frozen=True)
-class Draft:
-    """An edit to one file of the catalog, which loads and changes no other metric."""
+class Change:
+    """Keys of the catalog to set, and what is known to come with them."""
 
-    name: str
-    path: Path
-    old_text: str
-    new_text: str
-    before: Catalog
-    after: Catalog
+    keys: Mapping[str, Any]
+    replaced_splits: Mapping[str, str] = field(default_factory=dict)
+    leaves_broken: tuple[str, ...] = ()
 
-    @property
-    def diff(self) -> list[str]:
-        """Of the metric's entry alone, since other lines may hold secrets."""
-        old, new = (entry_lines(text, ("metrics", self.name)) for text in (self.old_text, self.new_text))
-        return list(difflib.unified_diff(old, new, n=len(old), lineterm=""))[3:]
+    @classmethod
+    def of(cls, remedy: Remedy) -> Self:
+        return cls(catalog_keys(remedy.settings), remedy.replaced_splits, remedy.leaves_broken)
+
+    @classmethod
+    def between(cls, keys: Mapping[str, Any], before: Metric, after: Metric) -> Self:
+        """For keys that are not among tonight's remedies. A split that goes is followed by the first new one."""
+        old, new = ([split.label for split in metric.splits] for metric in (before, after))
+        successor = next((label for label in new if label not in old), new[0])
+        return cls(keys, {label: successor for label in old if label not in new})
 
 
 @dataclass(frozen=True)
 class Window:
-    """The series that the remedy is for, in one window, without the remedy and with it."""
+    """The series that the change is for, in one window, without the change and with it."""
 
     as_of: date
     before: Result | None = None
     after: Result | None = None
     newly_broken: tuple[Result, ...] = ()
-    """Other series of the metric, which the remedy breaks without having said so."""
+    """Other series of the metric, which the change breaks without having said so."""
     skipped: str | None = None
 
     @property
@@ -61,13 +56,31 @@ class Window:
         return bool(self.newly_broken) or (self.after is not None and self.after.verdict not in ("valid", "borderline"))
 
 
+def refuse_other_catalog(catalog: Catalog, metric: str | None, code: str) -> None:
+    if code != expected_code(catalog, metric):
+        what = f"defines {metric} otherwise" if metric else "has other metrics"
+        raise SettingsError(
+            f"{catalog.path} {what} than the catalog that this command was printed for, so nothing was written. "
+            "Either it is another catalog, or it was edited since. To change it anyway, leave out --expect."
+        )
+
+
+def are_same_keys(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    first, second = ({key: yaml_value(value) for key, value in catalog_keys(keys).items()} for keys in (one, other))
+    return first == second
+
+
+def remedy_with_keys(result: Result, keys: Mapping[str, Any]) -> Remedy | None:
+    return next((remedy for remedy in result.remedies or () if are_same_keys(remedy.settings, keys)), None)
+
+
 def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date) -> Result:
-    """Of the metric's series with a remedy the worst, with segments last. `name` may be a segment's."""
+    """The metric's worst series that has a remedy, with segments last. `name` may be a segment's."""
     metric_name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[metric_name].model_copy(update={"diagnose": True}), {}
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
-    with suppress(HistoryError):  # It only says which remedy came first before.
+    with suppress(HistoryError):  # History only says which remedy came first on earlier nights.
         earlier = History(catalog).first_remedies([metric_name], as_of)
     data = extract(catalog, metric.source, [metric_name], as_of).metric_data(metric)
     results = [
@@ -88,70 +101,29 @@ def numbered_remedy(result: Result, number: int) -> Remedy:
     return remedies[number - 1]
 
 
-def draft_edit(catalog: Catalog, name: str, remedy: Remedy) -> Draft:
-    """An imported metric with no entry gets one in the main file, which is laid over the import."""
-    path = catalog.metric_files.get(name, catalog.path.resolve())
-    by_hand = f"so nothing was written; set these keys of {name} by hand:\n{remedy.yaml}"
-    try:
-        old_text = path.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8 text, {by_hand}") from None
-    new_text = with_keys(old_text, ("metrics", name), catalog_keys(remedy.settings))
-    try:
-        after = load_catalog(catalog.path, drafts={path: new_text.encode()})
-    except SettingsError as error:
-        raise SettingsError(f"the edited catalog would not load, {by_hand}\nAfter the edit, {error}") from None
-    if others := [each for each, metric in catalog.metrics.items() if each != name and after.metrics[each] != metric]:
-        raise SettingsError(f"the edit would change {listed(others)} too, through a YAML anchor, {by_hand}")
-    return Draft(name, path, old_text, new_text, catalog, after)
+def window_of(trial: Trial, result: Result, change: Change, min_ids_ratio: float) -> Window:
+    """A past window that failed to load, or loaded in part, is skipped."""
 
+    def series(one: Result, replaced: Mapping[str, str]) -> tuple[str | None, str, int]:
+        split = one.key.comparison.split.label
+        return one.segment, replaced.get(split, split), one.key.comparison.arm
 
-def backtest_dates(catalog: Catalog, result: Result, windows: int) -> list[date]:
-    """The result's own date, and then earlier ones, if the source's SQL has dates in it."""
-    assert result.as_of
-    source = catalog.sources[catalog.metrics[result.catalog_metric].source]
-    queries = [source.query, *([source.population.query] if source.population else [])]
-    has_dates = any(binds(query) & {"start", "end"} for query in queries)
-    return [result.as_of - timedelta(days=DAYS_APART * weeks) for weeks in range(1 + (windows if has_dates else 0))]
-
-
-def backtest(draft: Draft, result: Result, remedy: Remedy, dates: list[date]) -> Iterator[Window]:
-    """With the settings that the edited catalog really gives. One query serves both definitions."""
-    metrics = {"before": draft.before.metrics[draft.name], "after": draft.after.metrics[draft.name]}
-    if metrics["before"].source != metrics["after"].source:  # An import may compile another query for the new keys.
-        del metrics["before"]
-    both = draft.after.model_copy(update={"metrics": metrics})
-    for as_of in dates:
-        try:
-            source = extract(both, metrics["after"].source, metrics, as_of)
-            found = {
-                when: analyse(draft.name, source.metric_data(metric), metric.model_copy(update={"diagnose": False}))
-                for when, metric in metrics.items()
-            }
-        except DataError as error:
-            if as_of == result.as_of:
-                raise
-            yield Window(as_of, skipped=str(error))
-        else:
-            least_ids = metrics["after"].min_ids_ratio * (result.ids or 0)
-            yield _window(as_of, result, remedy, found.get("before", []), found["after"], least_ids)
-
-
-def write(draft: Draft) -> None:
-    """The file is replaced whole, so that a full disk can't leave half a catalog."""
-    path = draft.path
-    try:
-        if path.read_bytes() != draft.old_text.encode():
-            raise SettingsError(f"{path} was edited during the backtest, so nothing was written; run fix again")
-        if not os.access(path, os.W_OK):
-            raise SettingsError(f"can't write {path}: it is read-only")
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".aavalid-") as folder:
-            new = Path(folder, path.name)
-            new.write_bytes(draft.new_text.encode())
-            shutil.copymode(path, new)
-            new.replace(path)
-    except OSError as error:
-        raise SettingsError(f"can't write {path}: {error.strerror}") from None
+    own = series(result, change.replaced_splits)
+    new = {series(one, {}): one for one in trial.after}
+    old = next((one for one in trial.before if one.key == result.key), None)
+    if all(one.verdict == "error" for one in trial.after) and trial.as_of == result.as_of:
+        raise DataError(f"with this change, {result.catalog_metric} could not be checked: {trial.after[0].reason}")
+    if old and old.verdict == "error":
+        return Window(trial.as_of, skipped=old.reason)
+    if own not in new or (new[own].ids is not None and (new[own].ids or 0) < min_ids_ratio * (result.ids or 0)):
+        return Window(trial.as_of, skipped=f"it has far fewer IDs than the window of {result.as_of}")
+    was_valid = {series(one, change.replaced_splits) for one in trial.before if one.verdict == "valid"}
+    newly_broken = tuple(
+        one
+        for key, one in new.items()
+        if key != own and key in was_valid and one.is_broken and series_label(*key[:2]) not in change.leaves_broken
+    )
+    return Window(trial.as_of, old, new[own], newly_broken)
 
 
 def _label_among(split: str, labels: list[str]) -> str:
@@ -162,26 +134,3 @@ def _label_among(split: str, labels: list[str]) -> str:
     if label not in labels:
         raise SettingsError(f"the metric is not checked at {label}; use {' or '.join(labels)}")
     return label
-
-
-def _window(
-    as_of: date, result: Result, remedy: Remedy, before: list[Result], after: list[Result], least_ids: float
-) -> Window:
-    def series(one: Result, replaced: dict[str, str]) -> tuple[str | None, str, int]:
-        split = one.key.comparison.split.label
-        return one.segment, replaced.get(split, split), one.key.comparison.arm
-
-    own = series(result, remedy.replaced_splits)
-    new = {series(one, {}): one for one in after}
-    old = next((one for one in before if one.key == result.key), None)
-    if old and old.verdict == "error":
-        return Window(as_of, skipped=old.reason)
-    if own not in new or (new[own].ids is not None and (new[own].ids or 0) < least_ids):
-        return Window(as_of, skipped=f"it has far fewer IDs than the window of {result.as_of}")
-    was_valid = {series(one, remedy.replaced_splits) for one in before if one.verdict == "valid"}
-    newly_broken = tuple(
-        one
-        for key, one in new.items()
-        if key != own and key in was_valid and one.is_broken and series_label(*key[:2]) not in remedy.leaves_broken
-    )
-    return Window(as_of, old, new[own], newly_broken)

@@ -1,0 +1,62 @@
+"""Judges a catalog's metrics in past windows, without an edit and with it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from aavalid.analysis.checks import failed
+from aavalid.analysis.table_check import TableCheck
+from aavalid.commands.catalog_edits import Draft
+from aavalid.errors import DataError
+from aavalid.model.catalog import Catalog, Metric
+from aavalid.model.results import Result
+from aavalid.sources.warehouse.extract import extract
+from aavalid.sources.warehouse.sql_text import binds
+
+DAYS_APART = 7
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The edited metrics' results in one window."""
+
+    as_of: date
+    before: list[Result]
+    after: list[Result]
+
+
+def backtest_dates(catalog: Catalog, names: Iterable[str], as_of: date, windows: int) -> list[date]:
+    """`as_of`, and then earlier dates, if any source's SQL has dates in it."""
+    sources = [catalog.sources[source] for source in {catalog.metrics[name].source for name in names}]
+    queries = [part.query for source in sources for part in (source, source.population) if part]
+    has_dates = any(binds(query) & {"start", "end"} for query in queries)
+    return [as_of - timedelta(days=DAYS_APART * weeks) for weeks in range(1 + (windows if has_dates else 0))]
+
+
+def trial(draft: Draft, as_of: date, advance: Callable[[], None] = lambda: None) -> Trial:
+    """With the settings that the edited catalog really gives."""
+    versions = [
+        {name: catalog.metrics[name].model_copy(update={"diagnose": False}) for name in draft.names}
+        for catalog in (draft.before, draft.after)
+    ]
+    both = draft.after.model_copy(update={"sources": draft.before.sources | draft.after.sources})
+    return Trial(as_of, *check_versions(both, versions, as_of, advance))
+
+
+def check_versions(
+    catalog: Catalog, versions: list[Mapping[str, Metric]], as_of: date, advance: Callable[[], None]
+) -> list[list[Result]]:
+    """The results of each version of the metrics. One query per source serves all versions."""
+    results: list[list[Result]] = [[] for _ in versions]
+    for source in dict.fromkeys(metric.source for version in versions for metric in version.values()):
+        parts = [{name: one for name, one in version.items() if one.source == source} for version in versions]
+        wanted = {f"{place}:{name}": metric for place, part in enumerate(parts) for name, metric in part.items()}
+        try:
+            data = extract(catalog.model_copy(update={"metrics": wanted}), source, wanted, as_of)
+        except DataError as error:
+            for found, part in zip(results, parts, strict=True):
+                found += [result for name, metric in part.items() for result in failed(name, metric, str(error))]
+            continue
+        for found, part in zip(results, parts, strict=True):
+            found += TableCheck(dict(part), data, faults={}).run(advance) if part else []
+    return [[result.dated(as_of) for result in found] for found in results]

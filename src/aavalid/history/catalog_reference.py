@@ -1,0 +1,33 @@
+"""How a page or an alert names its catalog. It may be made in a clone that is gone before anyone reads it."""
+
+import json
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from aavalid.history.definitions import definition_of, digest
+from aavalid.messages.remedy_settings import CatalogReference, defaults_fix_command
+from aavalid.model.catalog import Catalog
+
+_CODE_LENGTH = 6
+
+
+def published_reference(catalog: Catalog, metric: str | None = None) -> CatalogReference:
+    """The path starts at the repository's root, which every clone shares, or else at the catalog's own folder."""
+    root = repository_of(catalog) or catalog.path.parent
+    return CatalogReference(catalog.path.relative_to(root).as_posix(), expected_code(catalog, metric))
+
+
+def repository_of(catalog: Catalog) -> Path | None:
+    return next((folder for folder in catalog.path.parents if (folder / ".git").exists()), None)
+
+
+def expected_code(catalog: Catalog, metric: str | None) -> str:
+    """A digest of the metric's definition. For `defaults` it is of the metrics' names, which no fix changes."""
+    code = definition_of(catalog, metric).fingerprint if metric else digest(json.dumps(sorted(catalog.metrics)))
+    return code[:_CODE_LENGTH]
+
+
+def defaults_command(catalog: Catalog, settings: Mapping[str, Any], as_of: date) -> str:
+    return defaults_fix_command(settings, as_of, published_reference(catalog))
