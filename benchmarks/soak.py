@@ -18,7 +18,8 @@ from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.model.results import Result
-from aavalid.reports.site import render_site
+from aavalid.reports.publish import publish
+from aavalid.reports.site import site_files
 from aavalid.sources.warehouse.extract import extract
 
 NIGHTS, IDS, FIRST_NIGHT = 365, 20_000, date(2025, 1, 1)
@@ -83,7 +84,7 @@ def _night(catalog: Catalog, number: int) -> tuple[list[Result], dict[str, float
     times.append(time.perf_counter())
     snapshot = history.snapshot()
     times.append(time.perf_counter())
-    render_site(catalog, snapshot)
+    publish(catalog.report_dir, site_files(catalog, snapshot))
     times.append(time.perf_counter())
     seconds = dict(zip(["extract", "analyse", "store", "snapshot", "render"], np.diff(times).tolist(), strict=True))
     return stored.results, {**seconds, "whole night": times[-1] - times[0]}

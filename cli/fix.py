@@ -68,7 +68,8 @@ def fix(
 
 
 def _parse_pair(text: str) -> tuple[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     from aavalid.model.settings import MetricSettings
     from aavalid.model.suggestions import suggestion

@@ -12,7 +12,7 @@ from aavalid.reports.checks import all_checks
 from aavalid.reports.commands import CatalogCommands
 from aavalid.reports.metric_page import gone_pages, metric_pages
 from aavalid.reports.overview import overview
-from aavalid.reports.publish import INDEX, RESULTS, holding, publish
+from aavalid.reports.publish import INDEX, RESULTS, publish
 from aavalid.reports.templating import render
 from aavalid.storage.location import Location
 
@@ -20,19 +20,26 @@ from aavalid.storage.location import Location
 def render_history(
     catalog: Catalog, history: History, as_of: date | None = None, out_dir: Location | None = None
 ) -> Location:
-    """Reads the history only once it has the folder, so that of two overlapping runs the later never shows less."""
-    with holding(out_dir or catalog.report_dir):
-        return render_site(catalog, history.snapshot(as_of), out_dir)
-
-
-def render_site(catalog: Catalog, snapshot: Snapshot, out_dir: Location | None = None) -> Location:
     folder = out_dir or catalog.report_dir
-    publish(folder, site_files(catalog, snapshot))
+
+    def files() -> Iterator[tuple[str, str]]:
+        # `publish` starts this once it has the folder, so that of two overlapping runs the later never shows less.
+        snapshot = history.snapshot(as_of)
+        yield from site_files(catalog, snapshot, _current_index(catalog, folder) if as_of else None)
+
+    publish(folder, files())
     return folder / INDEX
 
 
-def site_files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    """The address and the text of each file."""
+def _current_index(catalog: Catalog, folder: Location) -> str | None:
+    if folder.parent == catalog.report_dir:
+        return f"../{INDEX}"
+    is_web = (catalog.report_url or "").startswith(("https://", "http://"))
+    return catalog.report_url if is_web and folder != catalog.report_dir else None
+
+
+def site_files(catalog: Catalog, snapshot: Snapshot, current_index: str | None = None) -> Iterator[tuple[str, str]]:
+    """The address and the text of each file. `current_index` leads from a past report to the current one."""
 
     def page(address: str, template: str, **view: object) -> tuple[str, str]:
         return address, render(
@@ -41,6 +48,7 @@ def site_files(catalog: Catalog, snapshot: Snapshot) -> Iterator[tuple[str, str]
             as_of=snapshot.as_of,
             strips=index.strips,
             commands=CatalogCommands(catalog),
+            current_index=current_index,
             **view,
         )
 

@@ -1,6 +1,6 @@
 """Judges a catalog's metrics in past windows, without an edit and with it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -44,7 +44,7 @@ def trial(draft: Draft, as_of: date, advance: Callable[[], None] = lambda: None)
 
 
 def check_versions(
-    catalog: Catalog, versions: list[Mapping[str, Metric]], as_of: date, advance: Callable[[], None]
+    catalog: Catalog, versions: Sequence[Mapping[str, Metric]], as_of: date, advance: Callable[[], None]
 ) -> list[list[Result]]:
     """The results of each version of the metrics. One query per source serves all versions."""
     results: list[list[Result]] = [[] for _ in versions]

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -94,7 +95,7 @@ def write(draft: Draft) -> None:
     edit = draft.files[0]
     try:
         with ExitStack() as stack:
-            opened: list[tuple[FileEdit, BinaryIO]] = []
+            opened: list[tuple[FileEdit, FileIO]] = []
             for edit in draft.files:
                 file = stack.enter_context(edit.path.open("r+b", buffering=0))
                 if file.read() != edit.old_text.encode():
@@ -115,7 +116,7 @@ def write(draft: Draft) -> None:
         raise SettingsError(f"can't write {edit.path}: {error.strerror}") from None
 
 
-def _write_all(file: BinaryIO, content: bytes) -> None:
+def _write_all(file: FileIO, content: bytes) -> None:
     while content:
         content = content[file.write(content) :]
     os.fsync(file.fileno())

@@ -91,10 +91,11 @@ def check_options(remedy: Remedy) -> str:
 
 def _options(settings: Mapping[str, Any]) -> str:
     # A key is turned off by null. Leaving its option out would bring back the platform's default.
+    values: dict[str, Any] = {key: as_list("null" if value is None else value) for key, value in settings.items()}
     return shlex.join(
         word
-        for key, value in settings.items()
-        for item in as_list("null" if value is None else value)
+        for key, items in values.items()
+        for item in items
         for word in ("--" + _REPEATED_OPTIONS.get(key, key).replace("_", "-"), str(item))
     )
 
