@@ -10,7 +10,7 @@ BROKEN_VERDICTS = ("invalid", "untestable")
 
 @dataclass(frozen=True, kw_only=True)
 class Rates:
-    """A verdict on something other than what was asked for."""
+    """A verdict, with the rates that it rests on."""
 
     verdict: Verdict
     failure: Failure | None = None
@@ -18,3 +18,5 @@ class Rates:
     false_positive_rate: float | None = None
     lower_rate: float | None = None
     higher_rate: float | None = None
+    rate_interval: tuple[float, float] | None = None
+    ks_distance: float | None = None

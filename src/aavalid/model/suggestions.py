@@ -21,8 +21,10 @@ _GROUP = r"(store|shop|school|clinic|branch|cluster|company|team|org|organi[sz]a
 _THING = r"(order|invoice|transaction|product|item|event|row|region|city|market|campaign)"
 _ATTRIBUTE = r"(experiment|test|type|status|category|platform|currency|language|gender|channel|segment|tier)"
 _EXPERIMENT = r"(a_?b|ab_?test|exp|experiment|experimental|test|treatment|assigned|is|in)"
+_ARM = r"(arm|variant|variation|treat|treatment|treated|trt|control)"
+_FLAG = r"(flag|flg|ind|indicator|dummy|type|status)"
 _ROLES: list[tuple[Role | None, str]] = [
-    ("arm", rf"({_EXPERIMENT}_?)?(arm|variant|variation|treatment|treated|control)(_?({_KEY}|name|group|flag))?"),
+    ("arm", rf"({_EXPERIMENT}_?)?{_ARM}(_?({_KEY}|name|group|{_FLAG}))?"),
     ("arm", rf"({_EXPERIMENT}_?)?(group|bucket|cell|condition|version|assignment)(_?name)?|{_EXPERIMENT}_?group_?id"),
     ("arm", r"a_?b(_?test)?|experiment|(is_)?test"),
     (None, r"(is|has|n|num|count|cnt|unique|nunique|sum|total|avg|mean)_.*"),  # a flag or a count, as in n_order_id
@@ -32,6 +34,7 @@ _ROLES: list[tuple[Role | None, str]] = [
     ("label", rf"(.*_)?{_ATTRIBUTE}_?{_ID}"),
     ("id", rf"(.*_)?{_ID}|{_THING}{_ID}|id_.*"),
     ("label", rf"{_THING}_?{_KEY}|(.*_)?(phone|zip|postal|post)_?(number|no|code)|phone|zip|index|unnamed_\d+"),
+    ("label", r"row_?(names?|num|index)|row|idx"),
     ("label", r"(iso_)?(year|quarter|month|week|weekday|day|hour|minute)(_(no|number|of_.*))?|epoch|ts"),
     ("label", r"(.*_)?(date|datetime|timestamp)|.*_(at|ts|epoch)"),
 ]
@@ -55,6 +58,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def role_of(name: str) -> Role | None:
     """What a column is, going by its name alone. None if it may be a measurement."""
+    # Analytics tools nest an event's fields under `properties`.
+    name = name.removeprefix("properties.")
     words = "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
     return next((role for role, pattern in _ROLES if re.fullmatch(pattern, words)), None)
 

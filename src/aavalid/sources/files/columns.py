@@ -1,6 +1,7 @@
 """Decides which columns of text hold numbers, and reads them. What could be misread is refused, naming the row."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -106,7 +107,12 @@ class CellColumns:
         """Text stays text: NA can be a country. An accent is the same letter, however it is stored."""
         column = self._cells.columns[position]
         is_plain = not is_text(column) or pc.all(pc.string_is_ascii(column), min_count=0).as_py()
-        return column if is_plain else pc.utf8_normalize(column, "NFC")
+        if is_plain:
+            return column
+        # Before pyarrow 26, utf8_normalize splits accents from their letters whatever form is asked for.
+        distinct = pc.unique(column).drop_null()
+        composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], column.type)
+        return composed.take(pc.index_in(column, distinct))
 
     def ids(self, position: int) -> pa.ChunkedArray:
         """IDs stay text, so 007 is not 7."""

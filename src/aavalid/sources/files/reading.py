@@ -42,8 +42,11 @@ def _columns(path: Path, options: ReadOptions) -> Columns:
 def _from_parquet(content: bytes, options: ReadOptions) -> TypedColumns:
     if replace(options, date_order=None) != ReadOptions():
         raise DataError("Parquet has no sheets, text or row numbers to settle; leave out those options, or use --where")
+    # Arrow's threads may outlive the interpreter, and one that then releases Python's bytes aborts the process.
+    arrow_copy = pa.BufferOutputStream()
+    arrow_copy.write(content)
     with _parquet_errors():
-        file = pq.ParquetFile(pa.BufferReader(content))
+        file = pq.ParquetFile(pa.BufferReader(arrow_copy.getvalue()))
         schema = file.schema_arrow
     loaded = []
 
