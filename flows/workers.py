@@ -1,11 +1,13 @@
 """Where the metrics' tasks run: on threads, or on the Dask cluster that the catalog names."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from prefect.exceptions import TerminationSignal
+from prefect.settings import get_current_settings
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from aavalid.errors import AavalidError
@@ -13,10 +15,27 @@ from aavalid.model.catalog import Catalog
 from aavalid.stats.machine import thread_count
 
 DASK_WAIT_SECONDS = 30
+# A task sends three events and a log line, and Prefect Cloud's smallest plan takes 2,000 of those a minute. A fifth
+# of that is left for the rest of the run.
+CLOUD_TASKS_PER_MINUTE = 400
 
 
 class ClusterError(AavalidError):
     """The Dask cluster can't take work."""
+
+
+class Pace:
+    """Call it before each task. On Prefect Cloud it waits until the task is within the rate limit."""
+
+    def __init__(self) -> None:
+        settings = get_current_settings()
+        is_cloud = (settings.api.url or "").startswith(settings.cloud.api_url)
+        self._gap_seconds = 60 / CLOUD_TASKS_PER_MINUTE if is_cloud else 0
+        self._next_start = time.monotonic()
+
+    def __call__(self) -> None:
+        time.sleep(max(0, self._next_start - time.monotonic()))
+        self._next_start = time.monotonic() + self._gap_seconds
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,7 @@ class Workers:
     threads: int
     check_every_seconds: float | None = None
     require_alive: Callable[[], None] = lambda: None
+    pace: Pace = field(default_factory=Pace)
 
 
 def workers_for(catalog: Catalog) -> AbstractContextManager[Workers]:

@@ -1,4 +1,4 @@
-"""Every use of MetricFlow, whose Python API is declared unstable. pyproject.toml bounds its version.
+"""Every use of MetricFlow, whose Python API is declared unstable.
 
 MetricFlow resolves a metric's expression, filters and joins, and ends by aggregating. We take its plan from just before
 that step, so that aavalid has the events: it can then count from each ID's entry, take quantiles and replay looks.
@@ -32,14 +32,14 @@ from aavalid.errors import SettingsError
 ID, TIME, VALUE = "aavalid_id", "aavalid_time", "aavalid_value"
 
 _RENDERERS = {
-    "athena": ("athena", "Athena", SqlEngine.ATHENA),
-    "bigquery": ("big_query", "BigQuery", SqlEngine.BIGQUERY),
-    "clickhouse": ("clickhouse", "ClickHouse", SqlEngine.CLICKHOUSE),
-    "databricks": ("databricks", "Databricks", SqlEngine.DATABRICKS),
-    "duckdb": ("duckdb_renderer", "DuckDb", SqlEngine.DUCKDB),
-    "postgres": ("postgres", "PostgresSQL", SqlEngine.POSTGRES),
-    "snowflake": ("snowflake", "Snowflake", SqlEngine.SNOWFLAKE),
-    "trino": ("trino", "Trino", SqlEngine.TRINO),
+    "athena": ("athena", "Athena"),
+    "bigquery": ("big_query", "BigQuery"),
+    "clickhouse": ("clickhouse", "ClickHouse"),
+    "databricks": ("databricks", "Databricks"),
+    "duckdb": ("duckdb_renderer", "DuckDb"),
+    "postgres": ("postgres", "PostgresSQL"),
+    "snowflake": ("snowflake", "Snowflake"),
+    "trino": ("trino", "Trino"),
 }
 # MetricFlow numbers its subqueries from 0, and its tables from 10000.
 _NUMBERED_NAME = re.compile(r"(\bsubq|\b\w+_src(?=_1\d{4}\b)|aavalid_[a-z]+)_\d+\b")
@@ -53,9 +53,10 @@ class SemanticLayer:
     """`metrics` and `models` hold the manifest's own keys as plain values, the same for either of dbt's YAML specs."""
 
     def __init__(self, path: Path, dialect: str) -> None:
-        if dialect not in _RENDERERS:
-            raise SettingsError(f"MetricFlow writes no SQL for this warehouse, only for {', '.join(_RENDERERS)}")
-        module, prefix, engine = _RENDERERS[dialect]
+        known = [name for name in _RENDERERS if name.upper() in SqlEngine.__members__]  # Older releases have fewer.
+        if dialect not in known:
+            raise SettingsError(f"This MetricFlow writes no SQL for this warehouse, only for {', '.join(known)}")
+        (module, prefix), engine = _RENDERERS[dialect], SqlEngine[dialect.upper()]
         self._dialect = dialect
         self._compiled = cache(self._unaggregated)
         self._numbers: dict[tuple[str, ...], int] = {}
