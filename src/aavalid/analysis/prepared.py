@@ -1,5 +1,6 @@
 """A metric's data and settings, put together as the method, design and rule that the settings name."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,13 +14,14 @@ from aavalid.analysis.sums_test import SumsTest
 from aavalid.errors import DataError
 from aavalid.model.caps import Percentile
 from aavalid.model.metric_data import MetricData
+from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
 from aavalid.stats.arrays import Counts, Flags, Positions
 from aavalid.stats.caps import Caps
-from aavalid.stats.designs.base import Allocation
-from aavalid.stats.engine.seeds import Seed
+from aavalid.stats.designs.base import Allocation, Design
+from aavalid.stats.engine.seeds import Batch, Seed
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Options, Test
 from aavalid.stats.rules.base import Rule, RuleOptions
@@ -29,6 +31,7 @@ from aavalid.stats.simulation import Experiment
 _DAYS_BETWEEN_LOOKS = {"daily": 1, "weekly": 7}
 _ROUNDING_STEPS = 9  # Values that differ by so few units in their last place are one value: 0.1 + 0.2 and 0.3.
 _PERFECT_FIT = 1e-9
+_PILOT_REPLICATES = 64  # Only their standard errors are read, and those vary little.
 
 
 class Purpose(IntEnum):
@@ -39,6 +42,7 @@ class Purpose(IntEnum):
     SEARCH = 2
     CONFIRMATION = 3
     SAFE_RANGE = 4
+    PILOT = 5
 
 
 @dataclass(frozen=True)
@@ -143,12 +147,15 @@ class PreparedMetric:
     @cached_property
     def rule(self) -> Rule:
         settings, days = self.settings, np.array(self.measurements.look_days) + 1
-        least = settings.minimum_data if self.is_binary else replace(settings.minimum_data, conversions_per_arm=0)
+        # A sum or a count that happens to be 0 or 1, or that is capped at 1, is not a conversion.
+        is_conversion = self.is_binary and settings.aggregate in (None, "any") and not settings.is_capped
+        least = settings.minimum_data if is_conversion else replace(settings.minimum_data, conversions_per_arm=0)
         options = RuleOptions(
             alpha=settings.alpha,
             alternative=settings.alternative,
             progress=tuple((days / days[LAST]).tolist()),
             minimum_data=least,
+            min_lift=settings.min_lift,
             correlations=self.test.look_correlations,
         )
         return settings.rule.build(options, **settings.options_of(settings.rule))
@@ -165,10 +172,19 @@ class PreparedMetric:
             shares.append(scale - sum(shares))
         needs_others = not settings.design.is_independent or (varies and settings.has_percentile_cap)
         test = self._test_in_population if self.population and needs_others else self.test
-        design = settings.design.build(test.data.units, Allocation(tuple(shares), scale))
-        return Experiment(
-            test, design.enumerated(settings.planned_simulations), self.rule, settings.effect, settings.limits
-        )
+        allocation = Allocation(tuple(shares), scale)
+        design = settings.design.build(test.data.units, allocation, **settings.options_of(settings.design))
+        rule = self._rule_under(test, design)
+        return Experiment(test, design.enumerated(settings.planned_simulations), rule, settings.effect, settings.limits)
+
+    def _rule_under(self, test: Test, design: Design) -> Rule:
+        """Where results are so precise that significant ones can be draws, the rule promises at most alpha."""
+        if not self.settings.min_lift or self.rule.is_ceiling or "standard_error" in self.settings.method.refuses:
+            return self.rule
+        pilot = test.simulate(design, Batch(_PILOT_REPLICATES, self.seed(Purpose.PILOT)))
+        rule = copy(self.rule)
+        rule.is_ceiling = rule.may_draw(pilot.estimates(0.0, self.settings.effect))
+        return rule
 
     def seed(self, purpose: Purpose, *stream: int) -> Seed:
         return self.settings.seed, self._stream, purpose.value, *stream
@@ -193,7 +209,7 @@ class PreparedMetric:
             as_platforms=bool(settings.platform or settings.rule.needs),
         )
         if not settings.has_custom_test:
-            return settings.method.builders[settings.kind](data, options)
+            return settings.method.builders[settings.kind](data, options, **settings.options_of(settings.method))
         if (function := CustomFunction(settings.test)).takes_sums:
             return SumsTest(data, options, function)
         from aavalid.analysis.custom_test import CustomTest  # pandas is slow to import, and only this needs it.
@@ -203,10 +219,12 @@ class PreparedMetric:
     def _under_settings(self, rows: Measurements) -> Measurements:
         settings = self.settings
         lower, upper = settings.lower_cap, settings.cap
+        caps_pre_period = settings.is_capped and settings.platform and PLATFORMS[settings.platform].caps_pre_period
         caps = Caps(
             numbers=(lower if isinstance(lower, float) else None, upper if isinstance(upper, float) else None),
             percentiles=(_share(lower), _share(upper)),
             among_nonzero=settings.cap_among == "nonzero",
+            covariates=tuple(map(settings.covariate_names.index, settings.pre_period_names)) if caps_pre_period else (),
         )
         return replace(rows, caps=caps, takes_logs=settings.transform is not None, look_days=self._look_days())
 

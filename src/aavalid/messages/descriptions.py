@@ -33,8 +33,27 @@ def describe(result: Result) -> str:
         )
     parts += _chosen_options(analysis)
     if analysis.platform:
-        parts.append(f"as on {PLATFORMS[analysis.platform].title}")
+        once = f" once {_pending_keys(analysis)} changed there" if analysis.pending else ""
+        parts.append(f"as on {PLATFORMS[analysis.platform].title}{once}")
     return ", ".join(parts)
+
+
+def pending_change(analysis: Analysis) -> str | None:
+    """A sentence for an imported metric that was checked with settings which its platform doesn't have yet."""
+    if not analysis.pending:
+        return None
+    title, keys = PLATFORMS[analysis.platform or "growthbook"].title, listed(analysis.pending)
+    return f"This is with the catalog's {keys}. The change is still to be made in {title}."
+
+
+def _pending_keys(analysis: Analysis) -> str:
+    return f"{listed(analysis.pending)} {'is' if len(analysis.pending) == 1 else 'are'}"
+
+
+def not_modelled(analysis: Analysis) -> list[str]:
+    """A sentence for each way in which the platform's own analysis of this metric may differ from ours."""
+    gaps = PLATFORMS[analysis.platform].gaps if analysis.platform else ()
+    return [gap.text for gap in gaps if gap.applies(analysis)]
 
 
 def statistic_text(analysis: Analysis) -> str:

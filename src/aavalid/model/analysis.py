@@ -41,6 +41,9 @@ class AnalysisSettings(Section):
     min_total: float | None = Field(
         None, ge=0, description="No result counts until one arm's total reaches this; by default the platform's."
     )
+    min_lift: float = Field(
+        0, ge=0, lt=1, description="A significant result with a smaller relative lift, such as 0.005, is a draw."
+    )
     alternative: Alternative = Field("two-sided", description="The test's alternative, for treatment against control.")
     alpha: float = Field(0.05, ge=0.0005, le=0.25, description="The test's significance level.")
 
@@ -100,10 +103,13 @@ class Analysis(OptionValues):
     looks: Looks | None = None
     first_look: int | None = None
     min_total: float | None = None
+    min_lift: float | None = None
     alternative: Alternative = "two-sided"
     alpha: float = 0.05
     promise: Literal["alpha", "at_most_alpha"] = "alpha"
     """The false-positive rate that the rule promises. A ceiling is judged from above only."""
+    pending: tuple[str, ...] = ()
+    """The keys that the catalog sets otherwise than the platform, from which the metric is imported, has them."""
 
     @property
     def method(self) -> Method:
@@ -112,6 +118,10 @@ class Analysis(OptionValues):
     @property
     def is_capped(self) -> bool:
         return self.cap is not None or self.lower_cap is not None
+
+    @property
+    def is_adjusted(self) -> bool:
+        return bool(self.covariates or self.pre_period_days)
 
     @property
     def is_two_sided(self) -> bool:

@@ -1,9 +1,10 @@
 """What a catalog holds once it is loaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, JsonValue, PlainSerializer, PlainValidator, Secret, SecretStr, create_model
@@ -11,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
 from aavalid.model.alerting import Acknowledgement, Alerts
+from aavalid.model.analysis import Analysis
 from aavalid.model.experiments import ExperimentSettings, ExposureTables
 from aavalid.model.fields import Names, Section
 from aavalid.model.imports import DbtImport, GrowthBookImport
@@ -43,6 +45,34 @@ class Metric(MetricSettings):
     )
     timeout_seconds: float = Field(3600, gt=0, description="A simulation that takes longer in a run becomes an error.")
 
+    @property
+    def platform_id(self) -> str | None:
+        """What its platform knows it by. A metric that is renamed there keeps this, and so its history."""
+        return None
+
+
+class ImportedMetric(Metric):
+    """A metric that a platform defines. Keys that the catalog lays over it change nothing there."""
+
+    imported_id: str | None = Field(None, exclude=True)
+    on_platform: dict[str, Any] = Field({}, exclude=True)
+    """The settings that the platform holds, as it has them."""
+
+    @property
+    def platform_id(self) -> str | None:
+        return self.imported_id
+
+    @property
+    def analysis(self) -> Analysis:
+        differing = [key for key, value in self.on_platform.items() if getattr(self, key) != value]
+        # A key that only follows from another, as alpha does from inference, is not a change of its own.
+        written = tuple(key for key in differing if key in self.model_fields_set)
+        return replace(super().analysis, pending=written or tuple(differing))
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        origin = {"imported_id": self.imported_id, "on_platform": self.on_platform}
+        return super().changed(changes).model_copy(update=origin)
+
 
 _optional_keys: dict[str, Any] = {
     name: (field.rebuild_annotation(), Field(None, description=field.description))
@@ -68,11 +98,7 @@ class Catalog(Section):
         Path("history.duckdb"),
         description="The DuckDB file that keeps results: a path, or an s3://, gs:// or az:// URL.",
     )
-    history_wait_seconds: float = Field(
-        30,
-        ge=0,
-        description="How long a run waits for a history that is held open, or that other runs keep writing to.",
-    )
+    history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
     keep_draws_days: int | None = Field(
         None, ge=1, description="Each run deletes the draws of nights older than this; by default all are kept."
     )
@@ -96,11 +122,15 @@ class Catalog(Section):
     metrics: dict[str, Metric]
     unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """Imported metrics that can't be validated, each with the reason. They are listed, and never run."""
+    unsupported_experiments: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
+    """The same for imported experiments."""
+    unmatched_entries: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
+    """Entries under `metrics` whose imported metric is gone, each with a hint."""
     metric_files: SkipJsonSchema[dict[str, Path]] = Field(default_factory=dict)
     """The file of each entry that is written under `metrics`."""
 
 
-LOADED_KEYS = ("path", "unsupported", "metric_files")
+LOADED_KEYS = ("path", "unsupported", "unsupported_experiments", "unmatched_entries", "metric_files")
 """The fields of a Catalog that loading fills in, and that no one writes."""
 
 

@@ -19,7 +19,7 @@ OPTIONS: dict[str, Option] = {
     key: option
     for registry in REGISTRIES.values()
     for entry in registry.values()
-    for key, option in getattr(entry, "options", {}).items()
+    for key, option in entry.options.items()
 }
 
 
@@ -29,7 +29,7 @@ def owners_of(key: str) -> list[str]:
         f"{chooser}: {name}"
         for chooser, registry in REGISTRIES.items()
         for name, entry in registry.items()
-        if key in getattr(entry, "options", {})
+        if key in entry.options
     ]
 
 

@@ -1,14 +1,25 @@
 """Experiment platforms, each as a table of its default analysis."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aavalid.model.caps import Percentile, parse_cap
 from aavalid.stats.designs import DESIGNS
 from aavalid.stats.limits import MinimumData
 from aavalid.stats.methods import METHODS, Kind
 from aavalid.stats.rules import RULES
+
+if TYPE_CHECKING:
+    from aavalid.model.analysis import Analysis
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that a platform does by default, and that we don't model."""
+
+    applies: "Callable[[Analysis], object]"
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +33,14 @@ class Platform:
     tests: Mapping[Kind, str] = field(default_factory=dict)
     """Where its test is not our default."""
     minimum_data: MinimumData = field(default_factory=MinimumData)
+    caps_pre_period: bool = False
+    """Whether CUPED's covariate is capped where the metric is."""
     unmodelled_rules: Mapping[str, str] = field(default_factory=dict)
     """Rules that it computes by a formula of its own, and what that is."""
     rules: tuple[str, ...] = ("fixed", "sequential", "bayesian")
     designs: tuple[str, ...] = ("coin",)  # Platforms assign by a hash of the ID.
     """The decision rules and the designs that a remedy may switch to."""
+    gaps: tuple[Gap, ...] = ()
 
     def defaults_beside(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that apply, given a metric's own keys. Both are parsed values, and never the user's text."""
@@ -53,6 +67,8 @@ _WOODRUFF: dict[Kind, str] = {"quantile": "woodruff", "event_quantile": "woodruf
 _BAYESIAN_LIFT = {"effect": "relative", "inference": "bayesian"}
 # A chance to win over 95% or under 5% is a two-sided test at 10%.
 _CHANCE_TO_WIN = {"bayesian": {"alpha": 0.1}}
+_OWN_QUANTILES = Gap(lambda run: run.quantile, "Its own quantile test is not modelled; this is GrowthBook's.")
+_OWN_CUPED = Gap(lambda run: run.is_adjusted, "Its own form of CUPED is not modelled; this is GrowthBook's.")
 
 PLATFORMS: dict[str, Platform] = {
     "growthbook": Platform(
@@ -60,18 +76,38 @@ PLATFORMS: dict[str, Platform] = {
         defaults=_BAYESIAN_LIFT,
         by_inference=_CHANCE_TO_WIN,
         tests=_WOODRUFF,
+        caps_pre_period=True,
         minimum_data=MinimumData(larger_total=150),
+        gaps=(
+            Gap(
+                lambda run: run.quantile is None,
+                "On paid plans it post-stratifies by the exposure query's dimensions, which is not modelled.",
+            ),
+            Gap(
+                lambda run: run.is_adjusted and run.statistic == "ratio",
+                "Its CUPED of a ratio adjusts each side alone, which differs slightly from ours.",
+            ),
+        ),
     ),
     "posthog": Platform(
         title="PostHog",
         defaults=_BAYESIAN_LIFT,
         by_inference=_CHANCE_TO_WIN,
         minimum_data=MinimumData(ids_per_arm=50, conversions_per_arm=5),
+        gaps=(_OWN_QUANTILES, _OWN_CUPED),
     ),
     "eppo": Platform(
         title="Eppo",
         defaults={"effect": "relative", "inference": "sequential"},
         by_inference={"sequential": {"tuning": 10_000}, "bayesian": {"prior_sd": 0.05}},
+        gaps=(
+            Gap(
+                lambda run: run.effect == "relative",
+                "It shows no relative lift while control is close to zero, which is not modelled.",
+            ),
+            _OWN_QUANTILES,
+            _OWN_CUPED,
+        ),
     ),
     "statsig": Platform(
         title="Statsig",
@@ -79,5 +115,17 @@ PLATFORMS: dict[str, Platform] = {
         tests=dict.fromkeys(("mean", "ratio", "event_mean"), "welch_z"),
         unmodelled_rules={"sequential": "its sequential test is another formula, which we don't compute"},
         rules=("fixed",),
+        gaps=(
+            Gap(
+                lambda run: run.quantile is None and not run.is_adjusted,
+                "It applies CUPED where enough IDs have a history. To model that, write `pre_period_days: 7`.",
+            ),
+            Gap(
+                lambda run: run.cap == "p99.9",
+                "Only its cloud caps by default. If it runs in your warehouse, write `cap: null`.",
+            ),
+            _OWN_QUANTILES,
+            _OWN_CUPED,
+        ),
     ),
 }

@@ -63,10 +63,16 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
             "cap": (self.is_capped, "a cap"),
             "transform": (self.transform is not None, "a transform"),
             "covariates": (self.is_adjusted, "covariates"),
+            "standard_error": (self._asks_for_min_lift, "min_lift"),
             "totals": (self.min_total is not None, "min_total"),
             "relative": (self.effect == "relative", "effect: relative"),
         }
         return asked | {feature: setting for feature, (is_set, setting) in optional.items() if is_set}
+
+    @property
+    def _asks_for_min_lift(self) -> bool:
+        """A platform's own minimum lift asks nothing of the method: it applies where the method estimates a lift."""
+        return bool(self.min_lift) and "min_lift" in self.model_fields_set
 
     @property
     def test_name(self) -> str:
@@ -111,6 +117,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
             "test": self.test_name,
             "in_progress": self.in_progress if self.window or self.delay else None,
             "min_total": self.minimum_data.larger_total or None,
+            "min_lift": None if "standard_error" in self.method.refuses else self.min_lift or None,
             "first_look": self.first_look if self.looks else None,
         }
         return Analysis(**own | resolved)
@@ -151,7 +158,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
         return plain | {key: changed.get(key, {}) for key in sections}
 
     def _options_in_use(self) -> set[str]:
-        return {key for entry in (self.method, self.design, self.rule) for key in getattr(entry, "options", ())}
+        return {key for entry in (self.method, self.design, self.rule) for key in entry.options}
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:

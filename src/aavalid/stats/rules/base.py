@@ -12,6 +12,8 @@ from aavalid.stats.limits import Alternative, MinimumData
 from aavalid.stats.methods.base import Estimates
 from aavalid.stats.student import upper_tail
 
+_DRAWS_THAT_MATTER = 0.05  # If fewer replicates could be draws, the rate of wins and losses is still about alpha.
+
 Calls = NDArray[np.int8]
 """An array of (look, replicate): -1 for a significant loss, 1 for a significant win, and otherwise 0."""
 
@@ -25,6 +27,8 @@ class RuleOptions:
     progress: tuple[float, ...] = (1.0,)
     """The share of the experiment's days that has passed at each look."""
     minimum_data: MinimumData = field(default_factory=MinimumData)
+    min_lift: float = 0.0
+    """A significant result with a smaller relative lift is a draw: it keeps its p-value, and is no win or loss."""
     correlations: Callable[[], Floats] = lambda: np.empty(0)
     """The correlation of each look's statistic with the next. Few rules need these, so they are computed on demand."""
 
@@ -57,9 +61,13 @@ class Rule:
 
     def calls(self, estimates: Estimates) -> Calls:
         """The calls that `decide` gives, without computing every p-value."""
+        return self._directed(self.significant(estimates), estimates)
+
+    def significant(self, estimates: Estimates) -> Flags:
+        """Draws included, so this also says where the confidence interval leaves out zero."""
         estimates = self.shown(estimates)
         if type(self).p_values is not Rule.p_values or estimates.degrees_of_freedom is None:
-            return self.decide(estimates).calls
+            return self.p_values(estimates) < self.options.alpha
         # The t distribution is slow. Its p-value lies between the normal one and that at the fewest degrees of freedom,
         # so it is computed only where those two disagree.
         extremity, freedom, tail = (
@@ -71,7 +79,14 @@ class Rule:
         if significant.any():
             unsure = significant & ~(extremity > -special.stdtrit(min(freedom[significant].min(), 1e9), tail))
             significant[unsure] = self.tail(extremity[unsure], freedom[unsure]) < self.options.alpha
-        return self._directed(significant, estimates)
+        return np.asarray(significant)
+
+    def may_draw(self, estimates: Estimates) -> bool:
+        """Whether results as precise as these can be significant with less than the minimum lift."""
+        if estimates.lift_errors is None:
+            return False
+        smallest_significant = -special.ndtri(self.options.alpha / self.sides) * estimates.lift_errors
+        return bool((smallest_significant < self.options.min_lift).mean(axis=1).max() > _DRAWS_THAT_MATTER)
 
     def is_defined(self, estimates: Estimates) -> Flags:
         return np.asarray(~np.isnan(self.shown(estimates).statistics).all(axis=0))
@@ -87,6 +102,8 @@ class Rule:
         return np.minimum(self.sides * share, 1.0)
 
     def _directed(self, significant: Flags, estimates: Estimates) -> Calls:
+        if self.options.min_lift and estimates.lift_errors is not None:
+            significant = significant & (np.abs(estimates.statistics * estimates.lift_errors) >= self.options.min_lift)
         is_loss = estimates.is_loss if self.sides == 2 else self.options.alternative == "less"
         return significant.astype(np.int8) * (1 - 2 * np.asarray(is_loss, np.int8))
 
