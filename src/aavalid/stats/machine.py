@@ -1,4 +1,4 @@
-"""What depends on the machine: compiling and threads."""
+"""Compiling with numba, and the thread pool."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +22,8 @@ def compiled(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy"))
+    """For a part of a compiled loop, which must be compiled into its caller to be vectorised."""
+    return cast(Function, numba.njit(function, inline="always", error_model="numpy"))
 
 
 def thread_count() -> int:
@@ -31,7 +32,7 @@ def thread_count() -> int:
 
 
 def map_on_threads(function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
-    """In order, on threads that all simulations share. `function` must not call this again."""
+    """Results come in order. All simulations share one pool, so a nested call from `function` could deadlock."""
     if len(items) == 1 or thread_count() == 1:
         return map(function, items)
     return _pool(os.getpid()).map(function, items)

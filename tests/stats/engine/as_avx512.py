@@ -1,17 +1,12 @@
 """Makes the kernel take its AVX-512 path on any processor, with its one special instruction spelled out."""
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from aavalid.stats.engine import intrinsics
 
-declare = cgutils.get_or_insert_function
 
-
-def declare_or_spell_out(module, signature, name):
-    if name != "llvm.x86.avx512.vpermi2var.pd.512":
-        return declare(module, signature, name)
-    function = declare(module, signature, "permute")
+def spelled_out(module, signature):
+    function = module.globals.get("permute") or ir.Function(module, signature, "permute")
     if function.is_declaration:
         function.linkage = "internal"
         function.attributes.add("noinline")  # or compiling takes a minute
@@ -25,4 +20,4 @@ def declare_or_spell_out(module, signature, name):
     return function
 
 
-intrinsics.HAS_AVX512, cgutils.get_or_insert_function = True, declare_or_spell_out
+intrinsics.HAS_AVX512, intrinsics.permute_function = True, spelled_out

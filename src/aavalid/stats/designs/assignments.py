@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from aavalid.stats.arrays import Counts, Floats, Positions, Rows, Words
 from aavalid.stats.engine.kernel import masked_sums
+from aavalid.stats.engine.weighted import weighted_sums
 from aavalid.stats.machine import compiled
 
 Columns = Callable[[Rows], Floats]
@@ -115,7 +116,7 @@ class Assignments:
             layers = masked_sums(block, self.masks[first // 64 : (first + step) // 64], self.replicates)
             sums += arms_of(layers, column_totals(block), self.arms)
         for first in range(0, len(counted), step):
-            sums += counted_sums(columns(counted[first : first + step]), self.counted[:, first : first + step])
+            sums += weighted_sums(columns(counted[first : first + step]), self.counted[:, first : first + step])
         return sums
 
     def counts(self, rows: Positions, replicates: slice = slice(None)) -> Counts:
@@ -148,13 +149,6 @@ def column_totals(columns: Floats) -> Floats:
     return np.append(columns.shape[1], columns.sum(axis=1))[:, None]
 
 
-def counted_sums(columns: Floats, counts: Counts) -> Floats:
-    weights = np.vstack([np.ones(columns.shape[1]), columns])
-    sums = np.zeros((len(counts), len(weights), counts.shape[2]))
-    _add_counted(weights, np.ascontiguousarray(counts), sums)
-    return sums
-
-
 def nested_shares(shares: tuple[float, ...]) -> Floats:
     """The share of units in each layer: in any arm, then in the two that are compared, then in treatment."""
     control, treatment, *others = shares
@@ -170,18 +164,6 @@ def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[
     """Each arm's figure from those of the `nested_shares`. A first layer that would hold everyone is not drawn."""
     *outer, pair, treatment = [everyone, *layers][-arms:]
     return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
-
-
-@compiled
-def _add_counted(columns: Floats, counts: Counts, sums: Floats) -> None:
-    held = np.empty(counts.shape[2])
-    for arm, row in np.ndindex(*counts.shape[:2]):
-        for replicate in range(len(held)):
-            held[replicate] = counts[arm, row, replicate]
-        for column in range(len(columns)):
-            value, totals = columns[column, row], sums[arm, column]
-            for replicate in range(len(held) if value else 0):
-                totals[replicate] += value * held[replicate]
 
 
 @compiled

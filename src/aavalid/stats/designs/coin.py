@@ -16,7 +16,6 @@ from aavalid.stats.designs.assignments import (
     arms_of,
     chances_of,
     column_totals,
-    counted_sums,
     nested_shares,
     rows_per_step,
 )
@@ -28,6 +27,7 @@ from aavalid.stats.engine.kernel import nested_sums
 from aavalid.stats.engine.picks import MAX_UNITS, picked_sums
 from aavalid.stats.engine.poisson import LARGEST_MEAN, poisson_counts, poisson_sums
 from aavalid.stats.engine.seeds import Batch, generator
+from aavalid.stats.engine.weighted import weighted_sums
 from aavalid.stats.machine import map_on_threads
 
 # Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
@@ -71,7 +71,7 @@ class Coin(Design):
             if not is_counted:
                 return self._flipped_sums(columns(flipped.rows(part)), batch.size, rng)
             rows = counted[part]
-            return counted_sums(columns(rows), self._draw_counts(self.units.counts[rows], batch.size, rng))
+            return weighted_sums(columns(rows), self._draw_counts(self.units.counts[rows], batch.size, rng))
 
         step = _COUNTED_ROWS_PER_BLOCK
         parts = unit_blocks(flipped.units, len(columns(slice(1))), self._picked_share < _PICKED_BELOW)

@@ -1,6 +1,6 @@
-"""Coin flips for many replicates at once. A 64-bit mask says which of 64 units a replicate holds.
+"""Coin flips for many replicates at once. Each bit of a 64-bit mask (a word) says whether a unit is selected.
 
-Masks come from SFC64 generators, one per lane, which run as vectors.
+Masks come from 256 SFC64 generators, called lanes, whose steps the compiler vectorises.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ _NONE = np.uint64(0)
 
 
 def nested_masks(units: int, chances: Floats, replicates: int, rng: np.random.Generator) -> Words:
-    """An array of (word, layer, replicate). Each layer keeps each unit of the one before it with its chance."""
+    """An array of (word, layer, replicate). A layer is a random subset of the previous one, with its own chance."""
     masks = np.empty((-(-units // 64), len(chances), padded(replicates)), np.uint64)
     _flip_words(seeded_lanes(rng), chances, units, masks)
     return masks
@@ -35,7 +35,7 @@ def seeded_lanes(rng: np.random.Generator) -> Words:
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Starts on a cache line, since a vector that straddles two costs double."""
+    """The array starts on a cache line, because a vector that spans two lines takes twice as long to load."""
     size = int(np.prod(shape))
     buffer = np.zeros(size + 8)
     start = -buffer.ctypes.data % 64 // 8
@@ -71,7 +71,7 @@ def flip_word(lanes: Words, chances: Floats, units: int, masks: Words) -> None:
 
 @inlined
 def _flip_fair(lanes: Words, present: np.uint64, masks: Words) -> None:
-    """Fewer lanes take several turns each, since loading and storing a lane's state costs more than a turn."""
+    """Uses 64 lanes for four steps each, because loading and storing a lane's state costs more than a step."""
     for first in range(0, len(masks), LANES):
         counter, tile = lanes[_COUNTER], masks[first:]
         for lane in range(_FAIR_LANES):
@@ -95,11 +95,12 @@ def _thin(lanes: Words, chance: float) -> None:
 
 @inlined
 def _compare(lanes: Words, digits: int, places: int, rest: np.uint64, ties: int) -> bool:
-    """Compares each bit's uniform number with the chance, digit by digit, and returns whether any is still tied.
+    """Compares each unit's uniform number with the chance, one binary digit at a time. Returns whether ties remain.
 
-    One random word tells all 64 bits whether they tie on the next digit. A bit is kept if it first differs at a 1, so
-    the tied ones are toggled wherever the digits change. The few that tie on all `places` digits then get a random word
-    each, to compare with the `rest`. With no places, it goes on with the ties that an earlier call left.
+    One random word decides, for all 64 units, whether their next digit equals that of the chance. A unit is kept if
+    the first digit that differs is one where the chance has a 1. So the units that are still tied have their mask bit
+    toggled wherever the chance's digits change. The few that tie on all `places` digits get a random word each, which
+    is compared with `rest`, for up to `ties` units per lane. With places=0, it continues an earlier call's ties.
     """
     counter, any_undecided = lanes[_COUNTER], _NONE
     for lane in range(LANES):

@@ -1,4 +1,4 @@
-"""Lists who is enrolled in each replicate by drawing the gaps between them, so that the cost follows the enrolled."""
+"""Lists each replicate's enrolled units by drawing the geometric gaps between them. Other units cost nothing."""
 
 import math
 
@@ -13,7 +13,7 @@ def enrolled_places(
 ) -> tuple[Positions, Positions, Counts]:
     """An entry for each enrolment, in the units' order: the unit, the replicate, and a 1 in its arm's row."""
     chance, trials = sum(shares), len(units) * replicates
-    # Bernstein's bound on more entries than this is under exp(-50).
+    # By Bernstein's inequality, the chance of more entries than this is under exp(-50).
     most = math.ceil(trials * chance + 10 * math.sqrt(trials * chance) + 34)
     return _walk(units, replicates, -1 / math.log1p(-chance), np.cumsum(shares[:-1]) / chance, most, rng)
 
@@ -22,7 +22,7 @@ def enrolled_places(
 def _walk(
     units: Positions, replicates: int, mean_wait: float, edges: Floats, most: int, rng: np.random.Generator
 ) -> tuple[Positions, Positions, Counts]:
-    """Walks through each unit's replicates in turn. The whole part of an exponential wait is geometric."""
+    """Walks through each unit's replicates in turn. An exponential wait, rounded down, is geometric."""
     rows, places, counts = np.empty(most, np.intp), np.empty(most, np.intp), np.zeros((len(edges) + 1, most), np.int64)
     unit, replicate, found = 0, -1, 0
     while found < most:

@@ -1,7 +1,7 @@
 """The kernel: column sums over masked subsets of units, for many replicates at once.
 
-The sums of all subsets of each few units are tabulated once, and each replicate's mask then picks its entries.
-Columns are taken in groups, and a group that is zero for a word's 64 units is skipped.
+For every 8 units (4 with AVX-512), a table holds the sum of each possible subset. A replicate's mask bits then select
+one entry per table. Columns are summed in groups, and a group that is zero for all 64 units of a word is skipped.
 """
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from aavalid.stats.arrays import Counts, Floats, Words
 from aavalid.stats.engine.coins import aligned_zeros, flip_word, padded, seeded_lanes
 from aavalid.stats.engine.intrinsics import (
+    BYTES_PER_ADD,
     HAS_AVX512,
     PERMUTED_REPLICATES,
-    add_entries,
+    add_by_bytes,
     add_permuted,
     add_vectors,
     count_bits,
@@ -19,7 +20,7 @@ from aavalid.stats.engine.intrinsics import (
 from aavalid.stats.machine import compiled, inlined
 
 Group = tuple[int, ...]
-"""Only its length counts: how many columns are summed together. numba compiles each length apart."""
+"""Its length is the number of columns summed together. As a tuple, that number is a constant when numba compiles."""
 SINGLE: Group = (0,)
 NARROW: Group = (0, 0)
 WIDE: Group = (0, 0, 0, 0)
@@ -49,7 +50,7 @@ def masked_sums(columns: Floats, masks: Words, replicates: int) -> Floats:
 
 
 class _Totals:
-    """The running sums. Without AVX-512, each group's columns lie side by side, replicate by replicate."""
+    """The running sums. Without AVX-512, a group's columns are interleaved, so that one vector holds a replicate."""
 
     def __init__(self, width: int, layers: int, replicates: int) -> None:
         self._width, self._replicates = width, replicates
@@ -111,14 +112,15 @@ def _add_group(values: Floats, group: Group, first: int, masks: Words, tables: F
         totals, picks = sums[layer, first : first + len(group)].reshape(-1), masks[layer, : sums.shape[2]]
         if are_equal:
             for replicate in range(len(picks)):
-                add_vectors(group, totals, replicate, replicate, tables, (count_bits(picks[replicate]),))
+                held = (count_bits(picks[replicate]),)
+                add_vectors(group, totals.ctypes.data, replicate, replicate, tables.ctypes.data, held)
         else:
             _add_picked(totals, group, tables, picks)
 
 
 @inlined
 def _are_equal(values: Floats) -> bool:
-    """As where hundreds of IDs paid one price. Only the number that a mask picks then matters."""
+    """If all the units are equal, as when many IDs paid one price, a sum depends only on how many are selected."""
     for column, unit in np.ndindex(*values.shape):  # noqa: SIM110  (numba has no generator expressions)
         if values[column, unit] != values[column, 0]:
             return False
@@ -134,7 +136,9 @@ def _tabulate_multiples(values: Floats, group: Group, tables: Floats) -> None:
 @inlined
 def _tabulate(values: Floats, group: Group, tables: Floats) -> None:
     """With AVX-512 each column has its own tables. Elsewhere an entry holds the group's columns side by side."""
-    for table in range(0 if HAS_AVX512 else _TABLES):  # A group of another length had its empty subsets elsewhere.
+    address = tables.ctypes.data
+    # The empty subset's entry must be zero, and a group of another length may have overwritten it.
+    for table in range(0 if HAS_AVX512 else _TABLES):
         tables[table * _TABLE_SIZE * len(group) :][: len(group)] = 0
     for unit in range(values.shape[1]):
         table, subsets = unit // _TABLE_UNITS * _TABLE_SIZE, 1 << (unit % _TABLE_UNITS)
@@ -147,20 +151,17 @@ def _tabulate(values: Floats, group: Group, tables: Floats) -> None:
             for column in range(len(group)):
                 tables[(table + subsets) * len(group) + column] = values[column, unit] if column < len(values) else 0
             for subset in range(table + 1, table + subsets):
-                add_vectors(group, tables, subset + subsets, subset, tables, (table + subsets,))
+                add_vectors(group, address, subset + subsets, subset, address, (table + subsets,))
 
 
 @inlined
 def _add_picked(sums: Floats, group: Group, tables: Floats, masks: Words) -> None:
     if HAS_AVX512:
         for first in range(0, len(masks), PERMUTED_REPLICATES):
-            add_permuted(group, sums, first, len(masks), tables, masks[first:])
-        return
-    if len(group) == len(SINGLE):
+            add_permuted(group, sums[first:].ctypes.data, len(masks), tables.ctypes.data, masks[first:].ctypes.data)
+    else:  # Four tables at a time fit in the first-level cache.
+        target, low, high = sums.ctypes.data, tables.ctypes.data, tables[BYTES_PER_ADD * 256 * len(group) :].ctypes.data
         for replicate in range(len(masks)):
-            add_entries(group, sums, replicate, tables, masks[replicate], 0, 8)
-    else:  # Four tables at a time stay in the first-level cache.
+            add_by_bytes(group, target, replicate, low, masks[replicate])
         for replicate in range(len(masks)):
-            add_entries(group, sums, replicate, tables, masks[replicate], 0, 4)
-        for replicate in range(len(masks)):
-            add_entries(group, sums, replicate, tables, masks[replicate], 4, 8)
+            add_by_bytes(group, target, replicate, high, masks[replicate] >> np.uint64(8 * BYTES_PER_ADD))

@@ -9,12 +9,19 @@ MAX_IDS = 999_999_999  # NumPy's limit on a hypergeometric draw
 
 
 def locate_ranks(
-    ids_before: Counts, sizes: Counts, arms: Counts, ranks: Counts, resampled: bool, rng: np.random.Generator
+    ids_before: Counts,
+    sizes: Counts,
+    arms: Counts,
+    ranks: Counts,
+    resampled: bool,
+    rng: np.random.Generator,
+    first_cut: tuple[int, Counts] | None = None,
 ) -> tuple[Counts, Counts]:
     """Each search is for a zero-based rank among `arms`. Returns its row, and each arm's IDs above that row.
 
-    Given how many of a stretch of sorted IDs each arm holds, how many lie in its lower half is hypergeometric. So each
-    search halves its stretch until one row is left, and searches that are in the same stretch share its draw.
+    Given an arm's number of IDs in a range of sorted rows, the number in the range's lower half is hypergeometric, or
+    binomial if IDs are resampled. So each search halves its range until one row is left. Searches that are in the same
+    range share its draw. `first_cut` is a row and each arm's IDs below it, if those were drawn already.
     Shapes: sizes (arm, replicate), arms (search, arm), ranks (search, replicate).
     """
     searches, replicates = np.indices(ranks.shape)
@@ -22,13 +29,15 @@ def locate_ranks(
     held = np.repeat(sizes[:, None], len(ranks), axis=1)
     above = np.zeros_like(held)
     while (unfinished := stop - start > 1).any():
-        middle = (start + stop) // 2
-        leader = (start[:, None] == start[None]).argmax(axis=1)
-        draws = (leader == searches) & unfinished
-        first, half, last = (ids_before[rows[draws]] for rows in (start, middle, stop))
-        in_lower = np.zeros_like(held)
-        in_lower[:, draws] = _lower_half(half - first, last - half, held[:, draws], resampled, rng)
-        in_lower = in_lower[:, leader, replicates]
+        middle, in_lower = (start + stop) // 2, np.zeros_like(held)
+        if first_cut:
+            middle[:], in_lower[:], first_cut = first_cut[0], first_cut[1][:, None], None
+        else:
+            leader = (start[:, None] == start[None]).argmax(axis=1)
+            draws = (leader == searches) & unfinished
+            first, half, last = (ids_before[rows[draws]] for rows in (start, middle, stop))
+            in_lower[:, draws] = _lower_half(half - first, last - half, held[:, draws], resampled, rng)
+            in_lower = in_lower[:, leader, replicates]
         passed = (in_lower * arms.T[:, :, None]).sum(axis=0)
         goes_down = unfinished & (ranks < passed)
         above += goes_down * (held - in_lower)

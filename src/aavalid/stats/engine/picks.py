@@ -1,4 +1,4 @@
-"""Sums over small arms, by picking their units at random, so that the cost follows the enrolled and not everyone."""
+"""Sums over small arms, by sampling their units without replacement. The cost depends only on the arms' sizes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,8 @@ from aavalid.stats.machine import compiled, inlined
 
 Picks = NDArray[np.uint32]
 
-MAX_UNITS = 2**15  # A random word gives four picks among so many. Among a power of two, few picks miss.
-_STEP = 8  # Rows that are added at a time, since each addition to a total waits for the last.
+MAX_UNITS = 2**15  # A random word then gives four picks. As it is a power of two, a full block rejects none.
+_STEP = 8  # Rows are added eight at a time, because each addition to a total must wait for the previous one.
 _TURNS = 255
 
 
@@ -29,11 +29,12 @@ def picked_sums(columns: Floats, sizes: Counts, rng: np.random.Generator) -> Flo
 
 @compiled
 def _pick(table: Floats, sizes: Counts, low_bits: int, seed: Words, group: Group, sums: Floats) -> None:
-    """The table ends in a row of zeros, which fills up an arm's last step."""
+    """The table's last row is zero. It pads an arm's picks to a multiple of _STEP."""
     a, b, c, counter = seed[0], seed[1], seed[2], np.uint64(0)
     groups, units = table.shape[1] // len(group), len(table) - 1
     rows, totals, picks = table.reshape(-1), sums.reshape(-1), np.zeros(units + _STEP, np.uint32)
-    # Noting when each unit was last picked saves clearing the notes. Places past the units are always taken.
+    # Each unit records the turn in which it was last picked, so the record is cleared only once in _TURNS replicates.
+    # Places beyond the last unit always count as picked.
     last_turns = np.full(low_bits + 1, _TURNS, np.uint8)
     for replicate in range(sizes.shape[1]):
         turn, end, found = np.uint8(1 + replicate % _TURNS), 0, 0
@@ -49,7 +50,7 @@ def _pick(table: Floats, sizes: Counts, low_bits: int, seed: Words, group: Group
                 if last_turns[unit] < turn:
                     last_turns[unit], picks[np.uint64(found)] = turn, unit
                     found += 1
-        for arm in range(len(sizes) - 1, -1, -1):  # Each overwrites the first picks of the arm after it.
+        for arm in range(len(sizes) - 1, -1, -1):  # Backwards, since an arm's padding overwrites the next's picks.
             first, place = end - sizes[arm, replicate], (arm * sizes.shape[1] + replicate) * groups
             for step in range(_STEP):
                 picks[np.uint64(end + step)] = units
@@ -64,7 +65,7 @@ def _add_rows(
     for each in range(groups):
         for pick in range(first, end, _STEP):
             entries = _four(picks, pick, groups, each) + _four(picks, pick + 4, groups, each)
-            add_vectors(group, totals, place + each, place + each, rows, entries)
+            add_vectors(group, totals.ctypes.data, place + each, place + each, rows.ctypes.data, entries)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Poisson weights by inversion. Twelve random bits settle nearly every one, by a table; the rest take more bits."""
+"""Poisson weights by inversion. A table indexed by 12 random bits gives nearly all; the rest draw more bits."""
 
 import math
 from functools import lru_cache
@@ -10,12 +10,13 @@ from scipy import special
 
 from aavalid.stats.arrays import Counts, Floats, Positions, Words
 from aavalid.stats.engine.coins import sfc64, uniform
+from aavalid.stats.engine.weighted import ROWS_PER_ADD, add_weighted, padded_table
 from aavalid.stats.machine import compiled, inlined
 
 _BITS = 12
 _CELLS, _PER_WORD = 1 << _BITS, 64 // _BITS
-LARGEST_MEAN = 10_000  # Above it most cells hold several weights.
-_FEWEST_DRAWS = 10_000  # Fewer don't pay for a table.
+LARGEST_MEAN = 10_000  # Above this mean, most cells span several weights and the table no longer helps.
+_FEWEST_DRAWS = 10_000  # For fewer draws, NumPy is quicker than building a table.
 _REPLICATES_PER_STEP = 512
 
 Weights = NDArray[np.int32]
@@ -23,7 +24,7 @@ Weights = NDArray[np.int32]
 
 class _Table(NamedTuple):
     cells: Weights
-    """The weight of all the uniform numbers in a cell. If they differ, it is the complement of the least."""
+    """The weight for each cell of the unit interval. A cell that spans several holds ~smallest, which is negative."""
     at_most: Floats
     """The distribution function, from zero."""
 
@@ -41,11 +42,9 @@ def poisson_counts(means: Floats, replicates: int, rng: np.random.Generator) -> 
 
 def poisson_sums(columns: Floats, mean: float, replicates: int, rng: np.random.Generator) -> Floats:
     """An array of (1 + column, replicate), whose first column adds up the weights."""
-    width, units = columns.shape
-    table = np.zeros((1 + width, -(-units // 4) * 4))
-    table[0, :units], table[1:, :units] = 1, columns
-    sums = np.zeros((1 + width, replicates))
-    _add_weighted(table, *_table(mean), _seeded(rng), sums)
+    table = padded_table(columns)
+    sums = np.zeros((len(table), replicates))
+    _draw_and_add(table, *_table(mean), _seeded(rng), sums)
     return sums
 
 
@@ -72,24 +71,20 @@ def _fill_rows(rows: Positions, cells: Weights, at_most: Floats, state: Words, c
 
 
 @compiled
-def _add_weighted(table: Floats, cells: Weights, at_most: Floats, state: Words, sums: Floats) -> None:
-    """Four units at a time, for so few replicates that their sums stay in cache."""
+def _draw_and_add(table: Floats, cells: Weights, at_most: Floats, state: Words, sums: Floats) -> None:
+    """Works on a few units and replicates at a time, so that the weights and sums stay in cache."""
     for first in range(0, sums.shape[1], _REPLICATES_PER_STEP):
         length = min(_REPLICATES_PER_STEP, sums.shape[1] - first)
-        weights = np.empty(4 * length + _PER_WORD, np.int32)
-        one, two, three, four = weights, weights[length:], weights[2 * length :], weights[3 * length :]
-        for unit in range(0, table.shape[1], 4):
+        weights = np.empty(ROWS_PER_ADD * length + _PER_WORD, np.int32)
+        by_unit = weights[: ROWS_PER_ADD * length].reshape(ROWS_PER_ADD, length)
+        for unit in range(0, table.shape[1], ROWS_PER_ADD):
             _draw(cells, at_most, state, weights)
-            for column in range(len(table)):
-                values, totals = table[column, unit:], sums[column, first:]
-                a, b, c, d = values[0], values[1], values[2], values[3]
-                for place in range(length):
-                    totals[place] += a * one[place] + b * two[place] + c * three[place] + d * four[place]
+            add_weighted(table, unit, by_unit, sums, first)
 
 
 @inlined
 def _draw(cells: Weights, at_most: Floats, state: Words, weights: Weights) -> None:
-    """Fills all but up to the last four places."""
+    """Fills `weights` in steps of _PER_WORD, so callers add that many spare places."""
     a, b, c, counter = state[0], state[1], state[2], state[3]
     for step in range(len(weights) // _PER_WORD):
         word, a, b, c = sfc64(a, b, c, counter)

@@ -1,4 +1,4 @@
-"""Random streams. Each block of work has its own, so that threads change nothing."""
+"""Random streams. Each block of work has its own, so results don't depend on the number of threads."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
