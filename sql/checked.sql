@@ -1,4 +1,4 @@
 SELECT metric, as_of, list(split)
-FROM changes
+FROM loads
 WHERE segment = '' AND judged AND as_of IN (SELECT unnest(getvariable('dates')))
 GROUP BY ALL;

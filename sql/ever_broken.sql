@@ -1,1 +1,1 @@
-SELECT DISTINCT metric FROM summaries WHERE verdict IN ($broken_verdicts);
+SELECT DISTINCT metric FROM summaries WHERE metric_verdict IN ($broken_verdicts);

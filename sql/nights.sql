@@ -1,5 +1,9 @@
--- A list, unlike a subquery, is tested before the change rules run.
-SELECT * EXCLUDE (checked_at, definition_id, fingerprint, source_fingerprint, min_ids_ratio, standing)
-FROM changes
-WHERE metric IN getvariable('metrics') AND as_of BETWEEN getvariable('first') AND getvariable('last')
+SELECT
+    result_id, metric, segment, split, as_of, window_days, rules_version, error_reason,
+    metric_verdict AS verdict, failure, false_positive_rate, rate_low, rate_high, lower_rate, higher_rate,
+    judged, suspect, shortfall, change, redefined, broken_since, onset, worsened, has_new_cause,
+    last_judged_id, last_valid_id, worse_than_id,
+    dense_rank() OVER (ORDER BY metric, segment, split, fingerprint) AS definition_series
+FROM tracked
+WHERE metric IN getvariable('metrics') AND as_of <= getvariable('last')
 ORDER BY metric, segment, split, as_of;

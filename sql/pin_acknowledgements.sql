@@ -4,4 +4,4 @@ INSERT INTO acknowledgements
 SELECT metric, reason, until, max(as_of)
 FROM acknowledged ANTI JOIN acknowledgements USING (metric, reason, until) JOIN summaries USING (metric)
 GROUP BY ALL
-HAVING bool_or(verdict IN ($broken_verdicts));
+HAVING bool_or(metric_verdict IN ($broken_verdicts));

@@ -1,9 +1,12 @@
 -- A rerun never leaves a date worse off: an error or a suspect result gives way to the better one that it met.
 -- A whole metric that gives way takes its segments with it.
+CREATE OR REPLACE TEMP TABLE rerun AS
+SELECT result_id, metric, segment, split, as_of, standing, shortfall FROM loads SEMI JOIN incoming USING (result_id);
+
 CREATE OR REPLACE TEMP TABLE worse AS
 SELECT metric, segment, split, as_of
-FROM changes JOIN earlier USING (metric, segment, split, as_of)
-WHERE changes.standing < earlier.standing;
+FROM rerun JOIN earlier USING (metric, segment, split, as_of)
+WHERE rerun.standing < earlier.standing;
 
 DELETE FROM summaries USING worse
 WHERE (summaries.metric, summaries.split, summaries.as_of) = (worse.metric, worse.split, worse.as_of)
@@ -16,6 +19,8 @@ FROM earlier SEMI JOIN worse
     AND worse.segment IN ('', earlier.segment);
 
 DELETE FROM failed_reruns WHERE (metric, split, as_of) IN (SELECT metric, split, as_of FROM incoming);
-INSERT INTO failed_reruns SELECT metric, segment, split, as_of, fields FROM incoming ANTI JOIN summaries USING (result_id);
+INSERT INTO failed_reruns BY NAME
+SELECT rerun.* EXCLUDE (result_id, standing), fields
+FROM rerun JOIN incoming USING (result_id) ANTI JOIN summaries USING (result_id);
 
 SELECT result_id FROM earlier ANTI JOIN summaries USING (result_id);

@@ -7,3 +7,4 @@ CREATE TABLE announcements AS FROM history.announcements;
 CREATE TABLE listings AS FROM history.listings;
 CREATE TABLE renames AS FROM history.renames;
 CREATE TABLE failed_reruns AS FROM history.failed_reruns;
+CREATE TABLE experiment_checks AS FROM history.experiment_checks;

@@ -13,10 +13,10 @@ import numpy as np
 from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
-from aavalid.model.results import Evidence
-from aavalid.model.tracked import TrackedResult
+from aavalid.model.results import RULES_VERSION, Evidence
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.splits import parse_split
+from aavalid.model.tracked import TrackedResult
 
 SQL = "select id, x from t where day < :end"
 RATES = {"valid": 0.05, "borderline": 0.07, "invalid": 0.2}
@@ -73,7 +73,7 @@ def night(
         as_of=day(number),
         verdict=verdict,
         ids=None if verdict == "error" else ids,
-        **own | fields,
+        **{"rules_version": RULES_VERSION} | own | fields,
     )
 
 

@@ -87,7 +87,7 @@ def test_a_partial_load_is_no_recovery_but_a_lasting_drop_is_accepted(tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "source", "dropped", "suspect_nights"),
-    [({"nulls": "zero"}, {}, None, 4), ({}, {"window_days": 7}, None, 1), ({"nulls": "drop"}, {}, 750, 0)],
+    [({"nulls": "zero"}, {}, None, 4), ({}, {"query": f"{SQL} and x > 0"}, None, 4), ({"nulls": "drop"}, {}, 750, 0)],
     ids=["the metric", "its source", "one that leaves IDs out"],
 )
 def test_an_edit_does_not_switch_the_guard_off(tmp_path, keys, source, dropped, suspect_nights):

@@ -13,7 +13,8 @@ from aavalid.model.series import Segment
 from aavalid.reports.site import render_history
 from tests.history.nights import ask, day, unpacked
 
-STORED = "select result_id, fingerprint, verdict, ids, columns('rate') from summaries order by result_id"
+STORED = "select result_id, fingerprint, verdict, ids, columns('rate$|^rate') from summaries order by result_id"
+TOLD = "select channel, metric, segment, split, kind, as_of, delivered from announcements order by all"
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def catalog(tmp_path):
 
 def test_it_opens_whole_and_its_waiting_night_is_stored(catalog, tmp_path):
     whole = "select metric, split, as_of, verdict, change, broken_since, cause, remedies, histograms from results"
-    queries = [STORED, f"{whole} order by all", "from draws order by all", "from announcements order by all"]
+    queries = [STORED, f"{whole} order by all", "from draws order by all", TOLD]
     before = [ask(tmp_path, query) for query in queries]
     assert ask(tmp_path, "from aavalid_format") == [(1,)]
     History(catalog).verify()

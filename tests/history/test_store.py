@@ -37,7 +37,8 @@ def test_the_view_has_every_field_that_doesnt_need_the_catalog_or_python(tmp_pat
     [result] = make_history(tmp_path).store([night(0, "invalid")]).results
     [(text,)] = ask(tmp_path, "select to_json(results) from results")
     row, expected = json.loads(text), result.to_dict()
-    assert expected.keys() - row.keys() == {"key", "observed", "moved", "edits", "acknowledged_until"}
+    left_out = {"key", "observed", "moved", "edits", "acknowledged_until", "worsened_from", "long_run"}
+    assert expected.keys() - row.keys() == left_out
     assert {name: row[name] for name in row.keys() & expected.keys()}.items() <= expected.items()
 
 
@@ -46,7 +47,9 @@ def test_odd_values_come_back_as_they_were(tmp_path):
     history = make_history(tmp_path, {name: {}}, history=tmp_path / "it's new" / "temp.csv")
     given = night(0, metric=name, largest=math.inf, differences=np.full(5, 1e300))
     history.store([given])
-    assert history.results([day(0)], [name]) == [replace(given, change="new", redefined=False, suspect=False)]
+    assert history.results([day(0)], [name]) == [
+        replace(given, change="new", redefined=False, suspect=False, worsened=False)
+    ]
 
 
 def test_a_rerun_replaces_only_its_own_results_and_their_draws(tmp_path):
@@ -128,7 +131,8 @@ def test_retired_metrics_and_splits_leave_the_snapshot_but_not_history(tmp_path)
 
 def test_segment_levels_come_and_go(tmp_path):
     history = make_history(tmp_path, {"m": {"segments": "c"}})
-    history.store([night(0), night(0, "invalid", segment="c=a"), night(1), night(1, segment="c=b"), night(2, "error")])
+    small = night(0, "invalid", segment="c=a", ids=60)
+    history.store([night(0), small, night(1), night(1, segment="c=b", ids=60), night(2, "error")])
     assert [one.latest.metric for one in history.snapshot().series] == ["m", "m[c=b]"]
     assert [one.latest.metric for one in make_history(tmp_path).snapshot().series] == ["m"]
     back = history.store([night(3), night(3, "invalid", segment="c=a")]).results[1]

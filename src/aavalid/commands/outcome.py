@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 
 from aavalid.errors import AavalidError
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
+from aavalid.storage.location import Location
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Outcome:
     """The results that someone should act on."""
     problems: list[str] = field(default_factory=list)
     """What went wrong apart from any one metric, such as a report that could not be written."""
-    report: Path | None = None
+    report: Location | None = None
     experiments: list[ExperimentResult] | None = None
     """None where no real experiment was looked for."""
     flagged_experiments: list[ExperimentResult] = field(default_factory=list)

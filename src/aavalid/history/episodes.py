@@ -5,32 +5,43 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
-from aavalid.messages.wording import counted
-from aavalid.model.results import BROKEN_VERDICTS
-from aavalid.model.tracked import Edit, TrackedResult
+from aavalid.messages.formats import counted
+from aavalid.model.rates import BROKEN_VERDICTS
+from aavalid.model.tracked import Edit, Onset, TrackedResult
 
 NIGHTS_TO_CONFIRM = 3
 """Windows overlap and simulations are noisy, so one or two nights across a limit prove little."""
 RECORD_NIGHTS = 90
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Episode:
     first: date
+    onset: Onset
+    nights: int
+    """On which it was judged, borderline ones included."""
     broken_nights: int
     recovered: date | None
+    """The night on which it ended."""
+    rejudged: bool
+    """An upgrade of aavalid ended it."""
 
 
 @dataclass(frozen=True)
 class Recovery:
     valid_nights: int
     edits: tuple[Edit, ...]
+    rejudged: bool = False
+    """An upgrade of aavalid ended the episode, so nothing has recovered."""
 
     @property
     def text(self) -> str:
+        if self.rejudged:
+            return "It no longer counts as broken because aavalid was upgraded, not because its data changed."
         why = (
             f"Its definition changed: {edits_listed(self.edits)}"
             if self.edits
@@ -40,31 +51,47 @@ class Recovery:
 
 
 def is_acknowledged(result: TrackedResult, day: date) -> bool:
-    """Whether the result's episode is quiet on that day. One that began after the acknowledgement never is."""
-    return result.acknowledged_until is not None and day <= result.acknowledged_until
+    return result.is_acknowledged(day)
 
 
 def incident_of(result: TrackedResult, source: str) -> Hashable:
     """Equal for metrics that are in one trouble together, which the alerts and the report then tell once."""
+    if result.suspect:
+        return result.as_of, source, result.shortfall and (result.shortfall.of, result.shortfall.segment)
     if result.is_unchecked:
-        return result.as_of, (source, None) if result.suspect else (None, result.reason)
+        return result.as_of, result.reason
     if result.broken_since is None:
         return source, result.edits
     has_cause = result.cause not in (None, "unknown")
-    return source, result.broken_since, result.cause, None if has_cause else result.key.metric
+    began = "worsened" if result.worsened else (result.broken_since, result.onset)
+    return source, began, result.cause, None if has_cause else result.key.metric
 
 
 def episodes(timeline: Timeline) -> list[Episode]:
     """Oldest first."""
-    starts = timeline.broken_since[np.isin(timeline.verdict, BROKEN_VERDICTS) & timeline.judged]
-    ends = [*timeline.as_of[timeline.change == "recovered"].tolist(), None]
-    firsts, counts = np.unique(starts, return_counts=True)
-    return [Episode(*episode) for episode in zip(firsts.tolist(), counts.tolist(), ends, strict=False)]
+    found, is_broken, ends = [], _broken_nights(timeline), np.flatnonzero(_ends(timeline)).tolist()
+    starts = np.flatnonzero(timeline.broken_since == timeline.as_of).tolist()
+    for start, end in zip(starts, [*ends, None], strict=False):
+        in_episode = timeline.broken_since == timeline.as_of[start]
+        episode = Episode(
+            first=timeline.as_of[start].item(),
+            onset=timeline.change[start].item(),
+            nights=int(in_episode.sum()),
+            broken_nights=int((in_episode & is_broken).sum()),
+            recovered=None if end is None else timeline.as_of[end].item(),
+            rejudged=end is not None and timeline.change[end].item() == "rejudged",
+        )
+        found.append(episode)
+    return found
 
 
 def record_text(timeline: Timeline) -> str:
-    """Such as 'Invalid on 17 of the last 65 nights.' Errors and suspect loads don't count."""
-    verdicts = timeline.verdict[timeline.judged][-RECORD_NIGHTS:].tolist()
+    """Such as 'Invalid on 17 of the last 65 nights.' Errors and suspect loads don't count.
+
+    Nor do nights before an upgrade that changed the series' standing, since they were judged by other rules.
+    """
+    since = max(np.flatnonzero(timeline.change == "rejudged"), default=0)
+    verdicts = timeline.verdict[since:][timeline.judged[since:]][-RECORD_NIGHTS:].tolist()
     if len(verdicts) < 2:
         return ""
     told = [verdict for verdict in BROKEN_VERDICTS if verdict in verdicts] or [verdicts[-1]]
@@ -75,8 +102,17 @@ def record_text(timeline: Timeline) -> str:
 def recovery(series: Series, since: date = date.min) -> Recovery:
     """What followed the last broken night, as far as it lies on or after `since`."""
     timeline = series.timeline
-    broken = timeline.as_of[np.isin(timeline.verdict, BROKEN_VERDICTS) & timeline.judged]
+    broken = timeline.as_of[_broken_nights(timeline)]
     first = max(since, (broken[-1] + 1).item()) if len(broken) else since
-    valid = timeline.judged & (timeline.verdict == "valid") & (timeline.as_of >= np.datetime64(first))
+    is_after = timeline.as_of >= np.datetime64(first)
+    valid = timeline.judged & (timeline.verdict == "valid") & is_after
     edits = [edit for redefined in series.redefinitions if redefined.as_of >= first for edit in redefined.edits]
-    return Recovery(int(valid.sum()), tuple(edits))
+    return Recovery(int(valid.sum()), tuple(edits), bool((is_after & (timeline.change == "rejudged")).any()))
+
+
+def _broken_nights(timeline: Timeline) -> NDArray[np.bool_]:
+    return np.isin(timeline.verdict, BROKEN_VERDICTS) & timeline.judged
+
+
+def _ends(timeline: Timeline) -> NDArray[np.bool_]:
+    return np.isin(timeline.change, ["recovered", "rejudged"]) & np.isnat(timeline.broken_since)

@@ -1,12 +1,13 @@
 """Adds batches to the history's tables, whether those are the file's or a reader's working copy."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from aavalid.history.batches import read_spooled
+from aavalid.history.batches import experiments_in, read_spooled
 from aavalid.history.queries import fetch_table, run
 from aavalid.model.catalog import Catalog
 
@@ -14,17 +15,21 @@ from aavalid.model.catalog import Catalog
 class Ledger:
     """History as today's catalog sees it: renamed metrics go by their new names."""
 
-    def __init__(self, db: DuckDBPyConnection, catalog: Catalog, *, saves: bool) -> None:
+    def __init__(
+        self,
+        db: DuckDBPyConnection,
+        catalog: Catalog,
+        *,
+        saves: bool,
+        archived: Callable[[Collection[int]], dict[int, str]] = lambda result_ids: {},
+    ) -> None:
+        """`archived` gives the JSON of results that are kept outside the file, by their ID."""
         self.db = db
         self.catalog = catalog
-        self.added_fields: dict[int, str] = {}
+        self._added_json: dict[int, str] = {}
+        self._archived = archived
         self._saves = saves
-        self.new_names = {
-            old: new
-            for new, metric in catalog.metrics.items()
-            for old in metric.renamed_from
-            if old not in catalog.metrics
-        }
+        self.new_names = _new_names(db, catalog)
         stored = {name for (name,) in db.execute("SELECT DISTINCT metric FROM summaries").fetchall()}
         for old, new in self.new_names.items():
             if old in stored:
@@ -34,19 +39,41 @@ class Ledger:
         batch = read_spooled(path, self.catalog.warehouse)
         names = [self.new_names.get(name, name) for name in batch["metric"].to_pylist()]
         self.db.register("waiting", batch.drop_columns("metric").append_column("metric", pa.array(names, pa.string())))
-        self.add(fetch_table(self.db, "not_yet_stored"))
+        self.add(fetch_table(self.db, "not_yet_stored").replace_schema_metadata(batch.schema.metadata))
 
     def add(self, batch: pa.Table) -> range:
         """Returns the rows' result IDs. A row that gave way to a better result leaves its ID unused."""
-        [(newest,)] = self.db.execute("SELECT coalesce(max(result_id), 0) FROM summaries").fetchall()
-        first = max([newest, *self.added_fields]) + 1
-        result_ids = range(first, first + len(batch))
-        batch = batch.append_column("result_id", pa.array(result_ids, pa.int64()))
-        self.added_fields.update(zip(result_ids, batch["fields"].to_pylist(), strict=True))
+        if experiments := experiments_in(batch):
+            self._add_experiments(self._numbered(experiments)[0])
+        batch, result_ids = self._numbered(batch.replace_schema_metadata())
         for day in sorted(batch["as_of"].unique().to_pylist()):
             self._pin_acknowledgements()
             self._add_night(batch.filter(pc.field("as_of") == day))
         return result_ids
+
+    def stored_json(self, result_ids: set[int]) -> dict[int, str]:
+        texts = {result_id: self._added_json[result_id] for result_id in result_ids & self._added_json.keys()}
+        if missing := result_ids - texts.keys():
+            # A literal list is tested inside the scan, so the other rows' text is never unpacked.
+            listed = ", ".join(map(str, sorted(missing)))
+            texts.update(self.db.execute(f"FROM history.details WHERE result_id IN ({listed})").fetchall())
+        if missing := result_ids - texts.keys():
+            texts.update(self._archived(missing))
+        return texts
+
+    def _numbered(self, rows: pa.Table) -> tuple[pa.Table, range]:
+        [(newest,)] = run(self.db, "newest_result_id").fetchall()
+        first = max([newest, *self._added_json]) + 1
+        result_ids = range(first, first + len(rows))
+        self._added_json.update(zip(result_ids, rows["fields"].to_pylist(), strict=True))
+        return rows.append_column("result_id", pa.array(result_ids, pa.int64())), result_ids
+
+    def _add_experiments(self, checks: pa.Table) -> None:
+        self.db.register("incoming", checks)
+        gave_way = [result_id for (result_id,) in run(self.db, "insert_experiments").fetchall()]
+        kept = checks.filter(~pc.field("result_id").isin(pa.array(gave_way, pa.int64())))
+        no_draws = pa.nulls(len(kept), pa.list_(pa.float32()))
+        self._save_details(kept.append_column("p_values", no_draws).append_column("differences", no_draws), gave_way)
 
     def _add_night(self, night: pa.Table) -> None:
         db, replaced = self.db, []
@@ -58,14 +85,26 @@ class Ledger:
             replaced = [result_id for (result_id,) in run(db, "rerun_settle").fetchall()]
             kept = db.sql("SELECT result_id FROM incoming SEMI JOIN summaries USING (result_id)").to_arrow_table()
             night = night.filter(pc.field("result_id").isin(kept["result_id"]))
+        self._save_details(night, replaced)
+
+    def _save_details(self, kept: pa.Table, replaced_ids: list[int]) -> None:
         if self._saves:
-            if replaced:
-                run(db, "delete_details", ids=replaced)
-            db.register("kept", night)
-            run(db, "insert_details")
+            if replaced_ids:
+                run(self.db, "delete_details", ids=replaced_ids)
+            self.db.register("kept", kept)
+            run(self.db, "insert_details")
 
     def _pin_acknowledgements(self) -> None:
         metrics = self.catalog.metrics.items()
         if rows := [{"metric": name, **dict(metric.acknowledged)} for name, metric in metrics if metric.acknowledged]:
             self.db.register("acknowledged", pa.Table.from_pylist(rows))
             run(self.db, "pin_acknowledgements")
+
+
+def _new_names(db: DuckDBPyConnection, catalog: Catalog) -> dict[str, str]:
+    """Today's name for each earlier one. An imported metric that was renamed on its platform keeps its ID there."""
+    renamed = {old: new for new, metric in catalog.metrics.items() for old in metric.renamed_from}
+    if by_id := {metric.platform_id: name for name, metric in catalog.metrics.items() if metric.platform_id}:
+        stored = run(db, "platform_ids").fetchall()
+        renamed = {old: by_id[platform_id] for old, platform_id in stored if platform_id in by_id} | renamed
+    return {old: new for old, new in renamed.items() if old not in catalog.metrics}

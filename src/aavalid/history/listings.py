@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import fields, replace
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cache
 
 import pyarrow as pa
@@ -29,7 +29,7 @@ def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
     texts = {name: _adapter().dump_json(listing).decode() for name, listing in listings_of(ledger.catalog).items()}
     columns = {"metric": [*texts], "definition_id": [*map(digest, texts.values())], "fields": [*texts.values()]}
     ledger.db.register("listed", pa.table(columns))
-    run(ledger.db, "insert_listings", dates=list(dates))
+    run(ledger.db, "insert_listings", dates=list(dates), today=datetime.now(UTC).date())
 
 
 def last_listings(ledger: Ledger, day: date) -> dict[str, tuple[date, Listing]]:

@@ -1,11 +1,15 @@
 """The format's version, and the steps from one version to the next."""
 
+import json
 from importlib.resources import files
 
 from duckdb import DuckDBPyConnection
 from pydantic import SecretStr
 
+from aavalid.history.error_size import error_size
 from aavalid.history.format_1 import upgraded_definition, upgraded_result
+from aavalid.history.queries import run
+from aavalid.model.results import Result
 
 STEPS = [
     step.read_text(encoding="utf-8")
@@ -22,6 +26,11 @@ def format_version(db: DuckDBPyConnection) -> int | None:
     return int(version)
 
 
+def needs_rewrite(db: DuckDBPyConnection) -> bool:
+    """Whether what a migration removed may still lie in the file's free blocks. The format must be the current one."""
+    return bool(db.execute("FROM aavalid_format WHERE needs_rewrite").fetchall())
+
+
 def migrate(db: DuckDBPyConnection, warehouse: SecretStr) -> None:
     """A step that fails leaves its transaction open, and closing the connection undoes it."""
     if (version := format_version(db) or 0) == len(STEPS):
@@ -33,8 +42,17 @@ def migrate(db: DuckDBPyConnection, warehouse: SecretStr) -> None:
         ["VARCHAR"] * 2,
         "VARCHAR",
     )
+    db.create_function("stored_error_size", _stored_error_size, ["VARCHAR"], "DOUBLE[]")
     for done in range(version, len(STEPS)):
         db.begin()
         db.execute(STEPS[done])
         db.execute("UPDATE aavalid_format SET version = ?", [done + 1])
+        if version and done + 1 == len(STEPS):
+            db.execute("UPDATE aavalid_format SET needs_rewrite = true")
+            run(db, "changes")  # The saved views read the old tables, and this may be a command that writes nothing.
+            run(db, "user_views")
         db.commit()
+
+
+def _stored_error_size(text: str) -> list[float]:
+    return list(error_size(Result.from_dict(json.loads(text))))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from aavalid.model.results import Result
 from aavalid.model.tracked import Movement
 
-_NOTABLE_RATIO = 1.25  # Smaller moves happen between any two windows.
+NOTABLE_RATIO = 1.25  # Smaller moves happen between any two windows.
 _NOTABLE_ZERO_SHARE = 0.1
-_NOTABLE_SKEWNESS = 0.5  # Near zero, any move is a large ratio.
+NOTABLE_SKEWNESS = 0.5  # Near zero, any move is a large ratio.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def what_moved(before: Result, now: Result) -> tuple[Movement, ...]:
             ),
             (
                 Movement("skewness", old.skewness, new.skewness),
-                _differ(old.skewness, new.skewness) and abs(old.skewness - new.skewness) >= _NOTABLE_SKEWNESS,
+                _differ(old.skewness, new.skewness) and abs(old.skewness - new.skewness) >= NOTABLE_SKEWNESS,
             ),
         ]
     return tuple(movement for movement, is_notable in movements if is_notable)
@@ -59,4 +59,4 @@ def what_moved(before: Result, now: Result) -> tuple[Movement, ...]:
 
 def _differ(before: float, now: float) -> bool:
     smaller, larger = sorted([abs(before), abs(now)])
-    return before * now < 0 or (larger > 0 and larger >= _NOTABLE_RATIO * smaller)
+    return before * now < 0 or (larger > 0 and larger >= NOTABLE_RATIO * smaller)

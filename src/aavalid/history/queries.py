@@ -2,11 +2,15 @@
 
 from functools import cache
 from importlib.resources import files
+from string import Template
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from aavalid.model.results import BROKEN_VERDICTS
+from aavalid.history.movement import NOTABLE_RATIO, NOTABLE_SKEWNESS
+from aavalid.model.rates import BROKEN_VERDICTS
+
+_LARGE_SEGMENT_IDS = 100  # A segment of a few dozen IDs can halve by chance.
 
 
 def run(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyConnection:
@@ -32,6 +36,15 @@ def _set(db: DuckDBPyConnection, variables: dict[str, object]) -> None:
 
 @cache
 def _text(name: str) -> str:
-    """The verdicts are written in, since a view that is saved in the file can't read a variable."""
-    text = (files("aavalid.sql") / f"{name}.sql").read_text(encoding="utf-8")
-    return text.replace("$broken_verdicts", ", ".join(map(quoted, BROKEN_VERDICTS)))
+    """A name is that of a file, or of a folder whose files run in order.
+
+    Constants are written in, since a view that is saved in the history can't read a variable.
+    """
+    folder = files("aavalid.sql") / name
+    parts = sorted(folder.iterdir(), key=str) if folder.is_dir() else [files("aavalid.sql") / f"{name}.sql"]
+    return Template("\n".join(part.read_text(encoding="utf-8") for part in parts)).safe_substitute(
+        broken_verdicts=", ".join(map(quoted, BROKEN_VERDICTS)),
+        large_segment_ids=_LARGE_SEGMENT_IDS,
+        notable_ratio=NOTABLE_RATIO,
+        notable_skewness=NOTABLE_SKEWNESS,
+    )

@@ -7,32 +7,49 @@ from datetime import date
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from aavalid.history.definitions import edits_between
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import listings_of
+from aavalid.history.long_run import long_runs
 from aavalid.history.movement import what_moved
 from aavalid.history.queries import fetch_table
 from aavalid.history.snapshot import Definition, Listing
-from aavalid.model.tracked import Edit, TrackedResult
+from aavalid.model.series import SeriesKey
+from aavalid.model.tracked import Shortfall, TrackedResult, Worsening
 
 Row = dict[str, Any]
 
 
 def nights(ledger: Ledger, metric_names: Iterable[str], first: date, last: date) -> pa.Table:
-    """Rows of the `changes` view, in order of metric, segment, split and date."""
-    return fetch_table(ledger.db, "nights", metrics=list(metric_names), first=first, last=last)
+    return nights_until(ledger, metric_names, last).filter(pc.field("as_of") >= first)
+
+
+def nights_until(ledger: Ledger, metric_names: Iterable[str], last: date) -> pa.Table:
+    """A row for each stored result up to a date, in order of metric, segment, split and date."""
+    return fetch_table(ledger.db, "nights", metrics=list(metric_names), last=last)
+
+
+def results_at(
+    ledger: Ledger, nights: pa.Table, positions: Sequence[int], listings: Mapping[str, Listing] | None = None
+) -> dict[int, TrackedResult]:
+    """The results of those rows, with no draws. Names and acknowledgements are the listings', or else today's."""
+    rows = nights.take(pa.array(positions, pa.int64())).to_pylist()
+    results = dict(zip(positions, to_results(ledger, rows, listings).values(), strict=True))
+    found = long_runs(nights, results, lambda result_ids: stored_results(ledger, result_ids))
+    return {position: replace(result, long_run=found.get(position)) for position, result in results.items()}
 
 
 def to_results(
     ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing] | None = None
 ) -> dict[int, TrackedResult]:
-    """By result ID, with no draws. Names and acknowledgements are those of the listings, or else of today's catalog."""
     listed = listings_of(ledger.catalog) if listings is None else listings
-    baselines = {row["result_id"]: row["last_valid_id"] for row in rows if row["broken_since"] and row["last_valid"]}
-    before_edit = {row["result_id"]: row["last_judged_id"] for row in rows if row["redefined"]}
-    stored = _stored(ledger, {row["result_id"] for row in rows} | set(baselines.values()))
-    defined = definitions(ledger, {*baselines, *baselines.values(), *before_edit, *before_edit.values()})
+    baselines = {row["result_id"]: _baseline_id(row) for row in rows}
+    last_judged = {row["result_id"]: row["last_judged_id"] for row in rows if row["redefined"] or row["suspect"]}
+    stored = stored_results(ledger, {*baselines, *filter(None, baselines.values())})
+    compared = [pair for pair in [*baselines.items(), *last_judged.items()] if pair[1]]
+    defined = definitions(ledger, {result_id for pair in compared for result_id in pair})
     pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
     written_after = {tuple(key): day for *key, day in pins}
 
@@ -42,25 +59,44 @@ def to_results(
         covers = row["broken_since"] <= written_after.get((row["metric"], note.reason, note.until), date.max)
         return note.until if covers else None
 
-    def edits(result_id: int, earlier: dict[int, int]) -> tuple[Edit, ...]:
-        return edits_between(defined[earlier[result_id]], defined[result_id]) if result_id in earlier else ()
-
     def completed(row: Row) -> TrackedResult:
         result_id, listing = row["result_id"], listed.get(row["metric"]) or Listing(name=row["metric"])
-        result, baseline = stored[result_id], baselines.get(result_id)
+        result, baseline_id = stored[result_id], baselines[result_id]
+        baseline = stored[baseline_id] if baseline_id else None
+        earlier_ids = filter(None, [baseline_id, last_judged.get(result_id)])
+        edits = (edits_between(defined[earlier_id], defined[result_id]) for earlier_id in earlier_ids)
         return replace(
             result,
             key=replace(result.key, metric=listing.name),
-            change=row["change"],
-            redefined=row["redefined"],
-            broken_since=row["broken_since"],
-            suspect=row["suspect"],
-            moved=what_moved(stored[baseline], result) if baseline else None,
-            edits=edits(result_id, baselines) or edits(result_id, before_edit) or None,
+            **{name: row[name] for name in ("change", "redefined", "broken_since", "onset", "worsened", "suspect")},
+            worsened_from=_worsening(baseline, result, row["has_new_cause"]) if baseline and row["worsened"] else None,
+            long_run=None,
+            shortfall=row["shortfall"] and Shortfall(**row["shortfall"]),
+            moved=what_moved(baseline, result) if baseline else None,
+            edits=next(filter(None, edits), None),
             acknowledged_until=acknowledged_until(row, listing),
         )
 
     return {row["result_id"]: completed(row) for row in rows}
+
+
+def _baseline_id(row: Row) -> int | None:
+    """The night that a broken one is compared with. Where an upgrade broke it, the data has nothing to explain."""
+    if not row["broken_since"] or row["change"] == "rejudged":
+        return None
+    baseline_id: int | None = row["worse_than_id"] or row["last_valid_id"]
+    return baseline_id
+
+
+def _worsening(before: TrackedResult, now: TrackedResult, has_new_cause: bool) -> Worsening:
+    assert before.as_of
+    return Worsening(
+        as_of=before.as_of,
+        cause=before.cause,
+        false_positive_rate=before.metric_rates.false_positive_rate,
+        has_new_cause=has_new_cause,
+        was_earlier_release=before.rules_version < now.rules_version,
+    )
 
 
 def definitions(ledger: Ledger, result_ids: Iterable[int]) -> dict[int, Definition]:
@@ -75,14 +111,22 @@ def definitions(ledger: Ledger, result_ids: Iterable[int]) -> dict[int, Definiti
 
 
 def as_failed_rerun(result: TrackedResult) -> TrackedResult:
-    """Only an error or a suspect result gives way to an earlier one of its date."""
     return replace(result, suspect=result.verdict != "error")
 
 
-def _stored(ledger: Ledger, result_ids: set[int]) -> dict[int, TrackedResult]:
-    texts = {result_id: ledger.added_fields[result_id] for result_id in result_ids & ledger.added_fields.keys()}
-    if missing := result_ids - texts.keys():
-        # A literal list is tested inside the scan, so the other rows' text is never unpacked.
-        listed = ", ".join(map(str, sorted(missing)))
-        texts.update(ledger.db.execute(f"FROM history.details WHERE result_id IN ({listed})").fetchall())
+def failed_reruns(ledger: Ledger) -> dict[tuple[SeriesKey, date | None], TrackedResult]:
+    """The errors and suspect results that gave way to a better result of their date, under today's names."""
+    found = {}
+    for metric, text, shortfall in ledger.db.execute("SELECT metric, fields, shortfall FROM failed_reruns").fetchall():
+        result = TrackedResult.from_dict(json.loads(text))
+        key, is_suspect = replace(result.key, metric=metric), result.verdict != "error"
+        found[key, result.as_of] = replace(
+            result, key=key, suspect=is_suspect, shortfall=shortfall and Shortfall(**shortfall)
+        )
+    return found
+
+
+def stored_results(ledger: Ledger, result_ids: set[int]) -> dict[int, TrackedResult]:
+    """As they were stored, with nothing derived."""
+    texts = ledger.stored_json(result_ids)
     return {result_id: TrackedResult.from_dict(json.loads(text)) for result_id, text in texts.items()}

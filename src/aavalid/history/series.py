@@ -1,24 +1,25 @@
 """Builds a snapshot from the stored nights."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from datetime import UTC, date, datetime
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from aavalid.history.definitions import edits_between
+from aavalid.history.definitions import definition_of, edits_between
+from aavalid.history.experiments import stored_experiments
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import last_listings, listings_of, listings_on
-from aavalid.history.reading import as_failed_rerun, definitions, nights, to_results
+from aavalid.history.reading import definitions, failed_reruns, nights_until, results_at
 from aavalid.history.snapshot import Listing, Redefinition, Series, Snapshot, Timeline
+from aavalid.messages.tracked import describe_shortfall
 from aavalid.model.splits import Comparison
-from aavalid.model.tracked import TrackedResult
+from aavalid.model.tracked import Edit, Shortfall, TrackedResult
 
 
 def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
@@ -28,7 +29,9 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
     last_checked: dict[str, date] = dict(ledger.db.execute(query, [last]).fetchall())
     listings = listings_on(ledger, as_of, last_checked) if as_of else listings_of(ledger.catalog)
     by_name = {listing.name: listing for listing in listings.values()}
-    everything = list(_series(ledger, nights(ledger, last_checked, date.min, last), listings)) if last_checked else []
+    everything = []
+    if last_checked:
+        everything = list(_series(ledger, nights_until(ledger, last_checked, last), listings, is_past=bool(as_of)))
     is_listed = _Listed(by_name, everything, is_past=as_of is not None)
 
     places = {name: place for place, name in enumerate(by_name)}
@@ -37,8 +40,10 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
     )
     retired = {name: day for name, day in last_checked.items() if name not in listings and name not in ledger.new_names}
     last_entries = last_listings(ledger, last) if retired else {}
+    experiments = stored_experiments(ledger, last)
+    dates = [*last_checked.values(), *(each.latest.as_of for each in experiments if each.latest.as_of)]
     return Snapshot(
-        as_of=as_of or max(last_checked.values(), default=datetime.now(UTC).date()),
+        as_of=as_of or max(dates, default=datetime.now(UTC).date()),
         series=tuple(current),
         listings=by_name,
         departed=tuple(one.latest for one in everything if not is_listed(one)),
@@ -48,6 +53,7 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
         },
         renamed=dict(ledger.db.execute("SELECT earlier, metric FROM renames").fetchall()) | ledger.new_names,
         is_past=as_of is not None,
+        experiments=experiments,
     )
 
 
@@ -88,34 +94,47 @@ def _day(result: TrackedResult) -> date:
     return result.as_of or date.min
 
 
-def _series(ledger: Ledger, table: pa.Table, listings: Mapping[str, Listing]) -> Iterator[Series]:
-    spans = _spans(table)
-    columns = {column.name: _to_numpy(table[column.name]) for column in fields(Timeline)}
-    is_judged = columns["judged"]
-    is_valid = is_judged & (columns["verdict"] == "valid")
-    picks, wanted = [], set()
-    for start, stop in spans:
-        judged = _last(is_judged, start, stop)
-        valid = _last(is_valid, start, judged or start)
-        redefined = (start + np.flatnonzero(columns["redefined"][start:stop])).tolist()
-        edited = [(_last(is_judged, start, position) or start, position) for position in redefined]
-        picks.append((stop - 1, judged, valid, edited))
-        wanted |= {stop - 1, judged, valid, *(before for before, _ in edited)}
-    positions = sorted(position for position in wanted if position is not None)
-    rows = dict(zip(positions, table.take(pa.array(positions, pa.int64())).to_pylist(), strict=True))
-    results = to_results(ledger, list(rows.values()), listings)
-    at = {position: results[row["result_id"]] for position, row in rows.items()}
-    result_ids = table["result_id"].to_numpy()
-    defined = definitions(ledger, result_ids[[*positions, *np.flatnonzero(columns["redefined"])]].tolist())
-    failed_reruns = {tuple(key): text for *key, text in ledger.db.execute("FROM failed_reruns").fetchall()}
+class _Picks(NamedTuple):
+    """The rows of one series whose whole results are needed."""
 
-    for (start, stop), (latest, judged, valid, edited) in zip(spans, picks, strict=True):
-        rerun = failed_reruns.get(tuple(rows[latest][name] for name in ("metric", "segment", "split", "as_of")))
+    latest: int
+    judged: int | None
+    last_valid: int | None
+    last_worsened: int | None
+    edited: list[tuple[int, int]]
+    """The rows before and after each edit."""
+
+
+def _series(ledger: Ledger, nights: pa.Table, listings: Mapping[str, Listing], *, is_past: bool) -> Iterator[Series]:
+    spans, columns = _spans(nights), _timeline_columns(nights)
+    picks = [_picks(columns, start, stop) for start, stop in spans]
+    wanted = {row for own in picks for row in (*own[:4], *(before for before, _ in own.edited))}
+    at = results_at(ledger, nights, sorted(row for row in wanted if row is not None), listings)
+    result_ids = nights["result_id"].to_numpy()
+    defined = definitions(ledger, result_ids[[*at, *np.flatnonzero(columns["redefined"])]].tolist())
+    failed = failed_reruns(ledger)
+    today = {} if is_past else {name: definition_of(ledger.catalog, name) for name in ledger.catalog.metrics}
+
+    def result(row: int | None) -> TrackedResult | None:
+        return None if row is None else at[row]
+
+    def failed_rerun(row: int) -> TrackedResult | None:
+        key = at[row].key  # A report of a past date has the name of that date.
+        rerun = failed.get((replace(key, metric=nights["metric"][row].as_py()), at[row].as_of))
+        return rerun and replace(rerun, key=key)
+
+    def pending_edits(row: int | None) -> tuple[Edit, ...]:
+        if row is None or (definition := today.get(at[row].key.metric)) is None:
+            return ()
+        return edits_between(defined[result_ids[row]], definition)
+
+    for (start, stop), own in zip(spans, picks, strict=True):
         yield Series(
-            latest=at[latest],
-            judged=None if judged is None else at[judged],
-            last_valid=None if valid is None else at[valid],
-            definition=defined[result_ids[latest]],
+            latest=at[own.latest],
+            judged=result(own.judged),
+            last_valid=result(own.last_valid),
+            last_worsened=result(own.last_worsened),
+            definition=defined[result_ids[own.latest]],
             timeline=Timeline(**{name: column[start:stop] for name, column in columns.items()}),
             redefinitions=tuple(
                 Redefinition(
@@ -123,11 +142,40 @@ def _series(ledger: Ledger, table: pa.Table, listings: Mapping[str, Listing]) ->
                     edits_between(defined[result_ids[before]], defined[result_ids[after]]),
                     at[before],
                 )
-                for before, after in edited
+                for before, after in own.edited
             ),
-            failed_rerun=rerun
-            and as_failed_rerun(replace(TrackedResult.from_dict(json.loads(rerun)), key=at[latest].key)),
+            failed_rerun=failed_rerun(own.latest),
+            pending_edits=pending_edits(own.judged),
         )
+
+
+def _picks(columns: Mapping[str, NDArray[Any]], start: int, stop: int) -> _Picks:
+    def last(flags: NDArray[np.bool_], before: int) -> int | None:
+        found = np.flatnonzero(flags[: before - start])
+        return start + int(found[-1]) if len(found) else None
+
+    own = {name: columns[name][start:stop] for name in ("judged", "verdict", "redefined", "worsened", "broken_since")}
+    judged = last(own["judged"], stop)
+    in_open_episode = own["broken_since"] == columns["broken_since"][judged or start]
+    redefined = (start + np.flatnonzero(own["redefined"])).tolist()
+    return _Picks(
+        latest=stop - 1,
+        judged=judged,
+        last_valid=last(own["judged"] & (own["verdict"] == "valid"), judged or start),
+        last_worsened=last(own["worsened"] & in_open_episode, stop),
+        edited=[(last(own["judged"], row) or start, row) for row in redefined],
+    )
+
+
+def _timeline_columns(nights: pa.Table) -> dict[str, NDArray[Any]]:
+    columns = {column.name: _to_numpy(nights[column.name]) for column in fields(Timeline) if column.name != "reason"}
+    unchecked = np.flatnonzero(~columns["judged"])
+    columns["reason"] = np.full(len(nights), "", dtype=object)
+    columns["reason"][unchecked] = [
+        row["error_reason"] or describe_shortfall(row["shortfall"] and Shortfall(**row["shortfall"]))
+        for row in nights.select(["error_reason", "shortfall"]).take(unchecked).to_pylist()
+    ]
+    return columns
 
 
 def _spans(table: pa.Table) -> list[tuple[int, int]]:
@@ -136,11 +184,6 @@ def _spans(table: pa.Table) -> list[tuple[int, int]]:
     sizes = keys.group_by(keys.column_names).aggregate([([], "count_all")])
     sizes = sizes.sort_by([(name, "ascending") for name in keys.column_names])
     return list(pairwise([0, *np.cumsum(sizes["count_all"]).tolist()]))
-
-
-def _last(flags: NDArray[np.bool_], start: int, stop: int) -> int | None:
-    found = np.flatnonzero(flags[start:stop])
-    return start + int(found[-1]) if len(found) else None
 
 
 def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:

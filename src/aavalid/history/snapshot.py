@@ -40,6 +40,7 @@ class Listing:
     acknowledged: Acknowledgement | None = None
     splits: tuple[Split, ...] = ()
     segments: tuple[str, ...] = ()
+    platform_id: str | None = None
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -48,13 +49,17 @@ class Listing:
 
 @dataclass(frozen=True)
 class Timeline:
-    """One entry per stored night, oldest first. Rates are NaN, and text is '', where they don't apply."""
+    """One entry per stored night, oldest first. Rates are NaN, and text is '', where they don't apply.
+
+    Verdicts and rates are the metric's own: where the team peeks, those of the last look.
+    """
 
     as_of: NDArray[np.datetime64]
     verdict: NDArray[np.str_]
     change: NDArray[np.str_]
     broken_since: NDArray[np.datetime64]
     redefined: NDArray[np.bool_]
+    worsened: NDArray[np.bool_]
     suspect: NDArray[np.bool_]
     judged: NDArray[np.bool_]
     false_positive_rate: NDArray[np.float64]
@@ -62,6 +67,8 @@ class Timeline:
     rate_high: NDArray[np.float64]
     lower_rate: NDArray[np.float64]
     higher_rate: NDArray[np.float64]
+    reason: NDArray[np.object_]
+    """Why a night was not judged."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,8 @@ class Series:
     redefinitions: tuple[Redefinition, ...] = ()
     failed_rerun: TrackedResult | None = None
     """A later run of the date of `latest` that failed, and so didn't replace it."""
+    last_worsened: TrackedResult | None = None
+    """The newest result of the open episode that is `worsened`."""
     pending_edits: tuple[Edit, ...] = ()
     """How today's catalog differs from the definition of `judged`, such as by a fix that awaits its first night."""
 

@@ -77,12 +77,15 @@ def shortfall_text(result: TrackedResult) -> str:
     """Why the load is suspect, as a sentence that holds for every metric with the same shortfall."""
     if not result.suspect:
         return ""
-    if result.shortfall is None:
-        return "It has far fewer IDs than usual, so the load may be partial."
-    return describe_shortfall(result.shortfall)
+    text = describe_shortfall(result.shortfall)
+    if result.edits:
+        text += f" {edits_text(result)} If that explains it, run this date again with `min_ids_ratio: 0`, once."
+    return text
 
 
-def describe_shortfall(shortfall: Shortfall) -> str:
+def describe_shortfall(shortfall: Shortfall | None) -> str:
+    if shortfall is None:  # An earlier release did not note which count was short.
+        return "There are far fewer IDs than usual, so the load may be partial."
     ids, usual, segment = counted(shortfall.ids, "ID"), f"{shortfall.usual_ids:,}", shortfall.segment
     return {
         "source": f"The source loaded {ids}, where {usual} is usual, so the load may be partial.",

@@ -1,0 +1,99 @@
+-- The partial-load guard: each night, with the count of IDs that is far below its usual one, if any.
+-- Usual is the median of the seven nights before. Short nights count too, so a lasting drop is accepted by its fifth.
+CREATE OR REPLACE VIEW loads AS
+WITH nights AS NOT MATERIALIZED (
+    -- A night that is run with the guard off starts a new count, which is how a team accepts a drop at once.
+    SELECT
+        *,
+        count(CASE WHEN min_ids_ratio = 0 THEN 1 END) OVER (
+            PARTITION BY metric, segment, split ORDER BY as_of ROWS UNBOUNDED PRECEDING
+        ) AS restarts
+    FROM summaries
+),
+
+usual AS (
+    -- An edit of the source never resets the guard, since a bad edit is a common cause of a partial load. But a window
+    -- that is half as long may hold half the IDs. An edit of the metric may leave out IDs that loaded.
+    SELECT
+        *,
+        least(
+            median(ids) OVER same_metric, median(ids / window_days) OVER same_metric * window_days
+        ) AS usual_ids,
+        least(
+            median(coalesce(loaded_ids, ids)) OVER any_metric,
+            median(coalesce(loaded_ids, ids) / window_days) OVER any_metric * window_days
+        ) AS usual_loaded_ids
+    FROM nights
+    WINDOW
+        same_metric AS (
+            PARTITION BY metric, segment, split, restarts, metric_fingerprint, verdict = 'error'
+            ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+        ),
+        any_metric AS (
+            PARTITION BY metric, segment, split, restarts, verdict = 'error'
+            ORDER BY as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+        )
+),
+
+levels AS (
+    -- Each large level on each night of its metric. One that is gone, or too small to check, has no row of its own.
+    SELECT
+        whole.result_id,
+        large.segment,
+        own.result_id IS NULL AS is_gone,
+        median(CASE WHEN own.result_id IS NULL THEN 0 ELSE own.ids END) OVER (
+            PARTITION BY
+                whole.metric, whole.split, large.segment,
+                whole.restarts, whole.metric_fingerprint, whole.segment_columns, whole.window_days
+            ORDER BY whole.as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+        ) AS usual_ids
+    FROM (FROM nights WHERE segment = '' AND segment_columns <> '' AND verdict <> 'error') AS whole
+    JOIN (
+        SELECT DISTINCT metric, split, segment FROM summaries WHERE segment <> '' AND ids >= $large_segment_ids
+    ) AS large USING (metric, split)
+    LEFT JOIN summaries AS own
+        ON (own.metric, own.split, own.segment, own.as_of) = (whole.metric, whole.split, large.segment, whole.as_of)
+),
+
+gone AS (
+    SELECT result_id, max({'usual_ids': usual_ids, 'segment': segment}) AS largest_gone
+    FROM levels
+    WHERE is_gone AND usual_ids >= $large_segment_ids
+    GROUP BY result_id
+),
+
+measured AS (
+    SELECT
+        * EXCLUDE (restarts, usual_ids, usual_loaded_ids, largest_gone),
+        CASE
+            WHEN NOT was_short THEN NULL
+            WHEN segment = '' AND coalesce(loaded_ids, ids) < min_ids_ratio * usual_loaded_ids THEN
+                {'of': 'source', 'ids': coalesce(loaded_ids, ids), 'usual_ids': usual_loaded_ids::BIGINT, 'segment': NULL}
+            WHEN largest_gone IS NOT NULL AND was_short IS NULL AND min_ids_ratio > 0 THEN {
+                'of': 'missing_segment',
+                'ids': 0,
+                'usual_ids': largest_gone.usual_ids::BIGINT,
+                'segment': largest_gone.segment
+            }
+            WHEN ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= $large_segment_ids) THEN {
+                'of': CASE WHEN segment = '' THEN 'values' ELSE 'segment' END,
+                'ids': ids,
+                'usual_ids': usual_ids::BIGINT,
+                'segment': nullif(segment, '')
+            }
+        END AS own_shortfall,
+        coalesce(was_short, own_shortfall IS NOT NULL) AS is_short
+    FROM usual LEFT JOIN gone USING (result_id)
+)
+
+-- If the whole metric is short of IDs, none of its segments can be trusted.
+SELECT
+    * EXCLUDE (own_shortfall, is_short),
+    verdict <> 'error' AND (is_short OR bool_or(is_short AND segment = '') OVER night) AS suspect,
+    verdict <> 'error' AND NOT suspect AS judged,
+    CASE WHEN judged THEN 2 WHEN suspect THEN 1 ELSE 0 END AS standing,
+    CASE WHEN verdict <> 'error' THEN
+        coalesce(max(CASE WHEN segment = '' THEN own_shortfall END) OVER night, own_shortfall)
+    END AS shortfall
+FROM measured
+WINDOW night AS (PARTITION BY metric, split, as_of);

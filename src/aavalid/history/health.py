@@ -1,0 +1,52 @@
+"""How many metrics were sound on each night."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aavalid.history.snapshot import Series, Timeline
+
+_ABSENT, _VALID, _BORDERLINE, _UNCHECKED, _BROKEN = range(5)
+
+
+@dataclass(frozen=True)
+class Health:
+    """A metric counts once, at its worst split or segment. On a night that left it out, it stands as it last did."""
+
+    as_of: date
+    valid: int
+    borderline: int
+    unchecked: int
+    broken: int
+    """A night that could not be checked mends nothing, so a broken metric stays broken through it."""
+    rejudged: int
+    """How many an upgrade of aavalid moved on this night, which makes the catalog neither better nor worse."""
+
+
+def health(series: Iterable[Series]) -> list[Health]:
+    """One for each night on which any of these was checked, oldest first."""
+    by_metric: dict[str, list[Timeline]] = defaultdict(list)
+    for one in series:
+        by_metric[one.latest.key.metric].append(one.timeline)
+    if not by_metric:
+        return []
+    nights = np.unique(np.concatenate([timeline.as_of for own in by_metric.values() for timeline in own]))
+    states = np.array([np.max([_states(timeline, nights) for timeline in own], axis=0) for own in by_metric.values()])
+    rejudged = np.zeros(len(nights), dtype=np.int64)
+    for own in by_metric.values():
+        rejudged += np.isin(nights, np.concatenate([each.as_of[each.change == "rejudged"] for each in own]))
+    counts = [(states == state).sum(axis=0).tolist() for state in (_VALID, _BORDERLINE, _UNCHECKED, _BROKEN)]
+    return [Health(*night) for night in zip(nights.tolist(), *counts, rejudged.tolist(), strict=True)]
+
+
+def _states(timeline: Timeline, nights: NDArray[np.datetime64]) -> NDArray[np.int64]:
+    last_judged = np.maximum.accumulate(np.where(timeline.judged, np.arange(len(timeline.as_of)), 0))
+    is_broken = ~np.isnat(timeline.broken_since[last_judged])
+    own = np.select(
+        [is_broken, ~timeline.judged, timeline.verdict == "borderline"], [_BROKEN, _UNCHECKED, _BORDERLINE], _VALID
+    )
+    return np.concatenate([[_ABSENT], own])[np.searchsorted(timeline.as_of, nights, side="right")]
