@@ -13,9 +13,10 @@ from typer.core import TyperGroup
 from aavalid.cli.check import check
 from aavalid.cli.explain import explain
 from aavalid.cli.fix import fix
+from aavalid.cli.init import init
 from aavalid.cli.pipeline import backfill, demo, prune, report, run, serve
 from aavalid.cli.plan import plan
-from aavalid.cli.setup import init, lint, schema
+from aavalid.cli.setup import lint, schema
 from aavalid.errors import AavalidError
 
 COULD_NOT_RUN = 2

@@ -14,7 +14,6 @@ from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.importing import IMPORT_KEYS
-from aavalid.catalog.schema import catalog_schema
 from aavalid.commands.init.connection_options import PUBLIC_NAMES, Option
 from aavalid.commands.init.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
@@ -75,9 +74,13 @@ def import_sections(key: str, path: str, unit: str) -> dict[str, Any]:
 
 
 def catalog_text(
-    warehouse: str, platform: str | None, sections: Mapping[str, Any], options: Sequence[Option] = ()
+    warehouse: str,
+    platform: str | None,
+    sections: Mapping[str, Any],
+    options: Sequence[Option] = (),
+    storage: Mapping[str, str] | None = None,
 ) -> str:
-    """`sections` say where the metrics come from."""
+    """`sections` say where the metrics come from. `storage` has `history` and `report_dir`, if they are in a bucket."""
     defaults = CommentedMap({"platform": platform} if platform else {}, splits="50/50")
     defaults.yaml_add_eol_comment("control/treatment; list each one that you run, as in [50/50, 90/10]", "splits")
     if platform is None and "growthbook" not in sections:
@@ -86,9 +89,14 @@ def catalog_text(
             f"platform: growthbook  # one of {', '.join(PLATFORMS)}"
         )
         defaults.yaml_set_comment_before_after_key("splits", before=hint, indent=2)
-    catalog = CommentedMap(warehouse=warehouse, keep_draws_days=KEEP_DRAWS_DAYS, defaults=defaults, **sections)
+    catalog = CommentedMap(
+        warehouse=warehouse, **storage or {}, keep_draws_days=KEEP_DRAWS_DAYS, defaults=defaults, **sections
+    )
     if options:
         catalog.insert(1, "warehouse_options", {option.name: option.written for option in options})
+    if storage:
+        hint = "report_url: https://reports.example.com/aavalid  # where readers open the report; alerts link to it"
+        catalog.yaml_set_comment_before_after_key("keep_draws_days", before=hint)
     catalog.yaml_set_start_comment(f"yaml-language-server: $schema={SCHEMA_NAME}")
     catalog.yaml_add_eol_comment("older nights keep their verdicts, and lose only their draws", "keep_draws_days")
     for name in ("defaults", *sections):
@@ -99,11 +107,10 @@ def catalog_text(
     return text.getvalue()
 
 
-def write_project(folder: Path, needed: Mapping[str, str], deployments: str) -> dict[Path, bool]:
-    """Each file, and whether it was written. An existing prefect.yaml or schema is kept."""
-    refuse_existing([folder / name for name in needed])
-    optional = {"prefect.yaml": deployments, SCHEMA_NAME: catalog_schema()}
-    texts = {folder / name: text for name, text in {**optional, **needed}.items()}
+def write_files(needed: Mapping[Path, str], optional: Mapping[Path, str]) -> dict[Path, bool]:
+    """Each file, and whether it was written. An optional file that exists is kept."""
+    refuse_existing(list(needed))
+    texts = {**optional, **needed}
     is_new = {path: not os.path.lexists(path) for path in texts}
     try:
         for path in filter(is_new.__getitem__, texts):
@@ -111,13 +118,13 @@ def write_project(folder: Path, needed: Mapping[str, str], deployments: str) -> 
             with path.open("x", encoding="utf-8") as file:
                 file.write(texts[path])
     except OSError as error:
-        raise SettingsError(f"can't write {error.filename or folder}: {error.strerror}") from None
+        raise SettingsError(f"can't write {error.filename or path}: {error.strerror}") from None
     return is_new
 
 
 def refuse_existing(paths: list[Path]) -> None:
     if existing := [str(path) for path in paths if os.path.lexists(path)]:
-        raise SettingsError(f"{', '.join(existing)} already exists, so nothing was written; run init in another folder")
+        raise SettingsError(f"{', '.join(existing)} already exists, so nothing was written; move it away first")
 
 
 def _source_keys(name: str, source: Proposal) -> CommentedMap:
