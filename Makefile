@@ -3,26 +3,44 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked
 
-.PHONY: demo test test-flows servers test-warehouses lowest dbt lint wheel benchmark
+.PHONY: demo docs test test-flows test-storage servers test-warehouses lowest newest resolve dbt lint wheel benchmark
 
 demo: $(UV)
 	$(RUN) --no-dev aavalid demo demo
 
+docs: $(UV)
+	$(RUN) python docs/reference.py
+
+# The programs that tests need beyond Debian's are conda-forge's, where there is a micromamba. Azurite is npm's.
+# A test skips without its program, or in CI fails.
+PROGRAMS := $(addprefix $(CURDIR)/.tools/,actionlint/bin minio-server/bin azurite/node_modules/.bin trino-server/bin)
+EMPTY :=
+WITH_SERVERS := PATH="$(CURDIR)/.tools/mysql-server/bin:$$PATH:$(subst $(EMPTY) ,:,$(PROGRAMS)):/usr/sbin"
+PYTEST := $(WITH_SERVERS) $(RUN) pytest --numprocesses 2 --dist loadscope
+define install
+for program in $(1); do \
+	prefix="$(CURDIR)/.tools/$${program%=*}"; \
+	! command -v micromamba >/dev/null || ls "$$prefix/conda-meta/$$(echo $$program | tr = -)"* >/dev/null 2>&1 || \
+		micromamba create --yes --quiet --prefix "$$prefix" --override-channels --channel conda-forge "$$program" || exit; \
+done
+endef
+
 test: $(UV)
-	$(RUN) pytest --numprocesses 2 --dist loadscope --ignore tests/flows
+	$(call install,actionlint)
+	$(PYTEST) --ignore tests/flows --ignore tests/storage
 
 test-flows: $(UV)
-	$(RUN) pytest --numprocesses 2 --dist loadscope tests/flows
+	$(call install,minio-server)
+	$(PYTEST) tests/flows
 
-# MySQL and Trino are conda-forge's, where there is a micromamba.
+test-storage: $(UV)
+	$(call install,minio-server)
+	! command -v npm >/dev/null || test -d .tools/azurite || npm install --silent --ignore-scripts --prefix .tools/azurite azurite@3
+	$(PYTEST) tests/storage
+
 SERVERS := mysql-server=9.6 trino-server=434
-WITH_SERVERS := PATH="$(CURDIR)/.tools/mysql-server/bin:$$PATH:$(CURDIR)/.tools/trino-server/bin:/usr/sbin"
-servers:
-	for server in $(if $(ONLY),$(filter $(ONLY)%,$(SERVERS)),$(SERVERS)); do \
-		prefix="$(CURDIR)/.tools/$${server%=*}"; \
-		! command -v micromamba >/dev/null || ls "$$prefix/conda-meta/$${server%=*}-$${server#*=}"* >/dev/null 2>&1 || \
-			micromamba create --yes --quiet --prefix "$$prefix" --override-channels --channel conda-forge "$$server" || exit; \
-	done
+servers: $(UV)
+	$(call install,$(if $(ONLY),$(filter $(ONLY)%,$(SERVERS)),$(SERVERS)))
 
 # Needs PostgreSQL's and MariaDB's servers, and Java 17.
 # In CI a missing engine fails, and so does a line or branch of a route that no test runs.
@@ -33,16 +51,37 @@ test-warehouses: $(UV) servers
 		$(if $(ONLY),-k "$(ONLY)",$(LOCAL_ROUTE_TESTS) --cov $(if $(CI),--cov-fail-under 100))
 
 # The oldest release of each dependency and driver that pyproject.toml allows. Needs what test-warehouses needs.
-LOWEST_TESTS := tests/conformance $(LOCAL_ROUTE_TESTS) tests/sources/warehouse/test_sql_text.py tests/sources/files \
-	tests/sources/data tests/model tests/catalog/imports tests/history tests/alerts tests/cli/test_check.py tests/cli/test_setup.py
+# Prefect 3.7 sets no bound on FastAPI, and its server doesn't start with today's.
+WHOLE_FLOWS := tests/flows/test_own_server.py::test_two_first_runs_at_once_end_cleanly_with_every_task_recorded \
+	tests/flows/test_news.py
+CORE_TESTS := $(WHOLE_FLOWS) tests/stats/engine tests/analysis/test_validate.py tests/sources/files tests/model tests/history \
+	tests/alerts tests/cli/test_check.py tests/cli/test_setup.py
+LOWEST_TESTS := $(CORE_TESTS) tests/conformance $(LOCAL_ROUTE_TESTS) tests/catalog/imports
+IN_NEW_FOLDER := folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" NUMBA_CACHE_DIR="$$folder/numba"
+TEST_TOOLS := hypothesis jsonschema openpyxl polars pytest pytest-xdist 'psycopg[binary]'
 lowest: $(UV) servers
-	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" && \
-		$(UV) venv --quiet --python $(PYTHON) "$$VIRTUAL_ENV" && \
+	$(IN_NEW_FOLDER) && $(UV) venv --quiet --python $(PYTHON) "$$VIRTUAL_ENV" && \
 		$(UV) pip install -q --no-compile-bytecode --resolution lowest-direct --requirements pyproject.toml --all-extras --editable . && \
+		$(UV) pip install -q --no-compile-bytecode 'fastapi<0.137' && \
 		$(UV) pip freeze --exclude-editable > "$$folder/oldest.txt" && \
-		$(UV) pip install -q --no-compile-bytecode --constraints "$$folder/oldest.txt" --group warehouses jsonschema openpyxl polars && \
+		$(UV) pip install -q --no-compile-bytecode --constraints "$$folder/oldest.txt" --group warehouses $(TEST_TOOLS) && \
 		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" >/dev/null && \
 		$(WITH_SERVERS) "$$VIRTUAL_ENV/bin/pytest" --quiet --numprocesses 2 --dist loadgroup $(LOWEST_TESTS)
+
+# The newest Python that the dependencies support, with their newest releases. MetricFlow stops one version earlier.
+NEWEST_PYTHON := 3.15
+newest: $(UV)
+	$(call install,python=$(NEWEST_PYTHON))
+	$(IN_NEW_FOLDER) && PATH="$(CURDIR)/.tools/python/bin:$$PATH" $(UV) venv --quiet --python $(NEWEST_PYTHON) "$$VIRTUAL_ENV" && \
+		$(UV) pip install -q --no-compile-bytecode --editable '.[postgres]' $(TEST_TOOLS) && \
+		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" >/dev/null && \
+		"$$VIRTUAL_ENV/bin/pytest" --quiet --numprocesses 2 --dist loadscope $(CORE_TESTS) -k "not dbt"
+
+# Teams install aavalid beside their own pins, and on other machines. This only resolves: it installs nothing.
+BESIDE := 'prefect==3.8.*' 'prefect==3.9.*' 'pyarrow==21.*' 'duckdb==1.4.*' dbt-metricflow==0.15.0
+resolve: $(UV)
+	for pin in $(BESIDE); do echo "$$pin" | $(UV) pip compile -q pyproject.toml - --extra dbt --extra postgres >/dev/null || exit; done
+	$(UV) pip compile -q pyproject.toml --python-platform x86_64-apple-darwin --only-binary :all: >/dev/null
 
 # dbt pins versions of our own dependencies, so it gets an environment of its own.
 dbt: $(UV)

@@ -27,6 +27,7 @@ from aavalid.catalog.schema import catalog_schema
 from aavalid.catalog.variables import VARIABLE
 from aavalid.cli.app import app
 from aavalid.model.catalog import Metric
+from docs.reference import current_texts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -137,6 +138,11 @@ def test_relative_links_lead_somewhere(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_generated_tables_are_current():
+    stale = [path.name for path, text in current_texts().items() if path.read_text() != text]
+    assert stale == [], "run `make docs`"
 
 
 def test_the_catalog_page_names_every_key():
