@@ -56,7 +56,8 @@ WHOLE_FLOWS := tests/flows/test_own_server.py::test_two_first_runs_at_once_end_c
 	tests/flows/test_news.py
 CORE_TESTS := $(WHOLE_FLOWS) tests/stats/engine tests/analysis/test_validate.py tests/sources/files tests/model tests/history \
 	tests/alerts tests/cli/test_check.py tests/cli/test_setup.py
-LOWEST_TESTS := $(CORE_TESTS) tests/conformance $(LOCAL_ROUTE_TESTS) tests/catalog/imports
+LOWEST_TESTS := $(CORE_TESTS) tests/conformance $(LOCAL_ROUTE_TESTS) tests/sources/warehouse/test_sql_text.py \
+	tests/sources/test_tables.py tests/sources/test_event_tables.py tests/catalog/imports
 IN_NEW_FOLDER := folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" NUMBA_CACHE_DIR="$$folder/numba"
 TEST_TOOLS := hypothesis jsonschema openpyxl polars pytest pytest-xdist 'psycopg[binary]'
 lowest: $(UV) servers

@@ -53,8 +53,9 @@ def _key_rows(section: Schema, prefix: str, seen: list[Schema]) -> Iterator[list
         default = "required" if key in section.get("required", ()) else "" if inner else _default(field)
         choices = [choice for option in [field, *field.get("anyOf", ())] for choice in option.get("enum", ())]
         meaning = field.get("description", "")
-        if not all(choice in meaning for choice in choices):
-            meaning += f" One of {_listed(choices, 'or')}."
+        choices += [option["const"] for option in [field, *field.get("anyOf", ())] if "const" in option]
+        if not all(f"{choice}" in meaning.replace(",", " ").replace(".", " ").split() for choice in choices):
+            meaning += f" It can be {_listed(choices, 'or')}."
         if has_own_table:
             meaning += f" See [below](#{key})."
         yield [f"`{prefix}{key}`", default, meaning.strip()]
