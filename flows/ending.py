@@ -10,8 +10,8 @@ from prefect.states import Completed, Failed
 from aavalid.commands.outcome import Outcome, RunError
 from aavalid.errors import AavalidError
 from aavalid.flows.observer import observer, observing
-from aavalid.history.episodes import is_acknowledged
 from aavalid.history.store import Stored
+from aavalid.messages import experiment_news
 from aavalid.messages.wording import sentence
 from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
@@ -40,18 +40,18 @@ def held_history(stored: Stored) -> str:
 
 
 def findings_in(results: list[TrackedResult]) -> list[TrackedResult]:
-    return [
-        result
-        for result in results
-        if result.starts_episode and result.as_of and not is_acknowledged(result, result.as_of)
-    ]
+    return [result for result in results if result.is_flagged]
 
 
 def final_state(outcome: Outcome) -> State[Any]:
     observer().outcome = outcome
     logger = get_run_logger()
-    for result in outcome.findings + outcome.unchecked:
-        logger.warning("%s at %s, as of %s: %s", result.metric, result.split, result.as_of, sentence(result))
+    outcome.flagged = outcome.flagged or outcome.findings
+    for result in outcome.flagged + outcome.unchecked:
+        text = sentence(result.without_peeking())
+        logger.warning("%s at %s, as of %s: %s", result.metric, result.split, result.as_of, text)
+    for experiment in outcome.flagged_experiments + outcome.unchecked_experiments:
+        logger.warning("The experiment %s: %s", experiment.name, experiment_news.headline(experiment))
     for problem in outcome.problems:
         logger.error("%s", problem)
     summarised = leave_summary(Payload(outcome), return_state=True)
@@ -62,7 +62,13 @@ def final_state(outcome: Outcome) -> State[Any]:
     message = " ".join([f"{headline(outcome)}.", *outcome.problems])
     if outcome.exit_code == 2:
         return Failed(message=message, data=RunError(message, outcome))
-    changes = {finding.change for finding in outcome.findings}
-    name = "Regressed" if "regressed" in changes else "NewAndBroken" if changes else "Completed"
-    # Prefect searches a result's every number for futures, and a command has the outcome already.
-    return Completed(name=name, message=message, data=None if observing.get(None) else outcome)
+    # Prefect walks through every number of a result to look for futures, and a command has the outcome already.
+    return Completed(name=_state_name(outcome), message=message, data=None if observing.get(None) else outcome)
+
+
+def _state_name(outcome: Outcome) -> str:
+    if any(result.change == "regressed" or result.worsened for result in outcome.flagged):
+        return "Regressed"
+    if outcome.flagged:
+        return "NewAndBroken"
+    return "ExperimentInDoubt" if outcome.flagged_experiments else "Completed"

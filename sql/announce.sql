@@ -1,8 +1,9 @@
+-- News with no date is an end.
 DELETE FROM announcements
 WHERE channel = getvariable('channel')
-    AND (metric, segment, split, kind) IN (SELECT metric, segment, split, kind FROM news);
+    AND (kind, metric, segment, split, topic) IN (SELECT kind, metric, segment, split, topic FROM news);
 
-INSERT INTO announcements
-SELECT getvariable('channel'), metric, segment, split, kind, as_of, getvariable('delivered'), ''
+INSERT INTO announcements BY NAME
+SELECT *, getvariable('channel') AS channel, getvariable('delivered') AS delivered
 FROM news
-WHERE NOT is_over;
+WHERE as_of IS NOT NULL;

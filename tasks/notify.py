@@ -22,9 +22,9 @@ from aavalid.tasks.payload import Payload
 @task(name="notify", task_run_name="notify", persist_result=False)
 def notify_owners(news: Payload[tuple[Catalog, list[TrackedResult]]], history: History) -> list[str]:
     """Gives the deliveries that failed."""
-    catalog, findings = news.contents
-    for finding in findings:
-        _emit(catalog, finding)
+    catalog, flagged = news.contents
+    for result in flagged:
+        _emit(catalog, result)
     if not any(channels.urls or channels.blocks for channels in catalog.alerts.by_owner.values()):
         return []
     from aavalid.alerts.dispatch import send_news  # Apprise is slow to import
@@ -33,18 +33,19 @@ def notify_owners(news: Payload[tuple[Catalog, list[TrackedResult]]], history: H
     return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks}).failures
 
 
-def _emit(catalog: Catalog, finding: TrackedResult) -> None:
+def _emit(catalog: Catalog, result: TrackedResult) -> None:
+    event = "worsened" if result.worsened else "regressed" if result.change == "regressed" else "new-and-broken"
     emit_event(
-        "aavalid.metric.regressed" if finding.change == "regressed" else "aavalid.metric.new-and-broken",
+        f"aavalid.metric.{event}",
         resource={
-            "prefect.resource.id": f"aavalid.metric.{finding.metric}",
-            "prefect.resource.name": finding.metric,
-            "aavalid.split": finding.split,
-            "aavalid.owner": catalog.metrics[finding.catalog_metric].owner or "",
+            "prefect.resource.id": f"aavalid.metric.{result.metric}",
+            "prefect.resource.name": result.metric,
+            "aavalid.split": result.split,
+            "aavalid.owner": catalog.metrics[result.catalog_metric].owner or "",
         },
         # The server keeps one event per ID, so a retry adds none.
-        id=uuid5(UUID(flow_run.id), f"{finding.metric} at {finding.split}"),
-        payload=finding.to_dict() | {"summary": sentence(finding), "histograms": None},
+        id=uuid5(UUID(flow_run.id), f"{result.metric} at {result.split}"),
+        payload=result.to_dict() | {"summary": sentence(result), "histograms": None},
     )
 
 

@@ -156,7 +156,12 @@ def test_what_an_acknowledgement_quiets(run, story):
 def test_each_owner_hears_their_own_news_and_the_default_channel_the_rest(run, server):
     owners = {"ads": ["/shared"], "growth": ["/shared", "/growth"], "unset": []}
     metrics = {name: {"owner": name} for name in ("ads", "growth", "unset", "other")}
-    run(*(night(0, "invalid", metric=name) for name in metrics), metrics=metrics, owners=owners)
+    run(
+        *(night(0, "invalid", metric=name) for name in metrics),
+        metrics=metrics,
+        owners=owners,
+        report_url="https://r.example",
+    )
     heard = {one["path"]: {name for name in metrics if f"use {name}" in one["message"]} for one in server.received}
     assert heard == {"/s3cret": {"unset", "other"}, "/shared": {"ads", "growth"}, "/growth": {"growth"}}
     assert len(server.received) == 3

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aavalid.alerts.dispatch import send_news
-from aavalid.alerts.inert import inert
+from aavalid.alerts.escaping import escaped
 from aavalid.history.store import History
 from aavalid.messages.wording import sentence
 from tests.history.nights import day, make_catalog, night
@@ -63,7 +63,13 @@ def test_a_bad_night_fits_every_service_and_counts_what_it_leaves_out(tmp_path, 
         f"pover://{'u' * 30}@{'t' * 30}",
         f"twilio://AC{'a' * 32}:{'b' * 32}@15550001111/15550002222",
     ]
-    message, _ = send(tmp_path, {name: {"owner": name[:13]} for name in names}, results, [SERVICES["discord"], *short])
+    message, _ = send(
+        tmp_path,
+        {name: {"owner": name[:13]} for name in names},
+        results,
+        [SERVICES["discord"], *short],
+        report_url="https://r.example",
+    )
     assert len(message.body) <= 1600
     assert f"And {300 - message.body.count('•')} more" in message.body
     assert "net_revenue_0" in message.body.splitlines()[1]
@@ -97,7 +103,7 @@ def test_metrics_of_one_source_that_break_for_one_cause_are_one_incident(tmp_pat
     causes = {"a": "outliers", "b": "outliers", "c": "outliers", "rare": "rare_event", "earlier": "outliers"}
     results = [night(1, "invalid", metric=name, cause=cause) for name, cause in causes.items()]
     results = [replace(one, evidence=replace(one.evidence, extreme_ids=1, extreme_share=0.9)) for one in results]
-    results += [night(0, metric="a"), results[-1].dated(day(0))]
+    results += [*(night(0, metric=name) for name in "abc"), results[-1].dated(day(0))]
     message, _ = send(tmp_path, {name: {"owner": name} for name in causes}, results)
     assert message.title == "aavalid 2026-01-02: 4 broken, 1 still broken"
     assert message.body.count("•") == 3
@@ -128,12 +134,12 @@ def test_no_service_is_sent_a_mention_or_markup(tmp_path, server, service):
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from([*MARKUP, " ", "word", "]", "[", "(", ":", "\u202e"])).map("".join))
-def test_inert_text_renders_as_one_plain_paragraph(text):
-    html = markdown_to_html(f"Owner: {inert(text)}")
+def test_escaped_text_renders_as_one_plain_paragraph(text):
+    html = markdown_to_html(f"Owner: {escaped(text)}")
     assert re.findall("<.*?>", html) == ["<p>", "</p>"]
     assert not re.search("[@\n\u202e]|&lt;", html)
 
 
 def test_ordinary_names_are_left_alone():
     for text in ("net_revenue_usd[country=UK] at 90/10: 4.9% (p99)", "Umsatz für R&D"):
-        assert inert(text) == text
+        assert escaped(text) == text

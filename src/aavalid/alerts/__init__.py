@@ -1,1 +1,1 @@
-"""Tells owners when an episode starts or ends, or a metric stops running."""
+"""Tells each owner what is new since their channel was last told."""

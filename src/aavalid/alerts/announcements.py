@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from aavalid.alerts.news import Announcement, News, Trouble
+from aavalid.alerts.news import Announcement, Forget, Key, News, Told
 from aavalid.history.queries import run
 
 
-def told_to(db: DuckDBPyConnection, channel: str) -> dict[Trouble, Announcement]:
-    query = "SELECT metric, segment, split, kind, as_of, delivered FROM announcements WHERE channel = ?"
-    return {Trouble(*row[:4]): Announcement(*row[4:]) for row in db.execute(query, [channel]).fetchall()}
+def told_to(db: DuckDBPyConnection, channel: str) -> Told:
+    query = "SELECT kind, metric, segment, split, topic, as_of, delivered FROM announcements WHERE channel = ?"
+    rows = db.execute(query, [channel]).fetchall()
+    return {Key(*key): Announcement(as_of, delivered) for *key, as_of, delivered in rows}
 
 
-def record(db: DuckDBPyConnection, channel: str, news: Sequence[News], *, delivered: bool) -> None:
-    """A start is kept, delivered or not, and an end strikes it out."""
-    if news:
-        rows = [{**item.trouble._asdict(), "as_of": item.result.as_of, "is_over": item.is_over} for item in news]
-        db.register("news", pa.Table.from_pylist(rows))
+def record(db: DuckDBPyConnection, channel: str, news: Sequence[News | Forget], *, delivered: bool) -> None:
+    """A start is kept, delivered or not. An end removes its start."""
+    if dates := {item.key: None if isinstance(item, Forget) or item.is_end else item.as_of for item in news}:
+        keys = pa.Table.from_pylist([key._asdict() for key in dates])
+        db.register("news", keys.append_column("as_of", pa.array(dates.values(), pa.date32())))
         run(db, "announce", channel=channel, delivered=delivered)

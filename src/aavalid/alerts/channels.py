@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat
 from apprise.conversion import convert_between
+from apprise.plugins.pagerduty import NotifyPagerDuty
 from apprise.plugins.workflows import NotifyWorkflows
 from pydantic import SecretStr
 
@@ -19,7 +20,8 @@ from aavalid.model.alerting import Alerts
 _LONGEST_MESSAGE = 6_000  # Nobody reads more, whatever the service takes.
 # A Prefect block doesn't say what it takes. Discord takes 2,000 characters, with the title and any escapes.
 _BLOCK_LENGTH = 1_600
-_SHORTER_BLOCKS = {"pager-duty-webhook": 1_024}
+_PAGERDUTY_LENGTH = 1_024  # Apprise 1 doesn't know it.
+_SHORTER_BLOCKS = {"pager-duty-webhook": _PAGERDUTY_LENGTH}
 _LOGGERS_THAT_SHOW_URLS = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager", "httpx")
 _STATUS = re.compile(r"(?:error[= ]'?|status(?: code)?[=: ]+|HTTP Error )([345]\d\d)\b", re.IGNORECASE)
 
@@ -27,9 +29,9 @@ _STATUS = re.compile(r"(?:error[= ]'?|status(?: code)?[=: ]+|HTTP Error )([345]\
 @dataclass(frozen=True)
 class Channel:
     name: str
-    """For people."""
+    """What errors call it."""
     key: str
-    """For the history."""
+    """What the history remembers it by."""
     send: Callable[[Message], None]
     fits: Callable[[Message], bool]
     needs_markdown: bool = False
@@ -37,7 +39,7 @@ class Channel:
     """Whose news it takes. None stands for every metric whose owner has no channel."""
 
     def deliver(self, message: Message) -> str | None:
-        """What went wrong, if anything. Others' error text may quote the address, so only a status is taken from it."""
+        """Gives what went wrong, if anything. A library's error may quote the URL, so only its HTTP status is kept."""
         with _logs_held_back() as logged:
             try:
                 self.send(message)
@@ -94,7 +96,7 @@ def _takes(service: NotifyBase, message: Message, body_format: NotifyFormat) -> 
     counts_title = service.title_maxlen <= 0 or service.overflow_amalgamate_title
     text = f"**{message.title}**\r\n{message.body}" if counts_title else message.body
     sent = convert_between(body_format, service.notify_format, text)  # type: ignore[no-untyped-call]
-    return len(sent.encode()) <= int(service.body_maxlen)
+    return len(sent.encode()) <= (_PAGERDUTY_LENGTH if isinstance(service, NotifyPagerDuty) else service.body_maxlen)
 
 
 @contextmanager

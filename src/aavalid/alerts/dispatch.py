@@ -1,15 +1,16 @@
 """Sends each channel what it hasn't heard yet."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-
-from filelock import FileLock, Timeout
+from functools import partial
 
 from aavalid.alerts.announcements import record, told_to
 from aavalid.alerts.channels import Channel, channels_of
+from aavalid.alerts.kinds import find_news
 from aavalid.alerts.message import Message, compose
-from aavalid.alerts.news import News, find_news
+from aavalid.alerts.news import Forget, News
 from aavalid.history.file import HistoryError
+from aavalid.history.ledger import Ledger
 from aavalid.history.series import take_snapshot
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
@@ -27,49 +28,40 @@ class Delivery:
 
 def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable[[Message], None]]) -> Delivery:
     """Sends to the catalog's Apprise URLs, and to its blocks through the senders, which raise if they fail."""
-    channels = channels_of(catalog.alerts, senders)
-    delivery = Delivery()
+    channels, delivery = channels_of(catalog.alerts, senders), Delivery()
     if not channels:
         return delivery
-    # Overlapping runs take turns, so the second finds the news told. The history is free while messages travel.
-    turn = FileLock(history.file.beside("alerts.lock"), timeout=_SECONDS_PER_CHANNEL * len(channels))
     try:
-        with history.file.explaining("write"):
-            try:
-                turn.acquire()
-            except Timeout:
-                raise HistoryError("Another run is still sending alerts.") from None
-        _send(catalog, history, channels, delivery)
+        # Overlapping runs take turns, so the second finds the news told. The history is free while messages travel.
+        with history.turn("alerts", _SECONDS_PER_CHANNEL * len(channels)):
+            for channel, news, message in history.update(partial(_outbox, catalog, channels)):
+                if fault := channel.deliver(message):
+                    delivery.failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
+                else:
+                    delivery.sent.append(channel.name)
+                    history.update(partial(_mark_delivered, channel, news))
     except HistoryError as fault:
         delivery.failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
-    finally:
-        turn.release()
     return delivery
 
 
-def _send(catalog: Catalog, history: History, channels: Iterable[Channel], delivery: Delivery) -> None:
-    outbox = []
-    with history.writing() as ledger:
-        snapshot = take_snapshot(ledger, None)
-        for channel in channels:
-            found = [
-                item for item in find_news(snapshot, told_to(ledger.db, channel.key)) if _is_for(channel, item, catalog)
-            ]
-            # Starts are noted first, so that a channel hears of an episode that ends before it is back up.
-            noted = [item for item in found if not (item.is_over and item.is_worth_telling)]
-            record(ledger.db, channel.key, noted, delivered=False)
-            if news := [item for item in found if item.is_worth_telling]:
-                outbox.append((channel, news))
-    for channel, news in outbox:
-        if fault := channel.deliver(compose(catalog, snapshot.as_of, news, channel.fits, channel.needs_markdown)):
-            delivery.failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
-            continue
-        delivery.sent.append(channel.name)
-        with history.writing() as ledger:
-            record(ledger.db, channel.key, news, delivered=True)
+def _outbox(catalog: Catalog, channels: Sequence[Channel], ledger: Ledger) -> list[tuple[Channel, list[News], Message]]:
+    """Starts are recorded before they are sent, so that a channel that is down still hears of the episode's end."""
+    snapshot, outbox = take_snapshot(ledger, None), []
+    for channel in channels:
+        found = find_news(snapshot, told_to(ledger.db, channel.key))
+        news = [item for item in found if isinstance(item, News) and _is_for(channel, item, catalog)]
+        forgotten = [item for item in found if isinstance(item, Forget)]
+        record(ledger.db, channel.key, [*forgotten, *(item for item in news if not item.is_end)], delivered=False)
+        if news:
+            outbox.append((channel, news, compose(catalog, snapshot.as_of, news, channel.fits, channel.needs_markdown)))
+    return outbox
+
+
+def _mark_delivered(channel: Channel, news: Sequence[News], ledger: Ledger) -> None:
+    record(ledger.db, channel.key, news, delivered=True)
 
 
 def _is_for(channel: Channel, item: News, catalog: Catalog) -> bool:
-    """A channel hears the end of what it was told, even if the metric has changed hands."""
-    owner = catalog.metrics[item.trouble.metric].owner
-    return item.is_over or (owner if owner in catalog.alerts.by_owner else None) in channel.owners
+    """A channel hears the end of what it was told, even if the metric has another owner now."""
+    return item.is_end or (item.owner if item.owner in catalog.alerts.by_owner else None) in channel.owners

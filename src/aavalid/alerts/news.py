@@ -1,23 +1,21 @@
 """News is the difference between how things stand and what a channel was last told."""
 
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal, NamedTuple
-
-from aavalid.alerts.patience import has_recovered_since, is_unconfirmed
-from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, is_acknowledged, recovery
-from aavalid.history.snapshot import Series, Snapshot
-from aavalid.model.tracked import TrackedResult
-
-Kind = Literal["broken", "failing"]
+from enum import Enum
+from typing import Any, NamedTuple, Self
 
 
-class Trouble(NamedTuple):
-    metric: str
-    segment: str
-    split: str
-    kind: Kind
+class Key(NamedTuple):
+    """What the history remembers a piece of news by. It names a series, or else has a topic."""
+
+    kind: str
+    metric: str = ""
+    segment: str = ""
+    split: str = ""
+    topic: str = ""
 
 
 class Announcement(NamedTuple):
@@ -25,52 +23,68 @@ class Announcement(NamedTuple):
     delivered: bool
 
 
-@dataclass(frozen=True)
-class News:
-    """A trouble that has started, or ended."""
+Told = Mapping[Key, Announcement]
+"""What one channel has been told, and has not yet heard the end of."""
 
-    trouble: Trouble
-    series: Series
-    result: TrackedResult
-    is_over: bool = False
-    recovery: Recovery | None = None
+
+class Heading(Enum):
+    """How a message's title counts one subject, and several. The most urgent comes first."""
+
+    BROKEN = "broken", "broken"
+    WORSE = "worse", "worse"
+    EXPERIMENT = "experiment in doubt", "experiments in doubt"
+    SETTINGS = "fault in the settings", "faults in the settings"
+    STILL_BROKEN = "still broken", "still broken"
+    NOT_CHECKED = "not checked", "not checked"
+    EXPERIMENT_NOT_CHECKED = "experiment not checked", "experiments not checked"
+    RECOVERED = "recovered", "recovered"
+    REJUDGED = "cleared by the upgrade", "cleared by the upgrade"
+
+    def counted(self, count: int) -> str:
+        return f"{count:,} {self.value[count != 1]}"
+
+
+class Story(NamedTuple):
+    """An incident in words, with users' text escaped."""
+
+    brief: str
+    """One line, for a message that has no room for more."""
+    detailed: str
+    page: str
+    """In the report."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class News(ABC):
+    key: Key
+    as_of: date
+    heading: Heading
+    subject: str
+    """The metric or experiment. A title counts each once."""
+    owner: str | None
+    is_end: bool = False
+    """It ends what the channel was told under this key."""
 
     @property
-    def is_worth_telling(self) -> bool:
-        """A metric that simply runs again is only noted."""
-        return not (self.is_over and self.trouble.kind == "failing")
+    def incident(self) -> Hashable:
+        """Equal for subjects that are told of together."""
+        return self.subject
+
+    @property
+    def rank(self) -> tuple[Any, ...]:
+        """Under one heading, the lowest comes first."""
+        return ()
+
+    @abstractmethod
+    def story(self, subjects: Sequence[Sequence[Self]]) -> Story:
+        """Of the incident that this news leads. `subjects` has the news of each, with this one first."""
 
 
-def find_news(snapshot: Snapshot, told: Mapping[Trouble, Announcement]) -> list[News]:
-    news: list[News] = []
-    for series in snapshot.series:
-        news += _episode_news(series, snapshot.as_of, told)
-    failing = {_trouble(series.latest, "failing") for series in snapshot.series if series.latest.is_unchecked}
-    for series in snapshot.series:
-        trouble = _trouble(series.latest, "failing")
-        if trouble not in failing:
-            news += [News(trouble, series, series.latest, is_over=True)] if trouble in told else []
-        elif not trouble.segment or trouble._replace(segment="") not in failing:  # A metric speaks for its segments.
-            heard = told.get(trouble)
-            last_ran = series.judged.as_of if series.judged else None
-            if not heard or not heard.delivered or (last_ran and last_ran >= heard.as_of):
-                news.append(News(trouble, series, series.latest))
-    return news
+class Forget(NamedTuple):
+    """An end that no one needs to hear of. The same news is then told again if it comes back."""
+
+    key: Key
 
 
-def _episode_news(series: Series, day: date, told: Mapping[Trouble, Announcement]) -> Iterator[News]:
-    if (result := series.judged) is None:
-        return
-    trouble = _trouble(result, "broken")
-    heard = told.get(trouble)
-    if result.broken_since is None:
-        if heard and (since := recovery(series, heard.as_of)).valid_nights >= NIGHTS_TO_CONFIRM:
-            yield News(trouble, series, result, is_over=True, recovery=since)
-    elif not is_acknowledged(result, day):
-        is_new = not heard or has_recovered_since(series.timeline, heard.as_of)
-        if (heard and not heard.delivered) or (is_new and not is_unconfirmed(series.timeline, result)):
-            yield News(trouble, series, result)
-
-
-def _trouble(result: TrackedResult, kind: Kind) -> Trouble:
-    return Trouble(result.catalog_metric, result.segment or "", result.split, kind)
+def is_unheard(key: Key, told: Told) -> bool:
+    return key not in told or not told[key].delivered

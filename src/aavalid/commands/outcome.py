@@ -66,7 +66,7 @@ class RunError(AavalidError):
 
 
 def verdict_counts(results: list[TrackedResult]) -> str:
-    counts = Counter("suspect" if result.suspect else result.verdict for result in results)
+    counts = Counter("suspect" if result.suspect else result.metric_verdict for result in results)
     return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
 
 

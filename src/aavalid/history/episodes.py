@@ -41,7 +41,7 @@ class Recovery:
     @property
     def text(self) -> str:
         if self.rejudged:
-            return "It no longer counts as broken because aavalid was upgraded, not because its data changed."
+            return "It no longer counts as broken only because aavalid was upgraded, and now judges it differently."
         why = (
             f"Its definition changed: {edits_listed(self.edits)}"
             if self.edits

@@ -89,9 +89,8 @@ def _baseline_id(row: Row) -> int | None:
 
 
 def _worsening(before: TrackedResult, now: TrackedResult, has_new_cause: bool) -> Worsening:
-    assert before.as_of
     return Worsening(
-        as_of=before.as_of,
+        as_of=before.night,
         cause=before.cause,
         false_positive_rate=before.metric_rates.false_positive_rate,
         has_new_cause=has_new_cause,

@@ -66,12 +66,12 @@ class _Listed:
         self._last_judged: dict[tuple[str, Comparison], date] = {}
         for one in everything:
             key = one.latest.key
-            self._last_run[key.metric] = max(_day(one.latest), self._last_run.get(key.metric, date.min))
+            self._last_run[key.metric] = max(one.latest.night, self._last_run.get(key.metric, date.min))
             if one.judged and not key.segment:
-                self._last_judged[key.metric, key.comparison] = _day(one.judged)
+                self._last_judged[key.metric, key.comparison] = one.judged.night
 
     def __call__(self, series: Series) -> bool:
-        key, day = series.latest.key, _day(series.latest)
+        key, day = series.latest.key, series.latest.night
         if (listing := self._listings.get(key.metric)) is None:
             return False
         if self._is_past and day == self._last_run[key.metric]:
@@ -88,10 +88,6 @@ class _Listed:
         return series.latest.segment or "", [*self._listings[key.metric].comparisons, key.comparison].index(
             key.comparison
         )
-
-
-def _day(result: TrackedResult) -> date:
-    return result.as_of or date.min
 
 
 class _Picks(NamedTuple):

@@ -20,25 +20,32 @@ def history_text(result: TrackedResult) -> str:
 
 def rejudged_text(result: TrackedResult) -> str:
     if result.onset == "rejudged":
-        return (
-            "It counts as broken because aavalid was upgraded and judges it differently, not because its data changed."
-        )
-    if result.change != "rejudged":
-        return ""
-    why = "now counts peeking as a fault of the settings" if result.last_look else "judges it differently"
-    return f"It no longer counts as broken because aavalid was upgraded and {why}, not because its data changed."
+        if not result.starts_episode:
+            return "It has counted as broken since an upgrade of aavalid, whose earlier release missed this."
+        return "Its data is much as it was: aavalid was upgraded, and the earlier release missed this."
+    return rejudged_end_text(result) if result.change == "rejudged" else ""
+
+
+def rejudged_end_text(result: TrackedResult) -> str:
+    peeks = result.analysis.looks and result.analysis.promise == "alpha"
+    why = "now counts peeking as a fault of the settings" if peeks else "now judges it differently"
+    return f"It no longer counts as broken only because aavalid was upgraded, and {why}."
 
 
 def worsened_text(result: TrackedResult) -> str:
     if (before := result.worsened_from) is None:
         return ""
     if before.has_new_cause:
-        earlier = f"on {before.as_of}, the cause was {_cause_name(before.cause)}"
+        earlier = f"on {before.as_of}, the cause was {cause_name(before.cause)}"
         if before.was_earlier_release:
-            return f"It was broken already, but before aavalid was upgraded, {earlier}."
+            return f"It was broken already: {earlier}, by an earlier release of aavalid."
         return f"It was broken already, but this cause is new: {earlier}."
-    earlier = f"had {percent(before.false_positive_rate)} false positives on {before.as_of}"
-    return f"It was broken already, and its error has at least doubled since it {earlier}."
+    if result.metric_verdict == "untestable":
+        return f"It was broken already, but it could still be tested on {before.as_of}."
+    text = f"It was broken already, and its error has at least doubled since {before.as_of}"
+    if result.metric_rates.failure in ("conservative", "non_uniform"):  # The rate is not what went wrong.
+        return f"{text}."
+    return f"{text}, when it had {percent(before.false_positive_rate)} false positives."
 
 
 def moved_text(result: TrackedResult) -> str:
@@ -68,7 +75,7 @@ def long_run_text(result: TrackedResult) -> str:
         )
         remedy = long_run.remedy
         return f"{text} On {long_run.remedy_as_of}, it worked to {remedy.description}." if remedy else text
-    if result.broken_since and (result.last_look or result).failure == "conservative":
+    if result.broken_since and result.metric_rates.failure == "conservative":
         return f"It has lost power like this in {_windows(long_run.conservative_windows, long_run)}."
     return ""
 
@@ -97,7 +104,7 @@ def describe_shortfall(shortfall: Shortfall | None) -> str:
     }[shortfall.of]
 
 
-def _cause_name(cause: str | None) -> str:
+def cause_name(cause: str | None) -> str:
     return (cause or "unknown").replace("_", " ")
 
 

@@ -100,6 +100,12 @@ class TrackedResult(Result):
         return result if isinstance(result, cls) else cls(**vars(result))
 
     @property
+    def night(self) -> date:
+        """`as_of`, which every stored result has."""
+        assert self.as_of is not None
+        return self.as_of
+
+    @property
     def starts_episode(self) -> bool:
         return self.broken_since is not None and self.broken_since == self.as_of
 

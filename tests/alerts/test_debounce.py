@@ -2,7 +2,8 @@
 
 import pytest
 
-from aavalid.alerts.news import Announcement, find_news
+from aavalid.alerts.kinds import find_news
+from aavalid.alerts.news import Announcement
 from tests.history.nights import day, make_history, night
 
 NIGHTS = {
@@ -48,16 +49,16 @@ def announced(tmp_path_factory):
     told, letters = {}, dict.fromkeys(STORIES, "")
     for number in range(max(len(story) for story, _ in STORIES.values())):
         news = {
-            item.trouble.metric: item
+            item.key.metric: item
             for item in find_news(history.snapshot(day(number)), told)
-            if item.trouble.kind == "broken"
+            if item.key.kind == "broken"
         }
         for item in news.values():
-            told[item.trouble] = Announcement(day(number), delivered=True)
-            if item.is_over:
-                del told[item.trouble]
+            told[item.key] = Announcement(day(number), delivered=True)
+            if item.is_end:
+                del told[item.key]
         for name in letters:
-            letters[name] += "." if name not in news else "R" if news[name].is_over else "B"
+            letters[name] += "." if name not in news else "R" if news[name].is_end else "B"
     return letters
 
 
