@@ -71,7 +71,7 @@ def init(
     is_for_catalog = any((option_pairs, tables, id_column, platform, dbt, growthbook, bucket_url))
     if deploy != "local" and path.exists() and not is_for_catalog:
         nightly = recipe(deploy, Project.existing(path), deployments)
-        _tell(scaffold.write_files(nightly.files, {}), nightly.steps)
+        _tell(scaffold.write_files(nightly.files, nightly.optional_files), nightly.steps)
         return
     scaffold.refuse_existing([path])
     if not warehouse:
@@ -99,6 +99,7 @@ def init(
     else:
         nightly = recipe(deploy, Project(path, text, bucket.scheme if bucket else "s3", url, bool(dbt)), deployments)
         needed |= nightly.files
+        optional |= nightly.optional_files
         lines += nightly.steps
 
     exports = {option.new_variable: f"{option.name} may be a secret" for option in options if option.new_variable}

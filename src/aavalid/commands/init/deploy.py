@@ -52,6 +52,8 @@ class Project:
 @dataclass(frozen=True)
 class Recipe:
     files: dict[Path, str]
+    optional_files: dict[Path, str]
+    """Where one exists, it is kept."""
     steps: list[str]
     """What is left for the user to do."""
 
@@ -80,7 +82,8 @@ def recipe(kind: str, project: Project, local_deployments: str) -> Recipe:
         for name in (project.catalog.name, REQUIREMENTS_NAME)
     )
     variables = list(_variables(project.catalog_text))
-    requirement, steps = _requirement(project)
+    requirement, install_steps = _requirement(project)
+    steps = []
     fields: dict[str, Any] = {"requirements": requirements, "variables": sorted({name for name, _ in variables})}
     if kind == "worker":
         deployments = local_deployments[local_deployments.index("definitions:") :]
@@ -103,7 +106,7 @@ def recipe(kind: str, project: Project, local_deployments: str) -> Recipe:
     for context, label in (("secrets", "secrets"), ("vars", "variables")):
         if names := sorted(set(re.findall(rf"\$\{{\{{ {context}\.(\w+)", "".join(files.values())))):
             steps.append(f"In the repository's settings, add the Actions {label} {', '.join(names)}.")
-    return Recipe(files | {folder / REQUIREMENTS_NAME: f"{requirement}\n"}, steps)
+    return Recipe(files, {folder / REQUIREMENTS_NAME: f"{requirement}\n"}, steps + install_steps)
 
 
 def _variables(catalog_text: str) -> Iterator[tuple[str, bool]]:
