@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from aavalid.analysis.table_check import Request, TableCheck, choose_metrics, named_metric
+from aavalid.analysis.table_check import CheckRequest, TableCheck, choose_metrics, named_metric, table_source
 from aavalid.messages import wording
 from aavalid.model.tracked import TrackedResult
-from aavalid.sources.data.table_options import table_options
 from aavalid.sources.frames import frame_columns
 from aavalid.sources.selection import folded
 
@@ -113,11 +112,11 @@ def validate(
         rows_are_units: Each row is randomised on its own, even if a column such as user_id repeats.
         settings: Any metric key of the catalog, for all the metrics:
             What is measured: column, numerator, denominator, nulls, quantile.
-            From events: aggregate, per, filter, window, delay, no_events, pre_period_days.
+            From events: aggregate, per, filter, window, delay, in_progress, no_events, pre_period_days.
             Adjustments: cap, lower_cap, cap_among, transform, covariates.
             The design: size, assignment, strata, segments.
             The test: platform, test, effect, alternative, alpha.
-            The decision: inference, tuning, prior_sd, looks, first_look, min_total.
+            The decision: inference, tuning, prior_sd, looks, first_look, min_total, min_lift.
             The simulation: simulations, seed, limits, diagnose, remedies.
 
     Returns:
@@ -140,9 +139,8 @@ def validate(
     else:
         names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*map(str, metrics)]
         chosen = choose_metrics(names, settings)
-    options = table_options(
+    source = table_source(
         id=id,
-        where=where,
         event_time=event_time,
         period=period,
         washout=washout,
@@ -150,7 +148,9 @@ def validate(
         control=control,
         pre_experiment=pre_experiment,
     )
-    request = Request(metrics=chosen, keys=settings, options=options, rows_are_units=rows_are_units, spell=_spell)
+    request = CheckRequest(
+        metrics=chosen, keys=settings, source=source, where=where, rows_are_units=rows_are_units, spell=_spell
+    )
     check = TableCheck.read(columns, request, strict=False)
     results, pooled = check.run(), check.warnings()
     for warning in pooled:

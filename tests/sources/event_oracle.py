@@ -1,5 +1,7 @@
 """What each key on event rows means, written plainly in pandas."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,7 @@ METRICS = {
     "converted": {"aggregate": "any", "filter": PURCHASE, "window": "72h"},
     "retained": {"aggregate": "any", "delay": "7d", "window": "1d"},
     "returned": {"aggregate": "count", "delay": "36h"},
+    "in_progress": {"aggregate": "count", "delay": "2d", "window": "4d", "in_progress": "include"},
     "products": {"column": "item", "aggregate": "count_distinct"},
     "largest": {"column": "x", "aggregate": "max", "filter": SMALL},
     "largest_or_zero": {"column": "x", "aggregate": "max", "filter": SMALL, "no_events": "zero"},
@@ -27,6 +30,23 @@ METRICS = {
     "p90": {"column": "x", "per": "event", "quantile": 0.9, "filter": PURCHASE},
     "early_median": {"column": "x", "per": "event", "quantile": 0.5, "window": "30h"},
 }
+SPANS = {
+    "all": (date(2024, 2, 12), date(2024, 3, 1)),
+    "unseen": (date(2024, 2, 12), date(2024, 3, 1)),
+    "even": (date(2024, 2, 14), date(2024, 2, 27)),
+    "it's odd": (date(2024, 2, 12), date(2024, 2, 29)),
+}
+EXPOSURES = """
+    SELECT 'all' AS experiment, id, entry_time FROM entries WHERE entry_time < :end
+    UNION ALL SELECT 'ALL', id + 1, entry_time FROM entries
+    UNION ALL SELECT CASE WHEN MOD(id, 2) = 0 THEN 'even' ELSE 'it''s odd' END, id, entry_time FROM entries"""
+
+
+def exposed(entries, experiment):
+    """Each ID's first exposure to an experiment of EXPOSURES."""
+    start, end = map(pd.Timestamp, SPANS[experiment])
+    is_in = (experiment == "all") | (entries.id % 2 == (experiment != "even"))
+    return entries[is_in & (entries.entry_time >= start) & (entries.entry_time < end)].groupby("id").entry_time.min()
 
 
 def with_looks(metrics):
@@ -81,7 +101,8 @@ def values_of(events, ids, settings):
 def known_at(events, entries, settings, moment):
     """The IDs that are in the analysis just before `moment`, with their values; and the events that count."""
     delay, window = (pd.Timedelta(seconds=d.seconds if d else 0) for d in (settings.delay, settings.window))
-    ids = entries.index[entries + delay + window <= moment if settings.window else entries + delay < moment]
+    is_closed = entries + delay + window <= moment if settings.window else entries + delay < moment
+    ids = entries.index[entries < moment if settings.in_progress == "include" else is_closed]
     since = events.seen - entries.reindex(events.id).to_numpy()
     counted = events[(events.seen < moment) & (since >= delay) & ((since < delay + window) | (not settings.window))]
     return values_of(counted, ids, settings).dropna(), counted[counted.id.isin(ids)]

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pyarrow as pa
 
-from aavalid.catalog.faults import metric_settings
+from aavalid.catalog.cross_checks import metric_faults, source_faults
+from aavalid.catalog.faults import Fault, metric_settings, validated
 from aavalid.errors import DataError, SettingsError
 from aavalid.messages.wording import counted
 from aavalid.model.definition import Measure
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
+from aavalid.model.source import Source
 from aavalid.model.suggestions import role_of
-from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.tables import TableData, from_table, rows_where
+from aavalid.sources.checks.rows import NullIdError, RepeatedIdError
 from aavalid.sources.query.conditions import condition_columns
+from aavalid.sources.query.value_sql import quoted
 from aavalid.sources.selection import Columns, Selection, Wanted, other_columns
 from aavalid.sources.source_data import SourceData
+from aavalid.sources.tables import TableData, from_table, rows_where
 from aavalid.sources.units import (
     Spelling,
     copies_advice,
@@ -32,26 +36,48 @@ from aavalid.stats.machine import thread_count
 _ANY_COLUMN = "\0any"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+def table_source(id: str | None = None, **keys: Any) -> Source:
+    """A file or a frame as a source, from `validate`'s arguments or `check`'s options."""
+    source, faults = validated(Source, {"query": "", "id": "" if id is None else id, **keys})
+    _refuse(faults)
+    assert source is not None, "a section with no fault is built"
+    return source
+
+
+def _refuse(faults: Iterable[Fault | str]) -> None:
+    if lines := list(dict.fromkeys(map(str, faults))):
+        raise SettingsError("\n".join(lines))
+
+
+@dataclass(kw_only=True)
+class CheckRequest:
     """What was asked for. It is checked before the data, which may be large, is read."""
 
     metrics: Mapping[str, MetricSettings]
     keys: dict[str, Any]
     """The metric keys as they were given, for the columns that are checked when none is named."""
-    options: TableOptions
+    source: Source
+    where: str | None = None
+    """Its comments are removed, since it is shown on pages and in errors, and a comment may hold a password."""
     rows_are_units: bool
     spell: Spelling
 
     def __post_init__(self) -> None:
-        options, measures = self.options, _measures(self.metrics.values())
-        if self.rows_are_units and (options.id or self.has_events):
+        self.source = source = self.source.for_metrics(self.metrics.values())
+        if self.rows_are_units and (source.id or self.has_events):
             raise SettingsError(f"{self.spell('rows_are_units', True)} can't go with an ID, or with rows as events")
-        if options.period and not options.id:
+        _refuse(source_faults(source))
+        if source.period and not source.id:
             raise SettingsError(f"a switchback needs the column of its places, as in {self.spell('id', 'city')}")
-        for part, name in (("ID", options.id), ("arm", options.arm), ("time", options.event_time)):
-            if name and any(measure.column == name and measure.needs_numbers for measure in measures):
-                raise SettingsError(f"{name} is the {part}; check a measured column")
+        _refuse(
+            f"{name}: {fault}" if len(self.metrics) > 1 else fault
+            for name, settings in self.metrics.items()
+            for fault in metric_faults(settings, source)
+        )
+        if self.where is not None:
+            from aavalid.sources.warehouse.sql_text import without_comments  # slow to import
+
+            self.where = without_comments(self.where)
         try:
             for sql in self.wanted(self.metrics.values()).conditions:
                 condition_columns(sql)
@@ -60,22 +86,29 @@ class Request:
 
     @property
     def has_events(self) -> bool:
-        return bool(self.options.event_time) or any(settings.reads_events for settings in self.metrics.values())
+        return self.source.grain == "event"
 
     def wanted(self, metrics: Collection[MetricSettings]) -> Wanted:
-        options, measures = self.options, _measures(metrics)
+        source, measures = self.source, _measures(metrics)
         columns = [(measure.column, measure.needs_numbers) for measure in measures if measure.column]
         finds_columns = any(name == _ANY_COLUMN for name, _ in columns)
-        conditions = [*filter(None, [options.where]), *(sql for measure in measures for sql in measure.filters)]
+        conditions = [] if self.where is None else [self.where]
+        conditions += [sql for measure in measures for sql in measure.filters]
         return Wanted(
-            ids=list(filter(None, [options.id])),
+            ids=list(filter(None, [source.id])),
             measured=None if finds_columns else list(dict.fromkeys(name for name, is_number in columns if is_number)),
-            times=list(filter(None, [options.event_time])),
-            covariates=[*(name for settings in metrics for name in settings.covariates), *options.pre_experiment],
+            times=list(filter(None, [source.event_time])),
+            covariates=[*(name for settings in metrics for name in settings.covariates), *source.pre_experiment],
             conditions=conditions,
-            labels=[*filter(None, [options.arm]), *(name for m in metrics for name in (*m.segments, *m.strata))],
+            labels=[*filter(None, [source.arm]), *(name for m in metrics for name in (*m.segments, *m.strata))],
             counted=[name for name, is_number in columns if not is_number and name != _ANY_COLUMN],
         )
+
+    def with_source(self, **keys: str) -> "CheckRequest":
+        """With a column that was guessed. The metrics were checked already, and a guess can't be the user's mistake."""
+        guessed = copy(self)
+        guessed.source = self.source.model_copy(update=keys)
+        return guessed
 
 
 def _measures(metrics: Iterable[MetricSettings]) -> list[Measure]:
@@ -109,27 +142,30 @@ class TableCheck:
     pooled: list["_PooledArms"] = field(default_factory=list)
 
     @classmethod
-    def read(cls, columns: Columns, request: Request, *, strict: bool) -> Self:
+    def read(cls, columns: Columns, request: CheckRequest, *, strict: bool) -> Self:
         """With `strict`, a column that is missing raises DataError; without, it fails the metrics that need it."""
-        asked, options = request.wanted(request.metrics.values()), request.options
+        asked, source = request.wanted(request.metrics.values()), request.source
         taken = [*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels]
         free = list(other_columns(columns.names, taken).values())
-        guesses = options.id is None and not request.rows_are_units
+        guesses = not source.id and not request.rows_are_units
         units = unit_candidates(columns, free) if guesses else []
-        arms = [] if options.arm else [name for name in free if role_of(name) == "arm"]
+        arms = [] if source.arm else [name for name in free if role_of(name) == "arm"]
+        # In a real experiment, any column may show that the arms follow something other than the unit.
+        others = list(other_columns(columns.names, asked.named).values()) if source.arm else []
         if guesses:
-            unit = guess_unit(units, request.has_events, request.spell)
-            request = replace(request, options=options.model_copy(update={"id": unit}))
-        found = columns.read(replace(request.wanted(request.metrics.values()), looked_at=units + arms, strict=strict))
+            request = request.with_source(id=guess_unit(units, request.has_events, request.spell) or "")
+        wanted = replace(request.wanted(request.metrics.values()), looked_at=units + arms + others, strict=strict)
+        found = columns.read(wanted)
         metrics = request.metrics if asked.measured is not None else _every_measured(found, request, columns)
-        if options.where:
-            found = replace(found, table=_rows_where(found, options.where))
+        if request.where:
+            found = replace(found, table=_rows_where(found, request.where))
         if guesses and not request.has_events:
             refuse_repeated_units(found.readable(units), columns, request.spell)
         notes = [*found.notes, *_unit_notes(request, guesses)]
-        source, faults = _source(found, metrics, request, columns)
+        data, faults = _source(found, metrics, request, columns)
+        data = data and replace(data, taken=(*data.taken, *(asked.measured or ())))
         pooled = [_PooledArms.of(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
-        return cls(metrics, source, faults, notes, pooled)
+        return cls(metrics, data, faults, notes, pooled)
 
     def warnings(self) -> list[str]:
         """Notes on what may change a verdict. They take simulations of their own."""
@@ -166,12 +202,17 @@ class _PooledArms:
 
     @classmethod
     def of(
-        cls, column: str, found: Selection, metrics: Mapping[str, MetricSettings], request: Request, columns: Columns
+        cls,
+        column: str,
+        found: Selection,
+        metrics: Mapping[str, MetricSettings],
+        request: CheckRequest,
+        columns: Columns,
     ) -> Self:
         # A custom test may be slow, and is not run twice unasked.
         plain = {"diagnose": False, "segments": ()}
         quick = {name: own.model_copy(update=plain) for name, own in metrics.items() if not own.has_custom_test}
-        by_arm = replace(request, options=request.options.model_copy(update={"arm": column}))
+        by_arm = request.with_source(arm=column)
         return cls(column, request.spell("arm", column), TableCheck(quick, *_source(found, quick, by_arm, columns)))
 
     def warning(self) -> str:
@@ -189,14 +230,30 @@ class _PooledArms:
         )
 
 
-def _every_measured(found: Selection, request: Request, columns: Columns) -> dict[str, MetricSettings]:
+def _every_measured(found: Selection, request: CheckRequest, columns: Columns) -> dict[str, MetricSettings]:
     if not found.measured:
         names = ", ".join(filter(None, columns.names))
         raise DataError(
             f"no column is a measurement in numbers or booleans, out of {names:.300}; "
             f"name one with {request.spell('metric', 'COLUMN')}, to check it or to see why not"
+            f"{_event_advice(request, columns)}"
         )
     return choose_metrics(found.measured, request.keys)
+
+
+def _event_advice(request: CheckRequest, columns: Columns) -> str:
+    """A log of events may have no numbers at all. Its metrics are then conversions, chosen by a text column."""
+    if request.has_events:
+        return ""
+    free = other_columns(columns.names, request.wanted([]).named).items()
+    kinds = [name for position, name in free if role_of(name) in (None, "label") and not columns.holds_times(position)]
+    name = _as_identifier(kinds[0]) if kinds else "COLUMN"
+    options = " and ".join([request.spell("aggregate", "any"), request.spell("filter", f"{name} = '...'")])
+    return f". If the rows are events, check a conversion with {options}"
+
+
+def _as_identifier(name: str) -> str:
+    return name if name.isidentifier() else quoted(name)
 
 
 def _rows_where(found: Selection, where: str) -> pa.Table:
@@ -206,20 +263,20 @@ def _rows_where(found: Selection, where: str) -> pa.Table:
     return rows_where(found.table, where)
 
 
-def _unit_notes(request: Request, is_guess: bool) -> Iterator[str]:
-    unit, other = request.options.id, request.spell("id", "COLUMN")
+def _unit_notes(request: CheckRequest, is_guess: bool) -> Iterator[str]:
+    unit, other = request.source.id, request.spell("id", "COLUMN")
     if is_guess and unit:
         yield f"{unit} is taken for the randomised unit. For another, give {other}."
     elif is_guess:
         yield f"Each row is taken for one randomised unit. To have that checked, give {other}."
-    if request.options.period:
+    if request.source.period:
         yield f"Each {unit} in each period counts as an ID. An A/A test can't see carry-over between periods."
     for days in sorted({settings.pre_period_days or 0 for settings in request.metrics.values()} - {0}):
         yield f"The pre-period is the first {counted(days, 'day')} of the data, and IDs enter after it."
 
 
 def _source(
-    found: Selection, metrics: Mapping[str, MetricSettings], request: Request, columns: Columns
+    found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: Columns
 ) -> tuple[TableData | None, dict[str, str]]:
     """The rows per ID, and each fault. A column that could not be read fails only the metrics that need it."""
     needs = {name: request.wanted([settings]).named for name, settings in metrics.items()}
@@ -228,17 +285,16 @@ def _source(
     if not sound:
         return None, faults
     try:
-        return from_table(found.table, request.options.model_copy(update={"where": None}), sound.values()), faults
+        return from_table(found.table, request.source, sound.values()), faults
     except DataError as error:
-        return None, faults | dict.fromkeys(sound, _with_way_out(str(error), request, columns))
+        return None, faults | dict.fromkeys(sound, _with_way_out(error, request, columns))
 
 
-def _with_way_out(fault: str, request: Request, columns: Columns) -> str:
+def _with_way_out(fault: DataError, request: CheckRequest, columns: Columns) -> str:
     """The rules on IDs are worded for a catalog too, and see only the columns that were read."""
-    unit = request.options.id
-    if unit and fault.startswith(f"the ID column {unit!r} is NULL"):
-        name = unit if unit.isidentifier() else f'"{unit}"'
-        return f"{fault}, as with {request.spell('where', f'{name} IS NOT NULL')}"
-    if unit and fault.startswith(f"the ID column {unit!r} has a repeated") and (copies := copies_advice(columns, unit)):
+    unit = request.source.id
+    if isinstance(fault, NullIdError):
+        return f"{fault}, as with {request.spell('where', f'{_as_identifier(unit)} IS NOT NULL')}"
+    if isinstance(fault, RepeatedIdError) and (copies := copies_advice(columns, unit)):
         return f"the ID column {unit!r} has repeated IDs; {copies}"
-    return fault
+    return str(fault)

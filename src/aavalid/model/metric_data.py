@@ -18,6 +18,8 @@ class Factor:
     levels: tuple[str, ...]
     dropped_ids: tuple[int, ...] = ()
     """For segments and arms, the IDs of each level that the metric left out. Empty if it left none out."""
+    true_ids: tuple[int, ...] = ()
+    """For the segments of a sample, the exact number of IDs in each level."""
 
     def at(self, rows: NDArray[np.intp]) -> "Factor":
         return Factor(self.codes[rows], self.levels)
@@ -41,7 +43,7 @@ class Activity:
     event_squares: NDArray[np.float64] | None = None
 
     def at(self, rows: NDArray[np.intp]) -> "Activity":
-        entries, new_rows = _entries_of(self.rows, rows)
+        entries, new_rows = entries_of(self.rows, rows)
         return replace(
             self,
             rows=new_rows,
@@ -63,7 +65,7 @@ class Events:
     """With looks, the day from which the event is known, on Activity's scale."""
 
     def at(self, rows: NDArray[np.intp]) -> "Events":
-        entries, new_rows = _entries_of(self.rows, rows)
+        entries, new_rows = entries_of(self.rows, rows)
         return Events(new_rows, self.values[entries], _taken(self.days, entries))
 
 
@@ -95,9 +97,17 @@ class MetricData:
     activity: Activity | None = None
     """With looks, how the values grew."""
     events: Events | None = None
+    true_ids: int | None = None
+    """For a sample, the exact number of IDs that it stands for. `counts` then holds each row's sampling weight."""
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.true_ids is not None
 
     @property
     def ids(self) -> int:
+        if self.true_ids is not None:
+            return self.true_ids
         return len(self.values) if self.counts is None else int(self.counts.sum())
 
     @property
@@ -114,12 +124,14 @@ class MetricData:
                 for name, column in columns.items()
             }
 
+        counts = _taken(self.counts, rows)
         return replace(
             self,
             values=self.values[rows],
             denominators=_taken(self.denominators, rows),
             event_squares=_taken(self.event_squares, rows),
-            counts=_taken(self.counts, rows),
+            counts=counts,
+            true_ids=int(counts.sum()) if self.is_sampled and counts is not None else None,
             covariates=taken(self.covariates),
             segments={},
             candidate_covariates=taken(self.candidate_covariates),
@@ -132,14 +144,16 @@ class MetricData:
     def within(self, factor: Factor, code: int) -> "MetricData":
         """One level of a segment, or one arm, with its own count of the IDs left out."""
         dropped_ids = factor.dropped_ids[code] if factor.dropped_ids else 0
-        return replace(self.at(np.flatnonzero(factor.codes == code)), dropped_ids=dropped_ids)
+        level = self.at(np.flatnonzero(factor.codes == code))
+        true_ids = factor.true_ids[code] if factor.true_ids else level.true_ids
+        return replace(level, dropped_ids=dropped_ids, true_ids=true_ids)
 
 
 def _taken(array: NDArray[Any] | None, places: NDArray[np.intp]) -> NDArray[Any] | None:
     return None if array is None else array[places]
 
 
-def _entries_of(owners: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def entries_of(owners: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The places in the sorted `owners` that belong to each of `rows` in turn, and for each its place in `rows`."""
     counts = np.bincount(owners, minlength=int(rows.max(initial=0)) + 1)
     starts, lengths = (np.cumsum(counts) - counts)[rows], counts[rows]

@@ -1,12 +1,16 @@
-"""A source: one query, and how its rows become units."""
+"""A source: a query, a file or a frame, and how its rows become units."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
-from aavalid.model.durations import Duration, Length, Offset
+from aavalid.model.definition import DefinitionSettings
+from aavalid.model.durations import Length, Offset
 from aavalid.model.fields import Names, Section
+
+_Level = Annotated[str | None, BeforeValidator(lambda level: None if level is None else str(level))]
 
 
 class Population(Section):
@@ -22,6 +26,7 @@ class Freshness(Section):
 
 
 class Source(Section):
+    # A file or a frame has an empty query, and an empty ID if each of its rows is a unit.
     query: str = Field(description="SQL that may bind :start and :end; or `sql`, a file.")
     id: str = Field(description="The column that experiments randomise on.")
     window_days: int | None = Field(None, ge=1, description="start = end - window_days; end is the as-of date.")
@@ -41,15 +46,11 @@ class Source(Section):
     max_memory_mb: int | None = Field(
         None, ge=1, description="A larger result is refused; half of free memory by default."
     )
+    arm: SkipJsonSchema[str | None] = Field(None, exclude=True)
+    """In a file or a frame, the column of a real experiment's arms. A catalog has `exposures` for that."""
+    control: SkipJsonSchema[_Level] = Field(None, exclude=True)
 
-
-def switchback_conflicts(
-    period: Duration | None, washout: Duration | None, event_time: str | None
-) -> Iterator[tuple[str, str]]:
-    """Each key that makes no sense as it stands, and why."""
-    if period and event_time is None:
-        yield "period", "needs the events' times; name their column as event_time"
-    if washout and not period:
-        yield "washout", "is the start of a switchback's period, so it needs period"
-    if washout and period and washout.seconds >= period.seconds:
-        yield "washout", f"must be shorter than the period of {period}, or no event is left"
+    def for_metrics(self, metrics: Iterable[DefinitionSettings]) -> "Source":
+        """A file's or a frame's rows are events if they have times, or if any metric reads events."""
+        has_events = self.event_time is not None or any(settings.reads_events for settings in metrics)
+        return self.model_copy(update={"grain": "event" if has_events else "id"})

@@ -16,14 +16,14 @@ from aavalid.messages.wording import counted
 from aavalid.model.metric_data import Factor
 from aavalid.model.suggestions import closest
 
-Kind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
+ColumnKind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
 NUMERIC_KINDS = ("integer", "float", "decimal", "boolean", "interval", "unknown")
 NULL_LEVEL = "(null)"
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
-_KINDS: dict[Kind, tuple[Any, ...]] = {
+_KINDS: dict[ColumnKind, tuple[Any, ...]] = {
     "integer": (pa.types.is_integer,),
     "float": (pa.types.is_floating,),
     "decimal": (pa.types.is_decimal, lambda type_: getattr(type_, "type_name", None) == "numeric"),  # PostgreSQL's
@@ -36,10 +36,15 @@ _KINDS: dict[Kind, tuple[Any, ...]] = {
 }
 
 
+def loosely(name: str) -> str:
+    """Two names that are equal in this form match, unless one matches exactly."""
+    return name.strip().casefold()
+
+
 def matching_columns(wanted: str, names: Sequence[str]) -> list[str]:
     """Exact matches, or else those that differ only in case and outer spaces."""
     exact = [name for name in names if name == wanted]
-    return exact or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    return exact or [name for name in names if loosely(name) == loosely(wanted)]
 
 
 def find_column(wanted: str, names: Sequence[str]) -> str:
@@ -54,8 +59,8 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
     raise DataError(f"there is no column {wanted!r}; the columns are {listed}")
 
 
-def kind_of(type_: pa.DataType) -> Kind:
-    if pa.types.is_dictionary(type_):
+def kind_of(type_: pa.DataType) -> ColumnKind:
+    if pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
         return kind_of(type_.value_type)
     return next((kind for kind, tests in _KINDS.items() if any(test(type_) for test in tests)), "other")
 
@@ -67,6 +72,8 @@ def holds_nan(type_: pa.DataType) -> bool:
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings that Arrow's compute functions don't all take."""
+    if pa.types.is_run_end_encoded(column.type):
+        return plain(pc.run_end_decode(column))
     if isinstance(column.type, pa.BaseExtensionType):
         return plain(pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type))
     if pa.types.is_dictionary(column.type):

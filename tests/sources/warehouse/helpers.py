@@ -9,7 +9,8 @@ import pytest
 
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.warehouse.extract import extract
+from aavalid.model.source import Population
+from aavalid.sources.warehouse.extract import extract, extract_experiments
 
 AS_OF = date(2024, 3, 1)
 
@@ -49,6 +50,11 @@ class Warehouse:
     def read(self, query, metrics=None, **source):
         return Reading(self.catalog(query, metrics, **source))
 
+    def experiments(self, query, metrics, exposures, spans, **source):
+        catalog = self.catalog(query, metrics, **source)
+        found = extract_experiments(catalog, "s", catalog.metrics, Population(query=exposures), spans)
+        return {name: Reading(catalog, data) for name, data in found.items()}
+
     def fault(self, query, metrics=None, **source):
         """The whole source's error, with all that a logged traceback would show of what caused it."""
         catalog = self.catalog(query, metrics, **source)
@@ -62,9 +68,9 @@ class Warehouse:
 
 
 class Reading:
-    def __init__(self, catalog):
+    def __init__(self, catalog, source=None):
         self.catalog, self.metrics = catalog, catalog.metrics
-        self.source = extract(catalog, "s", catalog.metrics, AS_OF, keep_ids=True)
+        self.source = source or extract(catalog, "s", catalog.metrics, AS_OF, keep_ids=True)
 
     def data(self, name="x"):
         return self.source.narrowed(self.metrics[name]).metric_data(self.metrics[name])

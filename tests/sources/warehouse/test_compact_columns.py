@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aavalid.sources.data.compact import compacted, expanded
+from aavalid.sources.columns import plain
+from aavalid.sources.values.compact import compacted
 from aavalid.sources.warehouse import connectors
 from aavalid.sources.warehouse.extract import extract
 from tests.sources.warehouse.helpers import AS_OF
@@ -19,7 +20,7 @@ def test_a_compact_column_has_the_same_values(values, zeros):
     column = pa.chunked_array([[0] * zeros + values], pa.float64() if float in map(type, values) else pa.int64())
     small = compacted(column)
     assert small.nbytes <= column.nbytes
-    assert repr([value if value != 0 else 0 for value in expanded(small).cast(column.type).to_pylist()]) == repr(
+    assert repr([value if value != 0 else 0 for value in plain(small).cast(column.type).to_pylist()]) == repr(
         [value if value != 0 else 0 for value in column.to_pylist()]
     )
 

@@ -3,12 +3,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import pytest
 
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.warehouse import extract
+from aavalid.sources.query.dialect import DUCKDB
+from aavalid.sources.warehouse import dialects
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.connectors import SQLite
 from aavalid.sources.warehouse.extract import check_columns, statements
@@ -93,7 +95,7 @@ def test_an_error_in_planning_our_statement_is_shown_in_the_warehouses_words(pos
 
 
 def test_more_metrics_than_a_warehouse_can_group_are_collapsed_in_turns(duck, monkeypatch):
-    monkeypatch.setattr(extract, "_max_parts", lambda *_: extract.MAX_GROUPED)
+    monkeypatch.setitem(dialects._BY_NAME, "duckdb", replace(DUCKDB, max_grouped=48))
     query = f"SELECT range AS id, {', '.join(f'range % 2 + {n} AS c{n}' for n in range(50))} FROM range(9)"
     duck.execute("SELECT 1")
     reading = duck.read(query, {f"c{n}": {"column": f"c{n}"} for n in range(50)}, collapse=True)
@@ -125,7 +127,7 @@ def test_an_option_is_never_shown(postgres):
 
 
 def test_a_dialect_with_no_connector_of_its_own_has_its_rows_streamed(sqlite, monkeypatch):
-    monkeypatch.setattr("aavalid.sources.warehouse.reading._BY_BACKEND", {})
+    monkeypatch.setattr("aavalid.sources.warehouse.reading.dialect_of", lambda _: "")
     sqlite.table("t", "id INT, x INT", [(1, 2)])
     assert sqlite.read("SELECT * FROM t").by_id() == {1: 2}
 

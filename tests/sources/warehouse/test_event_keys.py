@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from aavalid.analysis.table_check import table_source
 from aavalid.errors import DataError
-from aavalid.sources.data.tables import TableOptions, from_table
+from aavalid.sources.tables import from_table
 from aavalid.sources.warehouse import queries
 from aavalid.sources.warehouse.extract import WhereColumnError, check_columns, extract, statements
 from tests.sources.event_oracle import METRICS, PURCHASE, assert_matches, shop, with_looks
@@ -202,6 +203,6 @@ def test_a_frame_gives_what_a_warehouse_gives_to_the_last_bit(duck, nulls, decla
     reading = duck.read(query, metrics, **EVENTS)
     with duck.connect() as connection:
         table = connection.sql(query).to_arrow_table()
-    frame = from_table(table, TableOptions(id="id", event_time="seen"), reading.metrics.values())
+    frame = from_table(table, table_source(id="id", event_time="seen"), reading.metrics.values())
     for name, settings in reading.metrics.items():
         np.testing.assert_equal(asdict(frame.metric_data(settings)), asdict(reading.data(name)), err_msg=name)

@@ -1,9 +1,9 @@
 import pyarrow as pa
 import pytest
 
+from aavalid.analysis.table_check import table_source
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.tables import from_table
+from aavalid.sources.tables import from_table
 from aavalid.sources.warehouse.extract import extract
 from tests.sources.extremes import EXTREMES, NAN_FILTERS
 from tests.sources.warehouse.helpers import AS_OF
@@ -23,7 +23,7 @@ def test_a_filter_takes_nan_for_null_in_a_warehouse(typed, type_):
 @pytest.mark.parametrize("sql", NAN_FILTERS)
 def test_a_filter_takes_nan_for_null_in_a_table(sql):
     settings = MetricSettings(**METRICS[sql])
-    found = from_table(TABLE, TableOptions(id="id"), [settings]).metric_data(settings)
+    found = from_table(TABLE, table_source(id="id"), [settings]).metric_data(settings)
     assert sorted(found.values) == sorted(NAN_FILTERS[sql].values())
 
 

@@ -11,7 +11,7 @@ from aavalid.commands.init.table_facts import Sample, Warehouse, read_facts
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import find_column
-from aavalid.sources.data.tables import metric_columns
+from aavalid.sources.tables import metric_columns
 from aavalid.sources.warehouse.sql_text import select_all
 from aavalid.sources.warehouse.urls import dialect_of
 

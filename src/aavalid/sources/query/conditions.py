@@ -1,13 +1,14 @@
 """A `filter` or a `where`: one SQL expression over a row's own columns."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from aavalid.errors import DataError
-from aavalid.sources.columns import find_column
+from aavalid.sources.columns import find_column, kind_of
 from aavalid.sources.query.value_sql import in_condition, quoted
 
 if TYPE_CHECKING:
@@ -21,6 +22,53 @@ _HARMLESS = {
     *("weekday", "hour", "minute", "tohour", "todayofweek", "todate", "isnan", "isfinite", "ifnull"),
     *("btrim", "regexp_like", "match", "list_has", "empty", "notempty"),
 }
+_NUMBERS = ("integer", "float", "decimal")
+
+
+class UnknownColumnError(DataError):
+    """A condition names a column that the rows lack."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A condition that was checked against the rows' columns."""
+
+    sql: str
+    """What is sent to the warehouse. In it, NaN counts as NULL."""
+    columns: tuple[str, ...]
+    may_fail: bool
+    """False if it only compares columns with values of their own kind, which no row can turn into an error."""
+    mismatch: str | None
+    """Set where it compares text with a number, which some warehouses try row by row."""
+
+    @classmethod
+    def of(
+        cls,
+        sql: str,
+        schema: pa.Schema,
+        dialect: str = "duckdb",
+        names: Mapping[str, str] | None = None,
+        is_sealed: bool = False,
+    ) -> "Condition":
+        """`names` gives a column another name in SQL. A sealed database can touch nothing, so any function will do."""
+        from sqlglot import exp
+
+        tree = exp.paren(parse_condition(sql, dialect), copy=False)  # A column can only be replaced within a parent.
+        if not is_sealed:
+            refuse_unknown_functions(tree)
+        named = [(identifier, _find_named(identifier, schema.names)) for identifier in _column_names(tree)]
+        kinds = {identifier.name: kind_of(schema.field(name).type) for identifier, name in named}
+        tests = [{_kind(side, kinds): side for side in sides} for sides in _comparisons(tree)]
+        may_fail = not all(len(test) == 1 and None not in test for test in tests)
+        mismatch = next((test["text"].sql(dialect) for test in tests if {"text", "number"} <= test.keys()), None)
+        for identifier, name in named:
+            _point_at(identifier, (names or {}).get(name, name), schema.field(name).type)
+        return cls(tree.sql(dialect, comments=False), tuple(name for _, name in named), may_fail, mismatch)
+
+    def explained(self, error: str) -> str:
+        if self.mismatch is None:
+            return error
+        return f"{self.mismatch} is text, but is compared with a number; quote the number, or cast the text ({error})"
 
 
 def filter_column(sql: str) -> str:
@@ -45,8 +93,7 @@ def parse_condition(sql: str, dialect: str = "duckdb") -> "exp.Expr":
             raise DataError(f"{sql!r} has a subquery, but a condition may use only the row's own columns")
         if isinstance(node, exp.AggFunc | exp.Window) or type(node).__name__ in _OUTSIDE_THE_ROW:
             raise DataError(f"{sql!r} uses {node.key}, but a condition may use only the row's own columns")
-    # `point_at` replaces a column within its parent, so a flag that is the whole condition needs one.
-    return exp.paren(tree, copy=False) if isinstance(tree, exp.Column) else tree
+    return tree
 
 
 def refuse_unknown_functions(tree: "exp.Expr") -> None:
@@ -63,15 +110,15 @@ def refuse_unknown_functions(tree: "exp.Expr") -> None:
             )
 
 
-def column_names(tree: "exp.Expr") -> list["exp.Expr"]:
+def _column_names(tree: "exp.Expr") -> list["exp.Expr"]:
     """The identifier of each column. In `a.b`, the column is `a` and `b` is its field."""
     from sqlglot import exp
 
     return [column.parts[0] for column in tree.find_all(exp.Column)]
 
 
-def point_at(identifier: "exp.Expr", name: str, type_: pa.DataType) -> None:
-    """Makes one of `column_names` read the column of this name and type, in which NaN counts as NULL."""
+def _point_at(identifier: "exp.Expr", name: str, type_: pa.DataType) -> None:
+    """Makes one of `_column_names` read the column of this name and type, in which NaN counts as NULL."""
     from sqlglot import exp, parse_one
 
     column = identifier.parent
@@ -82,12 +129,36 @@ def point_at(identifier: "exp.Expr", name: str, type_: pa.DataType) -> None:
 
 
 def condition_columns(sql: str) -> list[str]:
-    return list(dict.fromkeys(identifier.name for identifier in column_names(parse_condition(sql))))
+    return list(dict.fromkeys(identifier.name for identifier in _column_names(parse_condition(sql))))
 
 
-def find_named(identifier: "exp.Expr", names: Sequence[str]) -> str:
+def _find_named(identifier: "exp.Expr", names: Sequence[str]) -> str:
     try:
         return find_column(identifier.name, names)
     except DataError as error:
         hint = " (text takes single quotes in SQL)" if identifier.args.get("quoted") else ""
-        raise DataError(f"{error}{hint}") from None
+        raise UnknownColumnError(f"{error}{hint}") from None
+
+
+def _comparisons(node: "exp.Expr") -> Iterator[list["exp.Expr"]]:
+    """The values that each of a condition's tests compares. Any other test stands for itself."""
+    from sqlglot import exp
+
+    for test in node.walk(prune=lambda each: not isinstance(each, exp.And | exp.Or | exp.Not | exp.Paren)):
+        if isinstance(test, exp.Predicate):
+            yield [side for side in test.iter_expressions() if not isinstance(side, exp.Null)]
+        elif not isinstance(test, exp.And | exp.Or | exp.Not | exp.Paren):
+            yield [test, exp.true()]
+
+
+def _kind(value: "exp.Expr", kinds: Mapping[str, str]) -> str | None:
+    """That of a column or a literal. Anything computed has none."""
+    from sqlglot import exp
+
+    if isinstance(value, exp.Column) and len(value.parts) == 1 and kinds[value.name] != "unknown":
+        return "number" if kinds[value.name] in _NUMBERS else kinds[value.name]
+    if isinstance(value, exp.Cast) and value.this.is_string and value.is_type(*exp.DataType.TEMPORAL_TYPES):
+        return "time"
+    if isinstance(value, exp.Boolean):
+        return "boolean"
+    return "text" if value.is_string else "number" if value.is_number else None

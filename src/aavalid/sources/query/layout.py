@@ -1,8 +1,9 @@
-"""Which per-ID columns a metric needs from a source. Worked out from names and types, before any row is read."""
+"""Which per-unit columns a metric needs from a source. Worked out from names and types, before any row is read."""
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -14,20 +15,21 @@ from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import (
     NUMERIC_KINDS,
-    Kind,
+    ColumnKind,
     find_column,
     holds_nan,
     kind_of,
-    matching_columns,
+    loosely,
     not_numeric,
 )
-from aavalid.sources.query.timeline import SECOND, Timeline
+from aavalid.sources.query.timeline import SECOND, Span, Timeline
 
 Role = Literal[
     "id",
     "period",  # a switchback's period, counted from 1970
+    "experiment",  # the number of a real experiment, in the timeline's order
     "ids",  # how many IDs a collapsed row stands for
-    "suspect",  # 1 if the rules on IDs and times may be broken
+    "broken",  # 1 if the rules on IDs and times may be broken
     "value",  # the ID's one value of the column
     "varies",  # 1 if the ID's rows disagree on that value
     "entry",  # the time of the ID's entry
@@ -38,7 +40,7 @@ Role = Literal[
     "present",  # the events that have a value
     "distinct",
     "infinite",  # the events whose value is infinite
-    "witness",  # where types are undeclared, the greatest raw value: text if any is, as text sorts above numbers
+    "max_raw_value",  # where types are undeclared, the greatest raw value: text if any is, as text sorts above numbers
     "sum",
     "max",
     "any",
@@ -74,18 +76,18 @@ class Scope(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A column of the table that has a row per ID."""
+    """A column of the table that has a row per unit."""
 
     role: Role
     column: str = ""
-    beside: str = ""
+    also_not_null: str = ""
     """Only events that also have a value in this column count."""
     in_population: bool = False
     scope: Scope = Scope()
 
     def total(self, role: Role) -> "Part":
         """Another total of the same events."""
-        if role == "events" or (role == "present" and not self.column and not self.beside):
+        if role == "events" or (role == "present" and not self.column and not self.also_not_null):
             return Part("events", scope=self.scope)
         return self._replace(role=role)
 
@@ -98,12 +100,37 @@ class Measured(NamedTuple):
 
 
 IDS, EVENTS, ENTRY, DAYS = Part("ids"), Part("events"), Part("entry"), Part("day")
-PERIOD, SUSPECT = Part("period"), Part("suspect")
+PERIOD, EXPERIMENT, BROKEN = Part("period"), Part("experiment"), Part("broken")
 
 
 def window_of(settings: MetricSettings) -> Scope:
     delay, window = (duration.seconds if duration else 0 for duration in (settings.delay, settings.window))
     return Scope(delay=delay, window=window)
+
+
+def waits_for_window(settings: MetricSettings) -> bool:
+    """Whether an ID is left out until its window has closed."""
+    return window_of(settings).counts_from_entry and settings.in_progress == "exclude"
+
+
+def population_column(wanted: str, population: pa.Schema) -> str:
+    try:
+        return find_column(wanted, population.names)
+    except DataError as error:
+        raise DataError(f"in the population query, {error}") from None
+
+
+class _Names:
+    """A schema's names, indexed. Each metric looks its columns up dozens of times, and a source may have thousands."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.all = names
+        self._alike: dict[str, list[str]] = {}
+        for name in names:
+            self._alike.setdefault(loosely(name), []).append(name)
+
+    def like(self, wanted: str) -> list[str]:
+        return self._alike.get(loosely(wanted), [])
 
 
 @dataclass(frozen=True)
@@ -125,40 +152,59 @@ class Layout:
         return part
 
     @property
-    def unit_parts(self) -> list[Part]:
-        """What tells one unit from another."""
+    def key_parts(self) -> list[Part]:
+        """What tells one unit from another, in the order that units are sorted by."""
+        if self.timeline and self.timeline.experiments:
+            return [EXPERIMENT, self.id_part]
         return [self.id_part, PERIOD] if self.timeline and self.timeline.period else [self.id_part]
+
+    def entered_id(self) -> Part:
+        """The population's ID column, or with no population the source's."""
+        if self.population is None:
+            return self.id_part
+        part = Part("id", population_column(self.id_part.column, self.population), in_population=True)
+        kinds = {self.kind(self.id_part), self.kind(part)}
+        if "text" in kinds and kinds & {"integer", "float", "decimal"}:  # Some warehouses would match '007' to 7.
+            raise DataError("the ID is text in one query and a number in the other; cast both to the same type")
+        return part
+
+    def of_experiment(self, span: Span) -> "Layout":
+        """For the units of one of the timeline's experiments."""
+        assert self.timeline is not None, "experiments need times"
+        last_day = span.end - timedelta(days=1)
+        own = replace(self.timeline, start=span.start, last_day=last_day, runs_to_end=True, experiments=())
+        return replace(self, timeline=own)
 
     def type(self, part: Part) -> pa.DataType:
         return (self.population if self.population and part.in_population else self.schema).field(part.column).type
 
-    def kind(self, part: Part) -> Kind:
+    def kind(self, part: Part) -> ColumnKind:
         return kind_of(self.type(part))
 
     def can_be_infinite(self, part: Part) -> bool:
         return self.kind(part) == "unknown" or holds_nan(self.type(part))
 
     def _column(self, wanted: str) -> str:
-        return find_column(wanted, self._spellings.get(wanted.strip().casefold()) or self.schema.names)
+        return find_column(wanted, self._names.like(wanted) or self._names.all)
 
     @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
-        """Each metric looks its columns up dozens of times, and a source may have thousands."""
-        found: dict[str, list[str]] = {}
-        for name in self.schema.names:
-            found.setdefault(name.strip().casefold(), []).append(name)
-        return found
+    def _names(self) -> _Names:
+        return _Names(self.schema.names)
+
+    @cached_property
+    def _population_names(self) -> _Names:
+        return _Names(self.population.names if self.population else [])
 
     def measured(self, settings: MetricSettings) -> list[Measured]:
         """The metric's value, or a ratio's two."""
-        self._require_rows(settings)
+        self._require_data(settings)
         measures = settings.measures
         names = [self._column(m.column) if m.column is not None else "" for m in measures]
         same_events = self.has_events and len(measures) == 2 and measures[0].filters == measures[1].filters
-        besides = names[::-1] if same_events and settings.nulls == "drop" else [""] * len(names)
+        others = names[::-1] if same_events and settings.nulls == "drop" else [""] * len(names)
         return [
-            Measured(Part("value", name, beside, scope=window_of(settings)._replace(filters=m.filters)), m.aggregate)
-            for m, name, beside in zip(measures, names, besides, strict=True)
+            Measured(Part("value", name, other, scope=window_of(settings)._replace(filters=m.filters)), m.aggregate)
+            for m, name, other in zip(measures, names, others, strict=True)
         ]
 
     def measured_before(self, settings: MetricSettings) -> list[Measured]:
@@ -173,10 +219,9 @@ class Layout:
 
     def attribute(self, wanted: str) -> Part:
         """A covariate, segment or stratum. The population's column comes first, as IDs with no events have it too."""
-        entered = self.population.names if self.population else []
-        in_population = bool(matching_columns(wanted, entered))
-        names = entered if in_population else [*self.schema.names, *entered]
-        part = Part("value", find_column(wanted, names), in_population=in_population)
+        entered = self._population_names.like(wanted)
+        names = entered or self._names.like(wanted) or [*self._names.all, *self._population_names.all]
+        part = Part("value", find_column(wanted, names), in_population=bool(entered))
         if self.kind(part) == "nested":
             raise DataError(f"column {part.column!r} holds {self.type(part)}, but one value per row is needed")
         return part
@@ -209,7 +254,7 @@ class Layout:
         self.require_numbers(settings)
         parts = self._totals(measured, settings) + self._totals(self.measured_before(settings), settings)
         parts += [*attributes, *(part.total("varies") for part in attributes)]
-        if window_of(settings).counts_from_entry:
+        if waits_for_window(settings):
             parts.append(Part("open", scope=window_of(settings)))
         if settings.looks:
             parts.append(ENTRY)
@@ -232,21 +277,15 @@ class Layout:
                 kept.append(settings)
         return kept
 
-    def _require_rows(self, settings: MetricSettings) -> None:
-        if settings.reads_events and not self.has_events:
-            raise DataError("`aggregate` and `per: event` need event rows; give the source `grain: event`")
-        if self.has_events and not settings.reads_events:
-            raise DataError("the rows are events, so the metric needs `aggregate` or `per: event`")
-        timed = ["looks"] if settings.looks else settings.keys_from_entry
-        if timed and self.timeline is None:
-            raise DataError(
-                f"`{timed[0]}` needs event rows with times; name their column as `event_time` (--event-time)"
-            )
-        if self.timeline:
-            self.timeline.require_resolution(window=settings.window, delay=settings.delay)
-            if self.timeline.period and settings.keys_from_entry:
-                raise DataError(f"`{settings.keys_from_entry[0]}` counts from an ID's entry, which a switchback lacks")
-            if self.timeline.start and self.timeline.start >= self.timeline.end:
+    def _require_data(self, settings: MetricSettings) -> None:
+        """The rules that depend on the data. Those that the keys alone decide are in catalog/cross_checks.py."""
+        if timeline := self.timeline:
+            timeline.require_resolution(window=settings.window, delay=settings.delay)
+            if timeline.stray_end and (settings.looks or waits_for_window(settings)):
+                raise DataError(timeline.stray_end)
+            if timeline.stray_start and (settings.looks or settings.pre_period_days):
+                raise DataError(timeline.stray_start)
+            if timeline.start and timeline.start > timeline.last_day:
                 raise DataError(
                     "the data's first `pre_period_days` serve as the pre-period, which leaves no day for the "
                     "experiment; lower it, or give more data"
@@ -269,7 +308,7 @@ class Layout:
         if self.can_be_infinite(part):
             roles.append("infinite")
         if self.kind(part) == "unknown":
-            roles.append("witness")
+            roles.append("max_raw_value")
         if settings.needs_event_squares and not part.scope.before:
             roles.append("squares")
         return roles

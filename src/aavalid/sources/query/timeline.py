@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import NamedTuple
 
 from aavalid.errors import DataError
 from aavalid.model.durations import DAY_SECONDS, Duration
@@ -22,20 +23,37 @@ def date_of(number: int) -> date:
         raise DataError("a time lies outside the years 1 to 9999; check the unit of the time column") from None
 
 
+class Span(NamedTuple):
+    """The days of a real experiment: from `start`, up to but not including `end`."""
+
+    name: str
+    start: date
+    end: date
+
+
 @dataclass(frozen=True)
 class Timeline:
     event_time: str
-    end: date
-    """Events and entries count only before this day."""
+    last_day: date
+    """Events and entries count up to the end of this day."""
     start: date | None = None
     entry_time: str | None = None
     """The population's column. With no population, an ID enters with its first event."""
     runs_to_end: bool = True
-    """False where the queries take no notice of `end`, so that the data may stop long before it."""
+    """False where the queries take no notice of :end, so that the data may stop long before `last_day`."""
     dates_only: bool = False
     """The events have no time of day."""
     period: Duration | None = None
     washout: Duration | None = None
+    experiments: tuple[Span, ...] = ()
+    """Where the population is an exposure table, each ID in each of these experiments is a unit."""
+    stray_start: str | None = None
+    """In a file, why the first day can't be relied on."""
+    stray_end: str | None = None
+
+    @property
+    def end_time(self) -> int:
+        return (day_number(self.last_day) + 1) * DAY
 
     def __post_init__(self) -> None:
         self.require_resolution(period=self.period, washout=self.washout)

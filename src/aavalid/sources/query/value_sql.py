@@ -3,9 +3,12 @@
 All of our SQL is written in DuckDB's dialect, and translated for other warehouses.
 """
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 
 from aavalid.sources.columns import holds_nan
+from aavalid.sources.query.dialect import DUCKDB, Dialect
 from aavalid.sources.query.layout import Layout, Part
 
 ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_history"
@@ -14,12 +17,17 @@ TIME = "aavalid_time"
 """Where events have times, each of those has this column too."""
 
 _LARGEST = "1.7976931348623157e308"
-_SECONDS = {
-    "bigquery": "UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6",
-    "mysql": "TIME_TO_SEC({0})",
-    "trino": "TO_MILLISECONDS({0}) / 1e3",
-}
-"""An interval's length, where there is no EXTRACT(EPOCH ...)."""
+
+
+def with_steps(steps: Mapping[str, str], select: str, translation: str | None = None) -> str:
+    """Puts the named queries that `select` reads before it, or before its translation."""
+    used = ", ".join(f"{name} AS ({sql})" for name, sql in steps.items() if f"{name} AS " in select)
+    ours = translation or select
+    return f"WITH {used}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {used} {ours}"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def quoted(name: str) -> str:
@@ -73,15 +81,17 @@ class SelectList:
 
 
 class ValueSql:
-    """The source's rows go by `r`, and the population's by `p`."""
+    """The source's rows go by `r`, and the population's by `p`. `names` gives a column another name in SQL."""
 
-    def __init__(self, layout: Layout, dialect: str = "duckdb") -> None:
-        self.layout, self._dialect = layout, dialect
+    def __init__(self, layout: Layout, dialect: Dialect = DUCKDB, names: Mapping[str, str] | None = None) -> None:
+        self.layout, self.dialect, self._names = layout, dialect, names or {}
 
     def raw(self, part: Part) -> str:
-        column = f"{'p' if part.in_population else 'r'}.{quoted(part.column)}"
-        # MySQL's usual collations ignore case. A cast sheds the column's, and is given an exact one.
-        return f"CAST({column} AS VARCHAR)" if self._dialect == "mysql" and self.layout.kind(part) == "text" else column
+        column = f"{'p' if part.in_population else 'r'}.{quoted(self._names.get(part.column, part.column))}"
+        # A cast sheds the column's collation, and is given an exact one when it is translated.
+        return (
+            f"CAST({column} AS VARCHAR)" if self.dialect.ignores_case and self.layout.kind(part) == "text" else column
+        )
 
     def readable(self, part: Part, value: str | None = None) -> str:
         """Of the warehouse's own types, a UUID would arrive as bytes, and a NUMERIC slowly, as text."""
@@ -93,7 +103,7 @@ class ValueSql:
     def number(self, part: Part) -> str:
         forms = {
             "boolean": "CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END",
-            "interval": f"CAST({_SECONDS.get(self._dialect, 'EXTRACT(EPOCH FROM {0})')} AS DOUBLE)",
+            "interval": f"CAST({self.dialect.interval_seconds} AS DOUBLE)",
             "float": "CAST({0} AS DOUBLE)",
             "unknown": "CAST({0} AS DOUBLE)",
         }

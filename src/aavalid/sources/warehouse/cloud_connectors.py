@@ -157,15 +157,6 @@ class Trino(Connector):
             yield rows_to_table(rows, names)
 
 
-CLOUD_CONNECTORS: dict[str, type[Connector]] = {
-    "snowflake": Snowflake,
-    "bigquery": BigQuery,
-    "databricks": Databricks,
-    "clickhousedb": ClickHouse,
-    "trino": Trino,
-}
-
-
 def with_arrow_types(sql: str, columns: Iterable[Sequence[str]]) -> str:
     """`columns` is ClickHouse's description of the query: each one's name and type, and then other cells."""
     replaced = []

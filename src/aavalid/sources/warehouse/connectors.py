@@ -16,6 +16,7 @@ from sqlalchemy.exc import NoSuchModuleError
 from aavalid.errors import DataError
 from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.warehouse import sqlite_times
+from aavalid.sources.warehouse.duckdb_session import prepare_session
 from aavalid.sources.warehouse.private_apis import adbc_reader
 from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
@@ -23,7 +24,8 @@ from aavalid.sources.warehouse.urls import NOT_FILES
 BATCH_ROWS = 32_768
 # Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
 DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
-_GROUPS = re.compile(r"\bgroup\s+by\b", re.IGNORECASE)
+# The operators of a DuckDB plan that hold their input in memory.
+_HOLDS_ROWS = re.compile(r'"name":\s*"\w*(GROUP_BY|JOIN|WINDOW|ORDER_BY|CTE)')
 
 
 class Connector:
@@ -118,11 +120,11 @@ class DuckDB(Connector):
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         self.cancel = connection.interrupt
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        if _GROUPS.search(sql) and not self._is_chosen("memory_limit"):  # Spilling would double its time.
+        prepare_session(connection)
+        if not self._is_chosen("memory_limit") and self._holds_rows(connection, sql):  # Spilling would double its time.
             connection.execute(f"SET memory_limit = '{max(DUCKDB_MEMORY_MB, memory_limit_bytes() // 2**21)}MB'")
         try:
-            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
+            yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
         except Exception as error:
             if "Out of Memory" not in str(error) or self._is_chosen("memory_limit"):
                 raise
@@ -130,20 +132,42 @@ class DuckDB(Connector):
             yield None
             (usual,) = connection.execute("RESET memory_limit; SELECT current_setting('memory_limit')").fetchone()
             connection.execute(f"SET memory_limit = '{usual}'")  # DuckDB 1.5 shows the reset, but keeps the old limit
-            yield from reader_to_tables(connection.sql(sql).to_arrow_reader(BATCH_ROWS))
+            yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
+
+    @staticmethod
+    def _holds_rows(connection: Any, sql: str) -> bool:
+        """The plan shows it, where the text would not: a view may group, and a comment may only say so."""
+        return any(
+            _HOLDS_ROWS.search(plan) for _, plan in connection.execute(f"EXPLAIN (FORMAT JSON) {sql}").fetchall()
+        )
 
     def _is_chosen(self, setting: str) -> bool:
         return setting in self.url.query or setting in self.options.get("config", {})
 
 
 class SQLite(Connector):
+    has_refused = False
+
     def connect(self) -> Any:
         url = self.url.set(database=_require_file(self.url).as_uri()).update_query_dict({"mode": "ro", "uri": "true"})
         connection = self.open(url)
         driver: Any = connection.connection.driver_connection
-        driver.create_function(sqlite_times.REFUSE, 0, sqlite_times.refuse)
+        driver.create_function(sqlite_times.REFUSE, 0, self._refuse)
         self.cancel = driver.interrupt
         return connection
+
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+        try:
+            yield from super().fetch(connection, sql)
+        except Exception:
+            if self.has_refused:
+                raise sqlite_times.RefusedTimeError from None
+            raise
+
+    def _refuse(self) -> None:
+        """The driver ends the query, and replaces this error with one of its own."""
+        self.has_refused = True
+        raise ValueError
 
 
 class PostgreSQL(Connector):
@@ -173,9 +197,6 @@ class PostgreSQL(Connector):
         ):
             cursor.execute(f"SET {setting}")
         yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
-
-
-CONNECTORS: dict[str, type[Connector]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgresql": PostgreSQL}
 
 
 def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:

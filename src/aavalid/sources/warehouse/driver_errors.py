@@ -7,7 +7,6 @@ from typing import Any
 from sqlalchemy import URL
 
 from aavalid.errors import DataError
-from aavalid.sources.warehouse.sqlite_times import REFUSED
 from aavalid.sources.warehouse.urls import without_secrets
 
 # SQLSTATEs: a lost connection, a shutdown or restart, too many connections, a conflict, a deadlock, a held lock.
@@ -30,7 +29,6 @@ _PERMANENT = (
     "|out of range|overflow|underflow|out of memory|no space left|permission denied|read-only|readonly"
     "|more than one row|malformed|is not recognized|invalid input|no such function|csv error|statement timeout"
     "|operator does not exist|cannot compare|no function matches|is ambiguous|memory limit|quota exceeded"
-    f"|{REFUSED}"
 )
 
 
@@ -46,7 +44,7 @@ def explain(error: Exception, url: URL, options: Mapping[str, Any], may_quote_da
     """An error with no link to the driver's own, so that nothing reaches a traceback either."""
     error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's
     if isinstance(error, DataError):
-        return DataError(str(error))
+        return type(error)(str(error))
     text, state = str(error), str(getattr(error, "sqlstate", None) or "")
     classes = {base.__name__ for base in type(error).__mro__}
     # Even while planning, a warehouse may sniff a file or call a function, and quote what it met.

@@ -1,17 +1,15 @@
-"""MySQL: its connector, and what keeps its collations from taking `aB` and `Ab` for one ID."""
+"""The connector to MySQL and MariaDB."""
 
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
-from sqlglot import exp
 
 from aavalid.sources.warehouse.connectors import BATCH_ROWS, Connector, empty_table, rows_to_table
 from aavalid.sources.warehouse.private_apis import mysql_binary_columns
 
 # MySQL runs only what is in /*!version */, and MariaDB only what is in /*M! */.
-_EXACT_COLLATION = "/*!80017 utf8mb4_0900_bin */ /*M! utf8mb4_nopad_bin */"
 _TIME_LIMIT = "/*!80017 max_execution_time = {0}000 */ /*M! max_statement_time = {0} */"
 
 # An Arrow type of the same kind, for each of the protocol's. The rows then bring their own widths.
@@ -50,12 +48,3 @@ class MySQL(Connector):
     def _kill(self, thread_id: int) -> None:
         with self.second_connection() as connection:
             connection.cursor().execute(f"KILL QUERY {thread_id}")
-
-
-def with_exact_text(tree: exp.Expr) -> exp.Expr:
-    """Whatever the statement casts to text is then compared letter for letter, as in every other warehouse."""
-    for cast in list(tree.find_all(exp.Cast)):
-        if cast.is_type("varchar", "text"):
-            collated = cast.replace(exp.Collate(expression=exp.Var(this=_EXACT_COLLATION)))
-            collated.set("this", cast)
-    return tree

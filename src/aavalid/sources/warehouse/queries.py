@@ -1,9 +1,8 @@
 """A source's queries on one date, and our statements around them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
-from typing import Any
 
 import pyarrow as pa
 import sqlglot
@@ -11,24 +10,19 @@ import sqlglot
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.model.settings import MetricSettings
-from aavalid.model.source import Source
-from aavalid.sources.columns import find_column, kind_of
-from aavalid.sources.data.id_checks import entered_id, population_column
-from aavalid.sources.query.conditions import (
-    column_names,
-    filter_column,
-    find_named,
-    parse_condition,
-    point_at,
-    refuse_unknown_functions,
-)
-from aavalid.sources.query.layout import Layout
-from aavalid.sources.query.timeline import Timeline
-from aavalid.sources.query.value_sql import HISTORY, POPULATION, ROWS, TIME, flag
+from aavalid.model.source import Population, Source
+from aavalid.sources.checks.filters import failing_filters
+from aavalid.sources.columns import find_column, kind_of, matching_columns
+from aavalid.sources.query.conditions import Condition, UnknownColumnError, filter_column
+from aavalid.sources.query.dialect import DUCKDB
+from aavalid.sources.query.layout import Layout, population_column
+from aavalid.sources.query.timeline import Span, Timeline
+from aavalid.sources.query.value_sql import HISTORY, POPULATION, ROWS, TIME, flag, with_steps
 from aavalid.sources.warehouse import sqlite_times
+from aavalid.sources.warehouse.dialects import dialect_named
+from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.reading import Shrink, read
-from aavalid.sources.warehouse.sql_text import binds, bound
-from aavalid.sources.warehouse.times import microseconds_sql
+from aavalid.sources.warehouse.sql_text import binds, bound, without_comments
 from aavalid.sources.warehouse.translation import translated
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
@@ -40,22 +34,27 @@ class WhereColumnError(DataError):
 class Queries:
     """Asks the warehouse for the queries' columns, which costs it no work.
 
-    SQLite declares no types, so there the times are read: all of them, or those of `sample_rows`.
+    A few checks have to read rows: SQLite's times, which have no type, and filters that may fail on a value.
+    They read all the rows, or the first `tried_rows`.
     """
 
-    def __init__(self, catalog: Catalog, source: Source, as_of: date, sample_rows: int | None = None) -> None:
-        self._url, self._source, self._sample_rows = parse_url(catalog.warehouse), source, sample_rows
-        self.dialect = dialect_of(self._url)
-        if self.dialect == "duckdb":  # so that FROM 'orders.parquet' works from any working directory
+    def __init__(self, catalog: Catalog, source: Source, as_of: date, tried_rows: int | None = None) -> None:
+        self._url, self._source, self._tried_rows = parse_url(catalog.warehouse), source, tried_rows
+        self._warehouse, self.dialect = catalog.warehouse, dialect_named(dialect_of(self._url))
+        if self.dialect is DUCKDB:  # so that FROM 'orders.parquet' works from any working directory
             self._url = self._url.set(query={"file_search_path": str(catalog.path.parent), **self._url.query})
         self._options = {name: value.get_secret_value() for name, value in catalog.warehouse_options.items()}
         self._dates = {"end": as_of}
         if source.window_days:
             self._dates["start"] = _days_before(as_of, source.window_days)
-        self._steps: dict[str, str] = {}
+        self._queries: dict[str, str] = {}
+        """The user's queries with their dates, by the names that our statements call them."""
+        self._times: dict[str, str] = {}
+        self._where: dict[str, str] = {}
+        self._filters: dict[str, Condition] = {}
 
     def bound(self, sql: str) -> str:
-        return bound(sql, self._dates, self.dialect)
+        return bound(sql, self._dates, self.dialect.name)
 
     def first_rows(self, query: str, count: int, name: str = "") -> pa.Table:
         """`name` tells an error in the source's other queries from one in its main query."""
@@ -64,138 +63,188 @@ class Queries:
         except DataError as error:
             raise DataError(f"in the {name} query, {error}" if name else str(error)) from None
 
-    def prepare(self, metrics: Iterable[MetricSettings], where: str | None = None) -> Layout:
-        """Settles what each query brings to our statements: its times as numbers, and the metrics' filters."""
+    def prepare(
+        self,
+        metrics: Iterable[MetricSettings],
+        where: str | None = None,
+        experiments: tuple[Span, ...] = (),
+        more_columns: Population | None = None,
+    ) -> Layout:
+        """Settles what each query brings to our statements: its times as numbers, and the metrics' filters.
+
+        With `experiments`, the population is their exposures. It takes from `more_columns` those that it lacks.
+        """
         source, metrics = self._source, list(metrics)
-        schema = self.first_rows(source.query, 0).schema
-        population = self.first_rows(source.population.query, 0, "population").schema if source.population else None
-        layout = Layout(schema, source.id, source.grain == "event", population, source.pre_experiment)
-        entered_id(layout)
-        timeline = self._timeline(layout)
-        filters, errors = self._filters(schema, {sql for m in metrics for each in m.measures for sql in each.filters})
-        added = {filter_column(sql): flag(condition) for sql, condition in filters.items()}
-        added |= {TIME: self._time(timeline.event_time)} if timeline else {}
-        kept = where and self._where(where, layout)
-        if source.population and timeline and timeline.entry_time:
-            entry_time = {TIME: self._time(timeline.entry_time)}
-            self._steps[POPULATION] = self._extended(source.population.query, self._dates, entry_time, kept)
-            kept = None
-        self._steps[ROWS] = self._extended(source.query, self._dates, added, kept)
+        schema, population = self.first_rows(source.query, 0).schema, None
         # A second copy of the query reaches back, so that what the first gives to other metrics stays as it is.
         days = max((settings.pre_period_days or 0 for settings in metrics), default=0)
         earlier = {name: _days_before(day, days) if name == "start" else day for name, day in self._dates.items()}
-        self._steps[HISTORY] = self._extended(source.query, earlier, added, kept)
+        self._queries = {ROWS: self.bound(source.query), HISTORY: bound(source.query, earlier, self.dialect.name)}
+        if source.population:
+            name = "exposure" if experiments else "population"
+            population = self.first_rows(source.population.query, 0, name).schema
+            self._queries[POPULATION] = self.bound(source.population.query)
+            if more_columns:
+                wanted = {name for m in metrics for name in (*m.covariates, *m.segments, *m.strata)}
+                population = self._join_columns(population, more_columns, wanted)
+        layout = Layout(schema, source.id, source.grain == "event", population, source.pre_experiment)
+        layout.entered_id()
+        if timeline := self._timeline(layout, experiments):
+            self._times = dict.fromkeys([ROWS, HISTORY], self.microseconds(timeline.event_time))
+            self._times |= {POPULATION: self.microseconds(timeline.entry_time)} if timeline.entry_time else {}
+        if where:
+            self._where = dict.fromkeys([POPULATION] if population else [ROWS, HISTORY], self._chosen(where, layout))
+        errors = self._plan_filters(schema, {sql for m in metrics for each in m.measures for sql in each.filters})
         return replace(layout, timeline=timeline, filter_errors=errors)
 
-    def statement(self, select: str) -> str:
-        """Our SQL is translated, and the user's queries are put before it as they were written."""
-        steps = ", ".join(f"{name} AS ({sql})" for name, sql in self._steps.items() if f"{name} AS " in select)
-        ours = translated(select, self.dialect)
-        return f"WITH {steps}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {steps} {ours}"
+    def without_failing_filters(self, layout: Layout) -> Layout:
+        """Runs the filters that may fail on a value, such as a cast of text, and adds the errors of those that do."""
+        doubtful = {sql: each for sql, each in self._filters.items() if each.may_fail}
+        doubtful = {sql: each for sql, each in doubtful.items() if sql not in layout.filter_errors}
+        if not doubtful:
+            return layout
+        # Text that is compared with a number may fail on any row, and usually does on the first.
+        limit = None if any(each.mismatch for each in doubtful.values()) else self._tried_rows
+        rows = f"SELECT * FROM ({self._queries[ROWS]}) AS {ROWS}" + (f" LIMIT {limit}" if limit else "")
 
-    def run(self, select: str, **keys: Shrink) -> pa.Table:
-        return self._read(self.statement(select), **keys)
+        def aggregate(expressions: Iterable[str]) -> None:
+            columns = ", ".join(f"{sql} AS aavalid_{place}" for place, sql in enumerate(expressions))
+            self._read(f"SELECT {columns} FROM ({rows}) AS aavalid_query")
+
+        def attempt(chosen: Sequence[str]) -> None:
+            aggregate(f"SUM({flag(doubtful[sql].sql)})" for sql in chosen)
+
+        # If the columns themselves can't be read, the error is the source's.
+        names = sorted({name for each in doubtful.values() for name in each.columns})
+        aggregate(["COUNT(*)", *(f"COUNT({self.quoted(name)})" for name in names)])
+        errors = failing_filters(list(doubtful), attempt, WithheldError)
+        explained = {sql: doubtful[sql].explained(error) for sql, error in errors.items()}
+        return replace(layout, filter_errors=layout.filter_errors | explained)
+
+    def statement(self, select: str, steps: Mapping[str, str] | None = None) -> str:
+        """Our SQL is translated, and the user's queries are put before it as they were written.
+
+        `steps` are more such queries, by the names that `select` calls them.
+        """
+        flags = {filter_column(sql): each.sql for sql, each in self._filters.items()}
+        flags = {name: flag(condition) for name, condition in flags.items() if name in select}
+        own = {}
+        for name, sql in self._queries.items():
+            added = ({} if name == POPULATION else flags) | ({TIME: self._times[name]} if name in self._times else {})
+            own[name] = _extended(sql, added, self._where.get(name))
+        return with_steps({**own, **(steps or {})}, select, translated(select, self.dialect))
+
+    def run(self, select: str, shrink: Shrink | None = None, steps: Mapping[str, str] | None = None) -> pa.Table:
+        return self._read(self.statement(select, steps), shrink=shrink)
 
     def plan_only(self, select: str) -> None:
         """Raises the warehouse's own words for a statement that it can't plan. No row is read, so none is quoted."""
         self._read(f"{self.statement(select)} LIMIT 0", reads_data=False)
 
-    def _read(self, sql: str, **keys: Any) -> pa.Table:
-        return read(self._url, self._source, sql, options=self._options, **keys)
+    def quoted(self, column: str) -> str:
+        return sqlglot.exp.to_identifier(column, quoted=True).sql(self.dialect.name)
+
+    def microseconds(self, column: str) -> str:
+        """A column of times as microseconds since 1970, in the warehouse's SQL."""
+        return self.dialect.microseconds.format(self.quoted(column))
+
+    def _read(self, sql: str, reads_data: bool = True, shrink: Shrink | None = None) -> pa.Table:
+        return read(self._url, self._source, sql, options=self._options, reads_data=reads_data, shrink=shrink)
 
     def _first_rows(self, sql: str, count: int) -> pa.Table:
         return self._read(f"SELECT * FROM ({sql}) AS {ROWS} LIMIT {count}", reads_data=count > 0)
 
-    def _extended(self, query: str, dates: Mapping[str, date], added: Mapping[str, str], where: str | None) -> str:
-        sql = bound(query, dates, self.dialect)
-        if not added and not where:
-            return sql
-        columns = "".join(f", {value} AS {name}" for name, value in added.items())
-        return f"SELECT aavalid_query.*{columns} FROM ({sql}) AS aavalid_query" + (f" WHERE {where}" if where else "")
+    def _join_columns(self, schema: pa.Schema, other: Population, wanted: set[str]) -> pa.Schema:
+        """Adds to the population the wanted columns that only the other query has, and returns its new schema."""
+        lacking = [name for name in sorted(wanted) if not matching_columns(name, schema.names)]
+        others = self.first_rows(other.query, 0, "population").schema if lacking else pa.schema([])
+        names = list(dict.fromkeys(match for name in lacking for match in matching_columns(name, others.names)))
+        if not names:
+            return schema
+        own_id, other_id = (self.quoted(population_column(self._source.id, each)) for each in (schema, others))
+        self._queries[POPULATION] = (
+            f"SELECT e.*, {', '.join(f'o.{self.quoted(name)}' for name in names)} FROM ({self._queries[POPULATION]}) "
+            f"AS e LEFT JOIN ({self.bound(other.query)}) AS o ON e.{own_id} = o.{other_id}"
+        )
+        return pa.schema([*schema, *map(others.field, names)])
 
-    def _time(self, column: str) -> str:
-        return microseconds_sql(sqlglot.exp.to_identifier(column, quoted=True).sql(self.dialect), self.dialect)
-
-    def _timeline(self, layout: Layout) -> Timeline | None:
+    def _timeline(self, layout: Layout, experiments: tuple[Span, ...]) -> Timeline | None:
         source, entry_time = self._source, None
         if source.event_time is None or not layout.has_events:
-            self._check_times(source.query, None)
+            self._check_times(self._queries[ROWS], None)
             return None
         event_time = layout.schema.field(find_column(source.event_time, layout.schema.names))
-        dates_only, names = self._check_times(source.query, event_time), binds(source.query)
+        dates_only, names = self._check_times(self._queries[ROWS], event_time), binds(source.query)
         if source.population and layout.population:
             entry_time = population_column(source.population.entry_time, layout.population)
-            self._check_times(source.population.query, layout.population.field(entry_time))
+            self._check_times(self._queries[POPULATION], layout.population.field(entry_time))
             names |= binds(source.population.query)
         return Timeline(
             event_time=event_time.name,
-            end=self._dates["end"],
+            last_day=_days_before(self._dates["end"], 1),
             start=self._dates.get("start") if "start" in names else None,
             entry_time=entry_time,
             runs_to_end="end" in names,
             dates_only=dates_only,
             period=source.period,
             washout=source.washout,
+            experiments=experiments,
         )
 
-    def _check_times(self, query: str, time: pa.Field | None) -> bool:
+    def _check_times(self, sql: str, time: pa.Field | None) -> bool:
         """Returns whether the column holds only dates."""
-        if self.dialect == "sqlite":
-            return sqlite_times.check_times(
-                self._read,
-                self.bound(query),
-                [day.isoformat() for day in self._dates.values()],
-                time and time.name,
-                self._sample_rows,
-            )
+        if not self.dialect.has_time_types:
+            dates = [day.isoformat() for day in self._dates.values()]
+            return sqlite_times.check_times(self._read, sql, dates, time and time.name, self._tried_rows)
         if time is not None and kind_of(time.type) not in ("time", "unknown"):
             raise DataError(f"column {time.name!r} holds {time.type}; cast it to a timestamp")
         return time is not None and bool(pa.types.is_date(time.type))
 
-    def _filters(self, schema: pa.Schema, written: set[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The usable filters in the warehouse's SQL, and the error of each other, which fails only its own metrics."""
-        filters, errors = {}, {}
+    def _plan_filters(self, schema: pa.Schema, written: set[str]) -> dict[str, str]:
+        """Returns the error of each filter that the warehouse can't plan, which fails only its own metrics."""
+        errors = {}
         for sql in sorted(written):
             try:
-                filters[sql] = self._condition(sql, schema)
+                condition = self._condition(sql, schema)
                 if binds(sql):
-                    self._check_times(self._extended(self._source.query, self._dates, {}, filters[sql]), None)
+                    self._check_times(_extended(self._queries[ROWS], {}, condition.sql), None)
+                self._filters[sql] = condition
             except DataError as error:
                 errors[sql] = str(error)
-        if filters and self._planning_error(self._source.query, filters.values()):
-            tried = {sql: self._planning_error(self._source.query, [filters[sql]]) for sql in filters}
-            errors |= {sql: error for sql, error in tried.items() if error}
-        return {sql: condition for sql, condition in filters.items() if sql not in errors}, errors
 
-    def _where(self, where: str, layout: Layout) -> str:
-        """With a population it chooses from that, since an ID with no events has no other columns."""
+        def attempt(chosen: Sequence[str]) -> None:
+            self._plan(ROWS, [self._filters[sql].sql for sql in chosen])
+
+        unplanned = failing_filters(list(self._filters), attempt)
+        return errors | {sql: self._filters[sql].explained(error) for sql, error in unplanned.items()}
+
+    def _chosen(self, where: str, layout: Layout) -> str:
+        """With a population, `where` chooses from that, since an ID with no events has no other columns."""
         holder = "the population" if layout.population else "the source"
         try:
-            condition = self._condition(where, layout.population or layout.schema)
+            condition = self._condition(without_comments(where, self._warehouse), layout.population or layout.schema)
         except DataError as error:
-            raise type(error)(f"in `where`, over {holder}, {error}") from None
-        if problem := self._planning_error((self._source.population or self._source).query, [condition]):
-            raise DataError(f"in `where`, {problem}")
-        return condition
-
-    def _condition(self, sql: str, schema: pa.Schema) -> str:
-        tree = parse_condition(self.bound(sql).strip() if binds(sql) else sql, self.dialect)
-        refuse_unknown_functions(tree)
-        for identifier in column_names(tree):
-            try:
-                name = find_named(identifier, schema.names)
-            except DataError as error:
-                raise WhereColumnError(str(error)) from None
-            point_at(identifier, name, schema.field(name).type)
-        return f"({tree.sql(self.dialect, comments=False)})"
-
-    def _planning_error(self, query: str, conditions: Iterable[str]) -> str | None:
-        added = {filter_column(condition): flag(condition) for condition in conditions}
+            kind = WhereColumnError if isinstance(error, UnknownColumnError) else DataError
+            raise kind(f"in `where`, over {holder}, {error}") from None
         try:
-            self._first_rows(self._extended(query, self._dates, added, None), 0)
+            self._plan(POPULATION if layout.population else ROWS, [condition.sql])
         except DataError as error:
-            return str(error)
-        return None
+            raise DataError(f"in `where`, {condition.explained(str(error))}") from None
+        return condition.sql
+
+    def _condition(self, sql: str, schema: pa.Schema) -> Condition:
+        return Condition.of(self.bound(sql).strip() if binds(sql) else sql, schema, self.dialect.name)
+
+    def _plan(self, query_name: str, conditions: Iterable[str]) -> None:
+        added = {filter_column(condition): flag(condition) for condition in conditions}
+        self._first_rows(_extended(self._queries[query_name], added, None), 0)
+
+
+def _extended(sql: str, added: Mapping[str, str], where: str | None) -> str:
+    if not added and not where:
+        return sql
+    columns = "".join(f", {value} AS {name}" for name, value in added.items())
+    return f"SELECT aavalid_query.*{columns} FROM ({sql}) AS aavalid_query" + (f" WHERE {where}" if where else "")
 
 
 def _days_before(day: date, days: int) -> date:

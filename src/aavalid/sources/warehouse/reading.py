@@ -2,10 +2,11 @@
 
 import operator
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing
 from itertools import starmap
+from pkgutil import resolve_name
 from typing import Any
 
 import pyarrow as pa
@@ -14,20 +15,18 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from aavalid.errors import DataError
 from aavalid.model.source import Source
-from aavalid.sources.columns import kind_of
-from aavalid.sources.data.compact import expanded
 from aavalid.sources.memory import memory_limit_bytes
-from aavalid.sources.warehouse.cloud_connectors import CLOUD_CONNECTORS
-from aavalid.sources.warehouse.connectors import CONNECTORS, Connector
+from aavalid.sources.values.compact import joined
+from aavalid.sources.warehouse.connectors import Connector
+from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.driver_errors import TransientError, explain
-from aavalid.sources.warehouse.mysql import MySQL
+from aavalid.sources.warehouse.urls import dialect_of
 
 Shrink = Callable[[int, pa.ChunkedArray], pa.ChunkedArray]
 """Gives a smaller form of the column in a place. It is applied to each batch as it arrives."""
 
 BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
-_BY_BACKEND = CONNECTORS | CLOUD_CONNECTORS | {"mysql": MySQL, "mariadb": MySQL}
 
 
 def read(
@@ -37,7 +36,7 @@ def read(
     *,
     options: Mapping[str, Any] | None = None,
     reads_data: bool = True,
-    shrink: Shrink = lambda _, column: column,
+    shrink: Shrink | None = None,
 ) -> pa.Table:
     """The whole result or a DataError, never a part."""
     retrying = Retrying(
@@ -46,7 +45,7 @@ def read(
         wait=BACK_OFF,
         reraise=True,
     )
-    route = _BY_BACKEND.get(url.get_backend_name(), Connector)
+    route = resolve_name(f"aavalid.sources.warehouse.{dialect_named(dialect_of(url)).connector}")
     try:
         return retrying(
             lambda: _attempt(route(url, source.timeout_seconds, options or {}), source, sql, reads_data, shrink)
@@ -55,7 +54,7 @@ def read(
         raise DataError(f"{error} (tried {source.retries + 1} times)" if source.retries else str(error)) from None
 
 
-def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, shrink: Shrink) -> pa.Table:
+def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, shrink: Shrink | None) -> pa.Table:
     """The driver works on a thread that can be left behind, since a silent network answers no request to cancel."""
     outcome: Future[pa.Table | DataError] = Future()
 
@@ -85,7 +84,7 @@ def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, s
     return result
 
 
-def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink) -> pa.Table:
+def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink | None) -> pa.Table:
     limit_mb = source.max_memory_mb or max(1, memory_limit_bytes() // 2**20)
     way_out = "read less, set `collapse: true`, or raise the source's"
     batches: list[pa.Table] = []
@@ -95,7 +94,7 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink) -> 
             if batch is None:  # the connector has started over
                 batches, rows, size = [], 0, 0
                 continue
-            batches.append(_shrunk(batch, shrink))
+            batches.append(_shrunk(batch, shrink) if shrink else batch)
             rows, size = rows + batch.num_rows, size + batches[-1].nbytes
             if connector.is_stopped:
                 raise DataError("the query was stopped")
@@ -103,10 +102,7 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink) -> 
                 raise DataError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")
             if size > limit_mb * 2**20:
                 raise DataError(f"the query's result takes more than {limit_mb:,} MB; {way_out} `max_memory_mb`")
-    columns = []
-    for place, pieces in enumerate(zip(*(batch.columns for batch in batches), strict=True)):
-        are_alike = len(_types(pieces)) == 1
-        columns.append(_joined(pieces) if are_alike else shrink(place, _joined([*map(expanded, pieces)])))
+    columns = [joined(pieces, shrink is not None) for pieces in zip(*(batch.columns for batch in batches), strict=True)]
     return pa.table(columns, names=batches[0].column_names)
 
 
@@ -121,25 +117,3 @@ def _shrunk(batch: pa.Table, shrink: Shrink) -> pa.Table:
         for new, old in zip(smaller, columns, strict=True)
     ]
     return pa.table(owned, names=batch.column_names)
-
-
-def _types(pieces: Sequence[pa.ChunkedArray]) -> set[pa.DataType]:
-    return {piece.type for piece in pieces if piece.null_count < len(piece)} or {pieces[0].type}
-
-
-def _joined(pieces: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """Some drivers choose types batch by batch: NULLs and then numbers, or narrow integers and then wide ones."""
-    types = _types(pieces)
-    kinds = {kind_of(type_) for type_ in types}
-    if len(types) == 1:
-        (common,) = types
-    elif kinds <= {"integer", "float", "decimal"}:
-        schemas = [pa.schema([("", type_)]) for type_ in types]
-        common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    else:
-        common = pa.large_string()
-    typed = [
-        piece.cast(common, safe=False).chunks if piece.null_count < len(piece) else [pa.nulls(len(piece), common)]
-        for piece in pieces
-    ]
-    return pa.chunked_array([chunk for chunks in typed for chunk in chunks if len(chunk)], common)

@@ -10,6 +10,8 @@ from sqlglot.errors import SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from aavalid.errors import DataError, SettingsError
+from aavalid.sources.warehouse.date_text import dates_as_text, with_date_texts
+from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
 # After a name or a bracket, a colon is a slice, a struct's key or a JSON path.
@@ -20,7 +22,7 @@ _COMPUTES = re.compile(r"\s*(\+|-(?!-)|::)")
 
 def binds(sql: str) -> set[str]:
     """The names written as `:name`, outside comments and strings."""
-    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql)[0])}
+    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql)[0])} | dates_as_text(sql)
 
 
 def normalised(sql: str) -> str:
@@ -77,12 +79,12 @@ def select_all(url: SecretStr | str, table: str) -> str:
 
 
 def date_literal(day: date, dialect: str) -> str:
-    """SQLite has no dates, and BigQuery compares a timestamp with a string but not with a date."""
-    return f"'{day:%Y-%m-%d}'" if dialect in ("sqlite", "bigquery") else f"DATE '{day:%Y-%m-%d}'"
+    return dialect_named(dialect).date_literal.format(day.isoformat())
 
 
 def bound(sql: str, dates: Mapping[str, date], dialect: str) -> str:
     """One statement, fit to be a subquery, with dates written in. No driver then looks for `%`, `?` or `:` in it."""
+    sql = with_date_texts(sql, dates)
     tokens, is_whole = _tokens(sql, dialect)
     if not is_whole:
         raise DataError("the SQL has a quote or a comment that is never closed")
@@ -94,8 +96,8 @@ def bound(sql: str, dates: Mapping[str, date], dialect: str) -> str:
         name = match[1].lower()
         if name in dates:
             before, literal, after = sql[: match.start()], date_literal(dates[name], dialect), sql[match.end() :]
-            if dialect == "clickhouse" and _COMPARES.search(before) and not _COMPUTES.match(after):
-                literal = f"toDateTime({literal}, 'UTC')"  # a date would be midnight in the column's own zone
+            if _COMPARES.search(before) and not _COMPUTES.match(after):
+                literal = dialect_named(dialect).compared_date.format(literal)
             sql = before + literal + after
         elif name == "start":
             raise DataError("the SQL binds :start, so the source needs `window_days`")

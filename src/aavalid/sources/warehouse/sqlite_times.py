@@ -13,15 +13,14 @@ from aavalid.errors import DataError
 
 REFUSE = "aavalid_refuse"
 """A function that the connector registers, which ends the query."""
-REFUSED = "user-defined function raised exception"
 
 _ISO = "[0-9][0-9][0-9][0-9]-[0-9][0-9]*"
 _OFFSET = "*:*[-+]*[1-9]*"  # such as 20:00:00-08:00, which as text would be compared by its wall clock
 _DATE_LENGTH = len("2024-03-01")
 
 
-def refuse() -> None:
-    raise ValueError
+class RefusedTimeError(DataError):
+    """A query called REFUSE."""
 
 
 def check_times(
@@ -40,9 +39,7 @@ def check_times(
         # Materialised, or SQLite would skip the guards in columns that aren't used here.
         tried = f"aavalid_tried AS MATERIALIZED (SELECT * FROM ({rows}\n) LIMIT {limit or -1})"
         answer = run(f"WITH {tried} SELECT {longest} FROM aavalid_tried")
-    except DataError as error:
-        if REFUSED not in str(error):
-            raise
+    except RefusedTimeError:
         names = " or ".join(dict.fromkeys(filter(None, [*compared, time_column])))
         raise DataError(
             f"{names} holds a time that is not text such as '2024-03-01 09:30:00' in UTC, which SQLite would "

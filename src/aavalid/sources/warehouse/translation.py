@@ -1,14 +1,23 @@
 """Our own SQL, which is written in DuckDB's dialect, in a warehouse's."""
 
-from collections.abc import Callable
-
 from sqlglot import exp, parse_one
-from sqlglot.transforms import move_ctes_to_top_level
 
-from aavalid.sources.warehouse.mysql import with_exact_text
+from aavalid.sources.query.dialect import DUCKDB, Dialect
+
+# MySQL runs only what is in /*!version */, and MariaDB only what is in /*M! */.
+_EXACT_COLLATION = "/*!80017 utf8mb4_0900_bin */ /*M! utf8mb4_nopad_bin */"
 
 
-def _with_standard_floats(tree: exp.Expr) -> exp.Expr:
+def translated(select: str, dialect: Dialect) -> str:
+    if dialect is DUCKDB:
+        return select.strip()
+    tree = parse_one(select, "duckdb")
+    for adjust in dialect.adjustments:
+        tree = adjust(tree)
+    return tree.sql(dialect.name, copy=False)
+
+
+def with_standard_floats(tree: exp.Expr) -> exp.Expr:
     """sqlglot's generic dialect writes DOUBLE, which standard SQL lacks."""
     for cast in tree.find_all(exp.Cast):
         if cast.is_type("double"):
@@ -16,14 +25,10 @@ def _with_standard_floats(tree: exp.Expr) -> exp.Expr:
     return tree
 
 
-_ADJUSTMENTS: dict[str, list[Callable[[exp.Expr], exp.Expr]]] = {
-    "mysql": [with_exact_text, move_ctes_to_top_level],  # in MariaDB, a subquery's WITH can't see the outer one
-    "": [_with_standard_floats],
-}
-
-
-def translated(select: str, dialect: str) -> str:
-    tree = parse_one(select, "duckdb")
-    for adjust in _ADJUSTMENTS.get(dialect, []):
-        tree = adjust(tree)
-    return tree.sql(dialect, copy=False)
+def with_exact_text(tree: exp.Expr) -> exp.Expr:
+    """Makes MySQL compare whatever the statement casts to text letter for letter, as every other warehouse does."""
+    for cast in list(tree.find_all(exp.Cast)):
+        if cast.is_type("varchar", "text"):
+            collated = cast.replace(exp.Collate(expression=exp.Var(this=_EXACT_COLLATION)))
+            collated.set("this", cast)
+    return tree

@@ -11,12 +11,12 @@ from sqlalchemy.exc import ArgumentError
 from sqlglot import Dialect
 
 from aavalid.errors import DataError
+from aavalid.sources.warehouse.dialects import BY_BACKEND
 
 NOT_FILES = (":memory:", "md:", "motherduck:")
 """How the names of DuckDB databases that are not files begin."""
 
 _ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
-_DIALECTS = {"postgresql": "postgres", "clickhousedb": "clickhouse", "mariadb": "mysql", "awsathena": "athena"}
 _UNSUPPORTED = {"redshift": "Redshift", "mssql": "SQL Server"}
 _SHORTEST_SECRET = 8  # Hiding values such as 'on' or 30 would garble a message.
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
@@ -51,7 +51,8 @@ def _has_stray_at(text: str) -> bool:
 
 def dialect_of(url: URL) -> str:
     """sqlglot's name for the warehouse's SQL. The empty name is its generic dialect."""
-    name = _DIALECTS.get(url.get_backend_name(), url.get_backend_name())
+    backend = url.get_backend_name()
+    name = BY_BACKEND[backend].name if backend in BY_BACKEND else backend
     return name if Dialect.get(name) else ""
 
 
@@ -63,6 +64,9 @@ def without_secrets(text: str, url: URL, options: Any = None) -> str:
     }
     for form in sorted(forms, key=len, reverse=True):
         text = text.replace(form, "***")
+    # A comma in a password that has no quotes makes its tail an option's name, which the driver then refuses by name.
+    for name in options or ():
+        text = re.sub(rf"""(["']){re.escape(name)}\1(?!:)""", r"\1***\1", text)
     return text
 
 

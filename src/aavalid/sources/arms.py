@@ -6,6 +6,7 @@ import string
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
@@ -33,19 +34,13 @@ def refuse_missing_arms(column: pa.ChunkedArray, name: str) -> None:
         )
 
 
-def ids_in_two_arms(ids: pa.ChunkedArray, arms: pa.ChunkedArray) -> int:
+def rows_in_several_arms(ids: pa.ChunkedArray, arms: pa.ChunkedArray) -> tuple[NDArray[np.bool_], int]:
+    """Whether each row's ID is in several arms, and how many such IDs there are."""
     id_codes, arm_codes = ranks(ids), ranks(arms)
     one_arm = np.empty(id_codes.max() + 1, arm_codes.dtype)
     one_arm[id_codes] = arm_codes
-    return len(np.unique(id_codes[one_arm[id_codes] != arm_codes]))
-
-
-def refuse_mixed_arms(count: int, name: str, unit: str = "ID") -> None:
-    if count:
-        raise DataError(
-            f"column {name!r} puts {counted(count, unit)} in more than one arm, so the assignment is broken; "
-            "find out why, and leave those out"
-        )
+    mixed = np.unique(id_codes[one_arm[id_codes] != arm_codes])
+    return np.isin(id_codes, mixed), len(mixed)
 
 
 def read_arms(column: pa.ChunkedArray, name: str, control: str | None) -> Factor:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.units import Columns, Floats, total
 from aavalid.sources.query.layout import EVENTS, Layout, Measured
+from aavalid.sources.values.unit_table import Floats, PartColumns, total
 
 
 class Values(NamedTuple):
@@ -17,7 +17,7 @@ class Values(NamedTuple):
     event_squares: Floats | None = None
 
 
-def aggregated(columns: Columns, measured: list[Measured], settings: MetricSettings) -> Values:
+def aggregated(columns: PartColumns, measured: list[Measured], settings: MetricSettings) -> Values:
     with np.errstate(over="ignore", invalid="ignore"):
         arrays = [array for each in measured for array in _arrays(columns, each, settings)]
     if not all(np.isfinite(array).all() for array in arrays):
@@ -25,11 +25,11 @@ def aggregated(columns: Columns, measured: list[Measured], settings: MetricSetti
     return Values(*arrays)
 
 
-def counted_events(columns: Columns, measured: Measured, settings: MetricSettings) -> Floats:
+def counted_events(columns: PartColumns, measured: Measured, settings: MetricSettings) -> Floats:
     return total(columns, measured.part.total("present" if settings.nulls == "drop" else "events"))
 
 
-def has_value(columns: Columns, layout: Layout, settings: MetricSettings) -> NDArray[np.bool_] | None:
+def has_value(columns: PartColumns, layout: Layout, settings: MetricSettings) -> NDArray[np.bool_] | None:
     """Which rows have a value at all. None where every ID that entered has one, if only zero."""
     measured, needed = layout.measured(settings), []
     for each in measured:
@@ -42,7 +42,7 @@ def has_value(columns: Columns, layout: Layout, settings: MetricSettings) -> NDA
     return np.all(needed, axis=0) if needed else None
 
 
-def _arrays(columns: Columns, measured: Measured, settings: MetricSettings) -> list[Floats]:
+def _arrays(columns: PartColumns, measured: Measured, settings: MetricSettings) -> list[Floats]:
     part, aggregate = measured
     present, events = total(columns, part.total("present")), counted_events(columns, measured, settings)
     if aggregate == "count":

@@ -5,11 +5,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from aavalid import validate
+from aavalid.analysis.table_check import table_source
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.table_options import table_options
-from aavalid.sources.data.tables import from_table
 from aavalid.sources.query.conditions import condition_columns
+from aavalid.sources.tables import from_table, rows_where
 from tests.sources.event_oracle import DAY, METRICS, assert_matches, shop, with_looks
 
 TIMED = {"id": "id", "event_time": "seen"}
@@ -18,14 +19,17 @@ COUNT = {"aggregate": "count"}
 
 def read(columns, options, **keys):
     settings = MetricSettings(**keys)
-    return from_table(pa.table(columns), table_options(**options), [settings]).metric_data(settings)
+    table, options = pa.table(columns), dict(options)
+    if "where" in options:
+        table = rows_where(table, options.pop("where"))
+    return from_table(table, table_source(**options), [settings]).metric_data(settings)
 
 
 def test_every_key_matches_pandas():
     events = shop()[0].assign(who=lambda rows: rows.id)
     keyed = METRICS | with_looks(METRICS)
     metrics = [MetricSettings(**keys, segments="who") for keys in keyed.values()]
-    source = from_table(pa.table(events), table_options(**TIMED), metrics)
+    source = from_table(pa.table(events), table_source(**TIMED), metrics)
     for settings in metrics:
         start = events.seen.min().floor("D") + (settings.pre_period_days or 0) * DAY
         entries = events[events.seen >= start].groupby("id").seen.min()
@@ -81,10 +85,8 @@ def test_days_are_days_in_utc(times):
         (["2024-01-01", None], {}, {}, "has no time in 1 row"),
         ([1_700_000_000, 1_700_000_001], {}, {}, "convert it to timestamps"),
         (["2024-01-01", "2024-01-02"], {"period": "4h"}, {}, "holds only dates"),
-        (["2024-01-01", "2024-01-02"], {"period": "1d"}, {"window": "1d"}, "which a switchback lacks"),
         (["2024-01-01", "2024-01-02"], {}, {"pre_period_days": 2}, "leaves no day for the experiment"),
         (["2024-01-01 04:01", "2024-01-02"], {"period": "4h", "washout": "5m"}, {}, "outside the washout has no rows"),
-        (["2024-01-01", "2024-01-02"], {"event_time": None}, {"looks": "daily"}, "`looks` needs event rows with times"),
     ],
 )
 def test_times_that_cannot_serve_are_refused(times, options, keys, message):
@@ -107,16 +109,20 @@ def test_a_switchback_matches_pandas():
     ("options", "message"),
     [
         ({"period": "4"}, "period: '4' is not a duration"),
-        ({"period": "4h"}, "period needs the events' times"),
+        ({"period": "4h"}, "period: needs the events' times"),
         ({"washout": "15m"}, "it needs period"),
         (TIMED | {"period": "1h", "washout": "60m"}, "shorter than the period of 1h"),
         ({"control": "a"}, "it needs arm"),
         ({"id": "a", "arm": "a"}, "no other part"),
+        (TIMED | {"period": "1d", "window": "1d"}, "window: counts from an ID's entry"),
+        ({"looks": "daily"}, "looks: needs event rows with times"),
+        (TIMED | {"strata": "id"}, "id is the ID"),
+        (TIMED | {"filter": "id > 0 -- hunter2"}, "filter: holds a comment"),
     ],
 )
 def test_options_that_make_no_sense_are_refused(options, message):
     with pytest.raises(SettingsError, match=message):
-        table_options(**options)
+        validate({"id": [1, 2], "seen": ["2024-01-01", "2024-01-02"]}, **COUNT, **options)
 
 
 def test_where_keeps_rows_and_types():
@@ -226,7 +232,7 @@ class TestPerId:
     @pytest.mark.parametrize(
         ("columns", "options", "message"),
         [
-            ({"arm": list("ABB"), "id": [1, 1, 2]}, {}, "puts 1 ID in more than one arm"),
+            ({"arm": list("AB"), "id": [1, 1]}, {}, "puts every ID in more than one arm"),
             ({"arm": ["A", None, " ", "B"]}, {}, "NULL in 2 rows"),
             ({"arm": list("AA")}, {}, "holds only 'A'"),
             ({"arm": list("AB")}, {"control": "Z"}, "none is 'Z'"),

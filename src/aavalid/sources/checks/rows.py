@@ -1,5 +1,6 @@
 """The rules on rows, IDs and times, which fail a whole source. Arrow or the warehouse counts, and one place judges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,19 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
-from aavalid.sources.columns import as_array, find_column, is_missing, plain
-from aavalid.sources.query.layout import Layout, Part
-from aavalid.sources.query.timeline import DAY, day_number
+from aavalid.sources.columns import as_array, is_missing, numbers, plain
+from aavalid.sources.query.layout import BROKEN, Layout, Part
+from aavalid.sources.query.timeline import DAY
+from aavalid.sources.query.unit_query import UnitQuery
 from aavalid.sources.query.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
+
+
+class NullIdError(DataError):
+    """Some rows have no ID."""
+
+
+class RepeatedIdError(DataError):
+    """An ID has several rows, where each should be a unit."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,20 @@ class RowCounts:
     before_end: int = 0
 
 
+def check_result(query: UnitQuery, result: pa.Table, values: ValueSql, run: Callable[[str], pa.Table]) -> None:
+    """Raises DataError if the source breaks a rule. `run` runs a statement of ours.
+
+    Counting the rows that break a rule takes a statement of its own, which is run only if the result shows a sign.
+    """
+    layout, timeline = query.layout, query.layout.timeline
+    if layout.has_events and (not result.num_rows or (numbers(result.column(query.parts.index(BROKEN)), "") > 0).any()):
+        judge_counted(run(counting_sql(values)), layout)
+    if not (timeline and timeline.experiments):
+        refuse_no_rows(result.num_rows, "the data outside the washout" if timeline and timeline.washout else "the data")
+    if query.reads_ids and not layout.has_events:
+        check_ids(result.column(query.parts.index(layout.id_part)), layout.id_part.column)
+
+
 def check_ids(ids: pa.ChunkedArray, name: str) -> None:
     """For a column that should hold each ID once."""
     ids = plain(ids)
@@ -38,7 +62,7 @@ def counting_sql(values: ValueSql) -> str:
     counts = _counts_sql(values, values.layout.id_part, ROWS, "r")
     if values.layout.population is None:
         return counts
-    entries = _counts_sql(values, entered_id(values.layout), POPULATION, "p")
+    entries = _counts_sql(values, values.layout.entered_id(), POPULATION, "p")
     return f"SELECT * FROM ({counts}) AS of_events CROSS JOIN ({entries}) AS of_entries"
 
 
@@ -54,8 +78,9 @@ def judge_counted(answer: pa.Table, layout: Layout) -> None:
         refuse_no_rows(events.before_end, "the data before the window's end")
         return
     entries = RowCounts(*cells[width:])
-    judge_rows(entries, entered_id(layout).column, timeline.entry_time, "the population", "population row")
-    refuse_no_rows(entries.before_end, "the population before the window's end")
+    if not timeline.experiments:  # An exposure table is checked on its own, experiment by experiment.
+        judge_rows(entries, layout.entered_id().column, timeline.entry_time, "the population", "population row")
+        refuse_no_rows(entries.before_end, "the population before the window's end")
     if entries.times_of_day and not events.times_of_day and not timeline.dates_only:
         raise DataError(
             f"column {timeline.event_time!r} is always midnight, but {timeline.entry_time!r} has times of day, so the "
@@ -68,12 +93,12 @@ def judge_rows(
 ) -> None:
     refuse_no_rows(counts.rows, holder)
     if counts.null_ids:
-        raise DataError(
+        raise NullIdError(
             f"the ID column {id_name!r} is NULL in {counted(counts.null_ids, row)}; "
             "a row with no ID can't be randomised, so filter those out"
         )
     if counts.repeats:
-        raise DataError(
+        raise RepeatedIdError(
             f"the ID column {id_name!r} has a repeated ID in {counted(counts.repeats, row)}; give one row per ID, "
             "or treat the rows as events with `aggregate` or `per: event` (in a catalog, on a `grain: event` source)"
         )
@@ -89,24 +114,6 @@ def refuse_no_rows(rows: int, holder: str = "the data") -> None:
         raise DataError(f"{holder} has no rows; check its filters and dates, and that it was loaded")
 
 
-def entered_id(layout: Layout) -> Part:
-    """The population's ID column, or with no population the source's."""
-    if layout.population is None:
-        return layout.id_part
-    part = Part("id", population_column(layout.id_part.column, layout.population), in_population=True)
-    kinds = {layout.kind(layout.id_part), layout.kind(part)}
-    if "text" in kinds and kinds & {"integer", "float", "decimal"}:  # some warehouses would match '007' to 7
-        raise DataError("the ID is text in one query and a number in the other; cast both to the same type")
-    return part
-
-
-def population_column(wanted: str, population: pa.Schema) -> str:
-    try:
-        return find_column(wanted, population.names)
-    except DataError as error:
-        raise DataError(f"in the population query, {error}") from None
-
-
 def _counts_sql(values: ValueSql, id_part: Part, table: str, name: str) -> str:
     ids, time, timeline = values.present(id_part), f"{name}.{TIME}", values.layout.timeline
     counts = dict.fromkeys(RowCounts.__dataclass_fields__, "0")
@@ -116,7 +123,7 @@ def _counts_sql(values: ValueSql, id_part: Part, table: str, name: str) -> str:
     if timeline:
         counts["null_times"] = f"COUNT(*) - COUNT({time})"
         counts["times_of_day"] = f"COUNT(CASE WHEN {time} > {rounded_down(time, DAY)} THEN 1 END)"
-        counts["before_end"] = f"COUNT(CASE WHEN {time} < {day_number(timeline.end) * DAY} THEN 1 END)"
+        counts["before_end"] = f"COUNT(CASE WHEN {time} < {timeline.end_time} THEN 1 END)"
     return f"SELECT {', '.join(f'{sql} AS {name}_{key}' for key, sql in counts.items())} FROM {table} AS {name}"
 
 

@@ -7,10 +7,10 @@ from aavalid.sources.query.layout import DAYS, Part, Scope
 from aavalid.sources.query.timeline import DAY, SECOND, day_number
 from aavalid.sources.query.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
 
-ENTRY_TIME = "n.aavalid_entry"
+ENTRY_TIME, EXPERIMENT_NUMBER = "n.aavalid_entry", "n.aavalid_experiment"
 _EVENT_TIME = f"r.{TIME}"
-LIMB = 2**26
-SMALLEST_SCALE = 1e-250
+_LIMB = 2**26
+_SMALLEST_SCALE = 1e-250
 """The scale of a unit whose values are all zero, or nearly."""
 
 
@@ -23,11 +23,10 @@ class TotalsSql:
     def __init__(self, values: ValueSql, name: str, splits: Sequence[Part] = ()) -> None:
         self._values, self._layout, self._name = values, values.layout, name
         self._events, self._ranges, self._scaled, self._groups, self._running = (SelectList(name + s) for s in "evugr")
-        self._keys = {part: self._events.add(self._key(part)) for part in [*self._layout.unit_parts, *splits]}
-        self._unit = ", ".join(self._keys[part] for part in self._layout.unit_parts)
+        self._keys = {part: self._events.add(self._key_value(part)) for part in [*self._layout.key_parts, *splits]}
+        self._unit = ", ".join(self._keys[part] for part in self._layout.key_parts)
         self._order = ", ".join(dict.fromkeys(f"{self._keys[part]} NULLS FIRST" for part in splits))
         self.table = f"aavalid_{name}_totals"
-        self.id = f"{name}.{self._keys[self._layout.id_part]}"
 
     def steps(self, rows: str) -> str:
         """For a WITH clause, once every total has been asked for. `rows` is what follows FROM."""
@@ -39,27 +38,28 @@ class TotalsSql:
             {name}_groups AS (SELECT {keys} {self._groups} FROM {name}_scaled GROUP BY {keys}),
             {self.table} AS (SELECT * {self._running} FROM {name}_groups)"""
 
+    def key(self, part: Part) -> str:
+        return f"{self._name}.{self._keys[part]}"
+
     def total(self, part: Part) -> str:
-        if (
-            part.role == "id" and self._order and self._layout.kind(part) in ("text", "unknown")
-        ):  # a collation may take two spellings for one ID
-            return self._so_far("FIRST_VALUE", self._keys[part])
+        if part.role == "id" and self._order and self._layout.kind(part) in ("text", "unknown"):
+            return self._so_far("FIRST_VALUE", self._keys[part])  # A collation may take two spellings for one ID.
         if part in self._keys:
-            return f"{self._name}.{self._keys[part]}"
+            return self.key(part)
         if part.role == "entry":
             return self._extreme("MIN", _EVENT_TIME)
         if part.role in ("value", "varies"):
             return self._attribute(part)
-        if part.role == "witness":
+        if part.role == "max_raw_value":
             return self._extreme("MAX", self._counted(part, self._values.raw(part)))
         if part.role == "infinite":
             return self._count(
-                self._counted(part._replace(beside=""), f"CASE WHEN {self._values.is_infinite(part)} THEN 1 END")
+                self._counted(part._replace(also_not_null=""), f"CASE WHEN {self._values.is_infinite(part)} THEN 1 END")
             )
         if part.role in ("events", "present"):
             return self._count(self._counted(part, self._values.present(part) if part.column else "1"))
         if part.role == "distinct":
-            return self._distinct(self._events.add(self._counted(part, self._values.comparable(part))))
+            return self._distinct(part)
         return self._of_numbers(part)
 
     def any_row(self, condition: str) -> str:
@@ -72,9 +72,11 @@ class TotalsSql:
     def _greatest(self, value: str) -> str:
         return f"{self._name}.{self._groups.add(f'MAX({value})')}"
 
-    def _key(self, part: Part) -> str:
+    def _key_value(self, part: Part) -> str:
         if part.role == "id":
             return self._values.raw(part)
+        if part.role == "experiment":
+            return EXPERIMENT_NUMBER
         if part.role == "event":
             return self._counted(part, self._values.finite(part))
         timeline = self._layout.timeline
@@ -84,8 +86,8 @@ class TotalsSql:
     def _counted(self, part: Part, value: str) -> str:
         """The value, or NULL for an event that doesn't count."""
         conditions = self._conditions(part.scope)
-        if part.beside:
-            conditions.append(f"{self._values.present(Part('value', part.beside))} IS NOT NULL")
+        if part.also_not_null:
+            conditions.append(f"{self._values.present(Part('value', part.also_not_null))} IS NOT NULL")
         return f"CASE WHEN {' AND '.join(conditions)} THEN {value} END" if conditions else value
 
     def _conditions(self, scope: Scope) -> list[str]:
@@ -122,10 +124,13 @@ class TotalsSql:
     def _count(self, value: str) -> str:
         return self._whole_sum("COUNT(*)" if value == "1" else f"COUNT({self._events.add(value)})")
 
-    def _distinct(self, value: str) -> str:
-        if DAYS in self._keys:  # a value counts on its first day only
-            day = self._keys[DAYS]
-            first_day = self._ranges.add(f"MIN({day}) OVER (PARTITION BY {self._unit}, {value})")
+    def _distinct(self, part: Part) -> str:
+        value = self._events.add(self._counted(part, self._values.comparable(part)))
+        if DAYS in self._keys:  # A value counts on its first day only.
+            # Metrics of one column share the partition, whatever their filters, and so share one sort.
+            day, unfiltered = self._keys[DAYS], self._events.add(self._values.comparable(part))
+            counted_day = f"CASE WHEN {value} IS NOT NULL THEN {day} END"
+            first_day = self._ranges.add(f"MIN({counted_day}) OVER (PARTITION BY {self._unit}, {unfiltered})")
             value = f"CASE WHEN {day} = {first_day} THEN {value} END"
         return self._whole_sum(f"COUNT(DISTINCT {value})")
 
@@ -149,15 +154,15 @@ class TotalsSql:
     def _float_sum(self, value: str, bound: str) -> str:
         """A sum that is the same in any order, which SUM of floats is not (after Demmel and Nguyen's pre-rounding).
 
-        Each value is cut into three whole numbers of 26 bits, on a scale set by the ID's largest. Those add exactly.
+        Each value is cut into three whole numbers of 26 bits, scaled by the unit's largest value. Those add exactly.
         """
-        bound = f"CASE WHEN {bound} > {SMALLEST_SCALE} THEN {bound} ELSE {SMALLEST_SCALE} END"
+        bound = f"CASE WHEN {bound} > {_SMALLEST_SCALE} THEN {bound} ELSE {_SMALLEST_SCALE} END"
         exponent = f"CEIL(LN({bound}) / LN(CAST(2 AS DOUBLE)))"
         scale = self._scaled.add(f"POWER(CAST(2 AS DOUBLE), {exponent} - 26)")
-        high, middle, low = (f"ROUND({value} / {scale} * {LIMB**power})" for power in range(3))
-        limbs = (high, f"{middle} - {high} * {LIMB}", f"{low} - {middle} * {LIMB}")
+        high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
+        limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
         highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
-        return f"((({lows} / {LIMB} + {middles}) / {LIMB} + {highs}) * {self._greatest(scale)})"
+        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._greatest(scale)})"
 
     def _squares(self, column: str) -> str:
         """Distances are taken from the ID's least event, so that a large mean costs no digits."""

@@ -9,16 +9,16 @@ from aavalid.errors import DataError
 from aavalid.model.durations import MAX_DAYS
 from aavalid.model.metric_data import Activity, Events
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.aggregates import aggregated, counted_events, has_value
-from aavalid.sources.data.units import Floats, Units, total
-from aavalid.sources.query.layout import DAYS, ENTRY, EVENTS, Layout
+from aavalid.sources.query.layout import DAYS, ENTRY, EVENTS, Layout, waits_for_window
 from aavalid.sources.query.timeline import DAY, date_of, day_number
+from aavalid.sources.values.aggregates import aggregated, counted_events, has_value
+from aavalid.sources.values.unit_table import Floats, UnitTable, total
 
 
 class StepReader:
     """`kept` marks the units that are in the metric's data."""
 
-    def __init__(self, layout: Layout, table: Units, settings: MetricSettings, kept: NDArray[np.bool_]) -> None:
+    def __init__(self, layout: Layout, table: UnitTable, settings: MetricSettings, kept: NDArray[np.bool_]) -> None:
         assert table.steps is not None, "the table was chosen for its steps"
         self._layout, self._table, self._settings, self._kept = layout, table, settings, kept
         self._units, self._columns = table.steps.units, table.steps.columns
@@ -73,12 +73,13 @@ class StepReader:
         assert timeline is not None, "looks need times"
         entries = total(self._table.columns, ENTRY)
         self._first_day = day_number(timeline.start) if timeline.start else int(entries.min() // DAY)
-        joins = (entries + self._measured[0].part.scope.settling_time) // DAY
+        waiting_time = self._measured[0].part.scope.settling_time if waits_for_window(self._settings) else 0
+        joins = (entries + waiting_time) // DAY
         days = np.where(total(self._columns, EVENTS) > 0, total(self._columns, DAYS), self._first_day)
         if (valued := has_value(self._columns, self._layout, self._settings)) is not None:
             firsts = np.flatnonzero(_increments(valued.astype(np.float64), self._units) > 0)
             joins[self._units[firsts]] = np.maximum(joins[self._units[firsts]], days[firsts])
-        last_day = day_number(timeline.end) - 1 if timeline.runs_to_end else max(days.max(), joins[self._kept].max())
+        last_day = day_number(timeline.last_day) if timeline.runs_to_end else max(days.max(), joins[self._kept].max())
         self._day_count = int(last_day) - self._first_day + 1
         if self._day_count > MAX_DAYS:
             raise DataError(

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aavalid.analysis.table_check import table_source
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
-from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.tables import from_table, metric_columns, rows_where
+from aavalid.sources.tables import from_table, metric_columns, rows_where
 
 NAN, INF = float("nan"), float("inf")
 
@@ -24,7 +24,7 @@ NAN, INF = float("nan"), float("inf")
 def read(columns, id_column=None, pre_experiment=(), **keys):
     settings = MetricSettings(**({} if "numerator" in keys else {"column": "x"}) | keys)
     return from_table(
-        pa.table(columns), TableOptions(id=id_column, pre_experiment=pre_experiment), [settings]
+        pa.table(columns), table_source(id=id_column, pre_experiment=pre_experiment), [settings]
     ).metric_data(settings)
 
 
@@ -112,7 +112,7 @@ def test_dropping_keeps_every_column_in_step():
         {"id": list("abcd"), "n": [1, None, 3, 4], "d": [5, 6, 0, 8], "c": [9, 8, 7, None], "s": list("wxyz")}
     )
     settings = MetricSettings(numerator="n", denominator="d", covariates="c", segments="s", nulls="drop")
-    data = from_table(table, TableOptions(id="id"), [settings]).metric_data(settings)
+    data = from_table(table, table_source(id="id"), [settings]).metric_data(settings)
     assert [a.tolist() for a in (data.values, data.denominators, data.covariates["c"])] == [[1, 3], [5, 0], [9, 7]]
     assert data.segments["s"].levels == ("w", "y")
 
@@ -169,7 +169,7 @@ def test_clean_floats_are_shared_and_cannot_be_written_to():
 def test_a_narrowed_source_holds_one_metric_and_no_ids():
     good, bad = MetricSettings(column="x"), MetricSettings(column="others")
     source = from_table(
-        pa.table({"id": ["ann", "bob"], "x": [1, 2], "other": ["spare", "text"]}), TableOptions(id="id"), [good, bad]
+        pa.table({"id": ["ann", "bob"], "x": [1, 2], "other": ["spare", "text"]}), table_source(id="id"), [good, bad]
     ).sources[None]
     packed = pickle.dumps(source.narrowed(good))
     assert b"ann" not in packed
@@ -199,7 +199,7 @@ def test_event_order_changes_nothing(events, random):
 def test_events_too_large_to_add_fail_their_metric_only():
     huge, fine = (MetricSettings(column=name, per="event", test="naive") for name in ("huge", "fine"))
     source = from_table(
-        pa.table({"id": [1, 1], "huge": [1.7e308, 1e308], "fine": [1.0, 2.0]}), TableOptions(id="id"), [huge, fine]
+        pa.table({"id": [1, 1], "huge": [1.7e308, 1e308], "fine": [1.0, 2.0]}), table_source(id="id"), [huge, fine]
     )
     assert source.metric_data(fine).values == [3]
     with pytest.raises(DataError, match="too large"):
@@ -219,11 +219,12 @@ def test_metric_columns():
 def test_a_plain_table_loads_no_heavy_library():
     script = """
 import sys, pyarrow as pa, pyarrow.csv
-from aavalid.sources.data.tables import TableOptions, from_table
+from aavalid.analysis.table_check import table_source
+from aavalid.sources.tables import from_table
 from aavalid.model.settings import MetricSettings
 settings = MetricSettings(column="x", nulls="drop", segments="s")
-table = pa.csv.read_csv(pa.BufferReader(b"id,x,s\\n2,true,a\\n1,,b\\n"))
-from_table(table, TableOptions(id="id"), [settings]).metric_data(settings)
+table = pa.csv.read_csv(pa.BufferReader(b"id,x,s\\n2,true,a\\n1,,b\\n"), pa.csv.ReadOptions(use_threads=False))
+from_table(table, table_source(id="id"), [settings]).metric_data(settings)
 print(sorted({"pandas", "duckdb", "sqlalchemy", "sqlglot"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -1,4 +1,4 @@
-"""One metric's arrays from a table with a row per ID, under the rules on values."""
+"""One metric's arrays from a table with a row per unit, under the rules on values."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,11 +13,11 @@ from aavalid.messages.wording import counted
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
-from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, taken
-from aavalid.sources.data.aggregates import Values, aggregated, has_value
-from aavalid.sources.data.step_reader import StepReader
-from aavalid.sources.data.units import Floats, Units, total
-from aavalid.sources.query.layout import IDS, Layout, Measured, Part, window_of
+from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, plain, taken
+from aavalid.sources.query.layout import IDS, Layout, Measured, Part, waits_for_window, window_of
+from aavalid.sources.values.aggregates import Values, aggregated, has_value
+from aavalid.sources.values.step_reader import StepReader
+from aavalid.sources.values.unit_table import Floats, UnitTable, total
 
 _EXACT_INTEGERS = 2.0**53
 """Above this, a float64 skips whole numbers."""
@@ -26,9 +26,10 @@ _LEAST_RELATIVE_RANGE = 2.0**-32
 
 
 class MetricReader:
-    def __init__(self, layout: Layout, table: Units, settings: MetricSettings) -> None:
+    def __init__(self, layout: Layout, table: UnitTable, settings: MetricSettings, arms: Factor | None = None) -> None:
         self._layout, self._table, self._columns, self._settings = layout, table, table.columns, settings
-        self._counts = as_array(self._columns[IDS].cast(pa.int64()), np.int64) if IDS in self._columns else None
+        self._all_arms = arms
+        self._counts = as_array(plain(self._columns[IDS]).cast(pa.int64()), np.int64) if IDS in self._columns else None
         self._kept: NDArray[np.bool_] | None = None
 
     def read(self) -> MetricData:
@@ -72,7 +73,11 @@ class MetricReader:
             events=steps.events() if settings.is_event_quantile else None,
         )
 
-    def kept_rows(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    def kept_units(self) -> NDArray[np.intp]:
+        """The unit of each row that `read` gave."""
+        return np.arange(len(next(iter(self._columns.values())))) if self._kept is None else np.flatnonzero(self._kept)
+
+    def _kept_rows(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column if self._kept is None else taken(column, np.flatnonzero(self._kept))
 
     def _kept_values(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -94,12 +99,12 @@ class MetricReader:
 
     def _from_events(self, measured: list[Measured]) -> Values:
         values = self._aggregated(measured)
-        if (window := window_of(self._settings)).counts_from_entry:
-            self._keep(is_closed := total(self._columns, Part("open", scope=window)) == 0)
+        if waits_for_window(self._settings):
+            self._keep(is_closed := total(self._columns, Part("open", scope=window_of(self._settings))) == 0)
             if not is_closed.any():
                 raise DataError(
                     "every ID's window is still open where the data ends; shorten `window` or `delay`, "
-                    "or read more days"
+                    "read more days, or set `in_progress: include`"
                 )
         self._keep(has_value(self._columns, self._layout, self._settings))
         return values
@@ -108,7 +113,7 @@ class MetricReader:
         for part, aggregate in measured:
             infinite = np.zeros(1)
             if aggregate not in ("count", "count_distinct"):  # those ask only whether there is a value
-                total(self._columns, part.total("witness"))  # raises if it holds text
+                total(self._columns, part.total("max_raw_value"))  # raises if it holds text
                 infinite = total(self._columns, part.total("infinite"))
             events, present = (total(self._columns, part.total(role)) for role in ("events", "present"))
             self._check_values(part, infinite, missing=events - present)
@@ -172,6 +177,8 @@ class MetricReader:
                 f"a covariate, segment or stratum needs {advice}"
             )
         column = self._columns[part]
+        if pa.types.is_run_end_encoded(column.type):
+            column = plain(column)
         return column.cast(pa.bool_()) if self._layout.kind(part) == "boolean" else column
 
     def _is_numeric(self, part: Part) -> bool:
@@ -182,17 +189,17 @@ class MetricReader:
         return not is_categorical and kind_of(self._columns[part].type) in NUMERIC_KINDS
 
     def _factor(self, part: Part, limit: int) -> Factor:
-        return factor(self.kept_rows(self._column(part)), part.column, limit)
+        return factor(self._kept_rows(self._column(part)), part.column, limit)
 
     def _stratum(self, part: Part) -> Factor:
-        return nameless_factor(self.kept_rows(self._column(part)))
+        return nameless_factor(self._kept_rows(self._column(part)))
 
     def _segment(self, part: Part) -> Factor:
         kept = self._factor(part, MAX_SEGMENT_LEVELS)
         return kept if self._kept is None else self._with_dropped(kept, factor(self._column(part), part.column))
 
     def _arms(self) -> Factor | None:
-        arms = self._table.arms
+        arms = self._all_arms
         if arms is None or self._kept is None:
             return arms
         kept = arms.at(np.flatnonzero(self._kept))

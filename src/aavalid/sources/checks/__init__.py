@@ -1,0 +1,1 @@
+"""The data rules that fail a whole source, or a filter."""

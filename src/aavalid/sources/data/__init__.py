@@ -1,1 +1,0 @@
-"""Arrow tables to MetricData, by way of the data rules."""

@@ -1,0 +1,95 @@
+"""A file's or a frame's rows as a table in a DuckDB that can touch no file and no network."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from aavalid.errors import DataError
+from aavalid.sources.checks.filters import failing_filters
+from aavalid.sources.columns import kind_of, plain
+from aavalid.sources.query.conditions import Condition
+from aavalid.sources.query.value_sql import flag
+from aavalid.sources.warehouse.duckdb_session import prepare_session
+
+TABLE = "aavalid_table"
+_SEALED: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+}
+# A date in any other order could be read two ways.
+_ISO_TIME = r"CASE WHEN regexp_matches(c0, '^\s*\d{4}-\d\d-\d\d') THEN TRY_CAST(c0 AS TIMESTAMPTZ) END"
+
+
+class LocalTable:
+    """In SQL its columns are named by position, since DuckDB can't tell `Spend` from `spend`."""
+
+    def __init__(self, connection: Any, table: pa.Table) -> None:
+        self._connection, self._schema = connection, table.schema
+        self.names = {name: f"c{place}" for place, name in enumerate(table.column_names)}
+        positions = [f"c{place}" for place in range(table.num_columns)]
+        connection.register(TABLE, pa.table(list(map(_scannable, table.columns)), names=positions))
+
+    def run(self, sql: str) -> pa.Table:
+        import duckdb
+
+        try:
+            return self._connection.sql(sql).to_arrow_table()
+        except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+            reason = str(error).splitlines()[0]
+        except duckdb.Error as error:
+            reason = type(error).__name__  # Its text may quote an ID.
+        raise DataError(f"the SQL failed ({reason}); check the columns' types and sizes")
+
+    def conditions(self, written: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """The SQL of each condition that runs on every row, and the error of each other."""
+        found, errors = {}, {}
+        for sql in written:
+            try:
+                found[sql] = Condition.of(sql, self._schema, names=self.names, is_sealed=True)
+            except DataError as error:
+                errors[sql] = str(error)
+
+        def attempt(chosen: Sequence[str]) -> None:
+            self.run(f"SELECT {', '.join(f'SUM({flag(found[sql].sql)})' for sql in chosen)} FROM {TABLE}")
+
+        errors |= {sql: found[sql].explained(error) for sql, error in failing_filters(list(found), attempt).items()}
+        return {sql: condition.sql for sql, condition in found.items() if sql not in errors}, errors
+
+
+@contextmanager
+def local_table(table: pa.Table) -> Iterator[LocalTable]:
+    import duckdb
+
+    with duckdb.connect(config=_SEALED) as connection:
+        prepare_session(connection)
+        connection.execute("SET enable_external_access = false")
+        yield LocalTable(connection, table)
+
+
+def meets(table: pa.Table, condition: str) -> pa.ChunkedArray:
+    """Whether each row meets the condition."""
+    with local_table(table) as local:
+        usable, errors = local.conditions([condition])
+        if errors:
+            raise DataError(errors[condition])
+        return local.run(f"SELECT {flag(usable[condition])} = 1 FROM {TABLE}").column(0)
+
+
+def microseconds(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """A column of times, as numbers. A time with no zone is in UTC, and text that is no time is NULL."""
+    if kind_of(column.type) not in ("time", "text"):
+        raise DataError(f"column {name!r} holds {column.type}, but times are needed; convert it to timestamps")
+    if kind_of(column.type) == "time":
+        return plain(column).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    with local_table(pa.table({name: column})) as local:
+        return local.run(f"SELECT EPOCH_US({_ISO_TIME}) FROM {TABLE}").column(0)
+
+
+def _scannable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """DuckDB reads no decimal of over 38 digits, and no column without a type."""
+    if pa.types.is_decimal256(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.float64())
+    return plain(column)

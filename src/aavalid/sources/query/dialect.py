@@ -1,0 +1,46 @@
+"""What aavalid needs to know of one kind of warehouse. warehouse/dialects.py has an entry for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The defaults are standard SQL. In a template, `{0}` stands for the value."""
+
+    name: str = ""
+    """sqlglot's name for its SQL. The empty name is sqlglot's generic dialect."""
+    backends: tuple[str, ...] = ()
+    """How its URLs begin."""
+    connector: str = "connectors:Connector"
+    """The module of warehouse/ and the class that read from it."""
+    microseconds: str = "ROUND(EXTRACT(EPOCH FROM {0}) * 1000000)"
+    """A time as microseconds since 1970, in its own SQL. Sessions are in UTC, so a time with no zone is too."""
+    interval_seconds: str = "EXTRACT(EPOCH FROM {0})"
+    """An interval's length, in the SQL that is then translated."""
+    date_literal: str = "DATE '{0}'"
+    compared_date: str = "{0}"
+    """A date literal that a time is compared with, in its own SQL."""
+    ignores_case: bool = False
+    """Whether its usual collations take `aB` and `Ab` for the same text."""
+    has_time_types: bool = True
+    max_totals: int = 200
+    """Metrics that need more totals take another statement, so the time of reading is linear in their number.
+
+    A total takes up to eight columns and 500 characters on the way. PostgreSQL allows 1,664 columns in a step,
+    and ClickHouse 256 kB in a statement.
+    """
+    max_grouped: int | None = 48
+    """BigQuery takes 50 columns in GROUPING SETS, and Spark 64."""
+    has_grouping_sets: bool = True
+    adjustments: tuple[Callable[["exp.Expr"], "exp.Expr"], ...] = ()
+    """Changes to our statement that sqlglot's translation doesn't make by itself."""
+
+
+MANY_TOTALS = 1_000
+"""For warehouses that take a statement of a megabyte. They bill each scan, so fewer statements cost less."""
+DUCKDB = Dialect("duckdb", ("duckdb",), "connectors:DuckDB", "EPOCH_US({0})", max_totals=MANY_TOTALS, max_grouped=None)

@@ -1,0 +1,87 @@
+"""One entry for each kind of warehouse. Any other that SQLAlchemy knows gets standard SQL."""
+
+from dataclasses import replace
+
+from sqlglot.transforms import move_ctes_to_top_level
+
+from aavalid.sources.query.dialect import DUCKDB, MANY_TOTALS, Dialect
+from aavalid.sources.warehouse.translation import with_exact_text, with_standard_floats
+
+_TRINO = Dialect(
+    name="trino",
+    backends=("trino",),
+    connector="cloud_connectors:Trino",
+    microseconds="ROUND(TO_UNIXTIME(CAST({0} AS TIMESTAMP(6) WITH TIME ZONE)) * 1000000)",
+    interval_seconds="TO_MILLISECONDS({0}) / 1e3",
+)
+_ENTRIES = (
+    DUCKDB,
+    Dialect(
+        name="sqlite",
+        backends=("sqlite",),
+        connector="connectors:SQLite",
+        microseconds="ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) * 1000",
+        date_literal="'{0}'",
+        has_time_types=False,
+        max_grouped=None,
+        has_grouping_sets=False,
+    ),
+    Dialect(
+        name="postgres",
+        backends=("postgresql",),
+        connector="connectors:PostgreSQL",
+        microseconds="ROUND(DATE_PART('epoch', {0}) * 1000000)",
+        max_grouped=None,
+    ),
+    Dialect(
+        name="mysql",
+        backends=("mysql", "mariadb"),
+        connector="mysql:MySQL",
+        microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
+        interval_seconds="TIME_TO_SEC({0})",
+        ignores_case=True,
+        max_grouped=None,
+        has_grouping_sets=False,
+        adjustments=(with_exact_text, move_ctes_to_top_level),  # In MariaDB, a subquery's WITH can't see the outer one.
+    ),
+    Dialect(
+        name="clickhouse",
+        backends=("clickhousedb",),
+        connector="cloud_connectors:ClickHouse",
+        microseconds="toUnixTimestamp64Micro(toDateTime64({0}, 6, 'UTC'))",
+        compared_date="toDateTime({0}, 'UTC')",  # A date would be midnight in the column's own zone.
+    ),
+    _TRINO,
+    replace(_TRINO, name="athena", backends=("awsathena",), connector=Dialect.connector),
+    Dialect(
+        name="snowflake",
+        backends=("snowflake",),
+        connector="cloud_connectors:Snowflake",
+        microseconds="DATE_PART(EPOCH_MICROSECOND, CAST({0} AS TIMESTAMP_TZ))",
+        max_totals=MANY_TOTALS,
+    ),
+    Dialect(
+        name="bigquery",
+        backends=("bigquery",),
+        connector="cloud_connectors:BigQuery",
+        microseconds="UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+        interval_seconds="UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6",
+        date_literal="'{0}'",  # It compares a timestamp with a string, but not with a date.
+        max_totals=MANY_TOTALS,
+    ),
+    Dialect(
+        name="databricks",
+        backends=("databricks",),
+        connector="cloud_connectors:Databricks",
+        microseconds="UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+        max_totals=MANY_TOTALS,
+    ),
+    Dialect(adjustments=(with_standard_floats,)),
+)
+BY_BACKEND = {backend: dialect for dialect in _ENTRIES for backend in dialect.backends}
+_BY_NAME = {dialect.name: dialect for dialect in _ENTRIES}
+
+
+def dialect_named(name: str) -> Dialect:
+    """`name` is sqlglot's."""
+    return _BY_NAME.get(name) or Dialect(name)
