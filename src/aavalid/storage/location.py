@@ -86,5 +86,9 @@ def is_folder(location: Location) -> bool:
     return location.is_dir() if isinstance(location, Path) else not location.key
 
 
+def is_on_disk(location: Location) -> bool:
+    return isinstance(location, Path)
+
+
 def is_local_file(location: Location) -> bool:
     return isinstance(location, Path) and location.is_file()
