@@ -1,4 +1,4 @@
-"""The commands that work on a catalog and its history.
+"""The commands that run flows.
 
 Each checks its arguments while Prefect's server starts, so that a mistake is reported at once.
 """
@@ -13,15 +13,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 import typer
 
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, JsonOption, date_option
-from aavalid.errors import SettingsError
+from aavalid.cli.stored import prune as prune
+from aavalid.cli.stored import report as report
 
 if TYPE_CHECKING:
     from aavalid.commands.outcome import Outcome
-    from aavalid.history.store import History
     from aavalid.model.catalog import Catalog
 
 MetricsOption = Annotated[
     list[str] | None, typer.Option("--metric", metavar="NAME", help="Check only this metric. Can be repeated.")
+]
+NewHistoryOption = Annotated[
+    bool,
+    typer.Option(
+        "--new-history", help="If the history is gone, start an empty one. That replaces its last good copy and report."
+    ),
 ]
 
 
@@ -30,13 +36,24 @@ def run(
     as_of: AsOfOption = None,
     metrics: MetricsOption = None,
     no_store: Annotated[bool, typer.Option("--no-store", help="A trial: store, render and send nothing.")] = False,
+    changed: Annotated[
+        bool,
+        typer.Option(
+            "--changed",
+            help="Check only the metrics that are new, or whose definition, splits or segments differ from the "
+            "history's. With --no-store, this is a gate for pull requests.",
+        ),
+    ] = False,
+    new_history: NewHistoryOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Check the catalog's metrics, store the results, render the report and send the news."""
     with _flows(as_json) as run_flow:
         from aavalid.catalog.loading import load_catalog
         from aavalid.cli.output import note
+        from aavalid.commands.outcome import Outcome
         from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
+        from aavalid.messages.remedy_settings import local_command
         from aavalid.messages.wording import counted
         from aavalid.model.catalog import select_metrics
 
@@ -47,9 +64,27 @@ def run(
             if as_of < today() and not no_store:
                 refuse_undated_sources(catalog, names)
         if catalog.unsupported and not metrics:
-            note(f"{counted(len(catalog.unsupported), 'imported metric')} can't be checked; `aavalid lint` says why.")
-        outcome = run_flow("nightly.validate_metrics", catalog, metrics=metrics, as_of=as_of, store=not no_store)
+            lint = local_command("lint", catalog.path)
+            note(f"{counted(len(catalog.unsupported), 'imported metric')} can't be checked; `{lint}` says why.")
+        if changed and not (metrics := _changed(catalog, names, new_history)):
+            outcome = Outcome()
+        else:
+            parameters = {"metrics": metrics, "as_of": as_of, "store": not no_store, "new_history": new_history}
+            outcome = run_flow("nightly.validate_metrics", catalog, **parameters)
     _finish(outcome, as_json)
+
+
+def _changed(catalog: "Catalog", names: list[str], new_history: bool) -> list[str]:
+    from aavalid.cli.output import note
+    from aavalid.history.store import History
+
+    history = History(catalog, may_start_anew=new_history)
+    if not history.exists():
+        note(f"There is no history at {catalog.history} yet, so every metric is checked.")
+        return names
+    changed = [name for name in history.changed_metrics() if name in names]
+    note(f"Changed since the history's last check: {', '.join(changed) or 'no metric'}.")
+    return changed
 
 
 def backfill(
@@ -59,6 +94,7 @@ def backfill(
     catalog_path: CatalogOption = DEFAULT_CATALOG,
     metrics: MetricsOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Check again what history already has.")] = False,
+    new_history: NewHistoryOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Check past dates, filling the gaps in history. Sends no alerts."""
@@ -72,38 +108,14 @@ def backfill(
         refuse_undated_sources(catalog, names)
         dates = dates_between(first, last, every)
         span = {"first": first, "last": last, "every": every}
-        outcome = run_flow("backfill.backfill_metrics", catalog, metrics=metrics, replace=replace, **span)
+        choices = {"metrics": metrics, "replace": replace, "new_history": new_history}
+        outcome = run_flow("backfill.backfill_metrics", catalog, **choices, **span)
     if as_json and not outcome.problems:
         from aavalid.commands.outcome import laid_over
         from aavalid.history.store import History
 
         outcome.results = laid_over(History(catalog).results(dates, names), outcome.unchecked)
     _finish(outcome, as_json)
-
-
-def report(
-    catalog_path: CatalogOption = DEFAULT_CATALOG,
-    as_of: Annotated[date | None, date_option("--as-of", "Show history as it stood on this date.")] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where to write: by default report_dir, or with --as-of report_dir/DATE."),
-    ] = None,
-) -> None:
-    """Render the report again from history, and print its path."""
-    from aavalid.catalog.loading import load_catalog
-    from aavalid.cli.output import write
-    from aavalid.flows.dates import refuse_future
-    from aavalid.reports.site import render_history
-
-    catalog = load_catalog(catalog_path)
-    if as_of:
-        refuse_future(as_of)
-    history = _existing_history(catalog, out and out.resolve())
-    if as_of and not history.snapshot(as_of).series:
-        raise SettingsError(f"The history has no result up to {as_of}; `aavalid backfill` checks past dates")
-    if out is None:
-        out = catalog.report_dir / as_of.isoformat() if as_of else catalog.report_dir
-    write(f"{render_history(catalog, history, as_of, out.resolve())}\n")
 
 
 def demo(
@@ -149,30 +161,6 @@ def serve(
         serve_catalog(catalog, prefix=f"{name}-" if name else "")
 
 
-def prune(
-    before: Annotated[date, date_option("--before", "Drop the draws of the dates before this one.")],
-    catalog_path: CatalogOption = DEFAULT_CATALOG,
-) -> None:
-    """Drop old nights' draws from history, and give the space back. Every summary is kept."""
-    from aavalid.catalog.loading import load_catalog
-    from aavalid.cli.output import write
-
-    pruned = _existing_history(load_catalog(catalog_path)).prune(before)
-    sizes = f"{pruned.bytes_before / 1e6:,.1f} MB to {pruned.bytes_after / 1e6:,.1f} MB"
-    write(f"Dropped {pruned.draws:,} draws from before {before}. The history went from {sizes}.\n")
-
-
-def _existing_history(catalog: "Catalog", report_dir: Path | None = None) -> "History":
-    from aavalid.history.ownership import check_owner
-    from aavalid.history.store import History
-
-    if not catalog.history.exists():
-        raise SettingsError(f"There is no history at {catalog.history} yet; `aavalid run` makes it")
-    history = History(catalog)
-    check_owner(catalog, history, report_dir or catalog.report_dir)
-    return history
-
-
 @contextmanager
 def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
     """Starts any server that is needed, and gives a function that runs a flow on it."""
@@ -210,7 +198,7 @@ def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
 def _print(outcome: "Outcome", as_json: bool) -> None:
     from aavalid.cli.output import note, show
 
-    show(outcome.results, as_json, only_news=outcome.report is not None)
+    show(outcome.results, as_json, only_news=outcome.report is not None, experiments=outcome.experiments)
     for problem in outcome.problems:
         note(f"Error: {problem}")
     if outcome.report:

@@ -12,10 +12,10 @@ from aavalid.commands.outcome import Outcome, laid_over, verdict_counts
 from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
-from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
+from aavalid.flows.ending import final_state, held_history, problems_noted
+from aavalid.flows.lasting import history_to_write
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import workers_for
-from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics
 from aavalid.tasks.payload import Payload
@@ -31,6 +31,7 @@ def backfill_metrics(
     catalog: str = "aavalid.yaml",
     metrics: list[str] | None = None,
     replace: bool = False,
+    new_history: bool = False,
 ) -> State[Any]:
     """Checks past dates, oldest first. Its results are the last date's, and the news of the dates before.
 
@@ -41,6 +42,7 @@ def backfill_metrics(
         catalog: The catalog's path.
         metrics: The metrics to check; all by default.
         replace: Check again what history already has.
+        new_history: Start with an empty history if there is none, even though nights were stored before.
     """
     outcome = Outcome()
     with problems_noted(outcome):
@@ -48,17 +50,15 @@ def backfill_metrics(
         names = select_metrics(loaded, metrics or [])
         refuse_undated_sources(loaded, names)
         dates = dates_between(first, last, every)
-        history = History(loaded)
-        claim(loaded, history)
+        with history_to_write(outcome, loaded, new_history) as history:
+            done = set() if replace else history.checked(dates)
+            gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
+            _fill(outcome, loaded, history, gaps)
 
-        done = set() if replace else history.checked(dates)
-        gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
-        _fill(outcome, loaded, history, gaps)
-
-        last_results = history.results(dates[-1:], names)
-        outcome.results = laid_over(last_results, outcome.results)
-        outcome.findings = findings_in([result for result in outcome.results if result.as_of == dates[-1]])
-        outcome.report = render_report(Payload(loaded), history)
+            outcome.results = laid_over(history.results(dates[-1:], names), outcome.results)
+            outcome.flagged = [result for result in outcome.results if result.as_of == dates[-1] and result.is_flagged]
+            outcome.findings = outcome.flagged
+            outcome.report = render_report(Payload(loaded), history)
     return final_state(outcome)
 
 
@@ -68,7 +68,7 @@ def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date,
     with workers_for(catalog) as workers, observer().progress_bar("Backfilling", total) as advance:
         for number, (day, names) in enumerate(gaps.items(), start=1):
             results = check_metrics(catalog, history, names, day, workers, advance)
-            stored = store_results(history, day, Payload(results)).take()
+            stored = store_results(history, day, Payload((results, []))).take()
             observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")
             outcome.results += [
                 with_fields(result, p_values=None, differences=None)

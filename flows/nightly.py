@@ -12,12 +12,13 @@ from aavalid.catalog.loading import load_catalog
 from aavalid.commands.outcome import Outcome
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
-from aavalid.flows.ending import final_state, findings_in, held_history, problems_noted
+from aavalid.flows.ending import final_state, held_history, problems_noted
+from aavalid.flows.lasting import history_to_write, refuse_lost_history, report_url
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
-from aavalid.history.ownership import claim
-from aavalid.history.store import History
+from aavalid.history.store import History, Stored
 from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.notify import notify_owners
 from aavalid.tasks.payload import Payload
@@ -27,7 +28,11 @@ from aavalid.tasks.store import store_results
 
 @flow(name="aavalid", persist_result=False)
 def validate_metrics(
-    catalog: str = "aavalid.yaml", metrics: list[str] | None = None, as_of: date | None = None, store: bool = True
+    catalog: str = "aavalid.yaml",
+    metrics: list[str] | None = None,
+    as_of: date | None = None,
+    store: bool = True,
+    new_history: bool = False,
 ) -> State[Any]:
     """Runs A/A tests on a catalog's metrics, stores the results, renders the report and sends the news.
 
@@ -36,6 +41,7 @@ def validate_metrics(
         metrics: The metrics to check; all by default.
         as_of: The day on which windows end; by default the run's scheduled date in UTC.
         store: Switch off for a trial, which stores, renders and sends nothing.
+        new_history: Start with an empty history if there is none, even though nights were stored before.
     """
     outcome = Outcome()
     with problems_noted(outcome):
@@ -45,36 +51,44 @@ def validate_metrics(
         refuse_future(as_of or due)
         if store and as_of and as_of < due:  # A run that starts late is still the check of its night.
             refuse_undated_sources(loaded, names)
-        _run(outcome, loaded, names, as_of or due, store)
+        night = as_of or due
+        if store:
+            with history_to_write(outcome, loaded, new_history) as history:
+                if not new_history:
+                    refuse_lost_history(loaded, history)
+                _store_and_tell(outcome, loaded, history, night, _check(outcome, loaded, history, names, night))
+        else:
+            history = History(loaded, may_start_anew=new_history)
+            history.verify()
+            results = _check(outcome, loaded, history, names, night)
+            _take_in(outcome, history.trial(results, outcome.experiments or []))
     return final_state(outcome)
 
 
-def _run(outcome: Outcome, catalog: Catalog, names: list[str], as_of: date, store: bool) -> None:
-    history = History(catalog)
-    if store:
-        claim(catalog, history)
-    else:
-        history.verify()
-
-    try:
-        with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
-            results = check_metrics(catalog, history, names, as_of, workers, advance)
-    except ClusterError as fault:  # as results, the fault reaches the report and the owners
-        results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
-    outcome.results = [TrackedResult.of(result) for result in results]  # They are shown even if storing fails.
-
-    if not store:
-        outcome.results = history.preview(results)
-        outcome.findings = findings_in(outcome.results)
-        return
-
-    stored = store_results(history, as_of, Payload(results)).take()
-    outcome.results = list(stored.results)
-    outcome.findings = findings_in(outcome.results)
+def _store_and_tell(outcome: Outcome, catalog: Catalog, history: History, as_of: date, results: list[Result]) -> None:
+    stored = store_results(history, as_of, Payload((results, outcome.experiments or []))).take()
+    _take_in(outcome, stored)
     if stored.spooled:
         outcome.problems.append(held_history(stored))
 
     with problems_noted(outcome):
         outcome.report = render_report(Payload(catalog), history)
 
-    outcome.problems += notify_owners(Payload((catalog, outcome.findings)), history)
+    linked = catalog.model_copy(update={"report_url": report_url(catalog, outcome.report)})
+    outcome.problems += notify_owners(Payload((linked, outcome.flagged)), history)
+
+
+def _check(outcome: Outcome, catalog: Catalog, history: History, names: list[str], as_of: date) -> list[Result]:
+    try:
+        with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
+            results = check_metrics(catalog, history, names, as_of, workers, advance)
+    except ClusterError as fault:  # As results, the fault reaches the report and the owners.
+        results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
+    outcome.results = [TrackedResult.of(result) for result in results]  # They are shown even if storing fails.
+    return results
+
+
+def _take_in(outcome: Outcome, stored: Stored) -> None:
+    outcome.results = list(stored.results)
+    outcome.findings = outcome.flagged = [result for result in outcome.results if result.is_flagged]
+    outcome.flagged_experiments = stored.flagged_experiments

@@ -110,7 +110,7 @@ def test_a_run_waits_for_a_file_that_is_soon_let_go(tmp_path):
 def test_waiting_results_follow_a_rename_and_never_undo_a_later_run(tmp_path):
     history = make_history(tmp_path, history_wait_seconds=0)
     history.store([night(0)])
-    with duckdb.connect(history.file.path):
+    with duckdb.connect(history.home.location):
         waiting = history.store([night(1, "invalid"), night(2, "invalid")]).spooled
     left_by_a_crash = waiting.read_bytes()
     renamed = make_history(tmp_path, {"new": {"renamed_from": "m"}})
@@ -124,10 +124,10 @@ def test_waiting_results_follow_a_rename_and_never_undo_a_later_run(tmp_path):
 
 def run_out_of_room(folder, is_foreseen):
     history = make_history(folder)
-    limit = 100_000 if is_foreseen else history.file.path.stat().st_size
+    limit = 100_000 if is_foreseen else history.home.location.stat().st_size
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     if not is_foreseen:  # As when another program fills the disk during the write.
-        file._require_room = lambda *_: None
+        file.require_room = lambda *_: None
     with pytest.raises(HistoryError, match="disk has room"):
         history.store([night(0, "invalid", draws=600_000)])
 

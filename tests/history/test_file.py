@@ -39,7 +39,7 @@ def test_an_older_file_is_migrated(saved, tmp_path, monkeypatch, use):
     monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, ADD_A_COLUMN])
     use(saved)
     assert ask(tmp_path, "select count(*), count(note) from summaries") == [(3, 0)]
-    assert ask(tmp_path, "from aavalid_format") == [(len(migrations.STEPS),)]
+    assert ask(tmp_path, "select version from aavalid_format") == [(len(migrations.STEPS),)]
 
 
 def test_a_migration_that_fails_midway_is_undone(saved, tmp_path, monkeypatch):
@@ -51,7 +51,7 @@ def test_a_migration_that_fails_midway_is_undone(saved, tmp_path, monkeypatch):
             saved.store([night(3, metric="revenue")])
     assert saved.snapshot().series[0].judged == before
     assert ask(tmp_path, "from duckdb_columns() where column_name = 'note' or table_name = 'later'") == []
-    assert ask(tmp_path, "from aavalid_format") == [(len(migrations.STEPS),)]
+    assert ask(tmp_path, "select version from aavalid_format") == [(len(migrations.STEPS),)]
 
 
 def newer(path):
@@ -100,26 +100,26 @@ def test_the_file_keeps_the_storage_format_of_duckdb_1(tmp_path):
     history = make_history(tmp_path)
     for use in (lambda: history.store([night(0)]), lambda: history.store([night(1)]), lambda: history.prune(day(1))):
         use()
-        assert history.file.path.read_bytes()[8:20] == b"DUCK" + (64).to_bytes(8, "little")
+        assert history.home.location.read_bytes()[8:20] == b"DUCK" + (64).to_bytes(8, "little")
 
 
 def test_prune_drops_old_draws_keeps_the_rest_and_shrinks_the_file(tmp_path):
     history = make_history(tmp_path)
     assert (history.prune(day(0)).draws, list(tmp_path.iterdir())) == (0, [])
     history.store([night(number, draws=150_000) for number in range(4)])
-    with duckdb.connect(history.file.path) as db:
+    with duckdb.connect(history.home.location) as db:
         db.execute("create schema mine; create table mine.notes as select 'keep me' as note")
-    history.file.path.chmod(0o640)
+    history.home.location.chmod(0o640)
     results, last_draws = ask(tmp_path, "from results order by as_of"), "from draws where as_of = '2026-01-04'"
     kept = ask(tmp_path, f"select count(*), bit_xor(hash(draw, p_value, difference)) {last_draws}")
 
     pruned = history.prune(day(3))
-    assert (pruned.draws, pruned.bytes_after) == (450_000, history.file.path.stat().st_size)
+    assert (pruned.draws, pruned.bytes_after) == (450_000, history.home.location.stat().st_size)
     assert pruned.bytes_before - pruned.bytes_after > 450_000 * 6
     assert ask(tmp_path, "from results order by as_of") == results
     assert ask(tmp_path, "select count(*), bit_xor(hash(draw, p_value, difference)) from draws") == kept
     assert ask(tmp_path, "from mine.notes") == [("keep me",)]
-    assert history.file.path.stat().st_mode & 0o777 == 0o640
+    assert history.home.location.stat().st_mode & 0o777 == 0o640
     assert history.store([night(4)]).results[0].change == "steady"
 
 
@@ -127,7 +127,7 @@ def test_prune_drops_old_draws_keeps_the_rest_and_shrinks_the_file(tmp_path):
 def test_a_file_that_was_cut_short_is_called_that(tmp_path, kept):
     history = make_history(tmp_path)
     history.store([night(0)])
-    whole = history.file.path.read_bytes()
-    history.file.path.write_bytes(whole[: int(kept * len(whole))])
-    with pytest.raises(HistoryError, match=r"cut short\. Restore it from a backup"):
+    whole = history.home.location.read_bytes()
+    history.home.location.write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(HistoryError, match=r"damaged or cut short"):
         history.store([night(1)])

@@ -1,4 +1,4 @@
-"""Opens the history file: briefly, in turn with other runs, and only if it is ours."""
+"""Opens a history file on a local disk: briefly, in turn with other runs, and only if it is ours."""
 
 import re
 import shutil
@@ -17,6 +17,9 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 from aavalid.errors import AavalidError
 from aavalid.history import migrations
 from aavalid.history.queries import quoted, run
+from aavalid.history.tables import attach_new, connect, is_index
+from aavalid.storage.folder import StorageError
+from aavalid.storage.location import Location
 
 if sys.platform != "win32":
     import resource
@@ -25,10 +28,10 @@ _SPARE_BYTES = 4_000_000
 _DRAFT = ("new", "new.wal")
 # DuckDB's lock belongs to the process, and the first thread to close the file would drop it for all.
 _THREAD_LOCK = threading.Lock()
-_CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
-# By another process, by another process on Windows, and by this process.
+# What DuckDB says when the file is held by another process, by another process on Windows, and by this process.
 _HELD_SIGNS = ("Could not set lock", "already open in", "file handle conflict")
-_DAMAGE_SIGNS = ("Corrupt database", "Could not read enough bytes", "Could not read all bytes")
+_DAMAGE_SIGNS = ("Corrupt database", "Could not read enough bytes", "Could not read all bytes", "Serialization Error")
+_ELSEWHERE = "It was left as it is. Point the catalog's `history` at another file."
 
 
 class HistoryError(AavalidError):
@@ -39,11 +42,40 @@ class HistoryHeldError(HistoryError):
     """Another program kept the file open for longer than a run waits."""
 
 
+class HistoryDamagedError(HistoryError):
+    """DuckDB can't make sense of the file's bytes."""
+
+
+@contextmanager
+def explaining(verb: str, history: Location) -> Iterator[None]:
+    """Turns the faults of a disk, a bucket and DuckDB into a HistoryError."""
+    try:
+        yield
+    except StorageError as fault:
+        raise HistoryError(str(fault)) from None
+    except (OSError, duckdb.Error) as fault:
+        if "not a valid DuckDB database" in str(fault):
+            raise HistoryDamagedError(
+                f"{history} is not an aavalid history, nor any DuckDB file. {_ELSEWHERE}"
+            ) from None
+        opening = f"Can't {verb} the history {history}: {_first_line(fault)}."
+        if any(sign in str(fault) for sign in _DAMAGE_SIGNS):
+            raise HistoryDamagedError(
+                f"{opening} The file is damaged or cut short. If it has a last good copy, the next run restores that. "
+                "Otherwise, move it away and backfill."
+            ) from fault
+        raise HistoryError(
+            f"{opening} Check that the disk has room and that this user may write to the file and its folder."
+        ) from fault
+
+
 class HistoryFile:
-    def __init__(self, path: Path, wait_seconds: float, warehouse: SecretStr) -> None:
+    def __init__(self, path: Path, wait_seconds: float, warehouse: SecretStr, shown_as: Location | None = None) -> None:
+        """`shown_as` is what messages call the file, if it is a working copy."""
         self.path = path.resolve()  # Every route to the file must meet the same lock.
         self._wait_seconds = wait_seconds
         self._warehouse = warehouse  # Its dialect says what a comment is, in SQL that an older format stored.
+        self._shown_as = shown_as or self.path
         self._was_held = False
 
     def beside(self, suffix: str) -> Path:
@@ -54,9 +86,15 @@ class HistoryFile:
         return self.path.exists() and self.path.stat().st_size > 0
 
     @contextmanager
+    def attached(self) -> Iterator[DuckDBPyConnection]:
+        """The file at the current format, attached as `history`, to be read. Where there is none, an empty history."""
+        with explaining("read", self._shown_as), self._opened(writes=False) as db:
+            yield db
+
+    @contextmanager
     def reading(self) -> Iterator[DuckDBPyConnection]:
-        """A copy of the small tables, free to be changed, with the file attached as `history`. Creates nothing."""
-        with self.explaining("read"), self._opened(writes=False) as db:
+        """The same, with a copy of the small tables that is free to be changed."""
+        with self.attached() as db:
             run(db, "working_copy")
             run(db, "changes")
             yield db
@@ -64,21 +102,27 @@ class HistoryFile:
     @contextmanager
     def writing(self, expected_bytes: int = 0) -> Iterator[DuckDBPyConnection]:
         """The file at the current format, in a transaction that the caller commits."""
-        with self.explaining("write"):
+        with explaining("write", self._shown_as):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            _require_room(self.path, expected_bytes)
-        with self.explaining("write"), self._opened(writes=True) as db:
-            db.begin()
-            run(db, "changes")
-            run(db, "user_views")
-            yield db
+            require_room(self.path, 2 * expected_bytes)  # Once in the log, and once in the file.
+            with self._opened(writes=True) as db:
+                db.begin()
+                make_views(db)
+                yield db
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs from writing, without opening the file."""
+        with ExitStack() as locks:
+            self._retrying()(self._take_turn, locks)
+            yield
 
     @contextmanager
     def replacing(self, db: DuckDBPyConnection, name: str) -> Iterator[None]:
         """Attaches a new file under `name`, and puts it in the history's place once it is whole."""
         draft = self.beside("new")
         try:
-            db.execute(f"ATTACH {quoted(draft)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")  # for DuckDB 1.x
+            attach_new(db, draft, name)
             if self.exists:
                 draft.chmod(self.path.stat().st_mode)
             yield
@@ -90,26 +134,9 @@ class HistoryFile:
             self._remove(*_DRAFT)
 
     @contextmanager
-    def explaining(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, duckdb.Error) as fault:
-            advice = (
-                "The file is damaged or cut short. Restore it from a backup, or move it away and backfill."
-                if any(sign in str(fault) for sign in _DAMAGE_SIGNS)
-                else "Check that the disk has room and that this user may write to the file and its folder."
-            )
-            raise HistoryError(f"Can't {verb} the history {self.path}: {_first_line(fault)}. {advice}") from fault
-
-    @contextmanager
     def _opened(self, *, writes: bool) -> Iterator[DuckDBPyConnection]:
-        # A notebook that outlasted one wait will outlast the next, so a run waits for it only once.
-        patience = stop_after_delay(0 if self._was_held else self._wait_seconds)
-        retrying = Retrying(
-            retry=retry_if_exception_type(HistoryHeldError), stop=patience, wait=wait_random(0.02, 0.1), reraise=True
-        )
         try:
-            db, locks = retrying(self._open, writes)
+            db, locks = self._retrying()(self._open, writes)
         except HistoryHeldError:
             self._was_held = True
             raise
@@ -117,16 +144,22 @@ class HistoryFile:
         with locks, db:
             yield db
 
+    def _retrying(self) -> Retrying:
+        # A notebook that outlasted one wait will outlast the next, so a run waits for it only once.
+        patience = stop_after_delay(0 if self._was_held else self._wait_seconds)
+        return Retrying(
+            retry=retry_if_exception_type(HistoryHeldError), stop=patience, wait=wait_random(0.02, 0.1), reraise=True
+        )
+
     def _open(self, writes: bool) -> tuple[DuckDBPyConnection, ExitStack]:
         with ExitStack() as locks:
             if not _THREAD_LOCK.acquire(timeout=self._wait_seconds):
                 raise self._held("another thread is using it")
             locks.callback(_THREAD_LOCK.release)
-            db = locks.enter_context(duckdb.connect(config=dict(_CONFIG)))
-            db.execute("SET enable_progress_bar = false")
+            db = locks.enter_context(connect())
             # Opening a file for writing can change it, so it is only read until it is known to be ours.
             version = self._attach(db, read_only=True) if self.exists else 0
-            if writes or 0 < version < len(migrations.STEPS):
+            if writes := writes or 0 < version < len(migrations.STEPS):
                 db.execute("USE memory; DETACH DATABASE IF EXISTS history")
                 self._take_turn(locks)
                 if not self.exists:
@@ -136,7 +169,7 @@ class HistoryFile:
             elif version == 0:
                 db.execute("USE memory; DETACH DATABASE IF EXISTS history; ATTACH ':memory:' AS history; USE history")
             migrations.migrate(db, self._warehouse)
-            if 0 < version < len(migrations.STEPS):
+            if writes and migrations.needs_rewrite(db):
                 self._rewrite(db)
             return db, locks.pop_all()
 
@@ -146,10 +179,11 @@ class HistoryFile:
             db.execute("CHECKPOINT history")
             with self.replacing(db, "rewritten"):
                 db.execute("COPY FROM DATABASE history TO rewritten")
+                db.execute("UPDATE rewritten.aavalid_format SET needs_rewrite = false")
             self._attach(db, read_only=False)
 
     def _take_turn(self, locks: ExitStack) -> None:
-        """DuckDB's own lock can't guard a file that is being created, or replaced by `prune`."""
+        """DuckDB's own lock can't guard a file that is being created or replaced."""
         try:
             locks.enter_context(FileLock(self.beside("lock"), blocking=False))
         except Timeout:
@@ -161,35 +195,48 @@ class HistoryFile:
             self.beside(suffix).unlink(missing_ok=True)
 
     def _attach(self, db: DuckDBPyConnection, *, read_only: bool) -> int:
-        elsewhere = "It was left as it is. Point the catalog's `history` at another file."
         try:
             db.execute(f"ATTACH {quoted(self.path)} AS history (TYPE duckdb, READ_ONLY {read_only}); USE history")
         except duckdb.Error as fault:
             if any(sign in str(fault) for sign in _HELD_SIGNS):
                 raise self._held(re.split(r"\. (See also|However)", _first_line(fault))[0]) from None
-            if "not a valid DuckDB database" not in str(fault):
-                raise
-            raise HistoryError(f"{self.path} is not an aavalid history, nor any DuckDB file. {elsewhere}") from None
-        version = migrations.format_version(db)
-        if version is None:
-            raise HistoryError(f"{self.path} is not an aavalid history: it holds other tables. {elsewhere}")
-        if version > len(migrations.STEPS):
+            raise
+        version = known_format(db, self._shown_as)
+        if is_index(db, "history"):
             raise HistoryError(
-                f"{self.path} was written by a newer aavalid (format {version}; this one knows formats up to "
-                f"{len(migrations.STEPS)}). Upgrade aavalid, or point the catalog's `history` at another file."
+                f"{self._shown_as} is only the index of a history, whose details and draws are in other files. "
+                "`aavalid copy-history FROM TO` makes a whole file of the history that it came from."
             )
         return version
 
     def _held(self, detail: str) -> HistoryHeldError:
         return HistoryHeldError(
-            f"The history {self.path} was still in use after {self._wait_seconds:g} s ({detail}). "
+            f"The history {self._shown_as} was still in use after {self._wait_seconds:g} s ({detail}). "
             "Close the notebook or program that has it open."
         )
 
 
-def _require_room(path: Path, expected_bytes: int) -> None:
+def known_format(db: DuckDBPyConnection, history: Location) -> int:
+    """The format of the database in use, or 0 if it is empty. Refuses one that isn't ours, or is too new."""
+    version = migrations.format_version(db)
+    if version is None:
+        raise HistoryError(f"{history} is not an aavalid history: it holds other tables. {_ELSEWHERE}")
+    if version > len(migrations.STEPS):
+        raise HistoryError(
+            f"{history} was written by a newer aavalid (format {version}; this one knows formats up to "
+            f"{len(migrations.STEPS)}). Upgrade aavalid, or point the catalog's `history` at another file."
+        )
+    return version
+
+
+def make_views(db: DuckDBPyConnection) -> None:
+    run(db, "changes")
+    run(db, "user_views")
+
+
+def require_room(path: Path, more_bytes: int) -> None:
     """DuckDB rewrites some blocks in place, and one that a full disk or a size limit cuts short ruins the file."""
-    needed = _SPARE_BYTES + 2 * expected_bytes  # Once in the log, and once in the file.
+    needed = _SPARE_BYTES + more_bytes
     room = shutil.disk_usage(path.parent).free
     if sys.platform != "win32" and (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) != resource.RLIM_INFINITY:
         room = min(room, limit - (path.stat().st_size if path.exists() else 0))

@@ -6,7 +6,8 @@ from datetime import date
 from duckdb import DuckDBPyConnection
 
 from aavalid.history.file import HistoryFile
-from aavalid.history.queries import quoted, run
+from aavalid.history.queries import run
+from aavalid.history.tables import copy_without_rows_of
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Pruned:
 
 
 def prune(file: HistoryFile, before: date) -> Pruned:
+    """DuckDB doesn't shrink a file when rows are deleted, so what stays is copied to a new one."""
     if not file.exists:
         return Pruned(0, 0, 0)
     with file.writing() as db:
@@ -25,10 +27,8 @@ def prune(file: HistoryFile, before: date) -> Pruned:
         db.execute("CHECKPOINT history")
         size, draws = file.path.stat().st_size, _count_draws(db, "history")
         with file.replacing(db, "pruned"):
+            copy_without_rows_of(db, ["simulations"], "history", "pruned")
             run(db, "prune", before=before)
-            for schema, table in run(db, "other_tables").fetchall():
-                name = ".".join(quoted(part, '"') for part in (schema, table))
-                db.execute(f"INSERT INTO pruned.{name} FROM history.{name}")
             dropped = draws - _count_draws(db, "pruned")
         return Pruned(dropped, size, file.path.stat().st_size)
 

@@ -1,109 +1,108 @@
 """The history, as the flows use it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from filelock import FileLock, Timeout
+from duckdb import DuckDBPyConnection
 
-from aavalid.history.batches import spool, spooled, to_batch
-from aavalid.history.file import HistoryError, HistoryFile, HistoryHeldError
+from aavalid.history import lookups
+from aavalid.history.batches import spool, to_batch
+from aavalid.history.changed import changed_metrics
+from aavalid.history.experiments import with_new_findings
+from aavalid.history.file import HistoryError, HistoryHeldError, explaining
+from aavalid.history.home import Home, Keeping, T
 from aavalid.history.ledger import Ledger
-from aavalid.history.listings import listings_of, record_listings
-from aavalid.history.pruning import Pruned, prune
-from aavalid.history.queries import fetch_table, run
-from aavalid.history.reading import as_failed_rerun, nights, to_results
+from aavalid.history.on_disk import DiskHome
+from aavalid.history.pruning import Pruned
 from aavalid.history.series import take_snapshot
 from aavalid.history.snapshot import Snapshot
 from aavalid.model.catalog import Catalog
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
 from aavalid.model.tracked import TrackedResult
+from aavalid.storage.folder import BusyError
 
 _BRIEF_WAIT_SECONDS = 3
-_LONGEST_DAYS = 100_000  # longer than any history, and within the range of dates
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Stored:
     results: list[TrackedResult]
     """As given, with their changes filled in, unless the file was held so that it couldn't even be read."""
+    flagged_experiments: list[ExperimentResult] = field(default_factory=list)
     spooled: Path | None = None
     """Where the results wait for the next run, if the file was held."""
 
 
 class History:
-    """Each call opens the file, waiting for it if need be, and closes it again."""
+    """Each call sees the history as it is at that moment, and holds nothing open afterwards."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, *, may_start_anew: bool = False) -> None:
         self._catalog = catalog
-        self.file = self._file_waiting(catalog.history_wait_seconds)
-        self._spool = self.file.beside("waiting")
+        keeping = Keeping(catalog.warehouse, catalog.history_wait_seconds, catalog.keep_draws_days, may_start_anew)
+        self.home: Home
+        if isinstance(catalog.history, Path):
+            self.home = DiskHome(catalog.history, keeping)
+        else:
+            from aavalid.history.in_bucket import BucketHome  # A bucket's client is slow to import.
+
+            self.home = BucketHome(catalog.history, keeping)
+
+    def exists(self) -> bool:
+        return self.home.exists()
 
     def verify(self) -> None:
-        """Refuses a file that isn't ours, or is too new, before any work is spent on it."""
-        with suppress(HistoryHeldError), self._file_waiting(0).reading():
+        """Refuses a history that can't be reached, isn't ours, or is too new, before any work is spent on it."""
+        with suppress(HistoryHeldError), self.home.reading(wait_seconds=0):
             pass
 
-    def store(self, results: Sequence[Result]) -> Stored:
-        """Stores any results that were waiting, then these, in one transaction."""
-        batch = to_batch(self._catalog, results)
-        try:
-            with self.writing(batch.nbytes) as ledger:
-                if results:
-                    record_listings(ledger, batch["as_of"].unique().to_pylist())
-                stored = Stored(_add(ledger, batch, results))
-                if days := self._catalog.keep_draws_days:
-                    run(ledger.db, "expire_draws", days=min(days, _LONGEST_DAYS))
-                return stored
-        except HistoryHeldError:
-            derived = [TrackedResult.of(result) for result in results]
-            with suppress(HistoryHeldError):
-                derived = self.preview(results)
-            with self.file.explaining("keep results beside"):
-                return Stored(derived, spool(self._spool, batch))
+    def back_up(self) -> None:
+        """Verifies the history and makes it the last good copy. If it is damaged, that copy takes its place."""
+        self.home.back_up()
 
-    def preview(self, results: Sequence[Result]) -> list[TrackedResult]:
+    def store(self, results: Sequence[Result], experiments: Sequence[ExperimentResult] = ()) -> Stored:
+        """Stores any results that were waiting, then these, in one transaction."""
+        batch = to_batch(self._catalog, results, experiments)
+        try:
+            return self.update(lambda ledger: _add(ledger, batch, results, experiments), batch.nbytes)
+        except HistoryHeldError:
+            stored = Stored([TrackedResult.of(result) for result in results])
+            with suppress(HistoryHeldError):
+                stored = self.trial(results, experiments)
+            with explaining("keep results beside", self.home.location):
+                return replace(stored, spooled=spool(Path(f"{self.home.location}.waiting"), batch))
+
+    def trial(self, results: Sequence[Result], experiments: Sequence[ExperimentResult] = ()) -> Stored:
         """What `store` would return, with nothing stored."""
         with self.reading() as ledger:
-            return _add(ledger, to_batch(self._catalog, results), results)
+            return _add(ledger, to_batch(self._catalog, results, experiments), results, experiments)
+
+    def preview(self, results: Sequence[Result]) -> list[TrackedResult]:
+        return self.trial(results).results
 
     def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[TrackedResult]:
-        """In order of date, with no draws. Segments come with their metric."""
-        if not dates:
-            return []
         with self.reading() as ledger:
-            table = nights(ledger, metric_names, min(dates), max(dates))
-            rows = table.filter(pc.field("as_of").isin(list(dates))).sort_by("as_of").to_pylist()
-            return list(to_results(ledger, rows).values())
+            return lookups.results_on(ledger, dates, metric_names)
 
     def checked(self, dates: Collection[date]) -> set[tuple[str, date]]:
-        """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
         with self.reading() as ledger:
-            found = run(ledger.db, "checked", dates=list(dates)).fetchall()
-        listings = listings_of(self._catalog).items()
-        wanted = {name: {comparison.label for comparison in listing.comparisons} for name, listing in listings}
-        return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
+            return lookups.checked(ledger, dates)
+
+    def changed_metrics(self) -> list[str]:
+        with self.reading() as ledger:
+            return changed_metrics(ledger)
 
     def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
-        """For each episode that is open before that date, the remedy that was last put first.
-
-        A ranking is not worth a run's whole wait, so a history that stays held gives none.
-        """
-        impatient = self._file_waiting(min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS))
-        with suppress(HistoryHeldError), self.reading(impatient) as ledger:
-            ever_broken = {name for (name,) in run(ledger.db, "ever_broken").fetchall()}
-            if names := [name for name in metric_names if name in ever_broken]:
-                rows = fetch_table(ledger.db, "open_episodes", metrics=names, before=as_of).to_pylist()
-                return {one.key: one.remedies[0] for one in to_results(ledger, rows).values() if one.remedies}
+        """A ranking is not worth a run's whole wait, so a history that stays held gives none."""
+        wait_seconds = min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS)
+        with suppress(HistoryHeldError), self.reading(wait_seconds) as ledger:
+            return lookups.first_remedies(ledger, metric_names, as_of)
         return {}
 
     def fingerprints(self) -> set[tuple[str, str]]:
@@ -119,61 +118,47 @@ class History:
 
     def prune(self, before: date) -> Pruned:
         """Drops the draws of earlier dates, and keeps every summary."""
-        return prune(self.file, before)
+        return self.home.prune(before)
 
-    def update(self, change: Callable[[Ledger], T]) -> T:
+    @contextmanager
+    def reading(self, wait_seconds: float | None = None) -> Iterator[Ledger]:
+        """Changes to this ledger are not stored."""
+        with self.home.reading(wait_seconds) as db:
+            yield self._ledger(db, self.home.waiting(), saves=False)
+
+    def update(self, change: Callable[[Ledger], T], expected_bytes: int = 0) -> T:
         """One transaction. `change` is called again if another run commits first, so it may alter only the ledger."""
-        with self.writing() as ledger:
-            return change(ledger)
+        return self.home.update(lambda db, waiting: change(self._ledger(db, waiting, saves=True)), expected_bytes)
 
     @contextmanager
     def turn(self, name: str, wait_seconds: float) -> Iterator[None]:
-        """Only one run at a time has the turn of this name."""
-        lock = FileLock(self.file.beside(f"{name}.lock"), timeout=wait_seconds)
-        with self.file.explaining("write"):
-            try:
-                lock.acquire()
-            except Timeout:
-                raise HistoryError(f"Another run is still busy with the {name}.") from None
-        try:
+        """Only one run at a time, on any machine, has the turn of this name."""
+        with ExitStack() as held:
+            with explaining("write", self.home.location):
+                try:
+                    held.enter_context(self.home.folder.turn(f"{self.home.location.name}.{name}.lock", wait_seconds))
+                except BusyError:
+                    raise HistoryError(f"Another run is still busy with the {name}.") from None
             yield
-        finally:
-            lock.release()
+
+    @property
+    def file(self):  # type: ignore[no-untyped-def]
+        file = self.home.file  # type: ignore[attr-defined]
+        file.explaining = lambda verb: explaining(verb, file.path)
+        return file
 
     @contextmanager
-    def writing(self, expected_bytes: int = 0) -> Iterator[Ledger]:
-        """One transaction, which starts with the results that were waiting."""
-        with self.file.writing(expected_bytes) as db:
-            ledger, waiting = Ledger(db, self._catalog, saves=True), spooled(self._spool)
-            for path in waiting:
-                ledger.add_spooled(path)
-            yield ledger
+    def writing(self) -> Iterator[Ledger]:
+        with self.file.writing() as db:
+            yield self._ledger(db, [], saves=True)
             db.commit()
-            for path in waiting:
-                path.unlink()
 
-    @contextmanager
-    def reading(self, file: HistoryFile | None = None) -> Iterator[Ledger]:
-        with (file or self.file).reading() as db:
-            ledger = Ledger(db, self._catalog, saves=False)
-            for path in spooled(self._spool):
-                ledger.add_spooled(path)
-            yield ledger
-
-    def _file_waiting(self, seconds: float) -> HistoryFile:
-        return HistoryFile(self._catalog.history, seconds, self._catalog.warehouse)
+    def _ledger(self, db: DuckDBPyConnection, waiting: list[Path], *, saves: bool) -> Ledger:
+        ledger = Ledger(db, self._catalog, saves=saves, archived=self.home.archived)
+        for path in waiting:
+            ledger.add_spooled(path)
+        return ledger
 
 
-def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[TrackedResult]:
-    if not results:
-        return []
-    result_ids = ledger.add(batch)
-    dates = batch["as_of"].to_pylist()
-    table = nights(ledger, batch["metric"].unique().to_pylist(), min(dates), max(dates))
-    derived = to_results(ledger, table.filter(pc.field("result_id") >= result_ids.start).to_pylist())
-    return [
-        replace(derived[result_id], p_values=result.p_values, differences=result.differences)
-        if result_id in derived
-        else as_failed_rerun(TrackedResult.of(result))
-        for result_id, result in zip(result_ids, results, strict=True)
-    ]
+def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result], experiments: Sequence[ExperimentResult]) -> Stored:
+    return Stored(lookups.add_and_track(ledger, batch, results), with_new_findings(ledger, experiments))

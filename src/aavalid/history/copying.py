@@ -1,0 +1,118 @@
+"""Copies a whole history between disks and buckets, and overwrites nothing."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+from pydantic import SecretStr
+
+from aavalid.history import migrations
+from aavalid.history.archive import BACKUP_SUFFIX, Archive
+from aavalid.history.batches import spooled
+from aavalid.history.file import HistoryError, HistoryFile, explaining, known_format, make_views
+from aavalid.history.queries import quoted
+from aavalid.history.tables import attach_new, connect, is_index
+from aavalid.storage.folder import ConflictError
+from aavalid.storage.location import BucketUrl, Location
+from aavalid.storage.opening import open_folder
+
+_WAIT_SECONDS = 30
+# Only the step from format 1 needs the warehouse, to tell comments from SQL, and that format is refused.
+_ANY_WAREHOUSE = SecretStr("duckdb://")
+
+
+@dataclass
+class Copied:
+    results: int = 0
+    first: date | None = None
+    last: date | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def copy_history(source: Location, target: Location) -> Copied:
+    """The source is only read. It may also be a last good copy."""
+    copied = Copied()
+    with explaining("write", target):
+        _refuse_taken(source, target)
+    with tempfile.TemporaryDirectory(prefix="aavalid-") as name:
+        scratch = Path(name)
+        with _whole(source, scratch, copied) as db, explaining("copy", source):
+            query = "SELECT count(*), min(as_of), max(as_of) FROM history.summaries"
+            [(copied.results, copied.first, copied.last)] = db.execute(query).fetchall()
+            if isinstance(target, Path):
+                _to_disk(db, target)
+            else:
+                _to_bucket(db, target, scratch)
+    return copied
+
+
+def _refuse_taken(source: Location, target: Location) -> None:
+    folder, backup = open_folder(target.parent), target.parent / (target.name + BACKUP_SUFFIX)
+    folder.verify_writes()
+    if folder.exists(target.name):
+        raise _taken(target)
+    if source != backup and folder.exists(backup.name):
+        raise HistoryError(f"{backup} is the last good copy of another history. Name another target, or delete it.")
+
+
+def _taken(target: Location) -> HistoryError:
+    return HistoryError(f"{target} exists, and was not overwritten. Name another target, or move it away.")
+
+
+@contextmanager
+def _whole(source: Location, scratch: Path, copied: Copied) -> Iterator[DuckDBPyConnection]:
+    """A connection on which the source is attached as `history`: whole, and at the current format."""
+    folder, whole = open_folder(source.parent), scratch / "whole.duckdb"
+    with explaining("read", source), connect() as db:
+        if not folder.exists(source.name):
+            raise HistoryError(f"There is no history at {source}.")
+        if isinstance(source, Path):
+            if spooled(source.with_name(f"{source.name}.waiting")):
+                raise HistoryError(
+                    f"Results are waiting beside {source}. Let the next run store them, and copy it then."
+                )
+            local = source
+        else:
+            (local := scratch / "fetched.duckdb").write_bytes(folder.read(source.name))
+        db.execute(f"ATTACH {quoted(local)} AS source (TYPE duckdb, READ_ONLY); USE source")
+        version, is_packed = known_format(db, source), is_index(db, "source")
+        if version == 1:
+            raise HistoryError(f"{source} is from aavalid 0.1. Open it once with `aavalid report`, and copy it then.")
+        if is_packed:
+            attach_new(db, whole, "whole")
+            db.execute("USE memory; DETACH source")
+            Archive(folder, source.name).unpack(db, local, "whole", copied.notices.append)
+        elif version < len(migrations.STEPS):  # Opening it migrates it, so a copy is opened.
+            attach_new(db, whole, "whole")
+            db.execute("COPY FROM DATABASE source TO whole")
+        else:
+            whole = local
+    with HistoryFile(whole, _WAIT_SECONDS, _ANY_WAREHOUSE, source).attached() as db:
+        yield db
+
+
+def _to_disk(db: DuckDBPyConnection, target: Path) -> None:
+    file = HistoryFile(target, _WAIT_SECONDS, _ANY_WAREHOUSE)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with file.locked():
+        if target.exists():
+            raise _taken(target)
+        with file.replacing(db, "copied"):
+            db.execute("COPY FROM DATABASE history TO copied; USE copied")
+            make_views(db)
+
+
+def _to_bucket(db: DuckDBPyConnection, target: BucketUrl, scratch: Path) -> None:
+    from aavalid.storage.bucket import BucketFolder
+
+    folder, index = BucketFolder(target.parent), scratch / "index.duckdb"
+    Archive(folder, target.name).pack(db, None, index)
+    try:
+        folder.write_if(target.name, content := index.read_bytes(), None)
+    except ConflictError:
+        if folder.read(target.name) != content:  # Or else it is this write, whose answer was lost.
+            raise _taken(target) from None

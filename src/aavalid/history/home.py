@@ -1,0 +1,90 @@
+"""What a history needs from the place where it is kept. `on_disk.py` and `in_bucket.py` each provide it."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from duckdb import DuckDBPyConnection
+from pydantic import SecretStr
+
+from aavalid.history.archive import BACKUP_SUFFIX, Archive
+from aavalid.history.file import HistoryError
+from aavalid.history.pruning import Pruned
+from aavalid.storage.folder import Folder
+from aavalid.storage.location import Location
+
+T = TypeVar("T")
+Change = Callable[[DuckDBPyConnection, list[Path]], T]
+"""Given an open transaction, and the files of results that wait to be stored."""
+
+
+@dataclass(frozen=True)
+class Keeping:
+    warehouse: SecretStr
+    wait_seconds: float = 30
+    keep_draws_days: int | None = None
+    may_start_anew: bool = False
+    """Whether a history that is gone may be replaced by an empty one, although its last good copy is there."""
+
+
+class Home(ABC):
+    def __init__(self, location: Location, folder: Folder, keeping: Keeping) -> None:
+        self.location, self.folder = location, folder
+        self.notices: list[str] = []
+        """What the user should hear of, though it stopped nothing."""
+        self._keeping = keeping
+        self._archive = Archive(folder, location.name)
+        self._backup = location.name + BACKUP_SUFFIX
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Raises HistoryError, and never says no, if it can't tell or if the history is known to be gone."""
+
+    @abstractmethod
+    def reading(self, wait_seconds: float | None = None) -> AbstractContextManager[DuckDBPyConnection]:
+        """A copy of the small tables that is free to be changed, with the history attached as `history`."""
+
+    @abstractmethod
+    def update(self, change: Change[T], expected_bytes: int = 0) -> T:
+        """Commits a change, and applies it again as often as that takes."""
+
+    @abstractmethod
+    def prune(self, before: date) -> Pruned: ...
+
+    @abstractmethod
+    def back_up(self) -> None:
+        """Makes a sound history the last good copy, and replaces a damaged one by that copy."""
+
+    def archived(self, result_ids: Collection[int]) -> dict[int, str]:
+        """The details of results that the attached history's own table doesn't hold."""
+        return {}
+
+    def waiting(self) -> list[Path]:
+        return []
+
+    def _gone(self) -> HistoryError:
+        backup = self.location.parent / self._backup
+        return HistoryError(
+            f"The history {self.location} is gone, but its last good copy is there. To restore it, run "
+            f"`{shlex.join(['aavalid', 'copy-history', str(backup), str(self.location)])}`. To start again with an "
+            "empty history, which replaces that copy, run once with --new-history."
+        )
+
+    def _name_for_damaged(self) -> str:
+        return f"{self.location.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S}"
+
+    def _tell_of_restoring(self, damaged_name: str, newest: date | None) -> None:
+        self.notices.append(
+            f"The history {self.location} was damaged, so its last good copy, whose newest night is {newest}, took "
+            f"its place. `aavalid backfill` checks any night since. The damaged file is kept as {damaged_name}."
+        )
+
+
+def newest_night(db: DuckDBPyConnection, database: str) -> date | None:
+    [(newest,)] = db.execute(f"SELECT max(as_of) FROM {database}.summaries").fetchall()
+    return newest if isinstance(newest, date) else None

@@ -1,0 +1,161 @@
+"""A history on a disk: one whole DuckDB file, with its last good copy beside it as an archive."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from aavalid.history.archive import first_kept_night, is_current
+from aavalid.history.batches import spooled
+from aavalid.history.file import (
+    HistoryDamagedError,
+    HistoryError,
+    HistoryFile,
+    HistoryHeldError,
+    explaining,
+    make_views,
+    require_room,
+)
+from aavalid.history.home import Change, Home, Keeping, T, newest_night
+from aavalid.history.pruning import Pruned, prune
+from aavalid.history.queries import quoted, run
+from aavalid.history.tables import checksums, connect
+from aavalid.storage.disk import DiskFolder
+from aavalid.storage.folder import BusyError
+
+
+class DiskHome(Home):
+    def __init__(self, path: Path, keeping: Keeping) -> None:
+        self.file = HistoryFile(path, keeping.wait_seconds, keeping.warehouse)
+        super().__init__(self.file.path, DiskFolder(self.file.path.parent), keeping)
+        self._backup_path = self.file.path.with_name(self._backup)
+        self._damaged_inode: int | None = None
+
+    def exists(self) -> bool:
+        if self.file.exists or self._keeping.may_start_anew or not self._backup_path.exists():
+            return self.file.exists
+        if self.file.path.exists():
+            raise HistoryDamagedError(
+                f"The history {self.location} is empty. The next run restores its last good copy."
+            )
+        raise self._gone()
+
+    @contextmanager
+    def reading(self, wait_seconds: float | None = None) -> Iterator[DuckDBPyConnection]:
+        with self._noting_damage(), (self.file if wait_seconds is None else self._file(wait_seconds)).reading() as db:
+            yield db
+
+    def update(self, change: Change[T], expected_bytes: int = 0) -> T:
+        try:
+            return self._update(change, expected_bytes)
+        except HistoryDamagedError:
+            if not self._restore():
+                raise
+        return self._update(change, expected_bytes)
+
+    def waiting(self) -> list[Path]:
+        return spooled(self.file.beside("waiting"))
+
+    def prune(self, before: date) -> Pruned:
+        pruned = prune(self.file, before)
+        if self._backup_path.exists():
+            self._copy(before)
+        return pruned
+
+    def back_up(self) -> None:
+        try:
+            with suppress(HistoryHeldError), self._noting_damage(), self._file(0).attached() as db:
+                checksums(db, "history")
+        except HistoryDamagedError:
+            if not self._restore():
+                raise
+        if self.file.exists:
+            self._copy()
+            self._restore()  # If any step met a damaged block of details or draws.
+
+    def _update(self, change: Change[T], expected_bytes: int) -> T:
+        with self._noting_damage(), self.file.writing(expected_bytes) as db:
+            waiting = self.waiting()
+            outcome = change(db, waiting)
+            if days := self._keeping.keep_draws_days:
+                run(db, "expire_draws", first_kept=first_kept_night(db, days))
+            db.commit()
+            for path in waiting:
+                path.unlink()
+            return outcome
+
+    def _copy(self, draws_from: date = date.min) -> None:
+        """The night is worth more than its copy, so a fault here is only told of."""
+        try:
+            # A run that holds either lock makes the copy itself when it ends.
+            with (
+                explaining("copy", self.location),
+                suppress(BusyError, HistoryHeldError),
+                self.folder.turn(f"{self._backup}.lock", 0),
+                tempfile.TemporaryDirectory(prefix="aavalid-") as scratch,
+            ):
+                if self._pack(index := Path(scratch, "index.duckdb"), draws_from):
+                    self.folder.write(self._backup, index.read_bytes())
+                    self._archive.sweep(self._backup_path)
+        except (HistoryError, OSError) as fault:
+            self.notices.append(f"The last good copy of the history was not renewed. {fault}")
+
+    def _pack(self, index: Path, draws_from: date) -> bool:
+        is_usable = self._is_backup_sound() and self._archive.has_every_part(self._backup_path)
+        earlier = self._backup_path if is_usable else None
+        if earlier is None:
+            require_room(self._backup_path, self.file.path.stat().st_size)
+        with self._noting_damage(), self._file(0).attached() as db:
+            draws_from = max(draws_from, first_kept_night(db, self._keeping.keep_draws_days))
+            if newest_night(db, "history") is None or (earlier and is_current(db, earlier, draws_from)):
+                return False
+            self._archive.pack(db, earlier, index, draws_from)
+            return True
+
+    def _is_backup_sound(self) -> bool:
+        with suppress(HistoryError), explaining("read", self._backup_path), connect() as db:
+            db.execute(f"ATTACH {quoted(self._backup_path)} AS backup (TYPE duckdb, READ_ONLY)")
+            db.execute("COPY FROM DATABASE backup TO memory")  # It reads every block, and so checks it.
+            return True
+        return False
+
+    def _restore(self) -> bool:
+        """Replaces the file if it was found damaged, and says whether it is now worth another try."""
+        if self._damaged_inode is None or not self._is_backup_sound():
+            return False
+        with (
+            explaining("restore", self.location),
+            self.folder.turn(f"{self._backup}.lock", self._keeping.wait_seconds),
+            self.file.locked(),
+            connect() as db,
+        ):
+            if self.file.path.stat().st_ino == self._damaged_inode:  # Or else another run has just restored it.
+                damaged = self.file.path.with_name(self._name_for_damaged())
+                with self.file.replacing(db, "restored"):
+                    self._archive.unpack(db, self._backup_path, "restored", self.notices.append)
+                    db.execute("USE restored")
+                    make_views(db)
+                    newest = newest_night(db, "restored")
+                    db.execute("CHECKPOINT restored")
+                    self.file.path.rename(damaged)
+                    with suppress(FileNotFoundError):
+                        self.file.beside("wal").rename(f"{damaged}.wal")
+                self._tell_of_restoring(damaged.name, newest)
+        self._damaged_inode = None
+        return True
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        inode = self.file.path.stat().st_ino if self.file.path.exists() else None
+        try:
+            self.exists()
+            yield
+        except HistoryDamagedError:
+            self._damaged_inode = inode
+            raise
+
+    def _file(self, wait_seconds: float) -> HistoryFile:
+        return HistoryFile(self.file.path, wait_seconds, self._keeping.warehouse)

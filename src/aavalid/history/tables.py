@@ -1,0 +1,54 @@
+"""Copies and compares whole histories that are attached to one connection."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from aavalid.history.queries import quoted, run
+
+BULK_TABLES = ("details", "simulations")
+"""Nearly all of a history's bytes. The change rules read neither."""
+
+_CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
+
+
+def connect() -> DuckDBPyConnection:
+    db = duckdb.connect(config=dict(_CONFIG))
+    db.execute("SET enable_progress_bar = false")
+    return db
+
+
+def attach_new(db: DuckDBPyConnection, path: Path, name: str, block_bytes: int = 262_144) -> None:
+    """In the storage format that DuckDB 1.x can open too."""
+    db.execute(f"ATTACH {quoted(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})")
+
+
+def copy_without_rows_of(db: DuckDBPyConnection, emptied: Collection[str], source: str, target: str) -> None:
+    """Tables and views that a user has added are copied too."""
+    db.execute(f"COPY FROM DATABASE {source} TO {target} (SCHEMA)")
+    for table in _tables(db, source, emptied):
+        db.execute(f"INSERT INTO {target}.{table} FROM {source}.{table}")
+
+
+def checksums(db: DuckDBPyConnection, database: str) -> dict[str, object]:
+    """Of each table but the bulk ones. Reading every row also makes DuckDB check every block of them."""
+    return {
+        table: db.execute(f"SELECT count(*), sum(hash(one_row)) FROM {database}.{table} AS one_row").fetchall()
+        for table in _tables(db, database, BULK_TABLES)
+    }
+
+
+def is_index(db: DuckDBPyConnection, database: str) -> bool:
+    """Whether it is the index of an archive, which has the bulk tables' rows in other files."""
+    query = "FROM duckdb_schemas() WHERE database_name = ? AND schema_name = 'aavalid_parts'"
+    return bool(db.execute(query, [database]).fetchall())
+
+
+def _tables(db: DuckDBPyConnection, database: str, without: Collection[str]) -> list[str]:
+    return [
+        ".".join(quoted(part, '"') for part in (schema, table))
+        for schema, table in run(db, "tables_of", database=database).fetchall()
+        if not (schema == "main" and table in without)
+    ]
