@@ -14,9 +14,10 @@ from aavalid.cli.check import check
 from aavalid.cli.explain import explain
 from aavalid.cli.fix import fix
 from aavalid.cli.init import init
-from aavalid.cli.pipeline import backfill, demo, prune, report, run, serve
+from aavalid.cli.pipeline import backfill, demo, run, serve
 from aavalid.cli.plan import plan
 from aavalid.cli.setup import lint, schema
+from aavalid.cli.stored import copy_history, prune, report
 from aavalid.errors import AavalidError
 
 COULD_NOT_RUN = 2
@@ -41,7 +42,7 @@ class _Commands(TyperGroup):
 
 # Plain help starts faster than rich's, and never reads brackets as markup.
 app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-for command in (demo, check, init, lint, run, backfill, report, explain, fix, plan, serve, prune, schema):
+for command in (demo, check, init, lint, run, backfill, report, explain, fix, plan, serve, prune, copy_history, schema):
     app.command()(command)
 
 
