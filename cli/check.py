@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from aavalid.cli.command_line import typed_command
 from aavalid.cli.options import JsonOption, PageOption, WhereOption, write_page
 from aavalid.cli.settings_options import given_keys, spelled, with_settings_options
 
@@ -23,6 +24,7 @@ def _parse_delimiter(text: str | None) -> str | None:
 
 @with_settings_options
 def check(
+    ctx: typer.Context,
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines (any gzipped), Parquet, xlsx, or - for stdin.")
     ],
@@ -71,11 +73,10 @@ def check(
     **keys: Any,
 ) -> None:
     """Check the metrics in a file, with no catalog or history."""
-    from aavalid.analysis.table_check import Request, TableCheck, choose_metrics
+    from aavalid.analysis.table_check import CheckRequest, TableCheck, choose_metrics, table_source
     from aavalid.catalog.custom_tests import find_custom_tests_in
     from aavalid.cli import output
     from aavalid.commands.outcome import Outcome
-    from aavalid.sources.data.table_options import table_options
     from aavalid.sources.files.cells import ReadOptions
     from aavalid.sources.files.reading import open_file
 
@@ -91,12 +92,12 @@ def check(
         totals=totals,
     )
     keys = given_keys(keys)
-    request = Request(
+    request = CheckRequest(
         metrics=choose_metrics(metrics or [], keys),
         keys=keys,
-        options=table_options(
+        where=where,
+        source=table_source(
             id=id_column,
-            where=where,
             event_time=event_time,
             period=period,
             washout=washout,
@@ -111,6 +112,7 @@ def check(
     with open_file(file, options) as columns:
         checked = TableCheck.read(columns, request, strict=True)
     del columns  # The file's text is not needed while simulating.
+    title = ("standard input" if file.name == "-" else file.name) + (f", where {request.where}" if where else "")
     for text in checked.notes:
         output.note(text)
     with output.stdout_kept_clean(), output.progress("Simulating", len(checked.metrics)) as advance:
@@ -123,6 +125,5 @@ def check(
     if report:
         from aavalid.reports.single import render_single
 
-        title = ("standard input" if file.name == "-" else file.name) + (f", where {where}" if where else "")
-        write_page(report, render_single(results, title, notes=checked.notes + warnings))
+        write_page(report, render_single(results, title, notes=checked.notes + warnings, command=typed_command(ctx)))
     raise typer.Exit(Outcome.without_history(results).exit_code)
