@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from importlib.metadata import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -84,10 +85,8 @@ def test_a_bucket_that_cant_be_written_to_is_refused_before_any_file(aavalid, bu
 
 def test_runs_install_the_commit_that_is_installed_here_with_its_driver(aavalid, monkeypatch):
     origin = {"url": "https://git.example/aavalid.git", "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
-    installed = SimpleNamespace(
-        metadata=deploy.distribution("aavalid").metadata, read_text=lambda _: json.dumps(origin)
-    )
-    monkeypatch.setattr(deploy, "distribution", lambda _: installed)
+    installed = SimpleNamespace(metadata=metadata("aavalid"), read_text=lambda _: json.dumps(origin))
+    monkeypatch.setattr(deploy, "distributions", lambda name: [installed])
     keys = {"warehouse": "postgresql://127.0.0.1/shop", "history": "s3://b/h.duckdb", "report_dir": "s3://b/site"}
     keys |= {"sources": {"s": {"query": "select 1", "id": "id"}}, "metrics": {"m": {"source": "s", "column": "x"}}}
     Path("aavalid.yaml").write_text(json.dumps(keys))

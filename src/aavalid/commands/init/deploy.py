@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import distribution
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -117,13 +117,14 @@ def _variables(catalog_text: str) -> Iterator[tuple[str, bool]]:
 
 def _requirement(project: Project) -> tuple[str, list[str]]:
     """This very version of aavalid, from where it was installed (PEP 610), and any step that this leaves."""
-    installed = distribution("aavalid")
+    # A checkout on the import path has metadata too, but no record of an origin.
+    installed = max(distributions(name="aavalid"), key=lambda found: bool(found.read_text("direct_url.json")))
     wanted = [dialect_of(project.warehouse), *(["dbt"] if project.has_dbt else [])]
     extras = [extra for extra in wanted if extra in installed.metadata.get_all("Provides-Extra", [])]
     name = f"aavalid[{','.join(extras)}]" if extras else "aavalid"
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if not origin:
-        return f"{name}=={installed.version}", []
+        return f"{name}=={installed.version}", [f"Add the package index that has aavalid to {REQUIREMENTS_NAME}."]
     if vcs := origin.get("vcs_info"):
         return f"{name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}", []
     step = f"{REQUIREMENTS_NAME} names a path on this machine. Replace it with a git or wheel URL that runs can reach."
