@@ -3,25 +3,17 @@
 from typing import Literal
 
 from aavalid.messages.formats import counted, p_value
-from aavalid.model.experiment_results import ExperimentResult, ProblemKind
+from aavalid.messages.problems import PROBLEM_TITLES
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 
 Status = Literal["problem", "doubtful", "unchecked", "sound"]
 
-PROBLEM_TITLES: dict[ProblemKind, str] = {
-    "sample_ratio": "The arms' sizes don't fit the plan",
-    "several_arms": "Some IDs were in several arms",
-    "unequal_before": "The arms differed before the experiment",
-    "missing_values": "One arm lost more values",
-    "shared_assignment": "The arms follow another experiment's",
-    "clustered": "IDs were not assigned one by one",
-}
-
 
 def finding_sentences(experiment: ExperimentResult) -> dict[str, str]:
     """A sentence for each key of `experiment.findings`."""
-    kinds = dict.fromkeys(problem.kind for problem in experiment.problems)
-    problems = [" ".join(each.sentence for each in experiment.problems if each.kind == kind) for kind in kinds]
+    kinds = dict.fromkeys(problem.kind for problem in experiment.serious_problems)
+    problems = [" ".join(each.sentence for each in experiment.serious_problems if each.kind == kind) for kind in kinds]
     return dict(zip(experiment.findings, [*problems, *map(_does_not_hold, experiment.false_results)], strict=True))
 
 
@@ -35,7 +27,7 @@ def _does_not_hold(result: Result) -> str:
 
 
 def status(experiment: ExperimentResult) -> Status:
-    if experiment.problems:
+    if experiment.serious_problems:
         return "problem"
     if experiment.false_results:
         return "doubtful"
@@ -46,11 +38,11 @@ def headline(experiment: ExperimentResult) -> str:
     """One short sentence, for a list of experiments."""
     if experiment.error:
         return f"Not checked: {experiment.error}"
-    if experiment.problems:
-        titles = dict.fromkeys(PROBLEM_TITLES[problem.kind] for problem in experiment.problems)
+    if experiment.serious_problems:
+        titles = dict.fromkeys(PROBLEM_TITLES[problem.kind] for problem in experiment.serious_problems)
         return " ".join(f"{title}." for title in titles)
     whole = [result for result in experiment.results if not result.segment]
-    significant = sum(result.observed.is_significant for result in whole if result.observed)
+    significant = sum(result.observed.stands_out for result in whole if result.observed)
     errors = len({result.metric for result in whole if result.verdict == "error"})
     unchecked = f" {counted(errors, 'metric')} could not be checked." if errors else ""
     if false := len(experiment.false_results):

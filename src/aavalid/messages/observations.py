@@ -2,7 +2,9 @@
 
 from aavalid.messages.formats import number, p_value, percent
 from aavalid.messages.harm import harm
-from aavalid.model.results import Observed, Result
+from aavalid.messages.problems import PROBLEM_TITLES
+from aavalid.model.observed import Observed
+from aavalid.model.results import Result
 
 
 def observed_text(result: Result) -> str:
@@ -10,12 +12,9 @@ def observed_text(result: Result) -> str:
     if observed is None:
         return ""
     parts = [_own_result(result, observed)]
-    if observed.has_sample_ratio_mismatch:
-        parts.append(
-            f"The arms' sizes don't fit the planned {result.key.comparison.split.label}: {observed.control} has "
-            f"{observed.control_ids:,} IDs and {observed.treatment} {observed.treatment_ids:,} "
-            f"({p_value(observed.sample_ratio_p_value or 0)}). Give the planned split, or check the assignment."
-        )
+    if observed.problems:
+        titles = [PROBLEM_TITLES[kind] for kind in observed.problems]
+        parts.append(f"The experiment itself can't be trusted. {'. '.join(titles)}.")
     if alone := observed.control_alone:
         rate = "" if alone.false_positive_rate is None else f", as {harm(result, alone)}"
         parts.append(
@@ -42,4 +41,4 @@ def _own_result(result: Result, observed: Observed) -> str:
         return f"{text}."
     is_unmatched = not result.enumerated and round(by_chance * ((result.simulations or 0) + 1)) <= 1
     matched = "no A/A test looks" if is_unmatched else f"{percent(by_chance)} of A/A tests look"
-    return f"{text}, {'and' if is_significant == (by_chance < result.alpha) else 'but'} {matched} as strong."
+    return f"{text}, {'but' if observed.holds is False else 'and'} {matched} as strong."

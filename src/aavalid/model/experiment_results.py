@@ -3,15 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
+from aavalid.model.observed import ProblemKind
 from aavalid.model.results import Result
-
-ProblemKind = Literal[
-    "sample_ratio", "several_arms", "unequal_before", "missing_values", "shared_assignment", "clustered"
-]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +19,8 @@ class Problem:
     sentence: str
     """What is wrong, with the evidence."""
     p_value: float | None = None
+    minor: bool = False
+    """It touches too few IDs to matter, so it is listed, and no one is alerted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +50,12 @@ class ExperimentResult:
     """The share in which at least one is significantly higher."""
     results: tuple[Result, ...] = ()
     """One for each metric and treatment."""
+    unsupported_metrics: dict[str, str] = field(default_factory=dict)
+    """The scorecard's imported metrics that can't be checked, each with the reason."""
+
+    @property
+    def serious_problems(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.minor]
 
     @property
     def false_results(self) -> list[Result]:
@@ -61,7 +66,7 @@ class ExperimentResult:
     def findings(self) -> list[str]:
         """A key for each thing that its owner should be told once. A key stays the same from night to night."""
         false = [f"does_not_hold:{r.metric}:{r.observed.treatment}" for r in self.false_results if r.observed]
-        return [*dict.fromkeys(problem.kind for problem in self.problems), *false]
+        return [*dict.fromkeys(problem.kind for problem in self.serious_problems), *false]
 
     @property
     def is_unchecked(self) -> bool:

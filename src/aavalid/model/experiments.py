@@ -57,6 +57,9 @@ class ExperimentSettings(Section):
     analysis: dict[str, JsonValue] = Field(
         {}, description="Metric keys that this experiment lays over its metrics' own, such as `inference`."
     )
+    overrides: dict[str, dict[str, JsonValue]] = Field(
+        {}, description="The same for single metrics, by name. They win over `analysis`."
+    )
     start: date | None = Field(None, description="Exposures before this day are left out, as after a restart.")
     end: date | None = Field(None, description="The day on which it stopped. Data counts up to the start of that day.")
     owner: str | None = Field(None, description="Who is told of its problems.")

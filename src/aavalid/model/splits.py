@@ -8,6 +8,7 @@ from string import ascii_uppercase
 
 _NUMBER = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*%?\s*"
 _DECIMALS = 8
+MAX_ARMS = len(ascii_uppercase)  # Labels give each arm a letter.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def parse_split(written: object) -> Split:
     text = str(written)
     parts = [re.fullmatch(_NUMBER, part) for part in re.split("[/:]", text)]
     shares = [float(part[1]) for part in parts if part]
-    if len(shares) < len(parts) or min(shares) == 0 or len(shares) > len(ascii_uppercase):
+    if len(shares) < len(parts) or min(shares) == 0 or len(shares) > MAX_ARMS:
         raise ValueError(f"{text!r} is not a split; write control/treatment in percent, such as 50/50 or 90/10")
     if len(shares) == 1:
         if shares[0] >= 1 or "%" in text:

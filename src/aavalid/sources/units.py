@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from string import ascii_uppercase
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError, SettingsError
+from aavalid.model.splits import MAX_ARMS
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.files.numbers import BOOLEANS
@@ -20,7 +20,6 @@ _FIRST_ROWS = 100
 # Such a column may hold IDs, or kinds such as "mobile" and "desktop". Only its number of levels tells which.
 _ID_OR_KIND = ("account", "member", "device", "client", "cookie", "person", "subscriber", "household", "buyer")
 _MOST_KINDS = 10
-_MAX_ARMS = len(ascii_uppercase)  # as in a split
 
 
 def unit_candidates(columns: Columns, names: list[str]) -> list[str]:
@@ -91,7 +90,7 @@ def copies_advice(columns: Columns, id_column: str) -> str | None:
 
 def few_levels(candidates: Mapping[str, pa.ChunkedArray]) -> list[str]:
     """The columns that have as many levels as an experiment may have arms."""
-    return [name for name, column in candidates.items() if 1 < len(pc.unique(_known(column))) <= _MAX_ARMS]
+    return [name for name, column in candidates.items() if 1 < len(pc.unique(_known(column))) <= MAX_ARMS]
 
 
 def _known(column: pa.ChunkedArray) -> pa.ChunkedArray:

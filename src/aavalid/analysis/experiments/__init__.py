@@ -1,0 +1,1 @@
+"""From a real experiment's arms and metrics to its problems and results."""

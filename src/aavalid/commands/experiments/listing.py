@@ -1,0 +1,124 @@
+"""Which experiments a catalog's exposure tables hold, and over which days each counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+
+from aavalid.errors import DataError, SettingsError
+from aavalid.messages.formats import counted
+from aavalid.model.catalog import Catalog
+from aavalid.model.experiments import QUIET_DAYS, ExperimentSettings, Exposures
+from aavalid.model.suggestions import suggestion
+from aavalid.sources.warehouse.exposures import ExposureDay, ExposureTable
+
+_EPOCH = date(1970, 1, 1)
+_CARRY_OVER_DAYS = 28  # An effect can outlast its experiment, so arms should not follow a recent one's either.
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """An experiment that has exposures."""
+
+    name: str
+    settings: ExperimentSettings
+    exposures: Exposures
+    table: ExposureTable
+    start: date
+    end: date
+    """Its data counts up to but not including this day."""
+    running: bool
+    error: str | None = None
+
+    def may_follow(self, other: "Listed") -> bool:
+        """Whether it would matter if its arms followed the other's."""
+        is_near = other.start < self.end and other.end + timedelta(days=_CARRY_OVER_DAYS) > self.start
+        return other is not self and is_near and other.exposures.id.casefold() == self.exposures.id.casefold()
+
+
+@dataclass
+class Listing:
+    experiments: dict[str, Listed] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    """The exposure tables that could not be read."""
+
+    def chosen(self, catalog: Catalog, names: Sequence[str], finished: bool) -> list[Listed]:
+        """Those that are named, or else the running ones, with the finished ones too if asked."""
+        if not names:
+            return [each for each in self.experiments.values() if each.running or finished]
+        if (absent := [name for name in names if name not in self.experiments]) and not self.errors:
+            raise SettingsError("\n".join(self._why_absent(catalog, name) for name in absent))
+        return [self.experiments[name] for name in dict.fromkeys(names) if name in self.experiments]
+
+    def _why_absent(self, catalog: Catalog, name: str) -> str:
+        if name in catalog.unsupported_experiments:
+            return f"{name} can't be checked: {catalog.unsupported_experiments[name]}"
+        return f"no exposure of an experiment {name!r} was found; {suggestion(name, self.experiments)}"
+
+
+def list_experiments(catalog: Catalog, as_of: date) -> Listing:
+    """In order of name."""
+    found: dict[str, Listed] = {}
+    errors = []
+    for exposures in catalog.exposures:
+        try:
+            for each in _in_table(catalog, exposures, as_of):
+                twice = "it is in several exposure tables; name one as its `exposures`"
+                found[each.name] = replace(each, error=twice) if each.name in found else each
+        except DataError as error:
+            errors.append(table_error(exposures, error))
+    return Listing(dict(sorted(found.items())), errors)
+
+
+def lint_exposures(catalog: Catalog, as_of: date) -> list[str]:
+    """The errors of the exposure tables that show without reading them."""
+    errors = []
+    for exposures in catalog.exposures:
+        try:
+            ExposureTable(catalog, exposures, _EPOCH, as_of).check_plans()
+        except DataError as error:
+            errors.append(table_error(exposures, error))
+    return errors
+
+
+def table_error(exposures: Exposures, error: DataError) -> str:
+    return f"the exposure table{f' {exposures.name}' if exposures.name else ''} could not be read: {error}"
+
+
+def _in_table(catalog: Catalog, exposures: Exposures, as_of: date) -> Iterator[Listed]:
+    own = {name: each for name, each in catalog.experiments.items() if each.exposures in (None, exposures.name)}
+    takes_unlisted = exposures.unlisted == "check"
+    if not (own or takes_unlisted):
+        return
+    since = _EPOCH if takes_unlisted else min(each.start or _EPOCH for each in own.values())
+    table = ExposureTable(catalog, exposures, since, as_of)
+    for name, days in table.days().items():
+        is_unlisted = name not in catalog.experiments and name not in catalog.unsupported_experiments
+        if name in own or (takes_unlisted and is_unlisted):
+            yield from _dated(name, own.get(name, ExperimentSettings()), exposures, table, days, as_of)
+
+
+def _dated(
+    name: str,
+    settings: ExperimentSettings,
+    exposures: Exposures,
+    table: ExposureTable,
+    days: list[ExposureDay],
+    as_of: date,
+) -> Iterator[Listed]:
+    """Nothing, if it has no exposure between its `start` and its `end`."""
+    start, end = settings.start or date.min, settings.end or date.max
+    days = [each for each in days if each.day is None or start <= each.day < end]
+    if not days:
+        return
+    dates = [each.day for each in days if each.day] or [as_of]
+    quiet_from = max(dates) + timedelta(days=QUIET_DAYS)
+    error = None
+    if incomplete := sum(each.incomplete for each in days):
+        error = (
+            f"the ID, the arm or the time is NULL in {counted(incomplete, 'exposure')}; "
+            "leave those out in the exposure query"
+        )
+    last_night = min(end, quiet_from)
+    yield Listed(
+        name, settings, exposures, table, min(dates), min(as_of, settings.end or quiet_from), as_of <= last_night, error
+    )

@@ -1,0 +1,176 @@
+"""An experiment's results as a product manager reads them. The terminal and the page both show these."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.messages.harm import harm
+from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.observed import Observed
+from aavalid.model.results import Result
+
+Tone = Literal["valid", "borderline", "invalid", "error", "unchecked"]
+"""The verdict whose colour and icon it takes."""
+
+_NOTHING = "\N{EN DASH}"
+_UNEVEN_KEEPING = 1.05  # One arm keeps this many times the other's share of its IDs.
+
+
+@dataclass(frozen=True)
+class Trust:
+    tone: Tone
+    answer: str
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    result: Result
+    treatment: str
+    control_level: str
+    treatment_level: str
+    lift: str
+    outcome: str
+    """What the team's platform shows now: higher, lower or unclear."""
+    chance_to_win: str
+    trust: Trust
+    caveat: str = ""
+
+
+def rows(experiment: ExperimentResult) -> list[Row]:
+    """In the scorecard's order, without segments: we check results, and don't slice effects."""
+    whole, arms = _whole(experiment), list(experiment.arms)
+    return [_row(result, experiment, arms[result.key.comparison.arm] if arms else "") for result in whole]
+
+
+def arms_text(experiment: ExperimentResult) -> str:
+    sizes = [f"{size:,} in {arm}" for arm, size in experiment.arms.items()]
+    return f"{counted(sum(experiment.arms.values()), 'ID')}: {listed(sizes)}" if sizes else ""
+
+
+def chance_text(experiment: ExperimentResult) -> str:
+    """What chance alone gives on a scorecard of this size, and how the real results compare."""
+    tested = [(r.observed, r.alpha) for r in _whole(experiment) if r.observed and r.observed.p_value is not None]
+    if len(tested) < 2 or experiment.any_significant_rate is None:
+        return ""
+    text = (
+        f"With {len(tested)} results, {percent(experiment.any_significant_rate)} of A/A tests show at least one "
+        f"significant result by chance, and {percent(experiment.any_win_rate)} show at least one that is higher."
+    )
+    significant = [(observed, alpha) for observed, alpha in tested if observed.stands_out]
+    if not significant or experiment.serious_problems:
+        return text
+    beyond = sum((observed.adjusted_p_value or 1) <= alpha for observed, alpha in significant)
+    here = f"Here {len(significant)} {'is' if len(significant) == 1 else 'are'} significant"
+    if not beyond:
+        return f"{text} {here}, which is what chance gives."
+    return f"{text} {here}, and {beyond} {'is' if beyond == 1 else 'are'} too strong for that."
+
+
+def _whole(experiment: ExperimentResult) -> list[Result]:
+    return [result for result in experiment.results if not result.segment]
+
+
+def _row(result: Result, experiment: ExperimentResult, treatment: str) -> Row:
+    observed = result.observed
+    if observed is None:
+        return Row(result, treatment, _NOTHING, _NOTHING, _NOTHING, "", "", _no_result(result))
+    control_level, treatment_level = _levels(result, observed)
+    lift = _NOTHING if observed.lift is None else f"{'-' if observed.lift < 0 else '+'}{_size(abs(observed.lift))}"
+    return Row(
+        result,
+        treatment,
+        control_level,
+        treatment_level,
+        lift,
+        "unclear" if observed.faded else observed.outcome or "",
+        "" if observed.chance_to_win is None else _chance(observed.chance_to_win),
+        _trust(result, observed, experiment),
+        _caveat(observed, experiment),
+    )
+
+
+def _size(lift: float) -> str:
+    return f"{lift:.1%}" if lift < 0.9995 else f"{lift:,.0%}"
+
+
+def _chance(chance: float) -> str:
+    return "over 99.9%" if chance > 0.999 else "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
+
+
+def _levels(result: Result, observed: Observed) -> list[str]:
+    """A share of IDs is shown in percent. Other levels get a fourth digit, as lifts are often small."""
+    levels, evidence = (observed.control_level, observed.treatment_level), result.evidence
+    is_share = (
+        result.analysis.statistic == "mean"
+        and evidence is not None
+        and evidence.largest_value == 1
+        and abs(evidence.mean - (1 - evidence.zero_share)) < 0.005 * evidence.mean
+    )
+    return [_NOTHING if level is None else f"{100 * level:.3g}%" if is_share else _level(level) for level in levels]
+
+
+def _level(level: float) -> str:
+    return number(level) if abs(level) >= 1_000 else f"{level:#.4g}" if level % 1 else f"{level:g}"
+
+
+def _no_result(result: Result) -> Trust:
+    reason = result.reason or "the test is undefined on these arms"
+    reason = f"{reason[:1].upper()}{reason[1:]}{'' if reason.endswith(('.', '?')) else '.'}"
+    return (
+        Trust("error", "Not checked", reason) if result.verdict == "error" else Trust("unchecked", "No result", reason)
+    )
+
+
+def _trust(result: Result, observed: Observed, experiment: ExperimentResult) -> Trust:
+    if observed.p_value is None:
+        return _no_result(result)
+    if experiment.serious_problems:
+        return Trust("invalid", "No", "The experiment has a problem.")
+    if observed.randomisation_p_value is None:
+        return Trust("borderline", "Take care", "It could not be compared with A/A tests.")
+    as_strong = f"{percent(observed.randomisation_p_value)} of A/A tests look as strong"
+    if observed.stands_out:
+        return _trust_in_effect(result, observed, len(_whole(experiment)), as_strong)
+    if observed.faded:
+        return Trust("valid", "Yes", f"It looked {observed.outcome} on day {observed.day}, and no longer does.")
+    # A cautious rule waits for more evidence than one look needs, on purpose.
+    if not observed.holds and not observed.close_call and result.analysis.promise == "alpha":
+        return Trust("borderline", "Take care", f"The test may have missed an effect: only {as_strong}.")
+    if result.metric_verdict == "invalid":
+        return Trust(
+            "borderline", "Take care", f"The test is not valid on these IDs: {harm(result.without_peeking())}."
+        )
+    lift = result.sensitivity and result.sensitivity.detectable_lift
+    return Trust("valid", "Yes", f"A change of under {percent(lift)} may not show." if lift else "")
+
+
+def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong: str) -> Trust:
+    if observed.is_false_result:
+        why = "as the team looks many times" if result.has_settings_fault and not result.is_metric_broken else ""
+        return Trust("invalid", "No", f"It doesn't hold: {as_strong}{f', {why}' if why else ''}.")
+    if not observed.holds:
+        return Trust("borderline", "Take care", f"It is a close call: {as_strong}.")
+    if (adjusted := observed.adjusted_p_value or 0) > result.alpha:
+        among = f"Among {results} results, chance gives one as strong {percent(adjusted)} of the time."
+        return Trust("borderline", "If planned", f"It holds if it was the one result to watch. {among}")
+    assert observed.randomisation_p_value is not None
+    return Trust(
+        "valid",
+        "Yes",
+        f"It holds: {as_strong if observed.randomisation_p_value > 0.001 else 'almost no A/A test looks as strong'}.",
+    )
+
+
+def _caveat(observed: Observed, experiment: ExperimentResult) -> str:
+    """A mean of orders compares buyers with buyers, who may be different people if the treatment changes who buys."""
+    control, treatment = (
+        ids / experiment.arms[arm]
+        for ids, arm in ((observed.control_ids, observed.control), (observed.treatment_ids, observed.treatment))
+    )
+    if not observed.stands_out or max(control, treatment) < _UNEVEN_KEEPING * min(control, treatment):
+        return ""
+    return (
+        f"It counts only the IDs with a value: {percent(control)} of {observed.control} and "
+        f"{percent(treatment)} of {observed.treatment}, who may be different kinds of people."
+    )
