@@ -22,6 +22,6 @@ def explain(
     from aavalid.commands.explain import investigate
 
     with stdout_kept_clean(), progress(f"Explaining {metric}", None):
-        found = investigate(load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
-    show_explanation(found, as_json)
+        found = investigate(loaded := load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
+    show_explanation(found, as_json, loaded.path)
     raise typer.Exit(2 if any(result.verdict == "error" for result in found.results) else 0)

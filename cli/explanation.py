@@ -1,6 +1,7 @@
 """What `aavalid explain` prints."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from aavalid.cli.output import printable, show, write
 from aavalid.commands.explain import ExtremeId, Investigation
@@ -9,9 +10,9 @@ from aavalid.messages.wording import number, percent
 from aavalid.model.results import Evidence, Result, SafeRange
 
 
-def show_explanation(found: Investigation, as_json: bool) -> None:
+def show_explanation(found: Investigation, as_json: bool, catalog: Path) -> None:
     """JSON gets stored and passed around, so it holds no IDs."""
-    show(found.results, as_json)
+    show(found.results, as_json, catalog=catalog)
     if not as_json:
         lines = [line for result in found.results for line in _details(result)]
         write(printable("\n".join([*lines, *_extreme_ids(found.extreme_ids)])) + "\n")
@@ -27,7 +28,7 @@ def _details(result: Result) -> Iterator[str]:
     if result.sensitivity:
         yield f"  Sensitivity: {wording.sensitivity_text(result)}"
     if result.remedies:
-        yield "  Remedies, on fresh splits:"
+        yield "  Remedies, on fresh A/A tests:"
         yield from _columns(
             ("remedy", "false positives", "as losses", "as wins", "splits"),
             [
@@ -44,6 +45,8 @@ def _details(result: Result) -> Iterator[str]:
 
 
 def _evidence(evidence: Evidence) -> Iterator[str]:
+    if evidence.quantile_value is not None:
+        yield f"quantile {number(evidence.quantile_value)}"
     yield f"mean {number(evidence.mean)}"
     yield f"largest value {number(evidence.largest_value)}"
     yield f"skewness {number(evidence.skewness)}"

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -13,13 +14,31 @@ from rich.text import Text
 
 from aavalid.messages import wording
 from aavalid.messages.brief import brief_analysis
-from aavalid.messages.remedy_settings import check_options, entry_diff, fix_command
+from aavalid.messages.descriptions import not_modelled
+from aavalid.messages.findings import finding_advice, finding_problem
+from aavalid.messages.remedy_settings import apply_to_defaults, how_to_apply
 from aavalid.messages.tracked import shortfall_text
-from aavalid.model.results import severity
+from aavalid.model.findings import findings
+from aavalid.model.platforms import PLATFORMS
+from aavalid.model.remedies import MOST_REMEDIES, Remedy, RemedySettings
+from aavalid.model.results import Result, severity
 from aavalid.model.tracked import TrackedResult
 
 _COLOURS = {"valid": "green", "borderline": "yellow", "invalid": "bold red", "untestable": "red", "error": "magenta"}
-_TEXT_COLUMNS = ("as of", "metric", "split", "verdict", "change", "analysis", "first remedy")
+_COLOURS |= {"yes": "green", "yes, with care": "yellow", "no": "bold red", "unknown": "magenta"}
+_TEXT_COLUMNS = (
+    "as of",
+    "metric",
+    "split",
+    "verdict",
+    "change",
+    "analysis",
+    "first remedy",
+    "arm",
+    "result",
+    "trust",
+    "answer",
+)
 _FIRST_TO_GO = ("IDs", "detects\nlift of")
 
 
@@ -40,7 +59,7 @@ def table(rows: Sequence[Mapping[str, str]]) -> Table:
         is_fixed = not is_text and ("\n" in heading or " " not in heading)
         drawn.add_column(heading, justify="left" if is_text else "right", overflow="fold", no_wrap=is_fixed)
     for row in rows:
-        styles = {"verdict": _COLOURS.get(row.get("verdict", ""), "")}
+        styles = {heading: _COLOURS.get(row.get(heading, ""), "") for heading in ("verdict", "answer")}
         drawn.add_row(*(Text(printable(row[heading]), styles.get(heading, "")) for heading in headings))
     return drawn
 
@@ -95,7 +114,7 @@ def _cells(result: TrackedResult) -> dict[str, str]:
         "split": result.split,
         "verdict": result.verdict,
         "change": ", ".join(flag for flag in flags if flag),
-        "IDs": "" if result.ids is None else f"{result.ids:,}",
+        "IDs": "" if result.ids is None else f"{result.ids:,}{' (sampled)' if result.sampled else ''}",
         "IDs\nleft out": f"{result.dropped_ids:,}" if result.dropped_ids else "",
         **{heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()},
         "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else wording.percent(lift),
@@ -103,22 +122,52 @@ def _cells(result: TrackedResult) -> dict[str, str]:
     }
 
 
-def advice(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
-    """Everything that there is to say of the last date's results."""
-    last = _last_date(results)
+def advice(results: Sequence[TrackedResult], catalog: Path | None, told_once: bool) -> Iterator[RenderableType]:
+    """What is wrong, why, and what to do, for the last date's results. `told_once` leaves peeking to its finding."""
+    last, has_remedies = _last_date(results), False
     for result in last:
-        is_plain = result.verdict == "valid" and wording.sentence(result) == wording.headline(result)
-        if not (is_plain or result.is_unchecked):
-            yield paragraph(f"\n{result.metric} at {result.split}: {result.verdict}", style=_COLOURS[result.verdict])
-            yield paragraph(wording.sentence(result), 2)
-            for number, remedy in enumerate(result.remedies or (), start=1):
-                cost = wording.remedy_cost(remedy)
-                yield paragraph(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
-                if result.as_of:
-                    yield paragraph(f"{entry_diff(result, remedy)}\n{fix_command(result, number)}", 4, "cyan")
-                else:
-                    yield paragraph(check_options(remedy), 4, "cyan")
+        lines = [wording.explanation(result), wording.advice(result), *wording.notes(result)]
+        is_plain = result.verdict == "valid" and not any(lines)
+        if is_plain or result.is_unchecked or (told_once and result.cause == "peeking" and result.last_look):
+            continue
+        yield paragraph(f"\n{result.metric} at {result.split}: {result.verdict}", style=_COLOURS[result.verdict])
+        yield from (paragraph(line, 2) for line in (wording.headline(result), *lines) if line)
+        for number, remedy in enumerate(_printed_remedies(result), start=1):
+            has_remedies = True
+            yield paragraph(f"Remedy {number}: {remedy.description} ({wording.remedy_cost(remedy)})", 2)
+            yield paragraph(how_to_apply(result, remedy, catalog), 4, "cyan")
     yield from _not_checked(last)
+    if has_remedies and not any(_remedy_count(result) != RemedySettings().count for result in last):
+        more = "`aavalid explain METRIC` lists" if catalog else f"`--remedies count={MOST_REMEDIES}` looks for"
+        yield paragraph(f"\n{more} more remedies.", style="dim")
+
+
+def _printed_remedies(result: Result) -> Sequence[Remedy]:
+    return (result.remedies or ())[: _remedy_count(result)]
+
+
+def _remedy_count(result: Result) -> int:
+    return RemedySettings(**result.settings.get("remedies", {})).count
+
+
+def shared_findings(results: Sequence[TrackedResult], catalog: Path | None) -> Iterator[RenderableType]:
+    """What is wrong with the settings that the last date's metrics share."""
+    judged = [result for result in _last_date(results) if not result.is_unchecked]
+    for finding in findings(judged):
+        yield paragraph("\nThe settings: invalid", style=_COLOURS["invalid"])
+        yield paragraph(finding_problem(finding), 2)
+        yield paragraph(finding_advice(finding, has_catalog=catalog is not None), 2)
+        yield paragraph(apply_to_defaults(finding.settings, judged[0].as_of, catalog), 4, "cyan")
+
+
+def platform_gaps(results: Sequence[Result]) -> Iterator[RenderableType]:
+    """How each platform's own analysis may differ from ours, told once."""
+    gaps: dict[str, dict[str, None]] = {}
+    for result in results:
+        if result.analysis.platform and (texts := not_modelled(result.analysis)):
+            gaps.setdefault(PLATFORMS[result.analysis.platform].title, {}).update(dict.fromkeys(texts))
+    for title, own in gaps.items():
+        yield paragraph(f"Not modelled of {title}: {' '.join(own)}", style="dim")
 
 
 def news(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -27,25 +28,37 @@ def show(
     as_json: bool,
     *,
     only_news: bool = False,
+    catalog: Path | None = None,
     experiments: Sequence[ExperimentResult] | None = None,
 ) -> None:
-    """`only_news` leaves old troubles and the remedies to the report."""
+    """`only_news` leaves old troubles and the remedies to the report. `catalog` is what printed commands name."""
     if as_json:
         write(results_json(results, experiments) + "\n")
     elif results:
-        console, tracked = _console(), [TrackedResult.of(result) for result in results]
-        below = layout.news(tracked) if only_news else layout.advice(tracked)
-        _print(console, [*layout.results_table(tracked, console.width), *below])
+        show_parts(_parts([TrackedResult.of(result) for result in results], _console().width, only_news, catalog))
+
+
+def _parts(results: list[TrackedResult], width: int, only_news: bool, catalog: Path | None) -> Iterator[RenderableType]:
+    """Results with a history go by the metric's own verdict. Peeking is told once, unless one metric is checked."""
+    has_history = any(result.change for result in results)
+    told_once = has_history or len({result.catalog_metric for result in results}) > 1
+    shown = [result.without_peeking() for result in results] if has_history else results
+    yield from layout.results_table(shown, width)
+    if not only_news:
+        yield from layout.platform_gaps(results)
+    if told_once:
+        yield from layout.shared_findings(results, catalog)
+    yield from layout.news(shown) if only_news else layout.advice(shown, catalog, told_once)
 
 
 def show_rows(title: str, rows: Sequence[Mapping[str, str]]) -> None:
     """The keys are the headings. A column that is empty throughout is left out."""
     if rows:
-        _print(_console(), [layout.paragraph(title), layout.table(rows)])
+        show_parts([layout.paragraph(title), layout.table(rows)])
 
 
 def show_paragraphs(texts: Iterable[str]) -> None:
-    _print(_console(), [layout.paragraph(f"\n{text}") for text in texts])
+    show_parts([layout.paragraph(f"\n{text}") for text in texts])
 
 
 def _console() -> Console:
@@ -55,7 +68,8 @@ def _console() -> Console:
     return console
 
 
-def _print(console: Console, parts: Iterable[RenderableType]) -> None:
+def show_parts(parts: Iterable[RenderableType]) -> None:
+    console = _console()
     with console.capture() as capture:
         for part in parts:
             console.print(part)

@@ -65,6 +65,7 @@ class _Night:
         remedies = {key: remedy for key, remedy in self.first_remedies.items() if key.metric == name}
         work = Payload((metric, data.narrowed(metric), remedies))
         arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
+        self.workers.pace()
         self.running[self.workers.runner.submit(simulate_metric, arguments)] = name, work
 
     def wait_until(self, running: int) -> None:

@@ -61,7 +61,7 @@ def test_the_detectable_lift_counts_a_win_at_any_look(orders):
 def test_peeking_is_named_and_a_sequential_test_mends_it(orders):
     result = check(orders, looks="daily", diagnose=True)
     assert (result.verdict, result.failure, result.cause) == ("invalid", "inflated", "peeking")
-    assert result.remedies[0].settings == {"inference": "sequential"}
+    assert [each.settings.get("inference") for each in result.remedies] == ["group_sequential", "sequential", None]
     assert result.looks.safe_from_day >= 13
     assert "Each look is another chance" in str(result)
 

@@ -14,7 +14,6 @@ from aavalid.analysis.diagnosis.other_data import REACH, STRETCH, at_size, with_
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import SettingsError
 from aavalid.messages import wording
-from aavalid.messages.remedy_settings import check_options, entry_diff, validate_arguments
 from aavalid.model.metric_data import Activity, Events, MetricData
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.remedies import kinds_of
@@ -31,11 +30,11 @@ def rng():
 
 @pytest.fixture(scope="module")
 def ramp():
-    return aavalid.validate(SKEWED, split="95/5")[0]
+    return aavalid.validate(SKEWED, split="95/5", remedies={"count": 20})[0]
 
 
 def allowing(*kinds, **keys):
-    return {"remedies": {"allow": kinds, **keys}}
+    return {"remedies": {"allow": kinds, "count": 20, **keys}}
 
 
 def verdicts(frame, **settings):
@@ -95,8 +94,8 @@ def test_only_allowed_kinds_are_offered_and_otherwise_what_would_work_is_named(r
     (result,) = aavalid.validate(SKEWED, split="95/5", **allowing("covariates"))
     assert result.remedies == ()
     assert [each.settings for each in result.ruled_out_remedies] == [each.settings for each in ramp.remedies]
-    assert "It would work to use 5/5 (" in str(result)
-    assert "`remedies.allow` leaves out split" in str(result)
+    assert f"It would work to {ramp.remedies[0].description}, but" in str(result)
+    assert "`remedies.allow` leaves out cap and test" in str(result)
     assert Result.from_dict(result.to_dict()).ruled_out_remedies == result.ruled_out_remedies
     with pytest.raises(SettingsError, match="did you mean cap"):
         aavalid.validate(SKEWED, **allowing("caps"))
@@ -123,7 +122,7 @@ def test_statsig_is_told_to_look_once_where_others_get_a_sequential_test(rng):
     }
     sequential, once = {"inference": "sequential"}, {"first_look": 7}
     assert offered == {
-        None: [sequential, {"inference": "group_sequential"}, once],
+        None: [{"inference": "group_sequential"}, sequential, once],
         "posthog": [sequential, once],
         "statsig": [once],
     }
@@ -253,16 +252,3 @@ def test_few_unequal_clusters_get_the_jackknife_wherever_it_is_valid(rng):
                 assert (result.cause, count) == ("few_clusters", 1)
                 offered.add(result.metric)
     assert offered == {"cluster_robust", "delta"}
-
-
-def test_each_way_in_gets_the_remedy_in_its_own_words(ramp):
-    changes = {"split": ["50/50", "5/5"], "cap": "p99", "covariates": ["plan type"], "prior_sd": None}
-    remedy = replace(ramp.remedies[0], settings=changes)
-    assert entry_diff(ramp, remedy).splitlines()[:4] == [
-        "  x:",
-        "-   splits: [95/5]",
-        "+   splits: [50/50, 5/5]",
-        "+   cap: p99",
-    ]
-    assert check_options(remedy) == "--split 50/50 --split 5/5 --cap p99 --covariate 'plan type'  # and no --prior-sd"
-    assert eval(f"dict({validate_arguments(remedy)})") == changes

@@ -18,7 +18,8 @@ def judged(lower, higher, splits=40_000, undefined=0, rest=(0.05, 1), alternativ
     losses, wins = round(lower * splits), round(higher * splits)
     others = splits - losses - wins - undefined
     p_values = np.r_[np.linspace(0, 0.049, losses + wins), np.linspace(*rest, others), np.full(undefined, np.nan)]
-    return judge(p_values, np.arange(splits) < losses, Promise(0.05, alternative), limits or Limits())
+    calls = np.repeat([-1, 1, 0], [losses, wins, splits - losses - wins])
+    return judge(p_values, calls, Promise(0.05, alternative), limits or Limits())
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_undefined_splits_are_left_out_of_the_rates():
 
 @given(arrays(float, st.integers(1, 200), elements=st.floats(0, 1)))
 def test_the_distance_is_scipys(p_values):
-    found = judge(p_values, p_values < 0.5, Promise(0.05), Limits())
+    found = judge(p_values, p_values < 0.05, Promise(0.05), Limits())
     assert found.distance.estimate == pytest.approx(stats.kstest(p_values, "uniform", method="asymp").statistic)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from aavalid.analysis.diagnosis.causes import find_cause
 from aavalid.analysis.diagnosis.evidence import describe
+from aavalid.analysis.diagnosis.peeking import at_last_look
 from aavalid.analysis.diagnosis.ranking import with_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.judging import judged
@@ -52,7 +53,7 @@ def analyse(
     written, unchecked = settings.written(), too_small or None
     return [
         replace(result, settings=written, unchecked_segments=None if result.segment else unchecked)
-        for result in with_remedies(whole, results, earlier or {})
+        for result in with_remedies(whole, results, earlier or {}, settings.remedies.count)
     ]
 
 
@@ -89,14 +90,18 @@ def _results(name: str, segment: Segment | None, metric: PreparedMetric, thoroug
 
 
 def _diagnosed(result: Result, simulation: Simulation | None, metric: PreparedMetric, thorough: bool) -> Result:
-    comparison, evidence = result.key.comparison, result.evidence
+    """Where the team peeks, the cause and the safe range are those of the metric at its last look."""
+    own, evidence, diagnose = result.without_peeking(), result.evidence, metric.settings.diagnose
     assert evidence is not None
     # A verdict that is borderline only for want of replicates has no fault to explain.
-    has_fault = metric.settings.diagnose and (result.is_broken or bool(result.failure or result.metric_rates.failure))
+    has_fault = diagnose and (own.is_broken or own.failure is not None)
+    if result.last_look and (has_fault or thorough):
+        metric = at_last_look(metric)
     if simulation and (has_fault or thorough):
-        result = replace(result, safe_range=safe_range(metric, comparison, simulation.judgement, evidence, thorough))
+        found = simulation.last_look or simulation.judgement
+        result = replace(result, safe_range=safe_range(metric, result.key.comparison, found, evidence, thorough))
     if not has_fault:
-        return result
+        return replace(result, cause="peeking") if diagnose and result.last_look and result.failure else result
     distinct = len(np.unique(simulation.p_values.round(2))) if simulation else None
-    cause, evidence = find_cause(metric, replace(result, evidence=replace(evidence, distinct_p_values=distinct)))
+    cause, evidence = find_cause(metric, replace(own, evidence=replace(evidence, distinct_p_values=distinct)))
     return replace(result, cause=cause, evidence=evidence)

@@ -3,24 +3,17 @@
 from dataclasses import replace
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
-from aavalid.model.platforms import PLATFORMS
+from aavalid.analysis.undefined import why_undefined
 from aavalid.model.results import OtherAnalysis, Rates, Result
 from aavalid.model.splits import Comparison
 from aavalid.stats.classic import classic_tests, histograms
-from aavalid.stats.limits import Effect, MinimumData
+from aavalid.stats.limits import Effect
 from aavalid.stats.looks import look_rates
 from aavalid.stats.sensitivity import sensitivity
 from aavalid.stats.simulation import Experiment, Simulation
 from aavalid.stats.verdict import Judgement
 
 _MAX_ROUNDS = 4
-_UNDEFINED_WHEN = {
-    "mean": "an arm has under two IDs, or neither arm varies",
-    "ratio": "an arm has no denominator or under two IDs, or neither arm varies",
-    "event_mean": "an arm has no events or under two IDs, or neither arm varies",
-    "quantile": "too few IDs lie beyond the quantile, or the values there are tied",
-    "event_quantile": "too few events lie beyond the quantile, or the values there are tied",
-}
 
 
 def simulate(metric: PreparedMetric, experiment: Experiment, other_effect: Effect | None = None) -> Simulation:
@@ -38,12 +31,13 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
         return replace(blank, verdict="untestable", promise_verdict="untestable", reason=metric.untestable_reason), None
     experiment, other_effect = metric.experiment(comparison), _other_effect(metric)
     simulation = simulate(metric, experiment, other_effect)
-    found, promise = simulation.judgement, experiment.promise
+    found, last, promise = simulation.judgement, simulation.last_look, experiment.promise
     result = replace(
         blank,
         verdict=found.verdict,
         promise_verdict=found.promise_verdict,
-        reason=_reason(metric, experiment, found),
+        reason=_reason(metric, experiment, simulation),
+        last_look=rates(last) if last else None,
         simulations=found.simulations,
         undefined_splits=found.undefined,
         extrapolated=experiment.design.allocation.resampled,
@@ -65,7 +59,6 @@ def judged(blank: Result, metric: PreparedMetric, comparison: Comparison) -> tup
         histograms=histograms(p_values, differences),
         sensitivity=sensitivity(experiment, simulation),
         looks=look_rates(experiment, simulation.calls) if metric.settings.looks else None,
-        last_look=rates(simulation.last_look) if simulation.last_look else None,
         plain_test=rates(found.floor) if found.floor and promise.is_ceiling else None,
         other_analyses=(OtherAnalysis(effect=other_effect, **vars(rates(other))),) if other and other_effect else None,
         p_values=p_values,
@@ -97,22 +90,17 @@ def _other_effect(metric: PreparedMetric) -> Effect | None:
     return "relative" if metric.tested.level > 0 else None
 
 
-def _reason(metric: PreparedMetric, experiment: Experiment, found: Judgement) -> str | None:
-    settings = metric.settings
+def _reason(metric: PreparedMetric, experiment: Experiment, simulation: Simulation) -> str | None:
+    settings, found = metric.settings, simulation.last_look or simulation.judgement
     if found.verdict == "untestable":
-        whys = [settings.method.undefined_when or _UNDEFINED_WHEN[settings.kind]]
-        if settings.effect == "relative":
-            whys.append("control's level is zero")
-        if (least := metric.rule.options.minimum_data) != MinimumData():
-            shows = PLATFORMS[settings.platform].title if settings.platform else "`min_total`"
-            whys.insert(0, f"{shows} shows no result until {_minimum_text(least)}")
-        return f"{found.undefined / found.simulations:.1%} of A/A tests have no p-value: {'; or '.join(whys)}"
+        why = why_undefined(metric, simulation.first_batch)
+        return f"{found.undefined / found.simulations:.1%} of A/A tests have no p-value: {why}"
     if (least_p := least_p_value(experiment)) > settings.alpha:
         return (
             f"this design can't reach alpha: with only {experiment.design.possible_assignments():,.0f} possible "
             f"assignments, no p-value below {least_p:.2g} can be right"
         )
-    if found.verdict == "borderline" and found.failure is None:
+    if found.verdict == "borderline" and found.failure is None and simulation.judgement.verdict != "invalid":
         return f"{found.simulations:,} A/A tests are too few to tell; raise `simulations`"
     return None
 
@@ -121,12 +109,3 @@ def least_p_value(experiment: Experiment) -> float:
     """The chance of the most extreme assignment. With equal arms, its mirror image is as extreme."""
     control, treatment, *_ = experiment.design.allocation.shares
     return (experiment.rule.sides if control == treatment else 1) / experiment.design.possible_assignments()
-
-
-def _minimum_text(least: MinimumData) -> str:
-    needs = {
-        f"each arm has {least.ids_per_arm} IDs": least.ids_per_arm,
-        f"each has {least.conversions_per_arm} conversions": least.conversions_per_arm,
-        f"one arm's total reaches {least.larger_total:,g} and neither is zero": least.larger_total,
-    }
-    return " and ".join(text for text, applies in needs.items() if applies)

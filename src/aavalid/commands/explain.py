@@ -11,6 +11,7 @@ from aavalid.errors import DataError
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, metric_named
+from aavalid.model.remedies import MOST_REMEDIES
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.source_data import SourceData
@@ -40,7 +41,8 @@ class Investigation:
 def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[name], {}
-    with suppress(HistoryError):  # So that remedies are numbered as in the report
+    metric = metric.changed({"remedies": metric.remedies.model_dump(exclude_defaults=True) | {"count": MOST_REMEDIES}})
+    with suppress(HistoryError):  # So that the first remedy is the report's
         earlier = History(catalog).first_remedies([name], as_of)
     try:
         source = extract(catalog, metric.source, [name], as_of, keep_ids=True)

@@ -57,7 +57,7 @@ def _peeking(result: Result, evidence: Evidence) -> str:
     if RULES[result.analysis.inference].allows_peeking:
         return f"The early looks have too little data for the test; it is safe to look from day {looks.safe_from_day}."
     once = percent(looks.rates_from_day[-1])
-    return f"Each look is another chance of a false result; one look at the end gives {once}."
+    return f"Each look is another chance of a false result, for any metric; one look at the end gives {once}."
 
 
 def _few_clusters(result: Result, evidence: Evidence) -> str:

@@ -18,8 +18,9 @@ def finding_problem(finding: Finding) -> str:
     )
 
 
-def finding_advice(finding: Finding) -> str:
-    change = f"{finding.description[0].upper()}{finding.description[1:]}, under `defaults`"
+def finding_advice(finding: Finding, has_catalog: bool = True) -> str:
+    where = ", under `defaults`" if has_catalog and len(finding.affected) > 1 else ""
+    change = f"{finding.description[0].upper()}{finding.description[1:]}{where}"
     if not finding.metrics:
         return f"{change}. Each metric needs a remedy of its own too."
     text = f"{change}: that fixes {counted(len(finding.metrics), 'metric')}"

@@ -7,12 +7,40 @@ from aavalid.model.results import Rates, Result
 _LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 
 
+def power_loss(result: Result) -> str:
+    """For a metric that hardly reacts. A cautious rule is seldom significant anyway, so the plain test is quoted."""
+    found = result.sensitivity
+    if result.fails_plain_test and (plain := result.plain_test):
+        rate = plain.false_positive_rate or 0
+        if result.metric_rates.failure == "conservative":
+            sign = f"with a plain test, {_too_few(rate, 'A/A tests', result.alpha)}"
+        else:
+            sign = f"a plain test's p-values are off by up to {plain.ks_distance or 0:.2f}"
+    else:
+        sign = _too_few(result.false_positive_rate or 0, _tests(result, result), result.alpha)
+    if found is None or found.formula_lift is None:
+        return f"{sign}, so real effects will be missed"
+    effect = "drop" if result.analysis.alternative == "less" else "lift"
+    if found.detectable_lift is None:
+        return f"{sign}, and it detects no {effect} at all"
+    return f"{sign}, and it detects no {effect} under {percent(found.detectable_lift)}"
+
+
+def _too_few(rate: float, tests: str, alpha: float) -> str:
+    share = f"only {percent(rate)} of {tests} come out significant" if rate else "no A/A test comes out significant"
+    return f"{share}, where {100 * alpha:g}% should"
+
+
+def _tests(result: Result, found: Result | Rates) -> str:
+    return f"all {result.simulations:,} possible A/A tests" if result.enumerated and found is result else "A/A tests"
+
+
 def harm(result: Result, found: Result | Rates | None = None) -> str:
     """Of the result itself, or of another analysis of it."""
     found = found or result
     rate, lower, higher = found.false_positive_rate or 0, found.lower_rate or 0, found.higher_rate or 0
     is_ceiling = result.analysis.promise == "at_most_alpha"
-    tests = f"all {result.simulations:,} possible A/A tests" if result.enumerated and found is result else "A/A tests"
+    tests = _tests(result, found)
     share, nominal = f"{percent(rate)} of {tests} come out significant", f"{100 * result.alpha:g}%"
     expected = f"at most {nominal}" if is_ceiling else nominal
     if found.failure == "inflated":
@@ -25,10 +53,9 @@ def harm(result: Result, found: Result | Rates | None = None) -> str:
         rates = f"{percent(lower)} false losses and {percent(higher)} false wins"
         return f"A/A tests give {rates}, where each should be {'at most ' if is_ceiling else ''}{50 * result.alpha:g}%"
     if found.failure == "conservative":
-        share = f"only {share}" if rate else "no A/A test comes out significant"
-        return f"{share}, where {nominal} should, so real effects will be missed"
+        return f"{_too_few(rate, tests, result.alpha)}, so real effects will be missed"
     if found.failure == "non_uniform":
-        extent = f"off by up to {result.ks_distance:.2f}" if found is result else "uneven"
+        extent = "uneven" if found.ks_distance is None else f"off by up to {found.ks_distance:.2f}"
         return f"{share}, but the p-values are {extent}"
     if is_ceiling:
         return f"{share}, where {expected} may"

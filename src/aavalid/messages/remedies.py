@@ -1,64 +1,70 @@
-"""Remedies and their costs, in sentences."""
+"""Remedies and their costs, in sentences. Every remedy is valid, so what tells them apart is what they cost."""
 
 from aavalid.messages.formats import listed, percent
 from aavalid.model.remedies import EXAMPLE_LIFT, Remedy
+from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 
-_ADVISED_REMEDIES = 2
 _NAMED_SERIES = 3
 _NOTABLE_CHANGE = 0.05  # In a lift. Less is within the simulation's noise, or lost in rounding.
 
 
-def advice(result: TrackedResult) -> str:
-    """What to do."""
-    if result.remedies is None or result.suspect:
+def advice(result: Result) -> str:
+    """What to do: the first remedy, with its cost in power and whatever else could rule it out."""
+    if result.remedies is None or TrackedResult.of(result).suspect:
         return ""
-    is_rare = result.cause == "rare_event"
-    if result.ruled_out_remedies:
-        best = result.ruled_out_remedies[0]
-        return f"No remedy that you can apply is valid. It would work to {_offer(best)}, but {best.ruled_out_by}."
     if not result.remedies:
-        if is_rare and result.is_broken:
-            return "Don't use this metric: no remedy comes out valid."
-        if result.cause == "constant" and not result.analysis.is_capped and result.analysis.quantile is None:
-            return "Check the query and the load."
-        return "None of the remedies that were tried comes out valid."
-    text = ", or ".join(_offer(remedy) for remedy in result.remedies[:_ADVISED_REMEDIES])
-    needs_more_ids = is_rare and "size" in result.remedies[0].settings
-    return f"{text[0].upper()}{text[1:]}{', or drop the metric' if needs_more_ids else ''}."
+        return _without_remedy(result)
+    first = result.remedies[0]
+    needs_more_ids = result.cause == "rare_event" and "size" in first.settings
+    action = f"{first.description[0].upper()}{first.description[1:]}{', or drop the metric' if needs_more_ids else ''}"
+    power = _power(first, "drop" if result.analysis.alternative == "less" else "lift")
+    if first.capped_share and first.detectable_lift:
+        power += f", but none that is all in the top {percent(first.capped_share)} of IDs"
+    return f"{action}. It then {'; '.join([power, *_caveats(first)])}."
 
 
 def remedy_cost(remedy: Remedy) -> str:
-    costs = _caveats(remedy)
-    if remedy.detectable_lift is not None:
-        change = remedy.detectable_lift_change
-        compared = ""
-        if change is not None and abs(change) >= _NOTABLE_CHANGE:
-            compared = f", {percent(abs(change))} {'larger' if change > 0 else 'smaller'} than now"
-        costs.append(f"detects an effect of {percent(remedy.detectable_lift)}{compared}")
-    else:
-        costs.append("detects no relative lift")
+    """All of its costs, as clauses."""
+    costs = [f"it {_power(remedy, 'change')}", *_cap_costs(remedy), *_caveats(remedy)]
+    if remedy.replaced_splits:
+        verb = "is" if len(remedy.replaced_splits) == 1 else "are"
+        costs.append(f"a change of plan, since {listed(list(remedy.replaced_splits))} {verb} no longer checked")
     return "; ".join(costs)
 
 
-def _offer(remedy: Remedy) -> str:
-    proven_rate = f"{percent(remedy.false_positive_rate)} false positives"
-    return f"{remedy.description} ({'; '.join([proven_rate, *_caveats(remedy)])})"
+def _without_remedy(result: Result) -> str:
+    if result.ruled_out_remedies:
+        best = result.ruled_out_remedies[0]
+        return f"No remedy that you can apply is valid. It would work to {best.description}, but {best.ruled_out_by}."
+    if result.cause == "rare_event" and result.is_broken:
+        return "Don't use this metric: no remedy comes out valid."
+    if result.cause == "constant" and not result.analysis.is_capped and result.analysis.quantile is None:
+        return "Check the query and the load."
+    return "None of the remedies that were tried comes out valid."
+
+
+def _power(remedy: Remedy, effect: str) -> str:
+    lift, change = remedy.detectable_lift, remedy.detectable_lift_change
+    if lift is None:
+        return f"detects no relative {effect}"
+    is_notable = change is not None and abs(change) >= _NOTABLE_CHANGE
+    return f"detects a {effect} of {percent(lift)}" + (
+        f", against {percent(lift / (1 + change))} now" if change and is_notable else ""
+    )
 
 
 def _caveats(remedy: Remedy) -> list[str]:
-    caveats = _cap_costs(remedy)
+    caveats = []
     if remedy.changes_question:
-        caveats.append("it no longer compares means" if not caveats else "that changes the question")
-    if remedy.replaced_splits:
-        verb = "is" if len(remedy.replaced_splits) == 1 else "are"
-        caveats.append(f"a change of plan, since {listed(list(remedy.replaced_splits))} {verb} no longer checked")
+        is_cap = remedy.removed_share is not None
+        caveats.append("so hard a cap changes the question" if is_cap else "it no longer compares means")
     if (traffic := remedy.traffic_change or 0) > 0:
         caveats.append(f"it needs {_times(traffic)} the traffic")
-    if (exposure := remedy.exposure_change or 0) > 0:
+    elif (exposure := remedy.exposure_change or 0) > 0:
         caveats.append(f"it exposes {_times(exposure)} as many IDs to the treatment")
     if remedy.extrapolated:
-        caveats.append("an optimistic extrapolation")
+        caveats.append("that is an optimistic extrapolation")
     if broken := remedy.leaves_broken:
         more = [f"{len(broken) - _NAMED_SERIES} more"] if broken[_NAMED_SERIES:] else []
         caveats.append(f"it leaves {listed([*broken[:_NAMED_SERIES], *more])} broken")
@@ -78,7 +84,10 @@ def _cap_costs(remedy: Remedy) -> list[str]:
     if (ratio := remedy.ratio_change) is not None:
         costs.append(f"it {'raises' if ratio > 0 else 'lowers'} the ratio by {percent(abs(ratio))}")
     if (hidden := remedy.hidden_lift_share) is not None and abs(hidden) >= _NOTABLE_CHANGE:
-        costs.append(f"a true change of {percent(EXAMPLE_LIFT)} reads as {percent(EXAMPLE_LIFT * (1 - hidden))}")
+        seen = percent(EXAMPLE_LIFT * (1 - hidden))
+        costs.append(f"a true change of {percent(EXAMPLE_LIFT)} reads as {seen} if every ID changes alike")
+    if remedy.capped_share:
+        costs.append(f"a lift that is all in the top {percent(remedy.capped_share)} of IDs reads as 0%")
     return costs
 
 

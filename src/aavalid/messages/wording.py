@@ -1,12 +1,16 @@
 """Results in plain sentences. The terminal, the report and the alerts all speak through these."""
 
+from dataclasses import replace
+
 from aavalid.messages.causes import CAUSES
-from aavalid.messages.descriptions import describe, qualified_name, statistic_text
+from aavalid.messages.descriptions import describe, pending_change, qualified_name, statistic_text
 from aavalid.messages.formats import counted, number, percent
-from aavalid.messages.harm import harm
+from aavalid.messages.harm import harm, power_loss
 from aavalid.messages.observations import observed_text
 from aavalid.messages.remedies import advice, remedy_cost
 from aavalid.messages.tracked import history_text, shortfall_text
+from aavalid.model.analysis import Analysis
+from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
 from aavalid.model.tracked import TrackedResult
@@ -37,19 +41,21 @@ def sentence(result: Result) -> str:
 def headline(result: Result) -> str:
     """What is wrong, if anything."""
     result = TrackedResult.of(result)
-    subject = qualified_name(result)
+    subject = _subject(result)
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
     if result.suspect:
         return f"{subject} was not judged. {shortfall_text(result)}"
     if result.verdict == "untestable":
         return f"{subject} can't be tested: {result.reason}."
+    extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""
+    if result.verdict == "invalid" and (result.failure == "conservative" or _is_hidden_by_rule(result)):
+        return f"{subject} costs power: {power_loss(result)}{_reservation(result)}.{extrapolated}"
     opening = {
         "valid": f"{subject} is valid",
         "borderline": f"Take care with {subject}",
         "invalid": f"Don't use {subject}",
     }[result.verdict]
-    extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""
     return f"{opening}: {harm(result)}{_reservation(result)}.{extrapolated}"
 
 
@@ -65,7 +71,7 @@ def notes(result: Result) -> list[str]:
     result = TrackedResult.of(result)
     if result.suspect:
         return []
-    parts = [history_text(result), observed_text(result), _relative_warning(result)]
+    parts = [_at_last_look(result), history_text(result), observed_text(result), _relative_warning(result)]
     if result.dropped_ids:
         total = result.dropped_ids + (result.ids or 0)
         has_window = result.analysis.window or result.analysis.delay
@@ -74,7 +80,7 @@ def notes(result: Result) -> list[str]:
     if levels := result.unchecked_segments:
         verb = "is" if levels == 1 else "are"
         parts.append(f"{counted(levels, 'segment level')} with under {MIN_SEGMENT_IDS} IDs {verb} not checked apart.")
-    return [part for part in parts if part]
+    return [part for part in (*parts, pending_change(result.analysis)) if part]
 
 
 def expected_text(result: Result) -> str:
@@ -87,9 +93,9 @@ def expected_text(result: Result) -> str:
     above, below = f"above {100 - tail:g}%", f"below {tail:g}%"
     when = {"two-sided": f"{above} or {below}", "greater": above, "less": below}[analysis.alternative]
     rule = f"A result is decisive when the chance to win is {when}."
-    if analysis.prior_sd is None:
+    if analysis.promise == "alpha":
         return f"{rule} With a flat prior, that happens by chance in {nominal} of A/A tests."
-    return f"{rule} The prior pulls results towards zero, so that should happen in at most {nominal} of A/A tests."
+    return f"{rule} A prior or a minimum lift makes that rarer, so it should happen in at most {nominal} of A/A tests."
 
 
 def sensitivity_text(result: Result) -> str:
@@ -129,6 +135,36 @@ def safe_range_text(result: Result) -> str:
     if safe.most_uneven_split is None:
         return f"{text} At the planned size, not even equal arms are valid."
     return f"{text} At the planned size, the most uneven valid split is {safe.most_uneven_split}."
+
+
+def _subject(result: Result) -> str:
+    """A platform's name stands for its own effect and rule. `describe` gives the analysis in full."""
+    analysis, ending = result.analysis, ""
+    if analysis.looks and result.looks is None and result.false_positive_rate is not None:
+        # It comes from `without_peeking`, so its rates are those of the last look.
+        analysis, ending = replace(analysis, looks=None, first_look=None), " at its last look"
+    if analysis.platform:
+        platform = PLATFORMS[analysis.platform]
+        usual = {
+            key: getattr(Analysis, key)
+            for key in ("effect", "inference")
+            if getattr(analysis, key) == platform.defaults.get(key)
+        }
+        analysis, ending = replace(analysis, **usual), f" on {platform.title}{ending}"
+    return qualified_name(replace(result, analysis=analysis)) + ending
+
+
+def _is_hidden_by_rule(result: Result) -> bool:
+    return result.fails_plain_test and result.failure != "inflated"
+
+
+def _at_last_look(result: Result) -> str:
+    """Where the team peeks, the headline gives the rate over all looks, and the metric's own fault is smaller."""
+    own = result.last_look
+    if own is None or own.failure is None or not result.has_settings_fault:
+        return ""
+    found = power_loss(result.without_peeking()) if result.fails_plain_test else harm(result, own)
+    return f"Apart from peeking it is {own.verdict}: at the last look, {found}."
 
 
 def _reservation(result: Result) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any, Literal
@@ -11,11 +11,12 @@ from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 
 _LOOK_ONCE = "look only once, at the end"
+_NEARLY_AS_MANY = 0.75  # A later first look delays every metric, so it must fix clearly more of them.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A fault that any metric would have under these settings, and the one change that fixes the most metrics."""
+    """A fault that any metric would have under these settings, and the one change that helps most."""
 
     kind: Literal["peeking"] = "peeking"
     description: str
@@ -50,17 +51,15 @@ def _finding(results: Sequence[Result]) -> Finding:
     series: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         series[result.catalog_metric].append(result)
-    fixes: dict[str, dict[str, Remedy]] = defaultdict(dict)
-    for metric, own in series.items():
-        first, *others = [_rule_changes(result) for result in own]
-        for name, remedy in first.items():
-            if all(name in other for other in others):
-                fixes[name][metric] = remedy
+    changes = {_name(each.settings): each for result in results for each in _rule_changes(result)}
+    fixes = [(change, fixed) for change in changes.values() if (fixed := _fixed_by(change, series))]
     if fixes:
-        fixed = min(fixes.values(), key=lambda each: (-len(each), _lift_change(each.values()) or 0))
-        example = next(iter(fixed.values()))
-        description, settings, change = example.description, example.settings, _lift_change(fixed.values())
-        metrics = list(fixed)
+        most = max(len(fixed) for _, fixed in fixes)
+        best, fixed = min(
+            (fix for fix in fixes if len(fix[1]) >= _NEARLY_AS_MANY * most),
+            key=lambda fix: (_first_look(fix[0]), -len(fix[1]), _lift_change(fix[1].values()) or 0),
+        )
+        description, settings, change, metrics = best.description, best.settings, _lift_change(fixed.values()), [*fixed]
     else:  # The verdict at the last look is the proof of this change, so it needs no diagnosis.
         description, settings, change = _LOOK_ONCE, _without_looks(results), None
         metrics = [metric for metric, own in series.items() if all(each.metric_verdict == "valid" for each in own)]
@@ -75,9 +74,30 @@ def _finding(results: Sequence[Result]) -> Finding:
     )
 
 
-def _rule_changes(result: Result) -> dict[str, Remedy]:
-    """The remedies that change only the decision rule, by name."""
-    return {_name(remedy.settings): remedy for remedy in result.remedies or () if remedy.changes_only_rule}
+def _rule_changes(result: Result) -> list[Remedy]:
+    return [remedy for remedy in result.remedies or () if remedy.changes_only_rule]
+
+
+def _fixed_by(change: Remedy, series: Mapping[str, Sequence[Result]]) -> dict[str, Remedy]:
+    """Each metric that the change makes valid, with the proof for its first series."""
+
+    def proof(result: Result) -> Remedy | None:
+        # A rule that is valid from one day on is valid from any later one, if the experiment lasts so long.
+        if result.looks is None or _first_look(change) > result.looks.days[-1]:
+            return None
+        same_rule = (each for each in _rule_changes(result) if _rule_of(each) == _rule_of(change))
+        return next((each for each in same_rule if _first_look(each) <= _first_look(change)), None)
+
+    proofs = {metric: [proof(result) for result in own] for metric, own in series.items()}
+    return {metric: found[0] for metric, found in proofs.items() if found[0] and all(found)}
+
+
+def _first_look(remedy: Remedy) -> int:
+    return int(remedy.settings.get("first_look", 1))
+
+
+def _rule_of(remedy: Remedy) -> str:
+    return str(remedy.settings["inference"])
 
 
 def _without_looks(results: Sequence[Result]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ REMEDY_KINDS: tuple[RemedyKind, ...] = get_args(RemedyKind)
 EXAMPLE_LIFT = 0.2
 """The true lift at which `hidden_lift_share` is measured."""
 
+MOST_REMEDIES = 20
+
 _KIND_OF_KEY: dict[str, RemedyKind] = {
     **dict.fromkeys(("cap", "lower_cap", "cap_among"), "cap"),
     **dict.fromkeys(("split", "assignment"), "split"),
@@ -33,6 +35,7 @@ class RemedySettings(Section):
     max_removed: float = Field(
         0.25, ge=0, le=1, description="A cap that removes more of the total, outliers aside, changes the question."
     )
+    count: int = Field(2, ge=1, le=MOST_REMEDIES, description="How many remedies to look for, and to print.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ class Remedy:
     ks_distance: float | None
     simulations: int
     lasts: bool | None = None
-    """Whether it also holds on worse data than tonight's, such as with one more extreme ID."""
+    """Whether it also holds on worse data than tonight's, such as with one more extreme ID. None if not tried."""
     leaves_broken: tuple[str, ...] = ()
     """The metric's other splits and segments that are broken with it, such as 'country=UK at 90/10'."""
     replaced_splits: dict[str, str] = field(default_factory=dict)
@@ -64,7 +67,9 @@ class Remedy:
     removed_negative_share: float | None = None
     """The same for its negative values alone, such as refunds."""
     hidden_lift_share: float | None = None
-    """How much of a true lift of 20% a cap hides: 0.2 means that it reads as 16%."""
+    """How much of a true lift of 20% a cap hides, if every ID changes alike: 0.2 means that it reads as 16%."""
+    capped_share: float | None = None
+    """The share of IDs that lie above the cap. A lift that is all in those reads as none."""
     ratio_change: float | None = None
     """How far a cap moves a ratio, relative to what it was."""
     detectable_lift: float | None = None
@@ -77,9 +82,9 @@ class Remedy:
 
     @property
     def changes_only_rule(self) -> bool:
-        """Whether it is another decision rule and nothing else, which could then be set for every metric."""
-        rule_keys = {key for rule in RULES.values() for key in rule.keys}
-        return self.settings.keys() - rule_keys == {"inference"}
+        """Whether it is another decision rule, perhaps with a later first look, which could suit every metric."""
+        rule_keys = {key for rule in RULES.values() for key in rule.options}
+        return self.settings.keys() - rule_keys - {"first_look"} == {"inference"}
 
 
 def kinds_of(changes: Mapping[str, Any]) -> set[RemedyKind]:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from aavalid.model import rates
 from aavalid.model.analysis import Analysis
 from aavalid.model.observed import Observed as Observed
 from aavalid.model.rates import BROKEN_VERDICTS as BROKEN_VERDICTS
+from aavalid.model.rates import Rates as Rates
 from aavalid.model.remedies import Remedy
 from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Effect, Failure, Limits, Verdict
@@ -79,12 +79,6 @@ class Evidence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rates(rates.Rates):
-    rate_interval: tuple[float, float] | None = None
-    ks_distance: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class SizePoint(Rates):
     size: int
     extrapolated: bool
@@ -131,6 +125,8 @@ class Result:
 
     ids: int | None = None
     """In the data, whatever the planned size."""
+    sampled: bool = False
+    """The A/A tests ran on a sample that stands for all the IDs."""
     dropped_ids: int | None = None
     """Left out of `ids`: by `nulls: drop`, for want of events, or since their window is still open."""
     simulations: int | None = None
@@ -162,6 +158,9 @@ class Result:
     cause: Cause | None = None
     evidence: Evidence | None = None
     remedies: tuple[Remedy, ...] | None = None
+    """Each makes `verdict` valid."""
+    metric_remedies: tuple[Remedy, ...] | None = None
+    """Where the team peeks and the metric has a fault of its own: each makes `metric_verdict` valid."""
     ruled_out_remedies: tuple[Remedy, ...] | None = None
     """Where none that the team can apply works: those that would, each with its `ruled_out_by`."""
     safe_range: SafeRange | None = None
@@ -242,7 +241,9 @@ class Result:
         if self.last_look is None:
             return self
         own = replace(self, **vars(self.last_look), last_look=None, looks=None)
-        return replace(own, cause=None, remedies=None, ruled_out_remedies=None) if own.verdict == "valid" else own
+        if own.cause == "peeking":
+            return replace(own, cause=None, remedies=None, ruled_out_remedies=None)
+        return replace(own, remedies=self.metric_remedies or self.remedies, metric_remedies=None)
 
     def dated(self, as_of: date) -> Self:
         return replace(self, as_of=as_of)

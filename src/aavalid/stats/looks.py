@@ -18,9 +18,9 @@ def look_rates(experiment: Experiment, calls: Calls) -> LookRates:
         from_here[-1 - look] = np.where(calls[-1 - look] != 0, calls[-1 - look], from_here[-look] if look else 0)
 
     def is_safe(look: int) -> bool:
-        p_values, is_exact = np.where(from_here[look] != 0, 0.0, 1.0), experiment.design.exhaustive is not None
+        p_values, is_exact = np.zeros(calls.shape[1]), experiment.design.exhaustive is not None
         promise = experiment.promise._replace(is_uniform=False)
-        return judge(p_values, from_here[look] < 0, promise, experiment.limits, is_exact).verdict == "valid"
+        return judge(p_values, from_here[look], promise, experiment.limits, is_exact).verdict == "valid"
 
     safe = list(takewhile(is_safe, reversed(range(len(calls)))))
     return LookRates(

@@ -132,7 +132,7 @@ class _Tally:
         if self._judged is None:
             experiment, (p_values, _, calls) = self.experiment, self.joined()
             promise, is_exact = _promise(self.rule, len(calls)), experiment.design.exhaustive is not None
-            self._judged = judge(p_values, first_calls(calls) < 0, promise, experiment.limits, is_exact)
+            self._judged = judge(p_values, first_calls(calls), promise, experiment.limits, is_exact)
         return replace(self._judged, floor=self.floor.judgement) if self.floor else self._judged
 
 

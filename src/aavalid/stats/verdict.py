@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from aavalid.stats.arrays import Flags, Floats
+from aavalid.stats.arrays import Floats
 from aavalid.stats.limits import Alternative, Failure, Limits
+from aavalid.stats.rules.base import Calls
 
 MAX_UNDEFINED_SHARE = 0.01
 _RISK = 0.01
@@ -46,6 +47,11 @@ class Measure:
 
     def surely_outside(self, band: Band) -> bool:
         return self.interval[1] < band[0] or self.interval[0] > band[1]
+
+    def likely_outside(self, band: Band) -> bool:
+        """By more than one standard error."""
+        error = (self.interval[1] - self.interval[0]) / (2 * _Z)
+        return self.estimate + error < band[0] or self.estimate - error > band[1]
 
     @property
     def is_high(self) -> bool:
@@ -112,6 +118,10 @@ class Judgement:
         return outside or wilson(self.undefined, self.simulations)[0] > MAX_UNDEFINED_SHARE
 
     @property
+    def is_likely_not_valid(self) -> bool:
+        return self.is_surely_not_valid or any(measure.likely_outside(measure.valid) for measure in self._measures)
+
+    @property
     def may_be_invalid(self) -> bool:
         """Whether more replicates could show that it is."""
         if self.verdict in ("invalid", "untestable"):
@@ -158,12 +168,13 @@ class Judgement:
         return [measure for measure in (self.rate, self.distance, *directions) if measure]
 
 
-def judge(p_values: Floats, is_loss: Flags, promise: Promise, limits: Limits, is_exact: bool = False) -> Judgement:
-    """Replicates whose p-value is NaN are left out and counted. If they are every possible one, the rates are exact."""
-    alpha, ordered = promise.alpha, np.sort(p_values[~np.isnan(p_values)])
-    defined, significant = len(ordered), p_values < alpha
-    found = int(significant.sum())
-    lower = {"greater": 0, "less": found}.get(promise.alternative, int((significant & is_loss).sum()))
+def judge(p_values: Floats, calls: Calls, promise: Promise, limits: Limits, is_exact: bool = False) -> Judgement:
+    """`calls` has each replicate's first call. Those whose p-value is NaN are left out and counted.
+
+    If the replicates are every possible one, the rates are exact.
+    """
+    alpha, is_defined = promise.alpha, ~np.isnan(p_values)
+    defined, found, lower = (int(np.count_nonzero(flags)) for flags in (is_defined, calls, calls < 0))
 
     def rate(count: int, nominal: float, valid: Band, tolerated: Band) -> Measure:
         bands = [(0 if promise.is_ceiling else low * nominal, high * nominal) for low, high in (valid, tolerated)]
@@ -176,7 +187,9 @@ def judge(p_values: Floats, is_loss: Flags, promise: Promise, limits: Limits, is
         rate=rate(found, alpha, limits.valid_rate, limits.invalid_rate),
         lower=rate(lower, alpha / 2, limits.valid_direction, limits.invalid_direction),
         higher=rate(found - lower, alpha / 2, limits.valid_direction, limits.invalid_direction),
-        distance=_distance_from_uniform(ordered, limits, is_exact) if promise.is_uniform else None,
+        distance=_distance_from_uniform(np.sort(p_values[is_defined]), limits, is_exact)
+        if promise.is_uniform
+        else None,
         is_two_sided=promise.alternative == "two-sided",
     )
 

@@ -1,15 +1,18 @@
 """The single changes that might fix a metric. Most come as a list of alternatives, mildest first."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 from aavalid.analysis.diagnosis.other_data import has_refunds, is_sparse
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.caps import Percentile
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Evidence, SafeRange
 from aavalid.model.settings import MIN_SIZE
 from aavalid.model.splits import Comparison, Split
@@ -33,10 +36,10 @@ _SMALL_CHANGE = 0.5
 _SPECIAL_TEST = _OTHER_DESIGN = 1.0
 _OTHER_EFFECT = 1.5
 _COVARIATES = 2.0
-_CAP = 4.0
+CAP = 4.0
 _LESS_TRAFFIC = 5.0
 _NO_PEEKING = 6.0
-_MORE_EXPOSURE = 12.0
+MORE_EXPOSURE = 12.0
 _MORE_TRAFFIC = 20.0
 _LOGS = 30.0
 _RANKS = 40.0
@@ -50,6 +53,18 @@ class Candidate:
     changes_question: bool = False
     replaced_splits: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, remedy: Remedy) -> Self:
+        """A remedy that was proved on other data or settings, to be tried again."""
+        is_other_scale = remedy.changes_question and remedy.removed_share is None  # A cap's cost is judged anew.
+        invasiveness = _LOGS if is_other_scale else _SMALL_CHANGE
+        return cls(remedy.description, remedy.settings, invasiveness, is_other_scale, remedy.replaced_splits)
+
+    @cached_property
+    def name(self) -> str:
+        """Equal changes have equal names."""
+        return json.dumps([self.settings, self.replaced_splits], sort_keys=True)
+
 
 Alternatives = list[Candidate]
 
@@ -59,8 +74,9 @@ def combined(parts: Sequence[Candidate]) -> Candidate | None:
     settings = {key: value for part in parts for key, value in part.settings.items()}
     if len(settings) < sum(len(part.settings) for part in parts):
         return None
+    text = " and ".join(part.description for part in parts)
     return Candidate(
-        " and ".join(part.description for part in parts).replace(" and use ", " with ", 1),
+        text if " with " in text else text.replace(" and use ", " with ", 1),
         settings,
         sum(part.invasiveness for part in parts),
         any(part.changes_question for part in parts),
@@ -74,31 +90,38 @@ def safer_test(metric: PreparedMetric) -> Candidate | None:
     return _use(metric.settings.default_test if name == DEFAULT else name, _STANDARD_TEST) if name else None
 
 
-def for_peeking(metric: PreparedMetric, looks: LookRates | None) -> list[Candidate]:
+def for_peeking(metric: PreparedMetric, last_day: int) -> list[Candidate]:
     """For a rule that is made for one look: the rules that are made for many, and then looking only once."""
     settings = metric.settings
-    if looks is None or len(looks.days) == 1 or settings.rule.allows_peeking:
-        return []
-    dropped = {key: None for key in settings.rule.keys if getattr(settings, key) is not None}
+    dropped = {key: None for key in settings.rule.options if getattr(settings, key) is not None}
     rules = [(name, rule) for name, rule in RULES.items() if rule.allows_peeking]
     return [
         *(Candidate(f"use a {rule.title} test", {"inference": name} | dropped, _STANDARD_TEST) for name, rule in rules),
-        Candidate(f"look only once, on day {looks.days[-1]}", {"first_look": looks.days[-1]}, _NO_PEEKING),
+        _look_once(last_day),
     ]
 
 
-def later_looks(looks: LookRates | None, safe_day: int | None) -> Alternatives:
-    """From the first day that was safe in the simulation, if there is one, and then from the ends of whole weeks."""
-    later = looks.days[1:] if looks else ()
-    days = {day for day in later if day % 7 == 0 or day == later[-1]}
+def later_looks(looks: LookRates | None) -> Alternatives:
+    """From the first day that was safe in the simulation, if there is one."""
+    return later_days(looks.days, looks.safe_from_day) if looks else []
+
+
+def later_days(days: Sequence[int], safe_day: int | None = None) -> Alternatives:
+    """The ends of whole weeks, and the first days from a safe one."""
+    later = days[1:]
+    chosen = {day for day in later if day % 7 == 0 or day == later[-1]}
     if safe_day:
-        days = {day for day in later if day >= safe_day and (day in days or day <= safe_day + _DAYS_OF_MARGIN)}
+        chosen = {day for day in later if day >= safe_day and (day in chosen or day <= safe_day + _DAYS_OF_MARGIN)}
     return [
-        Candidate(f"look only once, on day {day}", {"first_look": day}, _NO_PEEKING)
+        _look_once(day)
         if day == later[-1]
         else Candidate(f"look first on day {day}", {"first_look": day}, _SMALL_CHANGE)
-        for day in sorted(days)
+        for day in sorted(chosen)
     ]
+
+
+def _look_once(day: int) -> Candidate:
+    return Candidate(f"look only once, on day {day}", {"first_look": day}, _NO_PEEKING)
 
 
 def same_question(metric: PreparedMetric, comparison: Comparison, evidence: Evidence) -> list[Alternatives]:
@@ -144,7 +167,7 @@ def more_ids(metric: PreparedMetric, comparison: Comparison, safe: SafeRange, ev
 
 def gentler_caps(metric: PreparedMetric) -> list[Alternatives]:
     """For a metric that its own cap makes constant."""
-    if not metric.settings.is_capped:
+    if not (metric.settings.is_capped and metric.untestable_reason):
         return []
     return [
         [Candidate("take the cap from the non-zero values", {"cap_among": "nonzero"}, 0)],
@@ -195,7 +218,7 @@ def _even_splits(metric: PreparedMetric, comparison: Comparison) -> Iterator[Can
     elif len(splits) == 1:  # A planned size is that of all arms together, and all splits share it.
         size = round(whole.planned_size(comparison) * sum(shrunk[own].shares) / comparison.all_arms)
         yield _use_splits(splits, shrunk, {"size": max(MIN_SIZE, size)}, _LESS_TRAFFIC)
-    yield _use_splits(splits, shared, {}, _MORE_EXPOSURE)
+    yield _use_splits(splits, shared, {}, MORE_EXPOSURE)
 
 
 def _evenness(split: Split) -> float:
@@ -244,4 +267,4 @@ def _caps(metric: PreparedMetric, comparison: Comparison, evidence: Evidence) ->
         if caps and ids * (1 - percentile / 100) >= _MIN_CAPPED_IDS:
             where = " and ".join(caps.values()) + (" of the non-zero values" if among_nonzero else "")
             changes = caps | ({"cap_among": "nonzero"} if among_nonzero else {})
-            yield Candidate(f"cap {'' if 'cap' in caps else 'from below '}at {where}", changes, _CAP)
+            yield Candidate(f"cap {'' if 'cap' in caps else 'from below '}at {where}", changes, CAP)

@@ -8,14 +8,16 @@ import numpy as np
 
 from aavalid.analysis.diagnosis.evidence import HANDFUL, explained_variance
 from aavalid.analysis.diagnosis.outliers import Extremes, leading_extremes
-from aavalid.analysis.diagnosis.probes import probe
+from aavalid.analysis.diagnosis.peeking import at_last_look
+from aavalid.analysis.diagnosis.probes import probe_cause
 from aavalid.analysis.judging import least_p_value
-from aavalid.analysis.prepared import PreparedMetric, Purpose
+from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.results import Cause, Evidence, Result, rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
 from aavalid.stats.arrays import dot
+from aavalid.stats.limits import MinimumData
 from aavalid.stats.methods import DEFAULT
 
 # Kohavi, Deng, Longbotham and Xu (2014): a mean is near enough to normal from 355 x skewness² IDs.
@@ -96,7 +98,7 @@ class _Case:
     def is_sound(self, metric: PreparedMetric, or_borderline: bool = False) -> bool:
         if metric.untestable_reason:
             return False
-        verdict = probe(metric, self.comparison, Purpose.CAUSE).verdict
+        verdict = probe_cause(metric, self.comparison).verdict
         return verdict == "valid" or (or_borderline and verdict == "borderline")
 
     def outliers(self, extremes: Extremes) -> Diagnosis:
@@ -108,15 +110,26 @@ def find_cause(metric: PreparedMetric, result: Result) -> Diagnosis:
     assert evidence is not None
     if metric.untestable_reason:
         return "constant", evidence
-    if result.last_look:  # The metric's own cause is sought where peeking plays no part.
-        if result.last_look.verdict == "valid":
-            return "peeking", evidence
-        metric = metric.changed(first_look=metric.measurements.look_days[-1] + 1)
-        result = result.without_peeking()
+    if result.fails_plain_test:  # The cautious rule only hides the fault, so its cause is sought without that rule.
+        metric = _under_plain_test(metric)
+    elif result.verdict == "untestable" and metric.rule.options.minimum_data != MinimumData():
+        # What puts a metric under a platform's minimum, such as an outlier, may show once that minimum is set aside.
+        found = probe_cause(plain := _under_plain_test(metric), result.key.comparison)
+        if found.failure:
+            metric, result = plain, replace(result, verdict=found.verdict, failure=found.failure)
     case = _Case(metric, result, evidence)
     if case.weighs_values:
         case = replace(case, evidence=replace(case.evidence, explained_variance=explained_variance(metric)))
     return next(filter(None, (check(case) for check in _CAUSE_CHECKS)), ("unknown", case.evidence))
+
+
+def _under_plain_test(metric: PreparedMetric) -> PreparedMetric:
+    """The same values and method, as a difference at one look, with no minimum of data."""
+    settings = metric.settings
+    kept = settings.model_dump(mode="json", include={"alpha", "cap", "cap_among"}) | {"test": settings.test_name}
+    unused = {key: option.default for key, option in settings.rule.options.items()}
+    plain = {"platform": None, "inference": "fixed", "effect": "absolute", "min_total": None, "min_lift": 0}
+    return at_last_look(metric.changed(**kept, **unused, **plain))
 
 
 def _stuck_quantile(case: _Case) -> Diagnosis | None:

@@ -13,19 +13,20 @@ from aavalid.stats.lifts import lift_on_raw
 from aavalid.stats.measurements import LAST
 from aavalid.stats.sample import Sample
 
-# Under another cause, such as peeking, IDs that lie so many times as far out as the next are outliers all the same.
+# Under another cause, such as skew, IDs that lie so many times as far out as the next are outliers all the same.
 _PLAIN_GAP = 8
 
 
 @dataclass(frozen=True)
 class CapCost:
-    """But for the first, the fields are a Remedy's."""
+    """All fields except `distortion` are copied to the Remedy."""
 
     distortion: float = 0.0
     """The share of the values' absolute total that the cap moves, with the named outliers left out."""
     removed_share: float | None = None
     removed_negative_share: float | None = None
     hidden_lift_share: float | None = None
+    capped_share: float | None = None
     ratio_change: float | None = None
 
 
@@ -51,6 +52,7 @@ def cap_cost(before: PreparedMetric, after: PreparedMetric, comparison: Comparis
         removed_share=removed(old.values, new.values),
         removed_negative_share=removed(np.minimum(old.values, 0), np.minimum(new.values, 0)) or None,
         hidden_lift_share=_hidden_lift(after, comparison),
+        capped_share=int(old.counts[new.values < old.values].sum()) / old.ids or None,
         ratio_change=(new.level - old.level) / abs(old.level) if before.settings.is_ratio and old.level else None,
     )
 

@@ -1,5 +1,7 @@
 """The simulations that diagnosis runs, each no longer than its question needs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
@@ -7,45 +9,56 @@ from aavalid.errors import DataError
 from aavalid.model.results import BROKEN_VERDICTS
 from aavalid.model.settings import EXPECTED_FALSE_POSITIVES
 from aavalid.model.splits import Comparison
+from aavalid.stats.sensitivity import sensitivity
 from aavalid.stats.simulation import IsDone, Simulation
+from aavalid.stats.summaries import Sensitivity
 from aavalid.stats.verdict import Judgement, Promise, judge
 
 # In coin flips, so that results don't depend on the machine: about a tenth of a second.
 _PROBE_BUDGET = 4e9
 _THOROUGH_BUDGET = 2e11
-_ROUNDS = 4
 _FALSE_POSITIVES_OF_CUSTOM = 200
-_PROBE_PARTS = 5  # A probe starts with a fifth of a full run.
-_SCREENING_PARTS = (20, 20, 10, 5)  # Its rounds are a twentieth of a full run, and so on.
-_DOUBLING_PARTS = (8, 8, 4, 2)
+
+# The rounds of each kind of simulation, in full runs. Each stops as soon as its question is answered.
+_PROBE_ROUNDS = (0.125, 0.125, 0.25, 0.5, 1)
+_CAREFUL_ROUNDS = (0.125, 0.125, 0.25, 0.5)
+_SCREENING_ROUNDS = (0.1, 0.1, 0.2, 0.4)
+_SETTLING_ROUNDS = (0.25, 0.25, 0.5, 1, 2)
 
 
-def probe(
-    metric: PreparedMetric, comparison: Comparison, purpose: Purpose, size: int | None = None, thorough: bool = False
-) -> Judgement:
-    """A verdict from as many replicates as it takes to settle it, or as the budget allows."""
-    rounds = [_full_run(metric) // _PROBE_PARTS]
-    try:
-        experiment = metric.experiment(comparison, size)
-        affordable = (_THOROUGH_BUDGET if thorough else _PROBE_BUDGET) / experiment.cost
-        while 2 * sum(rounds) <= min(affordable, _ROUNDS * _full_run(metric)):
-            rounds.append(sum(rounds))
-        return experiment.run(rounds, metric.seed(purpose, size or 0)).judgement
-    except DataError:  # A custom test may raise on a small sample, which must not cost the metric its verdict.
-        undefined = np.full(rounds[0], np.nan)
-        return judge(undefined, undefined < 0, Promise(metric.settings.alpha), metric.settings.limits)
+def probe(metric: PreparedMetric, comparison: Comparison, size: int | None, thorough: bool) -> Judgement:
+    """A verdict for one size or split of the safe range. A thorough one is settled, as far as the budget allows."""
+    purpose = Purpose.SAFE_RANGE
+    if thorough:
+        return _within_budget(metric, comparison, purpose, size, _SETTLING_ROUNDS, _THOROUGH_BUDGET, _is_settled)
+    enough = sum(_rounds(metric, _PROBE_ROUNDS)[:2])
+
+    def is_done(found: Judgement) -> bool:
+        # A short run is called valid only if it also rules out invalid, so a wrong answer is never far wrong.
+        return (
+            found.verdict == "valid" or found.is_settled or (found.simulations > enough and found.is_likely_not_valid)
+        )
+
+    return _within_budget(metric, comparison, purpose, size, _PROBE_ROUNDS, _PROBE_BUDGET, is_done)
+
+
+def probe_cause(metric: PreparedMetric, comparison: Comparison) -> Judgement:
+    return _within_budget(metric, comparison, Purpose.CAUSE, None, _SETTLING_ROUNDS, _PROBE_BUDGET, _is_settled)
 
 
 def is_affordable(
     metric: PreparedMetric, comparison: Comparison, size: int | None, reference: float, thorough: bool
 ) -> bool:
     """Whether the shortest probe fits the budget, or costs about a full run at `reference` flips per replicate."""
-    flips = metric.experiment(comparison, size).cost * _full_run(metric) / _PROBE_PARTS
+    flips = metric.experiment(comparison, size).cost * _full_run(metric) * _SETTLING_ROUNDS[0]
     return flips <= max(_THOROUGH_BUDGET if thorough else _PROBE_BUDGET, reference * _full_run(metric))
 
 
 def is_valid(metric: PreparedMetric, comparison: Comparison) -> bool:
-    return _run(metric, comparison, None, _is_decided).verdict == "valid"
+    return (
+        _run(metric, comparison, None, lambda found: found.verdict == "valid" or found.is_surely_not_valid).verdict
+        == "valid"
+    )
 
 
 def is_sound(metric: PreparedMetric, comparison: Comparison, size: int | None = None, surely: bool = False) -> bool:
@@ -56,21 +69,29 @@ def is_sound(metric: PreparedMetric, comparison: Comparison, size: int | None = 
 
 def screen(metric: PreparedMetric, comparison: Comparison) -> bool:
     """A short run that rules out most changes that don't work."""
-    replicates = _full_run(metric)
-    screening = metric.experiment(comparison).run(
-        [replicates // part for part in _SCREENING_PARTS],
-        metric.seed(Purpose.SEARCH),
-        lambda found: found.is_surely_not_valid or (found.verdict == "valid" and found.simulations >= replicates // 5),
-    )
-    return screening.judgement.verdict == "valid"
+    rounds = _rounds(metric, _SCREENING_ROUNDS)
+
+    def is_done(found: Judgement) -> bool:
+        return found.verdict == "valid" or _is_hopeless(found, sum(rounds[:2]))
+
+    return metric.experiment(comparison).run(rounds, metric.seed(Purpose.SEARCH), is_done).judgement.verdict == "valid"
 
 
 def confirm(metric: PreparedMetric, comparison: Comparison, surely: bool) -> Simulation | None:
     """On replicates that had no part in the choice. `surely` wants every interval wholly in the valid band."""
-    rounds = [_full_run(metric)] * _ROUNDS
-    simulation = metric.experiment(comparison).run(rounds, metric.seed(Purpose.CONFIRMATION), _is_decided)
+    rounds = _rounds(metric, _SETTLING_ROUNDS)
+
+    def is_done(found: Judgement) -> bool:
+        return _is_decided(found) or (surely and _is_hopeless(found, rounds[0]))
+
+    simulation = metric.experiment(comparison).run(rounds, metric.seed(Purpose.CONFIRMATION), is_done)
     found = simulation.judgement
     return simulation if found.is_surely_valid or (found.verdict == "valid" and not surely) else None
+
+
+def quick_sensitivity(metric: PreparedMetric, comparison: Comparison) -> Sensitivity:
+    experiment, replicates = metric.experiment(comparison), _rounds(metric, _SETTLING_ROUNDS)[0]
+    return sensitivity(experiment, experiment.run([replicates], metric.seed(Purpose.CONFIRMATION)))
 
 
 def full_run_cost(metric: PreparedMetric, comparison: Comparison) -> float:
@@ -81,10 +102,42 @@ def _is_decided(found: Judgement) -> bool:
     return found.is_surely_valid or found.is_surely_not_valid
 
 
+def _is_settled(found: Judgement) -> bool:
+    return found.is_settled
+
+
+def _is_hopeless(found: Judgement, enough: int) -> bool:
+    """An estimate that lies well outside the valid band after enough replicates will hardly end up surely inside it."""
+    return found.is_surely_not_valid or (found.simulations >= enough and found.is_likely_not_valid)
+
+
 def _run(metric: PreparedMetric, comparison: Comparison, size: int | None, is_done: IsDone) -> Judgement:
-    """In rounds that double, up to a full run."""
-    rounds = [_full_run(metric) // part for part in _DOUBLING_PARTS]
+    rounds = _rounds(metric, _CAREFUL_ROUNDS)
     return metric.experiment(comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
+
+
+def _within_budget(
+    metric: PreparedMetric,
+    comparison: Comparison,
+    purpose: Purpose,
+    size: int | None,
+    full_runs: Sequence[float],
+    budget: float,
+    is_done: IsDone,
+) -> Judgement:
+    rounds = _rounds(metric, full_runs)
+    try:
+        experiment = metric.experiment(comparison, size)
+        while sum(rounds) * experiment.cost > budget and sum(rounds) > _SETTLING_ROUNDS[0] * _full_run(metric) + 1:
+            rounds.pop()
+        return experiment.run(rounds, metric.seed(purpose, size or 0), is_done).judgement
+    except DataError:  # A custom test may raise on a small sample, which must not cost the metric its verdict.
+        undefined, calls = np.full(rounds[0], np.nan), np.zeros(rounds[0], np.int8)
+        return judge(undefined, calls, Promise(metric.settings.alpha), metric.settings.limits)
+
+
+def _rounds(metric: PreparedMetric, full_runs: Sequence[float]) -> list[int]:
+    return [round(share * _full_run(metric)) for share in full_runs]
 
 
 def _full_run(metric: PreparedMetric) -> int:

@@ -1,8 +1,8 @@
-"""Tries changes to one series, alone and in pairs, and keeps those that simulation proves."""
+"""Searches for one series' remedies, from the least invasive change on, and stops when it has enough."""
 
+import heapq
 from collections.abc import Iterable, Sequence
-from itertools import combinations, product
-from typing import Any
+from itertools import count, product
 
 from aavalid.analysis.diagnosis import candidates
 from aavalid.analysis.diagnosis.candidates import Alternatives, Candidate, combined
@@ -10,122 +10,160 @@ from aavalid.analysis.diagnosis.probes import full_run_cost
 from aavalid.analysis.diagnosis.trials import Proven, Trial, changed_metric
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import DataError
-from aavalid.model.results import Evidence, Result
+from aavalid.model.results import Result
 
 # With a lasting remedy in hand, the search stops after some seconds' worth of coin flips, or so many full runs.
 _BUDGET, _FULL_RUNS = 3e11, 3
 _PATIENCE = 5  # Without one, every single change is tried, and pairs up to so many times the budget.
-_SCREENING_RUNS, _PROOF_RUNS = 0.1, 2  # What those steps usually take
+_NOTABLE_COST = 0.1  # A detectable lift that grows by less is within the simulation's noise.
+_SCREENING_RUNS, _PROOF_RUNS = 0.1, 1  # The full runs that those steps usually take
 
 
-def find_remedies(metric: PreparedMetric, result: Result, *, allowed_only: bool = True) -> list[Proven]:
-    comparison, evidence = result.key.comparison, result.evidence
-    assert evidence is not None
-    search = _Search(metric, result, allowed_only)
-    if metric.untestable_reason:
-        failed = search.try_each(candidates.gentler_caps(metric))
-        search.try_pairs(product(failed, candidates.same_question(metric, comparison, evidence)))
-        return search.found
-    _try_at_same_size(search, evidence)
-    # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
-    if result.safe_range and not result.segment and result.cause != "outliers":
-        search.base = []
-        search.try_each([candidates.more_ids(metric, comparison, result.safe_range, evidence)])
-    return search.found
+class Search:
+    """A change counts as working only if it lasts. Those that hold only tonight make up a list that is too short."""
 
-
-def _try_at_same_size(search: "_Search", evidence: Evidence) -> None:
-    metric, result, settings = search.metric, search.result, search.metric.settings
-    if (safer := candidates.safer_test(metric)) and search.can_apply(safer):
-        if search.attempt([safer]):
-            return  # Nothing else need change.
-        if not settings.has_custom_test:
-            search.base.append(safer)
-    safe_day = result.looks.safe_from_day if result.looks else None
-    if ways := [way for way in candidates.for_peeking(metric, result.looks) if search.can_apply(way)]:
-        if [ways[0]] not in search.try_each([way] for way in ways):
-            return
-        search.base.append(ways[0])  # No change to the data fixes a rule that isn't made for peeking.
-        safe_day = None  # It was found under the old rule.
-    looks_once = any("first_look" in candidate.settings for candidate in search.base)
-    later_looks = [] if looks_once else candidates.later_looks(result.looks, safe_day)
-    failed = search.try_each([*candidates.same_question(metric, result.key.comparison, evidence), later_looks])
-    search.try_pairs(combinations(failed, 2))
-    failed_others = search.try_each(candidates.other_question(metric))
-    if not search.has_lasting:
-        search.try_pairs(product(failed, failed_others))
-
-
-class _Search:
-    """A change counts as working here only if it lasts. One that holds only tonight is kept, and the search goes on."""
-
-    def __init__(self, metric: PreparedMetric, result: Result, allowed_only: bool) -> None:
-        self.metric, self.result, self.allowed_only = metric, result, allowed_only
-        self.base: list[Candidate] = []
-        """Changes that every further remedy includes."""
+    def __init__(self, metric: PreparedMetric, result: Result, wanted: int, allowed_only: bool = True) -> None:
+        self.metric, self.result, self.wanted, self.allowed_only = metric, result, wanted, allowed_only
         self.found: list[Proven] = []
-        self._tried: list[dict[str, Any]] = []
+        self._trials: dict[str, Trial | None] = {}
         self._spent = 0.0
 
-    @property
-    def has_lasting(self) -> bool:
-        return any(proven.remedy.lasts for proven in self.found)
+    def allows(self, candidate: Candidate) -> bool:
+        return not (self.allowed_only and self.metric.settings.rules_out(candidate.settings))
 
     def can_apply(self, candidate: Candidate) -> bool:
-        whole = self._joined([candidate])
-        return whole is not None and self._is_allowed(whole) and changed_metric(self.metric, whole) is not None
+        return self.allows(candidate) and changed_metric(self.metric, candidate) is not None
 
-    def try_each(self, lists: Iterable[Alternatives]) -> list[Alternatives]:
-        """Returns what is worth pairing: of each list, the alternatives before the first that works alone."""
-        failed = []
+    def mildest(self, alternatives: Alternatives) -> int | None:
+        """Adds the first of them that works to `found`, and returns its place."""
+        for place, candidate in enumerate(alternatives):
+            if self._holds(candidate) and self._prove(candidate):
+                return place
+            # Most lists that fail at their mildest fail throughout, which their strongest shows.
+            if place == 0 and len(alternatives) > 2 and not self._holds(alternatives[-1]):
+                break
+        return None
+
+    def add_fragile(self, lists: Iterable[Alternatives]) -> None:
+        """Makes up the wanted number with changes that are valid tonight, but may not last."""
         for alternatives in lists:
-            allowed = list(filter(self._is_allowed, alternatives))
-            works = next((place for place, each in enumerate(allowed) if self.attempt([each])), None)
-            failed.append(allowed[:works])
-        return [alternatives for alternatives in failed if alternatives]
+            if len(self.found) >= self.wanted or (self.found and self.has_spent(1)):
+                return
+            simple = [candidate for candidate in alternatives if not self._has_simpler(candidate)]
+            if simple and self._holds(simple[-1], must_last=False):
+                any(self._holds(candidate, must_last=False) and self._prove(candidate) for candidate in simple)
 
-    def try_pairs(self, pairs: Iterable[tuple[Alternatives, Alternatives]]) -> None:
-        for first, second in pairs:
-            for pair in product(first, second):
-                if self._has_spent(_PATIENCE) or self.attempt(pair):
-                    break
+    def has_spent(self, budgets: int) -> bool:
+        if self.metric.untestable_reason or self._spent <= budgets * _BUDGET:
+            return False
+        return self._spent > budgets * _FULL_RUNS * full_run_cost(self.metric, self.result.key.comparison)
 
-    def attempt(self, parts: Sequence[Candidate]) -> bool:
-        candidate = self._joined(parts)
-        if candidate is None or candidate.settings in self._tried or (self.has_lasting and self._has_spent(1)):
-            return False
-        self._tried.append(candidate.settings)
-        if not (trial := Trial.of(self.metric, self.result, candidate)):
-            return False
+    def _holds(self, candidate: Candidate, must_last: bool = True) -> bool:
         try:
-            self._spent += _SCREENING_RUNS * full_run_cost(trial.changed, trial.comparison)
-            if not trial.looks_valid or (not trial.lasts and self._has_simpler(trial.candidate)):
-                return False
-            proven = trial.prove()
+            if candidate.name not in self._trials:
+                self._trials[candidate.name] = Trial.of(self.metric, self.result, candidate)
+                self._spend(candidate, _SCREENING_RUNS)
+            trial = self._trials[candidate.name]
+            return trial is not None and trial.looks_valid and not (must_last and trial.lasts is False)
         except DataError:  # A custom test may refuse the changed values.
+            self._trials[candidate.name] = None
             return False
-        self._spent += _PROOF_RUNS * full_run_cost(trial.changed, trial.comparison)
-        if proven:
-            self.found.append(proven)
-        return proven is not None and trial.lasts
 
-    def _joined(self, parts: Sequence[Candidate]) -> Candidate | None:
-        """With the base, unless a part sets the same keys, or the two can't go together."""
-        own = {key for part in parts for key in part.settings}
-        base = [candidate for candidate in self.base if own.isdisjoint(candidate.settings)]
-        while base and (whole := combined([*base, *parts])) and not changed_metric(self.metric, whole):
-            base.pop(0)
-        return combined([*base, *parts])
+    def _prove(self, candidate: Candidate) -> bool:
+        self._spend(candidate, _PROOF_RUNS)
+        # No change is proved twice. Dropping its trial also frees the changed data.
+        trial, self._trials[candidate.name] = self._trials[candidate.name], None
+        try:
+            proven = trial.prove() if trial else None
+        except DataError:
+            return False
+        self.found += [proven] if proven else []
+        return proven is not None
 
-    def _is_allowed(self, candidate: Candidate) -> bool:
-        return not (self.allowed_only and self.metric.settings.rules_out(candidate.settings))
+    def _spend(self, candidate: Candidate, full_runs: float) -> None:
+        if trial := self._trials[candidate.name]:
+            self._spent += full_runs * full_run_cost(trial.changed, trial.comparison)
 
     def _has_simpler(self, candidate: Candidate) -> bool:
         """Whether a remedy was found already that changes no other keys."""
         return any(proven.candidate.settings.keys() <= candidate.settings.keys() for proven in self.found)
 
-    def _has_spent(self, budgets: int) -> bool:
-        if self.metric.untestable_reason:
-            return False
-        full_run = full_run_cost(self.metric, self.result.key.comparison)
-        return self._spent > budgets * max(_BUDGET, _FULL_RUNS * full_run)
+
+def find_remedies(search: Search) -> list[Proven]:
+    """For a fault of the metric's own."""
+    metric, result = search.metric, search.result
+    comparison, evidence = result.key.comparison, result.evidence
+    assert evidence is not None
+    base = None
+    if (safer := candidates.safer_test(metric)) and not metric.untestable_reason and search.can_apply(safer):
+        if search.mildest([safer]) is not None:
+            return search.found  # Nothing else need change.
+        base = None if metric.settings.has_custom_test else safer
+    queue = _Queue(search, base)
+    queue.add([[safer]] if safer and search.can_apply(safer) else [], pairs=False)
+    queue.add([*candidates.gentler_caps(metric), *candidates.same_question(metric, comparison, evidence)])
+    if not metric.untestable_reason:
+        queue.add([candidates.later_looks(result.looks), *candidates.other_question(metric)])
+    # A segment's size is not a setting of its own, and more IDs would bring outliers that resampling can't see.
+    if result.safe_range and not result.segment and result.cause != "outliers":
+        queue.add([candidates.more_ids(metric, comparison, result.safe_range, evidence)], pairs=False)
+    queue.run()
+    return search.found
+
+
+class _Queue:
+    """Lists of alternatives, least invasive first. What fails alone comes back in pairs."""
+
+    def __init__(self, search: Search, base: Candidate | None) -> None:
+        """`base` is a change that every remedy at the same size includes."""
+        self._search, self._base = search, base
+        self._waiting: list[tuple[float, int, Alternatives, bool, bool]] = []
+        self._order = count()
+
+    def add(self, lists: Iterable[Alternatives], pairs: bool = True, is_pair: bool = False) -> None:
+        for alternatives in lists:
+            if allowed := [candidate for candidate in alternatives if self._search.allows(candidate)]:
+                heapq.heappush(self._waiting, (allowed[0].invasiveness, next(self._order), allowed, pairs, is_pair))
+
+    def run(self) -> None:
+        search, failed = self._search, list[Alternatives]()
+        tried: dict[bool, list[Alternatives]] = {False: [], True: []}
+        while self._waiting:
+            invasiveness, _, alternatives, pairs, is_pair = heapq.heappop(self._waiting)
+            is_beaten = any(_comes_before(proven, invasiveness) for proven in search.found)
+            # A cap is always tried, since it often detects a far smaller lift than milder changes do.
+            has_enough = is_beaten and len(search.found) >= search.wanted and invasiveness > candidates.CAP
+            if has_enough or (search.found and search.has_spent(1)):
+                break
+            # Pairs are many, so they are not tried just for the last place in the list.
+            if is_pair and ((is_beaten and len(search.found) + 1 >= search.wanted) or search.has_spent(_PATIENCE)):
+                continue
+            whole = [self._with_base(candidate) if pairs or is_pair else candidate for candidate in alternatives]
+            place = search.mildest(whole)
+            if place is None:
+                tried[is_pair].append(whole)
+            if pairs and (too_mild := alternatives[:place]):
+                self.add((_pairs(other, too_mild) for other in failed), pairs=False, is_pair=True)
+                failed.append(too_mild)
+        search.add_fragile(tried[False])
+        search.add_fragile([] if search.found else tried[True])
+
+    def _with_base(self, candidate: Candidate) -> Candidate:
+        """Unless it sets the same keys, or the two can't go together."""
+        whole = combined([self._base, candidate]) if self._base else None
+        return whole if whole and changed_metric(self._search.metric, whole) else candidate
+
+
+def _comes_before(proven: Proven, invasiveness: float) -> bool:
+    """Whether it would rank above a change of that invasiveness. One that costs power may not."""
+    costs_power = (proven.remedy.detectable_lift_change or 0) > _NOTABLE_COST
+    may_be_outdone = not proven.is_useful or (costs_power and invasiveness < candidates.MORE_EXPOSURE)
+    return proven.invasiveness <= invasiveness and not may_be_outdone
+
+
+def _pairs(first: Alternatives, second: Alternatives) -> Alternatives:
+    if first[0].changes_question and second[0].changes_question:
+        return []
+    # A cap comes first, so that a description reads "cap at p99 with the skew-corrected test".
+    ordered: Sequence[Alternatives] = (second, first) if second[0].invasiveness == candidates.CAP else (first, second)
+    return [pair for parts in product(*ordered) if (pair := combined(parts))]

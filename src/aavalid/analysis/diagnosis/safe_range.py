@@ -7,7 +7,7 @@ from aavalid.analysis.diagnosis.causes import IDS_PER_SQUARED_SKEWNESS
 from aavalid.analysis.diagnosis.other_data import at_size
 from aavalid.analysis.diagnosis.probes import is_affordable, probe
 from aavalid.analysis.judging import rates
-from aavalid.analysis.prepared import PreparedMetric, Purpose
+from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.design import MAX_SIZE
 from aavalid.model.results import Evidence, SafeRange, SizePoint
 from aavalid.model.splits import Comparison, Split
@@ -45,8 +45,6 @@ def _curve(metric: PreparedMetric, comparison: Comparison, found: Judgement, tho
     # The data's own size is the last that needs no resampling, and where an outlier tells most.
     anchors = {planned, ids} if ids > planned else {planned}
     grid = [size for size in _SIZES if all(abs(math.log(size / anchor)) > _SAME_SIZE for anchor in anchors)]
-    if metric.measurements.looks > 1 and not metric.settings.rule.allows_peeking and found.rate.is_high:
-        grid = [size for size in grid if size < max(anchors)]  # More IDs don't cure peeking, and are slow with looks.
     curve: list[SizePoint] = []
     for size in sorted({*grid, *anchors}):
         if size > max(anchors) and len(curve) > 1 and all(point.verdict == "valid" for point in curve[-2:]):
@@ -66,7 +64,7 @@ def _probe_size(
     """Above the data's size, both a resample and a population of that size must be valid. None if it costs too much."""
     if not is_affordable(metric, comparison, size, reference, thorough):
         return None
-    found = probe(metric, comparison, Purpose.SAFE_RANGE, size, thorough)
+    found = probe(metric, comparison, size, thorough)
     larger = at_size(metric, size) if size > metric.ids and found.verdict == "valid" else None
     return _probe_size(larger, comparison, larger.ids, reference, thorough) if larger else found
 
@@ -83,7 +81,7 @@ def _most_uneven_split(metric: PreparedMetric, comparison: Comparison, found: Ju
         control = 100 - smaller if comparison.control >= comparison.treatment else smaller
         tried = Comparison(Split((both * control / 100, both * (1 - control / 100), *others)))
         is_known = math.isclose(tried.control, comparison.control)
-        if (found if is_known else probe(metric, tried, Purpose.SAFE_RANGE, thorough=thorough)).verdict != "valid":
+        if (found if is_known else probe(metric, tried, None, thorough)).verdict != "valid":
             break
         best = f"{control}/{100 - control}"
     return best

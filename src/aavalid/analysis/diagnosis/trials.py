@@ -18,7 +18,8 @@ from aavalid.model.splits import Comparison, parse_split
 from aavalid.stats.sensitivity import sensitivity
 
 _INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
-_INVASIVENESS_OF_OTHER_QUESTION = 25  # Such a cap, or a change that leaves no lift detectable, ranks with logs.
+_INVASIVENESS_OF_OTHER_QUESTION = 25  # A cap that removes too much ranks with logs.
+_LARGEST_USEFUL_LIFT = 1.0  # Hardly any experiment doubles a metric.
 _QUIET_TRAFFIC, _FEWER_EVENTS = 0.75, 0.5  # Of tonight's. The number of rare events varies more than traffic does.
 
 
@@ -28,6 +29,10 @@ class Proven:
     remedy: Remedy
     invasiveness: float
     """The candidate's, with what its cap removes."""
+    changes_plan: bool
+    """It asks for more traffic, more exposure or a single look, or it answers another question."""
+    is_useful: bool
+    """It leaves the metric able to detect a lift that an experiment might really have."""
 
 
 def changed_metric(whole: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
@@ -36,10 +41,10 @@ def changed_metric(whole: PreparedMetric, candidate: Candidate) -> PreparedMetri
     if not set(whole.settings.covariates) <= covariates <= {*whole.data.pre_experiment, *whole.data.strata}:
         return None
     try:
-        changed = whole.changed(**catalog_keys(candidate.settings))
+        changed = whole.changed(**candidate.settings)
     except (ValueError, DataError):
         return None
-    return None if changed.settings.written() == whole.settings.written() else changed
+    return None if changed.settings == whole.settings else changed
 
 
 def changed_comparison(comparison: Comparison, candidate: Candidate) -> Comparison:
@@ -77,8 +82,13 @@ class Trial:
         return all(probes.screen(each, self.comparison) for each in (self.changed, self._fresh) if each)
 
     @cached_property
-    def lasts(self) -> bool:
-        """Whether it stays sound with a heavier tail, and where a count of IDs decides, with fewer of them."""
+    def lasts(self) -> bool | None:
+        """Whether it stays sound with a heavier tail, and where a count of IDs decides, with fewer of them.
+
+        None for a sound metric whose team peeks: worse data is no reason to prefer one way of stopping that.
+        """
+        if self.result.last_look and self.result.metric_verdict == "valid":
+            return None
         metric, comparison = self._population or self.changed, self.comparison
 
         def holds_with(share: float) -> bool:
@@ -86,9 +96,9 @@ class Trial:
 
         if metric.settings.quantile is not None:
             return holds_with(_QUIET_TRAFFIC)
-        if (metric.is_binary or is_sparse(metric.rows.raw)) and not holds_with(_FEWER_EVENTS):
+        if not (metric.is_binary or probes.is_sound(with_heavier_tail(metric), comparison, surely=True)):
             return False
-        return metric.is_binary or probes.is_sound(with_heavier_tail(metric), comparison, surely=True)
+        return not (metric.is_binary or is_sparse(metric.rows.raw)) or holds_with(_FEWER_EVENTS)
 
     def prove(self, is_new: bool = True) -> Proven | None:
         """A new remedy must be surely valid. An earlier one need only be valid, or it would come and go."""
@@ -97,8 +107,11 @@ class Trial:
         if not (proof := probes.confirm(self.changed, self.comparison, is_new)):
             return None
         candidate, found, experiment = self.candidate, proof.judgement, self.changed.experiment(self.comparison)
-        lift = sensitivity(experiment, proof).detectable_lift
+        power = sensitivity(experiment, proof)
+        lift = power.detectable_lift
         before = self.result.sensitivity.detectable_lift if self.result.sensitivity else None
+        if self.result.has_settings_fault and self.result.is_metric_broken:
+            before = None  # Most of what it seems to detect now is false positives.
         exposure, traffic = growth_in_ids(self.metric, self.result.key.comparison, self.changed, self.comparison)
         costs: dict[str, Any] = dict(vars(self._cap_cost()))
         distortion = costs.pop("distortion")
@@ -123,9 +136,15 @@ class Trial:
             **costs,
         )
         extra = _INVASIVENESS_PER_SHARE * min(1, distortion)
-        if removes_too_much or (before and not lift):
+        if removes_too_much:
             extra += _INVASIVENESS_OF_OTHER_QUESTION
-        return Proven(candidate, remedy, candidate.invasiveness + extra)
+        stops_looking = self.changed.measurements.looks == 1 < self.metric.measurements.looks
+        changes_plan = stops_looking or remedy.changes_question or max(exposure or 0, traffic or 0) > 0
+        # A segment is small by nature, and a metric at zero has no relative lift under any remedy.
+        is_useful = not power.formula_lift or (
+            lift is not None and (lift <= _LARGEST_USEFUL_LIFT or bool(self.result.segment))
+        )
+        return Proven(candidate, remedy, candidate.invasiveness + extra, changes_plan, is_useful)
 
     @cached_property
     def _population(self) -> PreparedMetric | None:
