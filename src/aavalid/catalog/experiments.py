@@ -26,6 +26,8 @@ class Experiments:
     """With those that are faulty or can't be checked, which a scorecard may still name."""
     tables: list[Exposures] = field(default_factory=list)
     experiments: dict[str, ExperimentSettings] = field(default_factory=dict)
+    unsupported: Collection[str] = ()
+    """Imported experiments that can't be checked. An entry doesn't bring one back."""
 
     def read(self, sql_files: SqlFiles) -> None:
         written = self.root.keys.get("exposures") or []
@@ -37,10 +39,11 @@ class Experiments:
             self._add_table(("exposures",), written, sql_files)
         has_all_tables = len(self.root.faults) == faults_before
         entries = self.root.section("experiments")
-        if entries and not written and not self.tables and "growthbook" not in self.root.keys:
+        if entries and not written and "experiments" not in self.root.section("growthbook"):
             self.root.refuse(("experiments",), "needs `exposures`, the table that says who was in which arm")
         for name, keys in entries.items():
-            self._add_experiment(name, keys or {}, has_all_tables)
+            if name not in self.unsupported:
+                self._add_experiment(name, keys or {}, has_all_tables)
 
     def _add_table(self, key: Key, keys: Any, sql_files: SqlFiles) -> None:
         if not isinstance(keys, dict):

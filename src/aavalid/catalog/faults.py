@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _DEPENDED_ON = {
     *("column", "numerator", "denominator", "aggregate", "per", "platform", "inference", "looks", "strata"),
     *("period", "cap", "lower_cap", "test"),
-    *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days"),
+    *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days", "url", "token", "file"),
 }
 
 # By the first word of pydantic's error type, where its own message is in Python's terms.
@@ -36,6 +36,8 @@ _WANTED = {
 class Fault:
     key: Key
     problem: str
+    is_new_key: bool = False
+    """The key is unknown, and is not like any known one."""
 
     def __str__(self) -> str:
         return f"{'.'.join(map(str, self.key))}: {self.problem}" if self.key else self.problem
@@ -60,7 +62,7 @@ def validated(model: type[Model], keys: Mapping[str, Any], hidden: bool = False)
         errors = error.errors()
     meant = {_meant(model, error) for error in errors if error["type"] != "missing"}
     faults = [
-        Fault(error["loc"], _problem(model, error, hidden))
+        Fault(error["loc"], _problem(model, error, hidden), _is_unknown(error) and _meant(model, error) == error["loc"])
         for error in errors
         if not (error["type"] == "missing" and error["loc"] in meant)
     ]
@@ -95,7 +97,9 @@ def _keys_under(model: type, key: Key) -> list[str]:
 
 def _fields(model: type) -> dict[str, Any]:
     if issubclass(model, BaseModel):
-        return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+        return {
+            field.alias or name: field.annotation for name, field in model.model_fields.items() if not field.exclude
+        }
     return get_type_hints(model)
 
 

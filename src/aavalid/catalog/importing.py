@@ -2,16 +2,26 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aavalid.catalog.cross_checks import metric_faults, source_faults
 from aavalid.catalog.faults import Fault, validated
-from aavalid.catalog.imports.compiled import EVENT_TIME, Importer, Request, UnsupportedError
+from aavalid.catalog.imports.compiled import (
+    EVENT_TIME,
+    Api,
+    DefinitionError,
+    ImportedExperiments,
+    Importer,
+    Request,
+    UnavailableError,
+    UnsupportedError,
+)
+from aavalid.catalog.imports.opening import open_importer
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import SettingsError
-from aavalid.model.catalog import Metric
+from aavalid.model.catalog import ImportedMetric, Metric
 from aavalid.model.fields import as_list
 from aavalid.model.imports import SOURCE_KEYS, DbtImport, GrowthBookImport, Import
 from aavalid.model.source import Source
@@ -42,31 +52,21 @@ def laid_over(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
     return defaults | keys | {key: defaults[key] | keys[key] for key in nested}
 
 
-def open_importer(key: str, path: Path, dialect: str) -> Importer:
-    """Raises SettingsError. An importer's code is loaded only for a catalog that uses it."""
-    if not path.is_file():
-        raise SettingsError(f"there is no file {path}" + ("; `dbt parse` writes it" if key == "dbt" else ""))
-    if key == "growthbook":
-        from aavalid.catalog.imports.growthbook import GrowthBookImporter
-
-        return GrowthBookImporter(path, dialect)
-    try:
-        from aavalid.catalog.imports.dbt import DbtImporter
-    except ImportError:
-        raise SettingsError("reading it needs MetricFlow; install the extra `dbt`: pip install '.[dbt]'") from None
-    return DbtImporter(path, dialect)
-
-
 @dataclass
 class Imports:
     root: YamlFile
     defaults: dict[str, Any]
     entries: dict[str, Entry]
+    reuses_replies: bool = False
+    """Whether an API's last replies will do, so that an edit is tried against the same definitions."""
     sections: dict[str, Import] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     unsupported: dict[str, str] = field(default_factory=dict)
+    unmatched: dict[str, str] = field(default_factory=dict)
+    """Entries whose metric an API doesn't have, each with a hint."""
+    experiments: ImportedExperiments = field(default_factory=ImportedExperiments)
     _origins: dict[str, str] = field(default_factory=dict)
     """Which import each name comes from."""
 
@@ -74,13 +74,17 @@ class Imports:
         """Faults go to the files that hold them. Without a dialect, only the keys are checked."""
         written = [key for key in IMPORT_KEYS if key in self.root.keys]
         for key in written:
-            if (section := self._section(key, sql_files)) and dialect is not None:
-                self._import(key, section, dialect)
+            section = self._section(key, sql_files)
+            if section and dialect is not None and (importer := self._open(key, section, dialect)):
+                self._import(key, section, importer)
         if written and len(self.sections) == len(written):
             for name, entry in self.entries.items():
                 if name not in self._origins and self.takes(name):
-                    hint = suggestion(name, self._origins)
-                    entry.file.refuse(("metrics", name), f"has no `source`, and is not an imported metric; {hint}")
+                    problem = f"has no `source`, and is not an imported metric; {suggestion(name, self._origins)}"
+                    if any(map(_api_of, self.sections.values())):  # Someone may have renamed or archived it there.
+                        self.unmatched[name] = problem
+                    else:
+                        entry.file.refuse(("metrics", name), problem)
 
     def takes(self, name: str) -> bool:
         """Whether the entry is laid over an import. One with a `source` of its own replaces the imported metric."""
@@ -92,72 +96,133 @@ class Imports:
     def _section(self, key: str, sql_files: SqlFiles) -> Import | None:
         model, known = IMPORT_KEYS[key], len(self.root.faults)
         keys = sql_files.with_queries(self.root, (key,), self.root.section(key))
-        if model.file_key in keys:
-            keys[model.file_key] = expanded(keys[model.file_key], (key, model.file_key), self.root.refuse)
-        section, faults = validated(model, keys)
+        for name in keys.keys() & {model.file_key, "url", "token"}:
+            keys[name] = expanded(keys[name], (key, name), self.root.refuse)
+        unset = {fault.key[1:] for _, fault in self.root.faults[known:]}
+        section, faults = validated(model, keys, hidden="token" in keys)
+        faults = [fault for fault in faults if fault.key not in unset]
         if section:
-            faults += source_faults(_source(section, {"query": "", "id": section.unit, "event_time": EVENT_TIME}))
+            faults += source_faults(
+                _source(section, {"query": "SELECT 1", "id": section.unit, "event_time": EVENT_TIME})
+            )
         self.root.refuse_all((key,), faults)
         return section if len(self.root.faults) == known else None
 
-    def _import(self, key: str, section: Import, dialect: str) -> None:
-        path = (self.root.path.parent / getattr(section, section.file_key).expanduser()).resolve()
-        self.paths.append(path)
+    def _open(self, key: str, section: Import, dialect: str) -> Importer | None:
+        """Raises UnavailableError."""
+        origin: Path | Api | None = _api_of(section)
+        if origin is None:
+            origin = (self.root.path.parent / getattr(section, section.file_key).expanduser()).resolve()
+            self.paths.append(origin)
+        options = section.model_dump(include={"data_source", "experiments"})
         try:
-            importer = open_importer(key, path, dialect)
+            return open_importer(key, origin, dialect, reuse=self.reuses_replies, **options)
+        except UnavailableError:
+            raise
         except SettingsError as error:
-            self.root.refuse((key, section.file_key), str(error))
-            return
+            self.root.refuse((key, "url" if isinstance(origin, Api) else section.file_key), str(error))
+            return None
+
+    def _import(self, key: str, section: Import, importer: Importer) -> None:
+        holder = "GrowthBook" if _api_of(section) else "the file"
         if (unit := section.unit) not in importer.units:
-            self.root.refuse((key, section.unit_key), f"the file has no {unit!r}; {suggestion(unit, importer.units)}")
+            self.root.refuse((key, section.unit_key), f"{holder} has no {unit!r}; {suggestion(unit, importer.units)}")
             return
-        self.sections[key], names = section, section.metrics or importer.names
+        self.sections[key], known, faults_before = section, dict.fromkeys(importer.names), len(self.root.faults)
+        names = section.metrics or list(known)
         for name in names:
-            if name not in importer.names:
-                self.root.refuse((key, "metrics"), f"the file has no {name!r}; {suggestion(name, importer.names)}")
+            if name not in known:
+                self.root.refuse((key, "metrics"), f"{holder} has no {name!r}; {suggestion(name, known)}")
             elif name in self.entries and "source" in self.entries[name].keys:
                 continue
             elif self._origins.setdefault(name, key) != key:
                 self.root.refuse((key,), f"{self._origins[name]} has a metric {name} too; list one import's `metrics`")
             else:
-                self._add(key, importer, name)
-        if not names or (not section.metrics and all(name in self.unsupported for name in names)):
+                try:
+                    self._add(key, importer, name)
+                except DefinitionError as error:
+                    self.root.refuse((key, section.file_key), f"in the metric {name}, {error}")
+        if len(self.root.faults) == faults_before and all(name in self.unsupported for name in names):
             reasons = "".join(f"\n    {name}: {self.unsupported[name]}" for name in names)
-            self.root.refuse((key,), f"the file has no metric that can be checked{reasons}")
+            self.root.refuse((key,), f"{holder} has no metric that can be checked{reasons}")
+        if isinstance(section, GrowthBookImport) and section.experiments:
+            self._add_experiments(key, importer, [name for name in names if name in self.metrics])
+
+    def _add_experiments(self, key: str, importer: Any, metrics: list[str]) -> None:
+        from aavalid.catalog.imports.growthbook.experiments import import_experiments
+
+        try:
+            self.experiments = import_experiments(importer, self.sections[key].unit, metrics)
+        except SettingsError as error:
+            self.root.refuse((key, "experiments"), str(error))
 
     def _add(self, key: str, importer: Importer, name: str) -> None:
         section, entry = self.sections[key], self.entries.get(name) or Entry(self.root, self.defaults, {})
         refuse_variables(entry.keys, ("metrics", name), entry.file.refuse)
-        faults = self._compile(section, importer, name, entry.defaults, entry.keys)
-        if faults and entry.keys and not self._compile(section, importer, name, entry.defaults, {}):
-            # It is sound as imported, so the entry is to blame.
-            for fault in faults:
-                entry.file.refuse(("metrics", name, *fault.key), fault.problem)
-        elif faults and section.metrics:
-            self.root.refuse((key, "metrics"), f"{name} can't be checked: {'; '.join(map(str, faults))}")
-        elif faults:
-            self.unsupported[name] = "; ".join(map(str, faults))
+        found = _compiled(section, importer, name, entry.defaults, entry.keys)
+        if found.metric and found.source:
+            self.sources[found.metric.source] = found.source
+            on_platform = _on_platform(section, importer, name, entry, found.metric)
+            self.metrics[name] = found.metric.model_copy(update={"on_platform": on_platform})
+        elif entry.keys and _compiled(section, importer, name, entry.defaults, {}).metric:
+            entry.file.refuse_all(("metrics", name), found.faults)  # It is sound as imported, so the entry is to blame.
+        elif section.metrics:
+            self.root.refuse((key, "metrics"), f"{name} can't be checked: {'; '.join(map(str, found.faults))}")
+        else:
+            self.unsupported[name] = "; ".join(map(str, found.faults))
 
-    def _compile(
-        self, section: Import, importer: Importer, name: str, defaults: dict[str, Any], overlay: dict[str, Any]
-    ) -> list[Fault]:
-        """Adds the metric and its source, or says why not."""
-        if not name.strip() or not name.isprintable():
-            return [Fault((), "its name should be one line of visible text")]
-        under = section.implied | {key: value for key, value in defaults.items() if key not in _MEASURING}
-        settings = under | overlay
-        lists: list[Any] = [section.pre_experiment, *(as_list(settings.get(key)) for key in _NAMING_COLUMNS)]
-        attributes = sorted({str(column) for columns in lists for column in columns})
-        request = Request(section.unit, section.population is not None, settings, attributes)
-        try:
-            compiled = importer.compile(name, request)
-        except UnsupportedError as reason:
-            return [Fault((), str(reason))]
-        source = _source(section, compiled.source)
-        metric, faults = validated(Metric, laid_over(under | compiled.keys, overlay) | {"source": compiled.source_name})
-        if metric and not (faults := [*faults, *metric_faults(metric, source)]):
-            self.sources[compiled.source_name], self.metrics[name] = source, metric
-        return faults
+
+class _Outcome(NamedTuple):
+    """A metric and its source, or else why there are none."""
+
+    faults: list[Fault]
+    metric: ImportedMetric | None = None
+    source: Source | None = None
+
+
+def _compiled(
+    section: Import, importer: Importer, name: str, defaults: dict[str, Any], overlay: dict[str, Any]
+) -> _Outcome:
+    """Raises DefinitionError."""
+    if not name.strip() or not name.isprintable():
+        return _Outcome([Fault((), "its name should be one line of visible text")])
+    under = section.implied | {key: value for key, value in defaults.items() if key not in _MEASURING}
+    settings = under | overlay
+    lists: list[Any] = [section.pre_experiment, *(as_list(settings.get(key)) for key in _NAMING_COLUMNS)]
+    attributes = sorted({str(column) for columns in lists for column in columns})
+    try:
+        compiled = importer.compile(name, Request(section.unit, section.population is not None, settings, attributes))
+    except DefinitionError:
+        raise
+    except UnsupportedError as reason:
+        return _Outcome([Fault((), str(reason))])
+    source = _source(section, compiled.source)
+    metric, faults = validated(Metric, laid_over(under | compiled.keys, overlay) | {"source": compiled.source_name})
+    if metric is None or (faults := [*faults, *metric_faults(metric, source)]):
+        return _Outcome(faults)
+    imported = ImportedMetric.model_construct(metric.model_fields_set, **dict(metric))
+    return _Outcome([], imported.model_copy(update={"imported_id": compiled.platform_id}), source)
+
+
+def _on_platform(section: Import, importer: Importer, name: str, entry: Entry, metric: Metric) -> dict[str, Any]:
+    """The settings that the platform holds, as they are without the catalog's own keys."""
+    if not importer.held_keys or metric.platform != section.implied["platform"]:
+        return {}
+    defaults = {key: value for key, value in entry.defaults.items() if key not in importer.held_defaults}
+    overlay = {key: value for key, value in entry.keys.items() if key not in importer.held_keys}
+    if (defaults, overlay) != (entry.defaults, entry.keys):
+        if (unchanged := _compiled(section, importer, name, defaults, overlay).metric) is None:
+            # It can be checked only with the catalog's keys, so they all count as overrides.
+            overridden = (entry.defaults.keys() - defaults.keys()) | (entry.keys.keys() - overlay.keys())
+            return dict.fromkeys(sorted(overridden), "unknown")
+        metric = unchanged
+    return {key: value for key, value in metric if key in importer.held_keys}
+
+
+def _api_of(section: Import) -> Api | None:
+    if isinstance(section, GrowthBookImport) and section.url and section.token:
+        return Api(section.url, section.token, section.retries)
+    return None
 
 
 def _source(section: Import, keys: dict[str, Any]) -> Source:

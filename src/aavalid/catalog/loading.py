@@ -80,19 +80,23 @@ class _Loader:
         if not root.is_readable:
             return None
         catalog = self._top_keys(root)
-        imports = Imports(root, _defaults(root), self.entries)
+        imports = Imports(root, _defaults(root), self.entries, reuses_replies=bool(self.drafts))
         imports.read(self.dialect, self.sql_files)
         for name, entry in self.entries.items():
             if not imports.takes(name):
                 self._add_metric(entry.file, name, laid_over(entry.defaults, entry.keys))
         self._check_metrics(root)
         self._join(root, imports)
-        experiments = Experiments(root, self.metrics, {*self.metrics, *self.entries, *imports.unsupported})
+        known, imported = {*self.metrics, *self.entries, *imports.unsupported}, imports.experiments
+        experiments = Experiments(
+            root, self.metrics, known, imported.tables, imported.experiments, imported.unsupported
+        )
         experiments.read(self.sql_files)
         if catalog is None:
             return None
         found: dict[str, Any] = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
         found |= {"exposures": tuple(experiments.tables), "experiments": experiments.experiments}
+        found |= {"unsupported_experiments": imported.unsupported, "unmatched_entries": imports.unmatched}
         files = {name: entry.file.path.resolve() for name, entry in self.entries.items()}
         catalog = catalog.model_copy(update={**found, **imports.sections, "metric_files": files})
         if not (imports.sections or any(file.faults for file in self.files.values())):
@@ -214,7 +218,9 @@ class _Loader:
 
 
 def owner_faults(catalog: Catalog) -> Iterator[Fault]:
-    """With an import these don't stop a run, since its owners change without an edit to the catalog."""
+    """With an import these don't stop a run, since its metrics and owners change without an edit to the catalog."""
+    for name, problem in catalog.unmatched_entries.items():
+        yield Fault(("metrics", name), problem)
     owned: list[Metric | ExperimentSettings] = [*catalog.metrics.values(), *catalog.experiments.values()]
     owners = dict.fromkeys(each.owner for each in owned if each.owner)
     for name in catalog.alerts.owners:

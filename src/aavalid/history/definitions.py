@@ -40,11 +40,6 @@ def definition_of(catalog: Catalog, metric_name: str) -> Definition:
     )
 
 
-def source_fingerprint(definition: Definition) -> str:
-    queries = [_normalised(sql or "") for sql in (definition.sql, definition.population_sql)]
-    return digest(json.dumps([*queries, definition.source_keys], sort_keys=True))
-
-
 def defining(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in _NOT_DEFINING}
 

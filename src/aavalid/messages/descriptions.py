@@ -40,9 +40,9 @@ def describe(result: Result) -> str:
 
 def pending_change(analysis: Analysis) -> str | None:
     """A sentence for an imported metric that was checked with settings which its platform doesn't have yet."""
-    if not analysis.pending:
+    if not (analysis.pending and analysis.platform):
         return None
-    title, keys = PLATFORMS[analysis.platform or "growthbook"].title, listed(analysis.pending)
+    title, keys = PLATFORMS[analysis.platform].title, listed(analysis.pending)
     return f"This is with the catalog's {keys}. The change is still to be made in {title}."
 
 
@@ -81,7 +81,8 @@ def _adjustments(analysis: Analysis) -> Iterator[str]:
     if caps := [
         cap if isinstance(cap, str) else f"{cap:,g}" for cap in (analysis.lower_cap, analysis.cap) if cap is not None
     ]:
-        yield f"capped {'from below ' if analysis.cap is None else ''}at {listed(caps)}"
+        among = " of the non-zero values" if analysis.cap_among == "nonzero" else ""
+        yield f"capped {'from below ' if analysis.cap is None else ''}at {listed(caps)}{among}"
     if analysis.filter:
         yield f"where {' '.join(analysis.filter.split())}"
     if analysis.window or analysis.delay:

@@ -1,9 +1,10 @@
 """The catalog's keys that take metrics from dbt or from GrowthBook."""
 
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
-from pydantic import Field, create_model
+from pydantic import AfterValidator, Field, SecretStr, create_model, model_validator
 
 from aavalid.model.fields import Names, Section
 from aavalid.model.source import Source
@@ -42,12 +43,47 @@ class DbtImport(Import):
     unit_key: ClassVar[str] = "entity"
 
 
-class GrowthBookImport(Import):
-    """Metrics that are compiled from GrowthBook's fact tables and fact metrics at each run."""
+def parse_api_url(text: str) -> str:
+    """Without the API's own path. Raises ValueError, which doesn't repeat the text, since it may hold a password."""
+    url = re.sub(r"(/api(/v\d+)?)?/*$", "", text.strip())
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w.~/-]*)?", url, re.ASCII):
+        raise ValueError("write the API's address alone, such as https://api.growthbook.io; the key goes under `token`")
+    return url
 
-    file: Path = Field(description="A YAML or JSON file of factTables and factMetrics, relative to the catalog.")
+
+def parse_token(token: SecretStr) -> SecretStr:
+    """Raises ValueError. An HTTP client would quote a token that can't be sent."""
+    if not re.fullmatch(r"[!-~]+", text := token.get_secret_value().strip()):
+        raise ValueError("is empty, or holds a space or an unusual character; copy the key again")
+    return SecretStr(text)
+
+
+class GrowthBookImport(Import):
+    """Metrics that are compiled from GrowthBook's definitions at each run."""
+
+    url: Annotated[str, AfterValidator(parse_api_url)] | None = Field(
+        None, description="The address of GrowthBook's API, such as https://api.growthbook.io."
+    )
+    token: Annotated[SecretStr, AfterValidator(parse_token)] | None = Field(
+        None, description="A read-only API key, as ${GROWTHBOOK_TOKEN}."
+    )
+    file: Path | None = Field(
+        None, description="In place of `url`: a metrics.yml, or a file or folder of the API's saved replies."
+    )
+    data_source: str | None = Field(
+        None, description="The ID or name of this warehouse's data source, if several are of its type."
+    )
+    experiments: bool = Field(False, description="Also import the experiments, with their exposure queries.")
     id: str = Field(description="The identifier type that experiments randomise on.")
 
     file_key: ClassVar[str] = "file"
     unit_key: ClassVar[str] = "id"
     implied: ClassVar[dict[str, str]] = {"platform": "growthbook"}
+
+    @model_validator(mode="after")
+    def _require_one_origin(self) -> Self:
+        if (self.url is None) == (self.file is None):
+            raise ValueError("give either `url` and `token`, or `file`")
+        if (self.url is None) != (self.token is None):
+            raise ValueError('`url` and `token` go together; write the key as `token: "${GROWTHBOOK_TOKEN}"`')
+        return self

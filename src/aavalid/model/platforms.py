@@ -73,7 +73,7 @@ _OWN_CUPED = Gap(lambda run: run.is_adjusted, "Its own form of CUPED is not mode
 PLATFORMS: dict[str, Platform] = {
     "growthbook": Platform(
         title="GrowthBook",
-        defaults=_BAYESIAN_LIFT,
+        defaults={**_BAYESIAN_LIFT, "in_progress": "include", "min_lift": 0.005},
         by_inference=_CHANCE_TO_WIN,
         tests=_WOODRUFF,
         caps_pre_period=True,

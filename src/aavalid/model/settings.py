@@ -144,6 +144,8 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
         """The fewest keys that give these settings. Two ways of writing one analysis have the same."""
         values = {key: getattr(self, key) for key in MetricSettings.model_fields}
         defaults = _general_defaults() | _implied_defaults(values)
+        if not (self.window or self.delay):  # Then no ID is in progress.
+            defaults["in_progress"] = self.in_progress
         return self._plain([key for key, value in values.items() if value != defaults[key]])
 
     def changed(self, changes: Mapping[str, Any]) -> Self:

@@ -151,7 +151,7 @@ CUPED = {"override": True, "enabled": True, "days": 21}
         ({"cappingSettings": {"type": "absolute", "value": 50}, "minSampleSize": 0}, {"cap": 50, "min_total": 0}),
         ({"cappingSettings": {"type": "", "value": 50}, "windowSettings": {"type": ""}, "minSampleSize": 150}, {}),
         ({"metricType": "quantile", "quantileSettings": {"type": "unit", "quantile": 0.5}}, {"quantile": 0.5}),
-        ({"priorSettings": PRIOR, "regressionAdjustmentSettings": CUPED}, {"prior_sd": 0.2, "pre_period_days": 21}),
+        ({"priorSettings": PRIOR, "regressionAdjustmentSettings": CUPED}, {"prior_sd": 0.2}),
         (
             {"priorSettings": PRIOR | {"override": False}, "regressionAdjustmentSettings": CUPED | {"override": False}},
             {},
@@ -167,10 +167,12 @@ def test_the_catalogs_defaults_stand_for_the_organisations_settings(load):
     metrics = {
         "plain": metric("mean", priorSettings=PRIOR),
         "unadjusted": metric("mean", regressionAdjustmentSettings=CUPED | {"enabled": False}),
+        "longer": metric("mean", regressionAdjustmentSettings=CUPED),
         "median": metric("quantile", quantileSettings={"type": "unit", "quantile": 0.5}),
     }
     catalog = load(definitions(metrics), defaults={"inference": "fixed", "pre_period_days": 14})
-    assert [one.pre_period_days for one in catalog.metrics.values()] == [14, None, None]
+    assert [one.pre_period_days for one in catalog.metrics.values()] == [14, None, 21, None]
+    assert [one.analysis.pending for one in catalog.metrics.values()] == [()] * 4
     assert (catalog.metrics["plain"].effect, catalog.metrics["plain"].prior_sd) == ("relative", None)
 
 
@@ -183,24 +185,52 @@ UNSUPPORTED = {
     "denominator too": metric("ratio", denominator=ref("tip"), cappingSettings={"type": "absolute", "value": 9}),
     "delay is negative": metric("mean", windowSettings={"type": "none", "delayValue": -1}),
     "not centred": metric("mean", priorSettings=PRIOR | {"mean": 0.1}),
-    "`pre_period_days`": metric("mean", windowSettings={"type": "lookback"}, regressionAdjustmentSettings=CUPED),
-    "did you mean cappingSettings": metric("mean", capingSettings={"type": "absolute", "value": 9}),
-    "did you mean rowFilters": metric("mean", ref("amount", rowFilter=[])),
+    "`pre_period_days`": metric("mean", windowSettings={"type": "lookback"}),
+    "sketches": metric("mean", ref("amount", aggregation="hll merge")),
     "numerator.rowFilters.0.negate: unknown": metric(
         "mean", ref("amount", rowFilters=[{"operator": "=", "negate": 1}])
     ),
-    "did you mean orders": metric("mean", ref("amount", "order")),
-    "no filter gone": metric("mean", ref("amount", filters=["gone"])),
-    "row filter matches": row_filter("title", "matches", "E*"),
-    "lacks a column or a value": row_filter("title", "="),
-    "needs a column of values": metric("mean", ref()),
     "archived": metric("mean", archived=True),
 }
+MISTAKES = {
+    "metricType: should be 'proportion'": metric("meen"),
+    "did you mean cappingSettings": metric("mean", capingSettings={"type": "absolute", "value": 9}),
+    "did you mean rowFilters": metric("mean", ref("amount", rowFilter=[])),
+    "no denominator": metric("ratio"),
+    "did you mean orders": metric("mean", ref("amount", "order")),
+    "no filter gone": metric("mean", ref("amount", filters=["gone"])),
+    "'matches' is not an operator": row_filter("title", "matches", "E*"),
+    "lacks a column or a value": row_filter("title", "="),
+    "needs a column of values": metric("mean", ref()),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_in_the_file_is_a_fault(fault, message):
+    text = fault(definitions({"m": MISTAKES[message], "sound": metric("mean")}))
+    assert "growthbook.file: in the metric m, " in text
+    assert message in text
+
+
+def test_keys_that_only_describe_block_nothing(load):
+    described = metric("mean", dateCreated="2024-01-01", dateUpdated="2024-01-02", ownerEmail="ann@example.com")
+    assert load(definitions({"m": described})).metrics["m"].owner == "ann@example.com"
+
+
+def test_row_filters_replace_the_older_filters(load):
+    both = ref("amount", filters=["gifts"], rowFilters=[{"column": "tip", "operator": "not_null"}])
+    assert load(definitions({"m": metric("mean", both)})).metrics["m"].filter == "NOT tip IS NULL"
+
+
+def test_a_day_is_compared_with_text_as_text_where_the_type_is_not_given(load, shop, warehouse):
+    sql = "SELECT *, happened AS timestamp, CASE WHEN is_gift THEN '2024-01-01' ELSE '2024-01-01b' END AS v FROM orders"
+    catalog = load(definitions({"m": row_filter("v", "=", "2024-01-01")}, sql), ENTRIES, warehouse=warehouse)
+    assert values(catalog, "m") == per_id(shop, entered(shop, shop.orders).query("is_gift"), how="count")
 
 
 def test_what_cant_be_validated_is_listed_with_its_reason(load):
     metrics = {f"m{place}": keys for place, keys in enumerate(UNSUPPORTED.values())}
-    catalog = load(definitions(metrics | {"sound": metric("mean")}))
+    catalog = load(definitions(metrics | {"sound": metric("mean")}), defaults={"pre_period_days": 7})
     assert list(catalog.metrics) == ["sound"]
     for name, reason in zip(metrics, UNSUPPORTED, strict=True):
         assert reason in catalog.unsupported[name]
@@ -208,8 +238,8 @@ def test_what_cant_be_validated_is_listed_with_its_reason(load):
 
 def test_an_unknown_template_stops_only_its_tables_metrics(load):
     metrics = {"spend": metric("mean"), "visits": metric("mean", ref("$$count", "visits"))}
-    catalog = load(definitions(metrics, "SELECT * FROM orders_{{startYear}}"))
-    assert (list(catalog.metrics), "{{startYear}}" in catalog.unsupported["spend"]) == (["visits"], True)
+    catalog = load(definitions(metrics, "SELECT * FROM orders_{{phase.index}}"))
+    assert (list(catalog.metrics), "{{phase.index}}" in catalog.unsupported["spend"]) == (["visits"], True)
 
 
 def test_a_metric_that_joins_a_table_redefines_no_other(load):

@@ -100,7 +100,7 @@ def test_a_mistake_is_one_fault_that_names_it(fault, section, keys, message):
     ("content", "message"),
     [
         ({"metrics": {}}, "it has no factMetrics"),
-        ({"factMetrics": [{"id": "a", "name": "A"}]}, "entries with `id` and `data`"),
+        ({"factMetrics": [{"name": "A"}]}, "entries that each have an `id`"),
         (SHOP | {"factMetrics": SHOP["factMetrics"] * 2}, "the id revenue twice"),
         (SHOP | {"factMetrics": SHOP["factMetrics"][2:]}, "no metric that can be checked\n    steps: it is a funnel"),
     ],

@@ -4,7 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pydantic import SecretStr
 from sqlglot import exp
+
+from aavalid.errors import SettingsError
+from aavalid.model.experiments import ExperimentSettings, Exposures
 
 EVENT_TIME = "event_time"
 END = exp.var(":end")
@@ -17,6 +21,29 @@ class UnsupportedError(Exception):
     """A metric can't be validated as it is defined. The message says why, and follows the metric's name."""
 
 
+class DefinitionError(UnsupportedError):
+    """A definition has a mistake, such as a typo. That is a fault of the catalog, unlike a feature that we lack."""
+
+
+class UnavailableError(SettingsError):
+    """A platform's API gave no whole answer. The catalog itself may be sound."""
+
+
+@dataclass(frozen=True)
+class Api:
+    url: str
+    """With no path of the API's own."""
+    token: SecretStr
+    retries: int = 3
+
+
+@dataclass
+class ImportedExperiments:
+    tables: list[Exposures] = field(default_factory=list)
+    experiments: dict[str, ExperimentSettings] = field(default_factory=dict)
+    unsupported: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Compiled:
     source_name: str
@@ -24,6 +51,7 @@ class Compiled:
     """The source's `query`, `id` and `event_time`."""
     keys: dict[str, Any]
     """The metric's."""
+    platform_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +75,12 @@ class Request:
 
 
 class Importer(Protocol):
-    """Made from a file's path and the warehouse's dialect. That raises SettingsError if the file can't be used."""
+    """Compiles another tool's definitions into the warehouse's SQL and our keys."""
+
+    held_keys: frozenset[str]
+    """The metric keys whose values the platform holds. A catalog that overrides one no longer says what runs there."""
+    held_defaults: frozenset[str]
+    """Those of them that `defaults` override too. For the rest, `defaults` say what the platform is set to."""
 
     @property
     def names(self) -> list[str]: ...

@@ -42,6 +42,8 @@ class _Input:
 
 
 class DbtImporter:
+    held_keys = held_defaults = frozenset[str]()  # dbt defines metrics, and analyses no experiment.
+
     def __init__(self, path: Path, dialect: str) -> None:
         self._layer, self._dialect = SemanticLayer(path, dialect), dialect
         self._entity_path = cache(self._find_entity_path)

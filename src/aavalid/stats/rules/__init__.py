@@ -20,10 +20,6 @@ class RuleEntry(Entry):
     allows_peeking: bool = False
     """Whether its promise covers all the looks together."""
 
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(self.options)
-
 
 RULES: dict[str, RuleEntry] = {
     "fixed": RuleEntry(title="fixed-horizon", build=lazy("rules.base:Rule"), needs=()),
