@@ -16,11 +16,13 @@ from aavalid.messages.results_json import results_json
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
+from aavalid.stats import progress as simulations
 
 # Names come from users, so nothing in them is read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 _UNBOUNDED_WIDTH = 10_000
+_REDRAW_SECONDS = 0.25
 
 
 def show(
@@ -104,9 +106,19 @@ def log_progress(line: str) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[], None]]:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    """A bar in a terminal. In a log or a pipe, a line now and then, if the work takes long."""
+    title, step = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[step]}", markup=False)
+    columns = title, BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), step
     with Progress(
         *columns, console=stderr, transient=True, redirect_stdout=False, disable=not stderr.is_terminal
     ) as bar:
-        task = bar.add_task(printable(description), total=total)
-        yield lambda: bar.advance(task)
+        task = bar.add_task(printable(description), total=total, step="")
+
+        def report() -> None:
+            bar.update(task, step=printable(str(simulations.progress)))
+            (state,) = bar.tasks
+            done = f", {state.completed:,.0f} of {total:,} done" if total else ""
+            log_progress(f"{description}: {state.elapsed:.0f} s{done}. {simulations.progress}".rstrip())
+
+        with simulations.reporting(report, _REDRAW_SECONDS if stderr.is_terminal else simulations.REPORT_SECONDS):
+            yield lambda: bar.advance(task)

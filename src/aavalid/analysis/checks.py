@@ -20,6 +20,7 @@ from aavalid.model.remedies import Remedy
 from aavalid.model.results import RULES_VERSION, Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
+from aavalid.stats.progress import progress
 from aavalid.stats.simulation import Simulation
 
 
@@ -75,7 +76,7 @@ def _results(name: str, segment: Segment | None, metric: PreparedMetric, thoroug
     simulated: dict[object, tuple[Result, Simulation | None]] = {}
     evidence = None
     for blank in _blanks(name, segment, metric.settings):
-        comparison = blank.key.comparison
+        comparison, progress.step = blank.key.comparison, f"{blank.metric} at {blank.split}"
         try:
             evidence = evidence or describe(metric)
             if (arms := (comparison.split, comparison.treatment)) not in simulated:

@@ -13,6 +13,7 @@ from aavalid.stats.engine.seeds import Batch, Seed
 from aavalid.stats.limits import Effect, Limits
 from aavalid.stats.measurements import LAST
 from aavalid.stats.methods.base import Estimates, Replicates, Test
+from aavalid.stats.progress import progress
 from aavalid.stats.rules.base import Calls, Rule, RuleOptions, first_calls
 from aavalid.stats.verdict import Judgement, Promise, judge
 
@@ -76,6 +77,7 @@ class Experiment:
         for size in [self.design.exhaustive] if self.design.exhaustive else rounds:
             for batch in Batch(size, seed, done).parts(self.test.batch_size(self.design)):
                 replicates = self.test.simulate(self.design, batch)
+                progress.replicates += batch.size
                 first_batch = first_batch or replicates
                 estimates = cache(partial(replicates.estimates, 0.0))
                 for tally in unfinished:

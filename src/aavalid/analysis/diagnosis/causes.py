@@ -110,13 +110,14 @@ def find_cause(metric: PreparedMetric, result: Result) -> Diagnosis:
     assert evidence is not None
     if metric.untestable_reason:
         return "constant", evidence
-    if result.fails_plain_test:  # The cautious rule only hides the fault, so its cause is sought without that rule.
-        metric = _under_plain_test(metric)
+    if result.plain_test and result.plain_test.verdict == "invalid":
+        # A cautious rule forgives much, so it would pass the metric without any of several supposed causes.
+        metric, result = _under_plain_test(metric), replace(result, failure=result.plain_test.failure, looks=None)
     elif result.verdict == "untestable" and metric.rule.options.minimum_data != MinimumData():
         # What puts a metric under a platform's minimum, such as an outlier, may show once that minimum is set aside.
         found = probe_cause(plain := _under_plain_test(metric), result.key.comparison)
         if found.failure:
-            metric, result = plain, replace(result, verdict=found.verdict, failure=found.failure)
+            metric, result = plain, replace(result, verdict=found.verdict, failure=found.failure, looks=None)
     case = _Case(metric, result, evidence)
     if case.weighs_values:
         case = replace(case, evidence=replace(case.evidence, explained_variance=explained_variance(metric)))
@@ -146,8 +147,7 @@ def _dependent_rows(case: _Case) -> Diagnosis | None:
 
 def _peeking(case: _Case) -> Diagnosis | None:
     """Under a rule that is made for many looks, the early ones are at fault if starting later mends it."""
-    looks, plain = case.result.looks, case.result.plain_test
-    if looks is None or case.result.fails_plain_test or (plain and plain.verdict == "invalid"):
+    if (looks := case.result.looks) is None:
         return None
     starts_too_soon = looks.safe_from_day is not None and looks.safe_from_day > looks.days[0]
     return ("peeking", case.evidence) if starts_too_soon else None

@@ -17,6 +17,7 @@ from aavalid.model.remedies import Remedy, series_label
 from aavalid.model.results import Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.splits import Split
+from aavalid.stats.progress import progress
 
 MUCH_WEAKER = 1.5
 """A detectable lift so many times another's needs over twice the traffic, which outweighs being a milder change."""
@@ -111,6 +112,7 @@ class _WholeMetric:
         ]
 
     def _search(self, result: Result, allowed_only: bool = True) -> list[Proven]:
+        progress.step = f"remedies for {result.metric} at {result.split}"
         return self.find(Search(self.parts[result.key.segment], result, self.wanted, allowed_only))
 
     def _ranked(
