@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 import typer
 
 from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, JsonOption, date_option
-from aavalid.cli.stored import prune as prune
-from aavalid.cli.stored import report as report
 
 if TYPE_CHECKING:
     from aavalid.commands.outcome import Outcome
@@ -71,7 +69,7 @@ def run(
         else:
             parameters = {"metrics": metrics, "as_of": as_of, "store": not no_store, "new_history": new_history}
             outcome = run_flow("nightly.validate_metrics", catalog, **parameters)
-    _finish(outcome, as_json)
+    _finish(outcome, as_json, catalog.path)
 
 
 def _changed(catalog: "Catalog", names: list[str], new_history: bool) -> list[str]:
@@ -115,7 +113,7 @@ def backfill(
         from aavalid.history.store import History
 
         outcome.results = laid_over(History(catalog).results(dates, names), outcome.unchecked)
-    _finish(outcome, as_json)
+    _finish(outcome, as_json, catalog.path)
 
 
 def demo(
@@ -132,8 +130,8 @@ def demo(
         span = {"first": shop.first, "last": shop.last, "every": shop.every}
         outcome = run_flow("backfill.backfill_metrics", load_catalog(shop.catalog_path), **span)
     if outcome.exit_code == 2:
-        _finish(outcome, as_json=False)
-    show([result for result in outcome.results if result.as_of == shop.last], as_json=False)
+        _finish(outcome, False, shop.catalog_path)
+    show([result for result in outcome.results if result.as_of == shop.last], as_json=False, catalog=shop.catalog_path)
     write(f"\nOpen the report:\n{outcome.report}\n")
 
 
@@ -186,19 +184,23 @@ def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
         if not (outcome := observer.outcome):
             raise
         outcome.problems.append(str(error))
-        _print(outcome, as_json)
+        _print(outcome, as_json, observer.catalog and observer.catalog.path)
         os._exit(outcome.exit_code)
 
 
-def _finish(outcome: "Outcome", as_json: bool) -> NoReturn:
-    _print(outcome, as_json)
+def _finish(outcome: "Outcome", as_json: bool, catalog_path: Path) -> NoReturn:
+    _print(outcome, as_json, catalog_path)
     raise typer.Exit(outcome.exit_code)
 
 
-def _print(outcome: "Outcome", as_json: bool) -> None:
+def _print(outcome: "Outcome", as_json: bool, catalog_path: Path | None) -> None:
+    from aavalid.cli.experiment_output import show_experiments, show_headlines
     from aavalid.cli.output import note, show
 
-    show(outcome.results, as_json, only_news=outcome.report is not None, experiments=outcome.experiments)
+    has_report = outcome.report is not None
+    show(outcome.results, as_json, only_news=has_report, catalog=catalog_path, experiments=outcome.experiments)
+    if not as_json:
+        (show_headlines if has_report else show_experiments)(outcome.experiments)
     for problem in outcome.problems:
         note(f"Error: {problem}")
     if outcome.report:

@@ -13,6 +13,7 @@ from aavalid.errors import AavalidError
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
+from aavalid.flows.experiments import add_experiments
 from aavalid.flows.lasting import history_to_write
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import workers_for
@@ -40,7 +41,7 @@ def backfill_metrics(
         last: The last as-of date, included.
         every: The step between dates.
         catalog: The catalog's path.
-        metrics: The metrics to check; all by default.
+        metrics: The metrics to check; by default all, and on the last date the running experiments too.
         replace: Check again what history already has.
         new_history: Start with an empty history if there is none, even though nights were stored before.
     """
@@ -53,22 +54,25 @@ def backfill_metrics(
         with history_to_write(outcome, loaded, new_history) as history:
             done = set() if replace else history.checked(dates)
             gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
-            _fill(outcome, loaded, history, gaps)
+            _fill(outcome, loaded, history, gaps, experiments_on=None if metrics else dates[-1])
 
             outcome.results = laid_over(history.results(dates[-1:], names), outcome.results)
             outcome.flagged = [result for result in outcome.results if result.as_of == dates[-1] and result.is_flagged]
-            outcome.findings = outcome.flagged
             outcome.report = render_report(Payload(loaded), history)
     return final_state(outcome)
 
 
-def _fill(outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date, list[str]]) -> None:
+def _fill(
+    outcome: Outcome, catalog: Catalog, history: History, gaps: dict[date, list[str]], experiments_on: date | None
+) -> None:
     """Each date is stored before the next starts, so a backfill that is cut short resumes where it stopped."""
     total = sum(map(len, gaps.values()))
     with workers_for(catalog) as workers, observer().progress_bar("Backfilling", total) as advance:
         for number, (day, names) in enumerate(gaps.items(), start=1):
             results = check_metrics(catalog, history, names, day, workers, advance)
-            stored = store_results(history, day, Payload((results, []))).take()
+            experiments = add_experiments(outcome, catalog, day) if day == experiments_on else []
+            stored = store_results(history, day, Payload((results, experiments))).take()
+            outcome.flagged_experiments += stored.flagged_experiments
             observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")
             outcome.results += [
                 with_fields(result, p_values=None, differences=None)

@@ -13,11 +13,13 @@ from aavalid.commands.outcome import Outcome
 from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
+from aavalid.flows.experiments import add_experiments
 from aavalid.flows.lasting import history_to_write, refuse_lost_history, report_url
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.store import History, Stored
 from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.notify import notify_owners
@@ -38,7 +40,7 @@ def validate_metrics(
 
     Args:
         catalog: The catalog's path.
-        metrics: The metrics to check; all by default.
+        metrics: The metrics to check; by default all, and the running experiments too.
         as_of: The day on which windows end; by default the run's scheduled date in UTC.
         store: Switch off for a trial, which stores, renders and sends nothing.
         new_history: Start with an empty history if there is none, even though nights were stored before.
@@ -52,30 +54,22 @@ def validate_metrics(
         if store and as_of and as_of < due:  # A run that starts late is still the check of its night.
             refuse_undated_sources(loaded, names)
         night = as_of or due
+
+        def check(history: History) -> tuple[list[Result], list[ExperimentResult]]:
+            results = _check(outcome, loaded, history, names, night)
+            return results, [] if metrics else add_experiments(outcome, loaded, night)
+
         if store:
             with history_to_write(outcome, loaded, new_history) as history:
                 if not new_history:
                     refuse_lost_history(loaded, history)
-                _store_and_tell(outcome, loaded, history, night, _check(outcome, loaded, history, names, night))
+                _take_in(outcome, store_results(history, night, Payload(check(history))).take())
+                _tell(outcome, loaded, history)
         else:
             history = History(loaded, may_start_anew=new_history)
             history.verify()
-            results = _check(outcome, loaded, history, names, night)
-            _take_in(outcome, history.trial(results, outcome.experiments or []))
+            _take_in(outcome, history.trial(*check(history)))
     return final_state(outcome)
-
-
-def _store_and_tell(outcome: Outcome, catalog: Catalog, history: History, as_of: date, results: list[Result]) -> None:
-    stored = store_results(history, as_of, Payload((results, outcome.experiments or []))).take()
-    _take_in(outcome, stored)
-    if stored.spooled:
-        outcome.problems.append(held_history(stored))
-
-    with problems_noted(outcome):
-        outcome.report = render_report(Payload(catalog), history)
-
-    linked = catalog.model_copy(update={"report_url": report_url(catalog, outcome.report)})
-    outcome.problems += notify_owners(Payload((linked, outcome.flagged)), history)
 
 
 def _check(outcome: Outcome, catalog: Catalog, history: History, names: list[str], as_of: date) -> list[Result]:
@@ -90,5 +84,14 @@ def _check(outcome: Outcome, catalog: Catalog, history: History, names: list[str
 
 def _take_in(outcome: Outcome, stored: Stored) -> None:
     outcome.results = list(stored.results)
-    outcome.findings = outcome.flagged = [result for result in outcome.results if result.is_flagged]
+    outcome.flagged = [result for result in outcome.results if result.is_flagged]
     outcome.flagged_experiments = stored.flagged_experiments
+    if stored.spooled:
+        outcome.problems.append(held_history(stored))
+
+
+def _tell(outcome: Outcome, catalog: Catalog, history: History) -> None:
+    with problems_noted(outcome):
+        outcome.report = render_report(Payload(catalog), history)
+    linked = catalog.model_copy(update={"report_url": report_url(catalog, outcome.report)})
+    outcome.problems += notify_owners(Payload((linked, outcome.flagged)), history)

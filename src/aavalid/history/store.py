@@ -141,18 +141,6 @@ class History:
                     raise HistoryError(f"Another run is still busy with the {name}.") from None
             yield
 
-    @property
-    def file(self):  # type: ignore[no-untyped-def]
-        file = self.home.file  # type: ignore[attr-defined]
-        file.explaining = lambda verb: explaining(verb, file.path)
-        return file
-
-    @contextmanager
-    def writing(self) -> Iterator[Ledger]:
-        with self.file.writing() as db:
-            yield self._ledger(db, [], saves=True)
-            db.commit()
-
     def _ledger(self, db: DuckDBPyConnection, waiting: list[Path], *, saves: bool) -> Ledger:
         ledger = Ledger(db, self._catalog, saves=saves, archived=self.home.archived)
         for path in waiting:

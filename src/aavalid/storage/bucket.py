@@ -13,7 +13,7 @@ from uuid import uuid4
 from obstore.exceptions import AlreadyExistsError, BaseError, NotModifiedError, PreconditionError
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from aavalid.storage.clients import CLIENTS, CREDENTIALS_ADVICE, Client
+from aavalid.storage.clients import CREDENTIALS_ADVICE, Client, client_for
 from aavalid.storage.folder import ConflictError, StorageError
 from aavalid.storage.lease import Lease
 from aavalid.storage.location import BucketUrl
@@ -151,7 +151,7 @@ class BucketFolder:
     @cached_property
     def _client(self) -> Client:
         try:
-            return CLIENTS[self.url.scheme](self.url.bucket)
+            return client_for(self.url.scheme, self.url.bucket)
         except ImportError:
             raise
         except Exception as fault:  # Each provider has errors of its own, and their text may quote a key file.

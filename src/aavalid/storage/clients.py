@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -42,6 +43,16 @@ _AZURE_SETTINGS = (
     ("sas_key", "AZURE_STORAGE_SAS_TOKEN", "SharedAccessSignature"),
     ("endpoint", "AZURE_STORAGE_SERVICE_ENDPOINT", "BlobEndpoint"),
 )
+
+
+def client_for(scheme: str, bucket: str) -> Client:
+    """Finding credentials is slow, so a client is kept for as long as the environment that it was made from."""
+    return _client_for(scheme, bucket, frozenset(os.environ.items()))
+
+
+@lru_cache(maxsize=4)
+def _client_for(scheme: str, bucket: str, environment: frozenset[tuple[str, str]]) -> Client:
+    return _CLIENTS[scheme](bucket)
 
 
 def _s3(bucket: str) -> S3Store:
@@ -91,7 +102,7 @@ def _azure(container: str) -> AzureStore:
     return AzureStore(container, client_options=_OPTIONS, retry_config=RETRIES, **settings)
 
 
-CLIENTS: dict[str, Callable[[str], Client]] = {"s3": _s3, "gs": _gcs, "az": _azure}
+_CLIENTS: dict[str, Callable[[str], Client]] = {"s3": _s3, "gs": _gcs, "az": _azure}
 
 CREDENTIALS_ADVICE = {
     "s3": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or sign in again with `aws sso login`",
