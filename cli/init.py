@@ -38,10 +38,18 @@ def init(
         str | None, typer.Option(metavar="NAME", help="Where your experiments are analysed, such as growthbook.")
     ] = None,
     dbt: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the metrics from dbt's semantic_manifest.json.")
+        str | None, typer.Option(metavar="FILE", help="Take the metrics from dbt's semantic_manifest.json.")
     ] = None,
     growthbook: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the metrics from GrowthBook's metrics.yml.")
+        str | None,
+        typer.Option(
+            metavar="URL|FILE",
+            help="Take the metrics from GrowthBook's API, with a read-only key in GROWTHBOOK_TOKEN, or from a file.",
+        ),
+    ] = None,
+    data_source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="This warehouse's data source in GrowthBook, if several are of its type."),
     ] = None,
     deploy: Annotated[
         Literal["local", "worker", "github"],
@@ -63,12 +71,13 @@ def init(
     from aavalid.commands.init import scaffold
     from aavalid.commands.init.connection_options import parse_options
     from aavalid.commands.init.deploy import BUCKET_VARIABLE, Project, parse_bucket, recipe, storage_keys
-    from aavalid.commands.init.first_catalog import from_import, from_tables, parse_platform
+    from aavalid.commands.init.first_catalog import from_tables, parse_platform
+    from aavalid.commands.init.imported import from_import
     from aavalid.commands.init.table_facts import Warehouse
     from aavalid.sources.warehouse.urls import parse_url
 
     path, deployments = folder / scaffold.CATALOG_NAME, _DEPLOYMENTS.read_text(encoding="utf-8")
-    is_for_catalog = any((option_pairs, tables, id_column, platform, dbt, growthbook, bucket_url))
+    is_for_catalog = any((option_pairs, tables, id_column, platform, dbt, growthbook, data_source, bucket_url))
     if deploy != "local" and path.exists() and not is_for_catalog:
         nightly = recipe(deploy, Project.existing(path), deployments)
         _tell(scaffold.write_files(nightly.files, nightly.optional_files), nightly.steps)
@@ -78,11 +87,13 @@ def init(
         raise SettingsError("name the warehouse with --warehouse URL, or set WAREHOUSE_URL")
     if sum(map(bool, (tables, dbt, growthbook))) > 1:
         raise SettingsError("give one of --table, --dbt and --growthbook; the catalog can take the others later")
+    if data_source and not growthbook:
+        raise SettingsError("--data-source needs --growthbook")
     platform, bucket = parse_platform(platform), parse_bucket(bucket_url) if bucket_url else None
     url = parse_url(expanded(warehouse, (), _refuse_url))
     options = parse_options(option_pairs or [])
     if definitions := dbt or growthbook:
-        draft = from_import("dbt" if dbt else "growthbook", definitions, url, id_column, folder)
+        draft = from_import("dbt" if dbt else "growthbook", definitions, url, id_column, folder, data_source)
     else:
         opened = Warehouse(url, {option.name: option.value for option in options})
         draft = from_tables(opened, tables or [], id_column, datetime.now(UTC).date())

@@ -14,6 +14,7 @@ from aavalid.commands.init.connection_options import parse_options
 from aavalid.commands.init.scaffold import written_url
 from aavalid.sources.warehouse import reading
 from aavalid.sources.warehouse.extract import extract
+from tests.catalog.imports import growthbook_api
 from tests.catalog.imports.manifest import manifest
 from tests.postgres import PASSWORD, postgres_server, postgres_url  # noqa: F401
 from tests.sources.warehouse.helpers import Warehouse
@@ -317,3 +318,27 @@ def test_init_takes_dbts_metrics_and_asks_for_an_entity_that_is_not_plain(aavali
     Path("manifest.json").write_text(json.dumps(manifest()).replace("customer", "party"))
     outcome = aavalid("init other --warehouse duckdb:///shop.duckdb --dbt manifest.json")
     assert (outcome.exit_code, "with --id: purchase, party" in outcome.stderr) == (2, True)
+
+
+def test_a_url_a_token_and_a_warehouse_are_all_that_init_needs_of_growthbook(aavalid, monkeypatch):
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute("""
+            create table entries as select i as user_id, now() - interval 9 day as entry_time, 'UK' as region
+            from range(4) t(i);
+            create table orders as select user_id, now() - interval 8 day as timestamp, 5.0 as amount
+            from entries limit 1""")
+    monkeypatch.delenv("GROWTHBOOK_TOKEN", raising=False)
+    with growthbook_api.serving() as api:
+        api.lists["factTables"] = [growthbook_api.fact_table("ftb_orders", "SELECT * FROM orders")]
+        api.lists["factMetrics"] = [growthbook_api.fact_metric("revenue")]
+        line = f"init --warehouse duckdb:///shop.duckdb --growthbook {api.url}/api/v1"
+        assert "export it as GROWTHBOOK_TOKEN" in aavalid(line).stderr
+        monkeypatch.setenv("GROWTHBOOK_TOKEN", "not-the-s3cret")
+        refused = aavalid(line)
+        assert (refused.exit_code, "s3cret" in refused.stderr, Path("aavalid.yaml").exists()) == (2, False, False)
+
+        monkeypatch.setenv("GROWTHBOOK_TOKEN", growthbook_api.TOKEN)
+        assert "1 of 1 metric can be checked, with user_id as the unit" in aavalid(line).stdout
+        assert aavalid("lint").exit_code == 0
+        assert values("aavalid.yaml") == {"revenue": [0, 0, 0, 5]}  # Exposed users with no order count too.
+    assert not any(growthbook_api.TOKEN.encode() in content for content in files().values())

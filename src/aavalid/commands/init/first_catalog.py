@@ -1,24 +1,14 @@
 """What `aavalid init` proposes, and what it tells the user about it."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL
-
 from aavalid.catalog.faults import metric_settings
-from aavalid.catalog.importing import open_importer
-from aavalid.catalog.imports.compiled import Request, UnsupportedError
 from aavalid.commands.init.proposal import Proposal, past_as_of, propose_all
-from aavalid.commands.init.scaffold import import_sections, table_sections
+from aavalid.commands.init.scaffold import table_sections
 from aavalid.commands.init.table_facts import Warehouse
-from aavalid.errors import SettingsError
-from aavalid.messages.wording import counted
-from aavalid.model.suggestions import role_of, suggestion
-from aavalid.sources.warehouse.urls import dialect_of
 
 
 @dataclass(frozen=True)
@@ -44,30 +34,6 @@ def from_tables(warehouse: Warehouse, tables: list[str], id_column: str | None, 
         return Draft(sections, summary, left_out, files)
     trial = "" if all(one.event_time for one in proposals) else " --no-store"  # Undated rows can't go in a past night.
     return Draft(sections, summary, left_out, files, f" --as-of {as_of}{trial}  # the day after the last event")
-
-
-def from_import(key: str, path: Path, url: URL, unit: str | None, folder: Path) -> Draft:
-    """`key` is dbt or growthbook. The warehouse is not opened."""
-    try:
-        importer = open_importer(key, path.expanduser(), dialect_of(url))
-    except SettingsError as error:
-        raise SettingsError(f"--{key}: {error}") from None
-    people = [name for name in importer.units if role_of(name) == "person"]
-    if unit is None and len(people or importer.units) != 1:
-        raise SettingsError(f"name what your experiments randomise on with --id: {', '.join(importer.units)}")
-    unit = unit or (people or importer.units)[0]
-    if unit not in importer.units:
-        raise SettingsError(f"--id: {path} has no {unit!r}; {suggestion(unit, importer.units)}")
-    left_out = []
-    for name in importer.names:
-        try:
-            importer.compile(name, Request(unit, has_population=False))
-        except UnsupportedError as reason:
-            left_out.append(f"{name}: {reason}")
-    count = len(importer.names)
-    summary = f"{path}: {count - len(left_out)} of {counted(count, 'metric')} can be checked, with {unit} as the unit."
-    written = Path(os.path.relpath(path.expanduser().resolve(), folder.resolve())).as_posix()
-    return Draft(import_sections(key, written, unit), [summary], left_out)
 
 
 def _described(proposal: Proposal) -> Iterator[str]:

@@ -13,7 +13,6 @@ from ruamel.yaml.comments import CommentedMap
 from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
-from aavalid.catalog.importing import IMPORT_KEYS
 from aavalid.commands.init.connection_options import PUBLIC_NAMES, Option
 from aavalid.commands.init.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
@@ -28,6 +27,7 @@ _NO_WRAPPING = 10_000
 _COMMENTS = {
     "id": "must be what your experiments randomise on",
     "entity": "must be what your experiments randomise on",
+    "experiments": "also check each running experiment's results",
     "grain": "IDs repeat, so each metric aggregates its ID's rows",
     "event_time": "an ID enters with its first event",
     "window_days": "the length of a usual experiment",
@@ -61,16 +61,16 @@ def table_sections(proposals: list[Proposal]) -> tuple[dict[str, Any], dict[str,
     return sections, {f"sql/{name}.sql": source.sql for name, source in sources.items()}
 
 
-def import_sections(key: str, path: str, unit: str) -> dict[str, Any]:
-    """`key` is dbt or growthbook."""
-    model = IMPORT_KEYS[key]
-    keys = _explained({model.file_key: path, model.unit_key: unit, "window_days": WINDOW_DAYS})
-    hint = (
-        "Without a population, the IDs are those with any row in a metric's table. To count each from its exposure:\n"
-        f"population: {{sql: exposures.sql}}  # gives the columns {unit} and entry_time"
-    )
-    keys.yaml_set_comment_before_after_key("window_days", before=hint, indent=2)
-    return {key: keys}
+def import_section(keys: Mapping[str, Any], unit: str) -> CommentedMap:
+    """The catalog's `dbt` or `growthbook`."""
+    section = _explained({**keys, "window_days": WINDOW_DAYS})
+    if "population" not in keys:
+        hint = (
+            "Without a population, the IDs are those with a row in a metric's table. To count from exposure:\n"
+            f"population: {{sql: exposures.sql}}  # gives the columns {unit} and entry_time"
+        )
+        section.yaml_set_comment_before_after_key("window_days", before=hint, indent=2)
+    return section
 
 
 def catalog_text(
