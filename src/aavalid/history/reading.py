@@ -48,7 +48,7 @@ def to_results(
     baselines = {row["result_id"]: _baseline_id(row) for row in rows}
     last_judged = {row["result_id"]: row["last_judged_id"] for row in rows if row["redefined"] or row["suspect"]}
     stored = stored_results(ledger, set(baselines) | {earlier for earlier in baselines.values() if earlier})
-    compared = [pair for pair in [*baselines.items(), *last_judged.items()] if pair[1]]
+    compared = [(later, earlier) for later, earlier in [*baselines.items(), *last_judged.items()] if earlier]
     defined = definitions(ledger, {result_id for pair in compared for result_id in pair})
     pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
     written_after = {tuple(key): day for *key, day in pins}

@@ -23,13 +23,15 @@ def rejudged_text(result: TrackedResult) -> str:
         if not result.starts_episode:
             return "It has counted as broken since an upgrade of aavalid, whose earlier release missed this."
         return "Its data is much as it was: aavalid was upgraded, and the earlier release missed this."
-    return rejudged_end_text(result) if result.change == "rejudged" else ""
+    return f"It no longer counts as broken, only because {upgrade_clause(result)}." if result.change == "rejudged" else ""
 
 
-def rejudged_end_text(result: TrackedResult) -> str:
+def upgrade_clause(result: TrackedResult) -> str:
+    """Why an episode ended that nothing else would have ended."""
     peeks = result.analysis.looks and result.analysis.promise == "alpha"
-    why = "now counts peeking as a fault of the settings" if peeks else "now judges it differently"
-    return f"It no longer counts as broken only because aavalid was upgraded, and {why}."
+    return "aavalid was upgraded, and now " + (
+        "counts peeking as a fault of the settings" if peeks else "judges such metrics differently"
+    )
 
 
 def worsened_text(result: TrackedResult) -> str:

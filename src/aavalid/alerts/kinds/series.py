@@ -12,7 +12,7 @@ from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, incident_of, r
 from aavalid.history.snapshot import Series, Snapshot
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
-from aavalid.messages.tracked import cause_name, rejudged_end_text
+from aavalid.messages.tracked import cause_name, upgrade_clause
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
 
@@ -26,7 +26,7 @@ class SeriesNews(News):
     @property
     def incident(self) -> Hashable:
         if self.heading is Heading.REJUDGED:
-            return rejudged_end_text(self.result)
+            return upgrade_clause(self.result)
         return incident_of(self.result, self.series.definition.source), self.recovery
 
     @property
@@ -37,10 +37,11 @@ class SeriesNews(News):
         result, opening = self.result, self._opening(is_one=len(subjects) == 1)
         if len(subjects) == 1:
             brief = f"{opening}: {escaped_name(result.metric if result.is_unchecked else _name(self))}"
+            opening = brief if self.heading is Heading.REJUDGED else opening  # No sentence below names it.
         else:
             brief = opening = f"{opening}: {self._together(subjects)}"
         sentences = [escaped(sentence) for sentence in self._sentences()]
-        if not result.is_unchecked:
+        if not result.is_unchecked and self.heading is not Heading.REJUDGED:
             if others := subjects[0][1:]:
                 sentences.append(f"Also {escaped_names([_name(item) for item in others])}.")
             sentences += [record_text(self.series.timeline), escaped(f"Checked: {wording.describe(result)}.")]
@@ -50,6 +51,8 @@ class SeriesNews(News):
         result = self.result
         if self.heading is Heading.WORSE:
             return f"Worse since {result.as_of}"
+        if self.heading is Heading.REJUDGED:
+            return "No longer counted as broken"
         if result.onset == "new":
             return f"Broken at {'its' if is_one else 'their'} first check, on {result.broken_since}"
         if result.onset == "rejudged":
@@ -59,9 +62,10 @@ class SeriesNews(News):
     def _sentences(self) -> list[str]:
         """They are of the metric apart from peeking, which is news of its own."""
         result = self.result.without_peeking()
+        if self.heading is Heading.REJUDGED:
+            return [f"That is only because {upgrade_clause(result)}."]
         if self.recovery:
-            why = rejudged_end_text(self.result) if self.recovery.rejudged else self.recovery.text
-            return [wording.headline(result), why]
+            return [wording.headline(result), self.recovery.text]
         parts = [wording.headline(result), wording.explanation(result), wording.advice(result), *wording.notes(result)]
         if result.acknowledged_until:
             parts.append(f"Its acknowledgement ran out on {result.acknowledged_until}.")
