@@ -13,7 +13,6 @@ from aavalid.flows.observer import observer, observing
 from aavalid.history.store import Stored
 from aavalid.messages import experiment_news
 from aavalid.messages.wording import sentence
-from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.summarise import headline, leave_summary
 
@@ -39,14 +38,9 @@ def held_history(stored: Stored) -> str:
     )
 
 
-def findings_in(results: list[TrackedResult]) -> list[TrackedResult]:
-    return [result for result in results if result.is_flagged]
-
-
 def final_state(outcome: Outcome) -> State[Any]:
     observer().outcome = outcome
     logger = get_run_logger()
-    outcome.flagged = outcome.flagged or outcome.findings
     for result in outcome.flagged + outcome.unchecked:
         text = sentence(result.without_peeking())
         logger.warning("%s at %s, as of %s: %s", result.metric, result.split, result.as_of, text)

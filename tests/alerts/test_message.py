@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 
 import pytest
 from apprise.conversion import markdown_to_html
@@ -102,7 +101,6 @@ def test_teams_own_url_is_called_as_pasted_and_its_links_are_markdown(tmp_path, 
 def test_metrics_of_one_source_that_break_for_one_cause_are_one_incident(tmp_path):
     causes = {"a": "outliers", "b": "outliers", "c": "outliers", "rare": "rare_event", "earlier": "outliers"}
     results = [night(1, "invalid", metric=name, cause=cause) for name, cause in causes.items()]
-    results = [replace(one, evidence=replace(one.evidence, extreme_ids=1, extreme_share=0.9)) for one in results]
     results += [*(night(0, metric=name) for name in "abc"), results[-1].dated(day(0))]
     message, _ = send(tmp_path, {name: {"owner": name} for name in causes}, results)
     assert message.title == "aavalid 2026-01-02: 4 broken, 1 still broken"

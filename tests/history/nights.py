@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -12,11 +13,15 @@ import numpy as np
 
 from aavalid.catalog.loading import load_catalog
 from aavalid.history.store import History
+from aavalid.model.analysis import Analysis
 from aavalid.model.catalog import Catalog
+from aavalid.model.experiment_results import ExperimentResult, Problem
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import RULES_VERSION, Evidence
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.splits import parse_split
 from aavalid.model.tracked import TrackedResult
+from aavalid.stats.summaries import LookRates
 
 SQL = "select id, x from t where day < :end"
 RATES = {"valid": 0.05, "borderline": 0.07, "invalid": 0.2}
@@ -62,7 +67,14 @@ def night(
             "lower_rate": rate / 2,
             "higher_rate": rate / 2,
             "ks_distance": 0.01,
-            "evidence": Evidence(**shape, largest_value=largest, top_values=(largest,), top_variance_shares=(0.1,)),
+            "evidence": Evidence(
+                **shape,
+                largest_value=largest,
+                top_values=(largest,),
+                top_variance_shares=(0.1,),
+                extreme_ids=1,
+                extreme_share=0.9,
+            ),
             "p_values": rng.random(draws),
             "differences": rng.normal(size=draws),
         }
@@ -75,6 +87,43 @@ def night(
         ids=None if verdict == "error" else ids,
         **{"rules_version": RULES_VERSION} | own | fields,
     )
+
+
+def rated(rate):
+    """The fields of a night with this false-positive rate, over 10,000 A/A tests."""
+    return {"false_positive_rate": rate, "lower_rate": rate / 2, "higher_rate": rate / 2, "simulations": 10_000}
+
+
+def peeked(number, verdict="valid", **fields):
+    """A night on which the team looks daily, with this verdict at the last look."""
+    own = night(number, verdict, **fields)
+    return replace(
+        own,
+        verdict="invalid",
+        failure="inflated",
+        **rated(0.4),
+        last_look=own.metric_rates,
+        cause=own.cause or "peeking",
+        analysis=Analysis(looks="daily"),
+        looks=LookRates(
+            days=(1, 2),
+            false_positive_rates=(0.05, 0.4),
+            lower_rates=(0.025, 0.2),
+            higher_rates=(0.025, 0.2),
+            rates_from_day=(0.4, 0.05),
+            safe_from_day=2,
+        ),
+    )
+
+
+def remedy(description="cap at p99"):
+    settings = {"settings": {"cap": "p99"}, "yaml": "cap: p99"}
+    return Remedy(description=description, ks_distance=0.01, **settings, **rated(0.05))
+
+
+def experiment(number, *problems, name="checkout", **fields):
+    found = tuple(Problem(kind=kind, sentence=f"It has {kind}.") for kind in problems)
+    return ExperimentResult(name=name, as_of=day(number), arms={"old": 500, "new": 500}, problems=found, **fields)
 
 
 def ask(folder, query):

@@ -1,12 +1,11 @@
 from statistics import median
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aavalid.messages.edits import edits_text
 from aavalid.model.analysis import Analysis
-from tests.history.nights import SQL, day, make_history, night
+from tests.history.nights import SQL, day, make_history, night, peeked
 
 VERDICTS = ["valid", "borderline", "invalid", "untestable", "error"]
 NIGHT = st.tuples(st.sampled_from(VERDICTS), st.sampled_from([1000, 1000, 900, 500, 449, 100]), st.booleans())
@@ -78,40 +77,6 @@ def test_an_episode_from_start_to_end(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_partial_load_is_no_recovery_but_a_lasting_drop_is_accepted(tmp_path):
-    broken = [night(number, "invalid") for number in range(8)]
-    results = make_history(tmp_path).preview(broken + [night(number, ids=300) for number in range(8, 14)])
-    assert [result.suspect for result in results[8:]] == [True] * 4 + [False] * 2
-    assert [result.change for result in results[8:]] == [None] * 4 + ["recovered", "steady"]
-
-
-@pytest.mark.parametrize(
-    ("keys", "source", "dropped", "suspect_nights"),
-    [({"nulls": "zero"}, {}, None, 4), ({}, {"query": f"{SQL} and x > 0"}, None, 4), ({"nulls": "drop"}, {}, 750, 0)],
-    ids=["the metric", "its source", "one that leaves IDs out"],
-)
-def test_an_edit_does_not_switch_the_guard_off(tmp_path, keys, source, dropped, suspect_nights):
-    make_history(tmp_path).store([night(number, "invalid") for number in range(8)])
-    quarter = [night(number, ids=250, dropped_ids=dropped) for number in range(8, 13)]
-    changes = [result.change for result in make_history(tmp_path, {"m": keys}, source=source).preview(quarter)]
-    assert changes[: suspect_nights + 1] == [None] * suspect_nights + ["recovered"]
-
-
-def test_the_ratio_can_be_set(tmp_path):
-    history = make_history(tmp_path, {"strict": {"min_ids_ratio": 0.9}, "off": {"min_ids_ratio": 0}})
-    earlier = [night(0, metric="strict"), night(0, metric="off")]
-    results = history.preview([*earlier, night(1, metric="strict", ids=850), night(1, metric="off", ids=3)])
-    assert [result.suspect for result in results[2:]] == [True, False]
-
-
-def test_segments_are_suspect_with_their_metric_and_small_ones_only_then(tmp_path):
-    def load(number, *sizes):
-        return [night(number, segment=s, ids=n) for s, n in zip([None, "c=big", "c=tiny"], sizes, strict=True)]
-
-    results = make_history(tmp_path).preview(load(0, 1000, 400, 12) + load(1, 700, 100, 4) + load(2, 300, 290, 10))
-    assert [result.suspect for result in results[3:]] == [False, True, False, True, True, True]
-
-
 def test_what_redefines_a_metric(tmp_path):
     make_history(tmp_path).store([night(0)])
 
@@ -141,3 +106,10 @@ def test_a_removed_cap_is_an_edit_and_no_movement_of_the_data(tmp_path):
         assert edits_text(result) == (
             "Its definition changed: cap: p99 was removed; window_days went from 7 to 14; the SQL was edited."
         )
+
+
+def test_where_the_team_peeks_changes_and_flags_go_by_the_last_look(tmp_path):
+    results = make_history(tmp_path).preview([peeked(0), peeked(1), peeked(2, "invalid", cause="outliers"), peeked(3)])
+    assert {result.verdict for result in results} == {"invalid"}
+    assert [result.change for result in results] == ["new", "steady", "regressed", "recovered"]
+    assert [result.is_flagged for result in results] == [False, False, True, False]

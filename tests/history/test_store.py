@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from aavalid.history.episodes import is_acknowledged
-from aavalid.model.results import Remedy
+from aavalid.history.episodes import episodes
+from aavalid.history.health import health
+from aavalid.history.store import History
+from aavalid.model.catalog import ImportedMetric
+from aavalid.model.tracked import Shortfall
 from aavalid.stats.summaries import Classic, ClassicTest
-from tests.history.nights import SQL, ask, day, make_history, night
+from tests.history.nights import SQL, ask, day, make_catalog, make_history, night, remedy
 
 
 def test_users_can_query_results_and_draws(tmp_path):
-    rates = {"false_positive_rate": 0.05, "lower_rate": 0.02, "higher_rate": 0.03, "ks_distance": 0.01}
-    remedy = Remedy(description="cap at p99", settings={"cap": "p99"}, yaml="cap: p99", simulations=100, **rates)
     classic = Classic(ClassicTest(0.5, True), ClassicTest(0.001, False), ClassicTest(None, False))
-    broken = night(1, "invalid", classic=classic, remedies=(remedy,), cause="outliers")
+    broken = night(1, "invalid", classic=classic, remedies=(remedy(),), cause="outliers")
     broken.p_values[2] = np.nan
     stored = make_history(tmp_path).store([night(0), broken])
 
@@ -74,7 +75,8 @@ def test_a_failed_or_suspect_rerun_is_reported_and_keeps_the_good_result(tmp_pat
     before = ask(tmp_path, "from results order by all"), ask(tmp_path, "from simulations order by all")
 
     reported = history.store(rerun).results
-    assert reported == [replace(result, suspect=result.verdict != "error") for result in rerun]
+    partial = {"suspect": True, "shortfall": Shortfall("source", 100, 1000)}
+    assert reported == [replace(one, **{"suspect": False} if one.verdict == "error" else partial) for one in rerun]
     assert (ask(tmp_path, "from results order by all"), ask(tmp_path, "from simulations order by all")) == before
 
 
@@ -91,9 +93,9 @@ def test_a_rerun_mends_an_error_or_a_partial_load(tmp_path):
 def test_a_trial_sees_history_and_leaves_it_alone(tmp_path):
     history = make_history(tmp_path)
     history.store([night(0), night(1)])
-    before = history.file.path.read_bytes()
+    before = history.home.location.read_bytes()
     assert history.preview([night(1, "invalid")])[0].change == "regressed"
-    assert history.file.path.read_bytes() == before
+    assert history.home.location.read_bytes() == before
 
 
 def test_a_snapshot_picks_the_latest_judged_and_last_valid_nights(tmp_path):
@@ -163,10 +165,10 @@ def test_an_acknowledgement_covers_only_the_episode_it_was_written_for(tmp_path)
     history = make_history(tmp_path, keys)
 
     current, other_split = history.store([night(1, "invalid"), night(1, "invalid", split="90/10")]).results
-    assert [is_acknowledged(current, day(number)) for number in (1, 9, 10)] == [True, True, False]
-    assert not is_acknowledged(other_split, day(1))
+    assert [current.is_acknowledged(day(number)) for number in (1, 9, 10)] == [True, True, False]
+    assert not other_split.is_acknowledged(day(1))
     later = history.store([night(2), night(3, "invalid")]).results[1]
-    assert not is_acknowledged(later, day(3))
+    assert not later.is_acknowledged(day(3))
 
     rewritten = make_history(tmp_path, {"m": {"acknowledged": {"reason": "again", "until": day(9)}}})
     assert rewritten.snapshot().series[0].judged.acknowledged_until == day(9)
@@ -199,6 +201,52 @@ def test_a_past_snapshot_has_the_catalog_of_its_night(tmp_path):
     assert [set(history.snapshot(day(n)).listings) for n in (0, 1)] == [{"later"}, {"m", "old", "idle", "later"}]
 
 
+def test_a_backfill_leaves_the_newest_nights_catalog_as_it_stood(tmp_path):
+    note = {"reason": "known", "until": day(9)}
+    then = {"m": {"owner": "ads", "acknowledged": note}, "other": {"owner": "ads"}}
+    make_history(tmp_path, then).store([night(1, "invalid"), night(1, metric="other")])
+    history = make_history(tmp_path, {name: {"owner": "growth"} for name in ("m", "other", "added")})
+    history.store([night(1, metric="added"), night(1, metric="other")])
+
+    past = history.snapshot(day(1))
+    assert {name: one.owner for name, one in past.listings.items()} == {"m": "ads", "other": "ads", "added": "growth"}
+    assert past.listings["m"].acknowledged.reason == "known"
+
+
+def test_a_metric_that_is_renamed_on_its_platform_keeps_its_history(tmp_path):
+    def imported(**ids):
+        metrics = {name: ImportedMetric(source="s", column="x", imported_id=own) for name, own in ids.items()}
+        return History(make_catalog(tmp_path).model_copy(update={"metrics": metrics}))
+
+    imported(m="fact_1").store([night(0, "invalid")])
+    renamed = imported(new="fact_1", other="fact_2")
+    tonight = renamed.preview([night(1, "invalid", metric=name) for name in ("new", "other")])
+    assert [result.change for result in tonight] == ["still_broken", "new"]
+
+
+def test_a_snapshot_has_what_the_index_says_of_the_catalog(tmp_path):
+    stories = {"m": "viie", "late": "..bv", "down": "evev"}
+    verdicts = {"v": "valid", "b": "borderline", "i": "invalid", "e": "error"}
+    results = [
+        night(number, verdicts[letter], metric=name)
+        for name, story in stories.items()
+        for number, letter in enumerate(story)
+        if letter != "."
+    ]
+    make_history(tmp_path, {name: {} for name in stories}).store([*results, night(0, metric="down", split="90/10")])
+    snapshot = make_history(tmp_path, {"m": {"cap": "p99"}, "late": {}, "down": {}}).snapshot()
+
+    counts = [(one.valid, one.borderline, one.unchecked, one.broken) for one in health(snapshot.series)]
+    assert counts == [(1, 0, 1, 0), (1, 0, 0, 1), (0, 1, 1, 1), (2, 0, 0, 1)]
+    m, late, _ = snapshot.series
+    assert ([(edit.key, edit.now) for edit in m.pending_edits], late.pending_edits) == ([("cap", "p99")], ())
+    assert m.timeline.reason.tolist() == ["", "", "", "The query failed."]
+    assert [(one.first, one.onset, one.nights, one.recovered) for one in episodes(m.timeline)] == [
+        (day(1), "regressed", 2, None)
+    ]
+    assert {name: [one.split for one in own] for name, own in snapshot.replaced_splits.items()} == {"down": ["90/10"]}
+
+
 def test_a_failed_rerun_leaves_a_trace_until_one_succeeds(tmp_path):
     history = make_history(tmp_path)
     for result, reason in [(night(0), None), (night(0, "error"), "The query failed."), (night(0), None)]:
@@ -211,7 +259,7 @@ def test_keep_draws_days_drops_old_draws_and_the_file_stops_growing(tmp_path):
     history, sizes = make_history(tmp_path, keep_draws_days=2), []
     for number in range(12):
         history.store([night(number, draws=250_000)])
-        sizes.append(history.file.path.stat().st_size)
+        sizes.append(history.home.location.stat().st_size)
     assert max(sizes[6:]) - max(sizes[:6]) < 250_000 * 8  # six more nights add less than the draws of one
     history.store([night(0).dated(day(-1))])
     assert ask(tmp_path, "select distinct as_of from draws order by 1") == [(day(10),), (day(11),)]

@@ -57,7 +57,8 @@ def compose(
     detailed = most(lambda count: message(count, count))
     if detailed == len(found):
         return message(detailed, detailed)
-    detailed = min(detailed, max(1, int(_ROOM_FOR_SENTENCES * detailed)))
+    beside_all_names = most(lambda count: message(count, len(found)))
+    detailed = min(detailed, max(1, beside_all_names, int(_ROOM_FOR_SENTENCES * detailed)))
     shortened = message(detailed, most(lambda count: message(detailed, count)))
     return shortened if shortened.body and fits(shortened) else Message(title, "See the report.")
 

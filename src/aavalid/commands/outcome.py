@@ -15,7 +15,6 @@ from aavalid.storage.location import Location
 @dataclass
 class Outcome:
     results: list[TrackedResult] = field(default_factory=list)
-    findings: list[TrackedResult] = field(default_factory=list)
     flagged: list[TrackedResult] = field(default_factory=list)
     """The results that someone should act on."""
     problems: list[str] = field(default_factory=list)
@@ -54,7 +53,7 @@ class Outcome:
     def exit_code(self) -> int:
         if self.problems or self.unchecked or self.unchecked_experiments:
             return 2
-        return 1 if self.findings or self.flagged or self.flagged_experiments else 0
+        return 1 if self.flagged or self.flagged_experiments else 0
 
 
 class RunError(AavalidError):

@@ -59,7 +59,7 @@ def long_runs(
     }
     stored = load(set(hidden.values()))
     for row, worst_id in hidden.items():
-        if remedies := stored[worst_id].remedies:
+        if remedies := stored[worst_id].without_peeking().remedies:
             found[row] = replace(found[row], remedy=remedies[0], remedy_as_of=stored[worst_id].as_of)
     return found
 

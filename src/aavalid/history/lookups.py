@@ -64,9 +64,9 @@ def first_remedies(ledger: Ledger, metric_names: Iterable[str], as_of: date) -> 
     if not (names := [name for name in metric_names if name in ever_broken]):
         return {}
     rows = run(ledger.db, "open_episodes", metrics=names, before=as_of).fetchall()
-    stored = stored_results(ledger, {result_id for result_id, *_ in rows})
+    stored = stored_results(ledger, {result_id for result_id, _ in rows})
     return {
         replace(stored[result_id].key, metric=metric): remedies[0]
-        for result_id, metric, *_ in rows
-        if (remedies := stored[result_id].remedies)
+        for result_id, metric in rows
+        if (remedies := stored[result_id].without_peeking().remedies)
     }

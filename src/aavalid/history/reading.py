@@ -7,7 +7,6 @@ from datetime import date
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from aavalid.history.definitions import edits_between
 from aavalid.history.ledger import Ledger
@@ -22,10 +21,6 @@ from aavalid.model.tracked import Shortfall, TrackedResult, Worsening
 Row = dict[str, Any]
 
 
-def nights(ledger: Ledger, metric_names: Iterable[str], first: date, last: date) -> pa.Table:
-    return nights_until(ledger, metric_names, last).filter(pc.field("as_of") >= first)
-
-
 def nights_until(ledger: Ledger, metric_names: Iterable[str], last: date) -> pa.Table:
     """A row for each stored result up to a date, in order of metric, segment, split and date."""
     return fetch_table(ledger.db, "nights", metrics=list(metric_names), last=last)
@@ -36,14 +31,12 @@ def results_at(
 ) -> dict[int, TrackedResult]:
     """The results of those rows, with no draws. Names and acknowledgements are the listings', or else today's."""
     rows = nights.take(pa.array(positions, pa.int64())).to_pylist()
-    results = dict(zip(positions, to_results(ledger, rows, listings).values(), strict=True))
+    results = dict(zip(positions, _tracked(ledger, rows, listings), strict=True))
     found = long_runs(nights, results, lambda result_ids: stored_results(ledger, result_ids))
     return {position: replace(result, long_run=found.get(position)) for position, result in results.items()}
 
 
-def to_results(
-    ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing] | None = None
-) -> dict[int, TrackedResult]:
+def _tracked(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing] | None) -> list[TrackedResult]:
     listed = listings_of(ledger.catalog) if listings is None else listings
     baselines = {row["result_id"]: _baseline_id(row) for row in rows}
     last_judged = {row["result_id"]: row["last_judged_id"] for row in rows if row["redefined"] or row["suspect"]}
@@ -70,14 +63,13 @@ def to_results(
             key=replace(result.key, metric=listing.name),
             **{name: row[name] for name in ("change", "redefined", "broken_since", "onset", "worsened", "suspect")},
             worsened_from=_worsening(baseline, result, row["has_new_cause"]) if baseline and row["worsened"] else None,
-            long_run=None,
             shortfall=row["shortfall"] and Shortfall(**row["shortfall"]),
             moved=what_moved(baseline, result) if baseline else None,
             edits=next(filter(None, edits), None),
             acknowledged_until=acknowledged_until(row, listing),
         )
 
-    return {row["result_id"]: completed(row) for row in rows}
+    return [completed(row) for row in rows]
 
 
 def _baseline_id(row: Row) -> int | None:
@@ -107,10 +99,6 @@ def definitions(ledger: Ledger, result_ids: Iterable[int]) -> dict[int, Definiti
     for text, its_results in ledger.db.execute(query, [list(result_ids)]).fetchall():
         found |= dict.fromkeys(its_results, Definition(**json.loads(text)))
     return found
-
-
-def as_failed_rerun(result: TrackedResult) -> TrackedResult:
-    return replace(result, suspect=result.verdict != "error")
 
 
 def failed_reruns(ledger: Ledger) -> dict[tuple[SeriesKey, date | None], TrackedResult]:

@@ -23,7 +23,9 @@ def rejudged_text(result: TrackedResult) -> str:
         if not result.starts_episode:
             return "It has counted as broken since an upgrade of aavalid, whose earlier release missed this."
         return "Its data is much as it was: aavalid was upgraded, and the earlier release missed this."
-    return f"It no longer counts as broken, only because {upgrade_clause(result)}." if result.change == "rejudged" else ""
+    if result.change == "rejudged":
+        return f"It no longer counts as broken, only because {upgrade_clause(result)}."
+    return ""
 
 
 def upgrade_clause(result: TrackedResult) -> str:
