@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -10,11 +11,14 @@ from aavalid.sources.warehouse.sql_text import without_comments
 _ABOUT_OUTPUT = ("report", "as_json")
 
 
-def typed_command(context: typer.Context) -> str | None:
-    """None if the input came from a pipe, which no command can read again."""
+def typed_command(context: typer.Context, **spelled: Any) -> str | None:
+    """None if the input came from a pipe, which no command can read again.
+
+    `spelled` takes the place of those parameters' parsed values.
+    """
     words = ["aavalid", context.info_name or ""]
     for parameter in context.command.params:
-        value = context.params.get(parameter.name or "")
+        value: Any = (context.params | spelled).get(parameter.name or "")
         if parameter.name in _ABOUT_OUTPUT or value in (None, (), [], parameter.default):
             continue
         if parameter.param_type_name == "argument":

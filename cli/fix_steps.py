@@ -1,6 +1,6 @@
 """The steps of `aavalid fix`, and what each prints. They return the exit code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -14,7 +14,7 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.messages import wording
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import counted, listed, percent
-from aavalid.messages.remedy_settings import yaml_lines
+from aavalid.messages.remedy_settings import CatalogReference, yaml_lines
 from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Result
@@ -41,24 +41,34 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         _say(f"{metric_name} has these keys already, so nothing was written.")
         return 0
     with output.stdout_kept_clean(), output.progress(f"Diagnosing {name}", None):
-        result = fix.result_to_fix(catalog, name, split, options.as_of)
+        result = fix.result_to_fix(catalog, name, split, options.as_of, options.number)
     if result.verdict == "error":
         raise DataError(wording.headline(result))
-    if not (options.keys or result.remedies):
+    remedies = fix.remedies_of(result)
+    if not (options.keys or remedies):
         _say(wording.sentence(result), "Nothing was written.")
         return int(result.is_broken)
 
     remedy = fix.remedy_with_keys(result, options.keys) if options.keys else fix.numbered_remedy(result, options.number)
-    _say(wording.headline(result))
-    if remedy and result.remedies:
-        change, number = fix.Change.of(remedy), result.remedies.index(remedy) + 1
-        _say(f"Remedy {number} of {len(result.remedies)}: {remedy.description}", f"  {wording.remedy_cost(remedy)}")
+    # A change that leaves the team's rule alone can't be blamed for peeking.
+    judge: Callable[[Result], Result] = (
+        (lambda each: each) if remedy in (result.remedies or ()) else Result.without_peeking
+    )
+    _say(wording.headline(judge(result)))
+    if remedy:
+        change, number = fix.Change.of(remedy), remedies.index(remedy) + 1
+        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {wording.remedy_cost(remedy)}")
     else:
         change = fix.Change.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")
     draft = catalog_edits.draft_entries(catalog, [metric_name], change.keys)
-    windows = [fix.window_of(each, result, change, metric.min_ids_ratio) for each in _backtest(draft, options)]
+    windows = [
+        fix.window_of(each.judged_by(judge), result, change, metric.min_ids_ratio) for each in _backtest(draft, options)
+    ]
     output.show_rows("\nBacktest", [_row(window) for window in windows if not window.skipped])
+    if metric_name in shared.peeking_metrics(draft.after) and judge is Result.without_peeking:
+        command = CatalogReference.local(catalog.path).command("fix", "--defaults", "--as-of", str(options.as_of))
+        _say(f"These rates are the last look's. Peeking is a fault of the settings, which this fixes: {command}")
     return _conclude(draft, windows, options)
 
 
@@ -115,6 +125,8 @@ def _conclude(draft: Draft, windows: Sequence[_Window], options: FixOptions) -> 
     only = platforms.pop() if len(platforms) == 1 else None
     where = f"on {PLATFORMS[only].title}" if only else "where your experiments are analysed"
     _say(f"Written. Make the same change {where}: the catalog only describes your experiments.")
+    if any(draft.after.metrics[name].analysis.pending for name in draft.names):
+        _say("Until the import shows it, the report says that the change is still to be made there.")
     return 0
 
 

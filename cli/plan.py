@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from aavalid.cli.options import DEFAULT_CATALOG, AsOfOption, CatalogOption, JsonOption, PageOption, WhereOption
+from aavalid.cli.options import (
+    DEFAULT_CATALOG,
+    AsOfOption,
+    CatalogOption,
+    JsonOption,
+    PageOption,
+    WhereOption,
+    write_page,
+)
 from aavalid.errors import SettingsError
 from aavalid.model.durations import MAX_DAYS
 from aavalid.model.splits import parse_split
@@ -19,6 +27,7 @@ def _parse_lift(text: str) -> float:
 
 
 def plan(
+    context: typer.Context,
     days: Annotated[int, typer.Option("--days", metavar="N", min=1, max=MAX_DAYS, help="How long it will run.")],
     split: Annotated[
         str, typer.Option("--split", metavar="A/B", help="Percent of traffic as control/treatment, such as 2.5/2.5.")
@@ -43,19 +52,34 @@ def plan(
     from aavalid.cli import output, plan_output
     from aavalid.commands.outcome import Outcome
     from aavalid.commands.plan import Experiment, make_plan
+    from aavalid.sources.warehouse.sql_text import without_comments
 
     today = datetime.now(UTC).date()
     if as_of and as_of > today:
         raise SettingsError(f"--as-of {as_of} is after today, so the window would lack some of its days")
+    loaded = load_catalog(catalog)
+    where = where and without_comments(where, loaded.warehouse)  # A comment may hold a secret.
     try:
         experiment = Experiment(days=days, split=parse_split(split), as_of=as_of or today, where=where, lift=lift)
     except ValueError as error:
         raise SettingsError(f"--split: {error}") from None
     with output.stdout_kept_clean(), output.progress("Simulating", None) as advance:
-        found = make_plan(load_catalog(catalog), experiment, metrics or [], advance)
+        found = make_plan(loaded, experiment, metrics or [], advance)
     plan_output.show_plan(found, as_json)
     if report:
-        plan_output.write_plan(found, report)
+        from aavalid.cli.command_line import typed_command
+        from aavalid.history.catalog_reference import published_reference
+        from aavalid.reports.single import render_plan
+
+        # The date is spelled out, since the page will be read on another day.
+        command = typed_command(
+            context,
+            catalog=published_reference(loaded).path,
+            as_of=experiment.as_of,
+            where=where,
+            lift=lift and f"{100 * lift:g}%",
+        )
+        write_page(report, render_plan(found, loaded, command))
     problems = [name for name, duration in found.durations.items() if duration.ending == "error"]
     if metrics or not found.results:
         problems += found.not_checked

@@ -1,121 +1,67 @@
-"""What `aavalid plan` prints, and its page."""
+"""What `aavalid plan` prints."""
 
 import json
-from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from aavalid.cli import output
-from aavalid.cli.options import write_page
-from aavalid.commands.plan import DaysNeeded, Plan
+from aavalid.commands import plan_answers
+from aavalid.commands.plan import Plan
+from aavalid.commands.plan_answers import Answer
 from aavalid.messages import wording
+from aavalid.messages.findings import finding_sentence
+from aavalid.messages.formats import percent
 from aavalid.messages.results_json import results_json
-from aavalid.messages.wording import counted, percent
-from aavalid.model.results import Result
+from aavalid.model.findings import findings
+from aavalid.model.tracked import TrackedResult
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
+    answers = plan_answers.answers(plan)
     if as_json:
-        entries = json.loads(results_json(plan.results))["results"]
-        for entry in entries:
-            entry |= _json_days(plan, entry["metric"])
-        output.write(json.dumps({"results": entries, "not_checked": plan.not_checked}) + "\n")
+        document = json.loads(results_json(plan.results))
+        for entry, answer in zip(document["results"], answers, strict=True):
+            entry |= _json_fields(plan, answer)
+        output.write(json.dumps(document | {"not_checked": plan.not_checked}) + "\n")
         return
-    output.show_rows(_title(plan), [_row(plan, result) for result in plan.results])
-    findings = [wording.sentence(result) for result in plan.results if result.verdict not in ("valid", "error")]
-    output.show_paragraphs([*findings, *_notes(plan)])
+    output.write(f"{plan_answers.QUESTION} {plan_answers.overall_answer(plan)}\n")
+    output.show_rows(plan_answers.description(plan), [_row(plan, answer) for answer in answers])
+    reasons = [_reason(plan, answer) for answer in answers if answer.word != "yes"]
+    shared = [finding_sentence(finding) for finding in findings(plan.results)]
+    output.show_paragraphs([*shared, *filter(None, reasons), *plan_answers.unchecked_notes(plan)])
 
 
-def write_plan(plan: Plan, path: Path) -> None:
-    from aavalid.reports.single import render_single
-
-    rows = [_row(plan, result) for result in plan.results]
-    write_page(path, render_single(plan.results, _title(plan), notes=list(_notes(plan)), overview=rows))
-
-
-def _json_days(plan: Plan, metric: str) -> dict[str, Any]:
-    duration = plan.durations.get(metric)
+def _json_fields(plan: Plan, answer: Answer) -> dict[str, Any]:
+    duration = plan.durations.get(answer.result.metric)
     return {
+        "can_run": answer.can_run,
+        "can_run_reason": answer.reason,
         "days_needed": duration and duration.days_needed,
         "days_needed_verdict": duration.result.verdict if duration and duration.days_needed else None,
-        "days_needed_reason": duration and _why_no_days(plan, duration),
+        "days_needed_reason": duration and plan_answers.why_no_days(plan, duration),
     }
 
 
-def _title(plan: Plan) -> str:
-    experiment = plan.experiment
-    where = f", where {experiment.where}" if experiment.where else ""
-    return (
-        f"{counted(experiment.days, 'day')} at {experiment.split.label}{where}, on the days before {experiment.as_of}"
-    )
-
-
-def _row(plan: Plan, result: Result) -> dict[str, str]:
-    lift = result.sensitivity.detectable_lift if result.sensitivity else None
-    row = {"metric": result.metric}
-    if result.split != plan.experiment.split.label:  # one of several treatments
-        row["split"] = result.split
-    row |= {
+def _row(plan: Plan, answer: Answer) -> dict[str, str]:
+    result = answer.result
+    lift = plan_answers.detectable_lift(result)
+    return {
+        "metric": result.metric,
+        "split": "" if result.split == plan.experiment.split.label else result.split,  # One of several treatments
+        "answer": answer.word,
         "verdict": result.verdict,
         "IDs": "" if result.ids is None else f"{result.ids:,}",
         "false positives": "" if result.false_positive_rate is None else percent(result.false_positive_rate),
         "detects lift of": percent(lift) if lift else "none" if result.sensitivity else "",
+        f"days for {plan_answers.target(plan)}": plan_answers.days_text(plan.durations.get(result.metric)),
+        "first remedy": result.remedies[0].description if result.remedies else "",
     }
-    if plan.experiment.lift is not None:
-        row[f"days for {_target(plan)}"] = _days(plan.durations.get(result.metric), result)
-    return row | {"first remedy": result.remedies[0].description if result.remedies else ""}
 
 
-def _target(plan: Plan) -> str:
-    return f"{100 * (plan.experiment.lift or 0):g}%"
-
-
-def _days(duration: DaysNeeded | None, planned: Result) -> str:
-    if duration is None:
-        return ""
-    verdict = duration.result.verdict
-    return {
-        "found": f"{duration.days}" if verdict == planned.verdict == "valid" else f"{duration.days} ({verdict})",
-        "past_data": "past the data",
-        "past_limit": f"over {duration.days}",
-        "error": "error",
-    }[duration.ending]
-
-
-def _why_no_days(plan: Plan, duration: DaysNeeded) -> str | None:
-    if duration.ending in ("found", "error"):
-        return _failure(duration)
-    return f"{_shortfall(plan, duration)} {_detected(duration)}"
-
-
-def _failure(duration: DaysNeeded) -> str | None:
-    reason = f"the window of {counted(duration.days, 'day')} could not be checked: {duration.result.reason}"
-    return reason if duration.ending == "error" else None
-
-
-def _shortfall(plan: Plan, duration: DaysNeeded) -> str:
-    need = "more data than there is" if duration.ending == "past_data" else "more data than a year's"
-    return f"A lift of {_target(plan)} needs {need}. The data of the last {counted(duration.days, 'day')} detects"
-
-
-def _detected(duration: DaysNeeded) -> str:
-    lift = duration.result.sensitivity and duration.result.sensitivity.detectable_lift
-    return percent(lift) if lift else "no lift"
-
-
-def _notes(plan: Plan) -> Iterator[str]:
-    """Metrics that share a reason, such as a failed query, are told together."""
-    durations = plan.durations
-    short = {name: _shortfall(plan, d) for name, d in durations.items() if d.ending in ("past_data", "past_limit")}
-    for opening, names in _by_reason(short):
-        yield f"{opening} {', '.join(f'{_detected(durations[name])} in {name}' for name in names)}."
-    errors = {result.metric: result.reason for result in plan.results if result.verdict == "error"}
-    failures = {name: _failure(duration) for name, duration in durations.items()}
-    for opening, reasons in (("Did not check", plan.not_checked), ("Error in", errors), ("Days for", failures)):
-        for reason, names in _by_reason(reasons):
-            yield f"{opening} {', '.join(names)}: {reason}"
-
-
-def _by_reason(reasons: Mapping[str, str | None]) -> Iterator[tuple[str, list[str]]]:
-    for reason in dict.fromkeys(filter(None, reasons.values())):
-        yield reason, [name for name in reasons if reasons[name] == reason]
+def _reason(plan: Plan, answer: Answer) -> str:
+    """Peeking and errors are told once, for all the metrics that share them."""
+    own, duration = TrackedResult.of(answer.result.without_peeking()), plan.durations.get(answer.result.metric)
+    if answer.result.verdict == "valid":
+        return f"{own.metric}: {answer.reason}"
+    fault = "" if own.verdict in ("valid", "error") else wording.sentence(own)
+    no_days = plan_answers.why_no_days(plan, duration) if duration else None
+    return f"{fault or own.metric + ':'} {no_days}" if no_days else fault

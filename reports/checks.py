@@ -1,22 +1,25 @@
 """Where each metric stands at each split, on the date of the page."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, is_acknowledged, recovery
+import numpy as np
+
+from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, recovery
 from aavalid.history.snapshot import Listing, Series, Snapshot
 from aavalid.messages.page_names import page_path
 from aavalid.model.alerting import Acknowledgement
 from aavalid.model.results import severity
 from aavalid.model.series import SeriesKey
-from aavalid.model.tracked import TrackedResult
+from aavalid.model.tracked import Edit, TrackedResult
 from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]
+_REPLACED_SPLIT_IS_NEWS = timedelta(days=28)
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -33,6 +36,8 @@ class Check:
     """None if it was never checked."""
     fault: TrackedResult | None = None
     """An error or a suspect load that is newer than the verdict. A segment shares its metric's."""
+    replaced_splits: Sequence[TrackedResult] = ()
+    """The last result of each split that the catalog no longer lists for the metric."""
 
     @property
     def name(self) -> str:
@@ -51,6 +56,20 @@ class Check:
         """The verdict that stands."""
         return self.series.judged if self.series else None
 
+    @cached_property
+    def own_result(self) -> TrackedResult | None:
+        """The same apart from peeking, which the report tells once for all metrics."""
+        return self.result.without_peeking() if self.result else None
+
+    @property
+    def pending_edits(self) -> tuple[Edit, ...]:
+        """How the catalog has changed since the verdict."""
+        return self.series.pending_edits if self.series else ()
+
+    @property
+    def recently_replaced_splits(self) -> list[TrackedResult]:
+        return [one for one in self.replaced_splits if one.as_of and self.as_of - one.as_of <= _REPLACED_SPLIT_IS_NEWS]
+
     @property
     def failed_rerun(self) -> TrackedResult | None:
         return self.series.failed_rerun if self.series else None
@@ -58,7 +77,7 @@ class Check:
     @property
     def state(self) -> State:
         newest = self.fault or self.result
-        return "unchecked" if newest is None else "suspect" if newest.suspect else newest.verdict
+        return "unchecked" if newest is None else "suspect" if newest.suspect else newest.metric_verdict
 
     @property
     def age_days(self) -> int:
@@ -85,16 +104,22 @@ class Check:
 
     @property
     def acknowledged(self) -> Acknowledgement | None:
-        return self.listing.acknowledged if self.result and is_acknowledged(self.result, self.as_of) else None
+        return self.listing.acknowledged if self.result and self.result.is_acknowledged(self.as_of) else None
+
+    @property
+    def acknowledgement_ran_out(self) -> bool:
+        return self.result is not None and self.result.acknowledgement_ran_out(self.as_of)
 
     @property
     def is_news(self) -> bool:
-        return self.result is not None and self.result.starts_episode and self.is_current and not self.acknowledged
+        return self.result is not None and self.result.is_flagged and self.is_current
 
     @cached_property
     def recovery(self) -> Recovery | None:
         """From its first valid night to the one on which the alerts announce it."""
-        if not (self.series and self.is_current) or self.is_broken or "recovered" not in self.series.timeline.change:
+        if not (self.series and self.is_current) or self.is_broken:
+            return None
+        if not np.isin(self.series.timeline.change, ("recovered", "rejudged")).any():
             return None
         found = recovery(self.series)
         return found if self.state == "valid" and found.valid_nights <= NIGHTS_TO_CONFIRM else None
@@ -112,8 +137,8 @@ class Check:
         return f"{self.page}#{self.anchor}"
 
 
-Finding = list[Check]
-"""One metric's splits and segments that are in the same trouble, worst first."""
+MetricChecks = list[Check]
+"""Some or all of one metric's splits and segments, worst first."""
 
 
 def all_checks(snapshot: Snapshot, stale_after_days: int) -> list[Check]:
@@ -131,6 +156,7 @@ def all_checks(snapshot: Snapshot, stale_after_days: int) -> list[Check]:
             as_of=snapshot.as_of,
             stale_after_days=stale_after_days,
             series=stored.get(key),
+            replaced_splits=snapshot.replaced_splits.get(key.metric, ()),
             fault=_fault(stored.get(key), stored.get(SeriesKey(key.metric, None, key.comparison))),
         )
         for key in dict.fromkeys([*stored, *listed])
@@ -145,6 +171,10 @@ def grouped(checks: Iterable[Check], key: Callable[[Check], _Key]) -> dict[_Key,
     return dict(groups)
 
 
+def by_metric(checks: Iterable[Check]) -> list[MetricChecks]:
+    return list(grouped(checks, lambda check: check.key.metric).values())
+
+
 def _fault(series: Series | None, whole: Series | None) -> TrackedResult | None:
     """A source that fails leaves no result for the segments."""
     return next((one.latest for one in (whole, series) if one and one.latest.is_unchecked), None)
@@ -152,7 +182,7 @@ def _fault(series: Series | None, whole: Series | None) -> TrackedResult | None:
 
 def _urgency(check: Check) -> tuple[object, ...]:
     result = check.result
-    flawed = result is not None and result.verdict != "valid"
+    flawed = result is not None and result.metric_verdict != "valid"
     return (
         not check.is_news,
         not check.is_broken,

@@ -44,17 +44,21 @@ class CatalogCommands:
             return "at the root of the catalog's repository"
         return f"in the folder that holds {self.catalog.path.name}"
 
+    def can_fix(self, series: Series) -> bool:
+        """Whether the catalog still has the metric, the split and the definition that the remedies were proved on."""
+        key = series.latest.key
+        return (
+            key.metric in self.catalog.metrics
+            and key.comparison.split in self.catalog.metrics[key.metric].splits
+            and not series.pending_edits
+            and series.definition.fingerprint == definition_of(self.catalog, key.metric).fingerprint
+        )
+
     def fix(self, series: Series, remedy: Remedy, as_of: date | None = None) -> str | None:
-        """None if the catalog no longer has the metric, the split and the definition that the remedy was proved on."""
-        result = series.judged
-        if not result or series.pending_edits or not (metric := self.catalog.metrics.get(result.catalog_metric)):
+        if not (series.judged and self.can_fix(series)):
             return None
-        if series.definition.fingerprint != definition_of(self.catalog, result.catalog_metric).fingerprint:
-            return None
-        if result.key.comparison.split not in metric.splits:
-            return None
-        reference = published_reference(self.catalog, result.catalog_metric)
-        return remedy_settings.remedy_command(result, remedy, reference, as_of)
+        reference = published_reference(self.catalog, series.judged.catalog_metric)
+        return remedy_settings.remedy_command(series.judged, remedy, reference, as_of)
 
     def fix_defaults(self, finding: Finding, as_of: date) -> str:
         return remedy_settings.defaults_fix_command(finding.settings, as_of, published_reference(self.catalog))

@@ -31,6 +31,11 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     yield "IDs", f"{result.ids:,}"
     if result.dropped_ids:
         yield "IDs left out", f"{result.dropped_ids:,}"
+    if analysis.quantile is not None and evidence.quantile_value is not None:
+        yield (
+            f"p{100 * analysis.quantile:g} per {'ID' if analysis.per == 'id' else 'event'}",
+            number(evidence.quantile_value),
+        )
     if raw := raw_shape(result):
         yield "Share of zeros", percent(raw.zero_share)
         if analysis.per == "id":
@@ -39,6 +44,9 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         yield largest, number(raw.largest_value)
         yield "Skewness", number(raw.skewness)
     if analysis.is_capped:
-        yield f"{level}, capped", number(evidence.mean)
+        yield (
+            f"{level}, capped{' among non-zero values' if analysis.cap_among == 'nonzero' else ''}",
+            number(evidence.mean),
+        )
     if analysis.is_capped or analysis.transform or analysis.covariates:
         yield "Skewness, as tested", number(evidence.skewness)

@@ -11,6 +11,11 @@ def day(value: date) -> str:
     return f"{value.day} {value:%b %Y}"
 
 
+def capitalized(text: str) -> str:
+    """Jinja's own filter would put the rest, such as a column's name, in lower case."""
+    return text[:1].upper() + text[1:]
+
+
 def compact(value: float) -> str:
     """For an axis: 25k, 1.5M."""
     for unit, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):

@@ -9,7 +9,7 @@ from aavalid.history.snapshot import Definition, Snapshot
 from aavalid.messages.edits import edits_listed
 from aavalid.model.catalog import Catalog
 from aavalid.model.tracked import TrackedResult
-from aavalid.reports.checks import Check, Finding, grouped
+from aavalid.reports.checks import Check, MetricChecks, grouped
 from aavalid.reports.equal_arms import with_equal_arms
 
 
@@ -17,7 +17,7 @@ from aavalid.reports.equal_arms import with_equal_arms
 class MetricPage:
     checks: list[Check]
     """One per split, worst first."""
-    segments: list[Finding]
+    segments: list[MetricChecks]
     newest: TrackedResult | None
     definition: Definition | None
     """What the newest result was computed from, which the catalog may no longer say."""
@@ -27,8 +27,12 @@ class MetricPage:
     edited_since: str
 
     @property
-    def lead(self) -> Check:
+    def worst(self) -> Check:
         return self.checks[0]
+
+    @property
+    def broken_segments(self) -> list[MetricChecks]:
+        return [checks for checks in self.segments if checks[0].is_broken]
 
     @property
     def sections(self) -> list[list[Check]]:
@@ -37,7 +41,7 @@ class MetricPage:
     @property
     def window(self) -> tuple[date, date] | None:
         """Both days are included."""
-        end = (self.newest and self.newest.as_of) or self.lead.as_of
+        end = (self.newest and self.newest.as_of) or self.worst.as_of
         days = self.definition and self.definition.window_days
         return (end - timedelta(days=days), end - timedelta(days=1)) if days else None
 
@@ -82,7 +86,7 @@ def gone_pages(catalog: Catalog, snapshot: Snapshot, checks: list[Check]) -> lis
     return [page for name, page in pages.items() if name not in in_use]
 
 
-def _page(catalog: Catalog, snapshot: Snapshot, checks: list[Check], segments: list[Finding]) -> MetricPage:
+def _page(catalog: Catalog, snapshot: Snapshot, checks: list[Check], segments: list[MetricChecks]) -> MetricPage:
     name = checks[0].key.metric
     if snapshot.is_past and name not in catalog.metrics:
         name = snapshot.renamed.get(name, name)

@@ -1,4 +1,4 @@
-"""What the index shows: the news, what could not be checked, and the grid."""
+"""What the index shows: the tally, the news, what could not be checked, and the grid."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
@@ -7,42 +7,65 @@ from functools import cached_property
 
 from aavalid.history.episodes import incident_of
 from aavalid.messages.brief import brief_analysis
+from aavalid.messages.descriptions import pending_change
+from aavalid.model.findings import Finding, findings
 from aavalid.model.tracked import TrackedResult
-from aavalid.reports.checks import Check, Finding, grouped
+from aavalid.reports import standings
+from aavalid.reports.checks import Check, MetricChecks, by_metric, grouped
+from aavalid.reports.standings import Word
 from aavalid.reports.strips import Strips
 
 _SPLIT_COLUMNS = 3
 
-Incident = list[Finding]
-"""Metrics that are in one trouble together. One source can fail hundreds."""
+Incident = list[MetricChecks]
+"""Metrics that broke or failed together. One source can fail hundreds."""
+
+
+@dataclass(frozen=True)
+class SharedRemedy:
+    description: str
+    metrics: list[MetricChecks]
+    """Those that it makes valid, at every split and segment that is broken."""
 
 
 @dataclass(frozen=True)
 class Row:
     """A metric in the grid. Its segments are summed up here, and listed on its page."""
 
-    checks: list[Check]
-    cells: list[list[Check]]
+    checks: MetricChecks
+    cells: list[list[tuple[Check, list[Check]]]]
+    """By column: each comparison of the whole metric, with its segments that are broken there."""
 
     @property
-    def lead(self) -> Check:
+    def worst(self) -> Check:
         return self.checks[0]
 
     @cached_property
-    def states(self) -> list[str]:
-        """What the verdict filter finds it under. It is valid only if all of it is, on the page's date."""
-        if all(check.is_current and check.state == "valid" for check in self.checks):
-            return ["valid"]
-        states: set[str] = set()
-        for check in self.checks:
-            states |= {check.state, check.result.verdict if check.result else check.state}
-            labels = {"broken": check.is_broken, "stale": check.is_old, "acknowledged": check.acknowledged}
-            states |= {label for label, applies in labels.items() if applies}
-        return sorted(states - {"valid"})
+    def standing(self) -> Word:
+        return standings.standing_of(self.checks)
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return [self.standing, *standings.remarks_on(self.checks)]
+
+    @property
+    def filter_values(self) -> list[str]:
+        """What the `verdict` filter finds it under: its words, and the faults of its splits and segments."""
+        faults = {
+            state for check in self.checks for state in (check.state, check.result and check.result.metric_verdict)
+        }
+        others = {
+            **{state: state in faults for state in ("invalid", "untestable", "error", "suspect")},
+            "broken": self.standing in standings.BROKEN,
+            "stale": any(check.is_old for check in self.checks),
+            "peeking": any(check.result and check.result.has_settings_fault for check in self.checks),
+        }
+        return [*(word.key for word in self.words), *(value for value, applies in others.items() if applies)]
 
     @property
     def highest_rate(self) -> float:
-        return max((check.result.false_positive_rate or 0 for check in self.checks if check.result), default=0)
+        rates = (check.own_result.false_positive_rate or 0 for check in self.checks if check.own_result)
+        return max(rates, default=0)
 
     @cached_property
     def analysis(self) -> str:
@@ -54,82 +77,125 @@ class Row:
         return sorted({check.segment for check in self.checks if check.segment})
 
 
-@dataclass(frozen=True, kw_only=True)
 class Overview:
-    news: list[Incident]
-    unchecked: list[Incident]
-    failed_reruns: list[Incident]
-    still_broken: list[Incident]
-    acknowledged: list[Incident]
-    borderline: list[Incident]
-    recovered: list[Incident]
-    columns: list[str]
-    rows: list[Row]
-    strips: Strips
+    def __init__(self, checks: list[Check]) -> None:
+        """`checks` come worst first, and every list keeps that order."""
+        self._checks = checks
+        self.columns = _columns(checks)
+        self.rows = [_row(own, self.columns) for own in by_metric(checks)]
+        self.strips = Strips.of(check.series.timeline for check in checks if check.series)
+        self.counts = Counter(word.key for row in self.rows for word in row.words)
+        self.row_of = {row.worst.key.metric: place for place, row in enumerate(self.rows)}
+        """The script hides whatever belongs to a row that the filters hide."""
 
     @cached_property
-    def row_of(self) -> dict[str, int]:
-        """The script hides whatever belongs to a row that the filters hide."""
-        return {row.lead.key.metric: place for place, row in enumerate(self.rows)}
+    def news(self) -> list[Incident]:
+        return _incidents(self._broken(*standings.NEWS))
+
+    @cached_property
+    def still_broken(self) -> list[Incident]:
+        return _incidents(self._broken(standings.STILL_BROKEN))
+
+    @cached_property
+    def broken(self) -> list[MetricChecks]:
+        """The metrics that someone should act on."""
+        return self._broken(*standings.NEWS, standings.STILL_BROKEN)
+
+    def having(self, word: Word) -> list[MetricChecks]:
+        """The metrics with that word, each with the splits and segments that earn it."""
+        return [[check for check in row.checks if word.applies(check)] for row in self.rows if word in row.words]
+
+    @cached_property
+    def unchecked(self) -> list[Incident]:
+        groups = grouped((check for check in self._checks if not check.is_current), _why_unchecked)
+        return [by_metric(group) for _, group in sorted(groups.items(), key=lambda item: item[0][0])]
+
+    @cached_property
+    def failed_reruns(self) -> list[Incident]:
+        failed = (check for check in self._checks if check.failed_rerun)
+        return [by_metric(group) for group in grouped(failed, lambda one: _incident(one, one.failed_rerun)).values()]
 
     @property
-    def valid_count(self) -> int:
-        return sum(row.states == ["valid"] for row in self.rows)
+    def pending_changes(self) -> dict[str | None, list[MetricChecks]]:
+        """The metrics that wait for each change on their platform, by its sentence."""
+        waiting = (check for checks in self.having(standings.PENDING) for check in checks)
+        groups = grouped(waiting, lambda check: pending_change(check.result.analysis) if check.result else None)
+        return {text: by_metric(group) for text, group in groups.items()}
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(check.result for check in self._checks if check.result)
+
+    def awaits_first_night(self, finding: Finding) -> bool:
+        """Whether the catalog has taken the finding's change since its metrics were last checked."""
+        edited = {
+            check.key.metric for check in self._checks if any(e.key in finding.settings for e in check.pending_edits)
+        }
+        return edited.issuperset(finding.metrics or finding.affected)
+
+    @staticmethod
+    def shared_remedy(metrics: list[MetricChecks]) -> SharedRemedy | None:
+        """The remedy that fixes the most of these metrics, if any fixes two. Of equals, the best ranked."""
+        fixed: dict[str, list[MetricChecks]] = defaultdict(list)
+        ranks: Counter[str] = Counter()
+        for checks in metrics:
+            worst, *others = (_remedy_names(check) for check in checks)
+            for rank, name in enumerate(worst):
+                if all(name in other for other in others):
+                    fixed[name].append(checks)
+                    ranks[name] += rank
+        best = max(fixed, key=lambda name: (len(fixed[name]), -ranks[name]), default=None)
+        return SharedRemedy(best, fixed[best]) if best and len(fixed[best]) > 1 else None
 
     @cached_property
     def usual_analysis(self) -> str:
         counts = Counter(row.analysis for row in self.rows if row.analysis)
         return max(counts, key=counts.__getitem__, default="")
 
-    @property
+    @cached_property
     def owners(self) -> list[str]:
-        return sorted({row.lead.listing.owner for row in self.rows if row.lead.listing.owner}, key=str.casefold)
+        return sorted({row.worst.listing.owner for row in self.rows if row.worst.listing.owner}, key=str.casefold)
+
+    @property
+    def has_unowned(self) -> bool:
+        return any(not row.worst.listing.owner for row in self.rows)
 
     @property
     def tags(self) -> list[str]:
-        return sorted({tag for row in self.rows for tag in row.lead.listing.tags}, key=str.casefold)
+        return sorted({tag for row in self.rows for tag in row.worst.listing.tags}, key=str.casefold)
 
-    @staticmethod
-    def leads(incidents: list[Incident]) -> list[Check]:
-        """Each metric once, at its worst."""
-        findings = (finding[0] for incident in incidents for finding in incident)
-        return [checks[0] for checks in grouped(findings, lambda check: check.key.metric).values()]
+    @property
+    def headline(self) -> str:
+        """filters.js words it in the same way for a filtered view."""
+        told = [word for word in standings.HEADLINE_ORDER if self.counts[word.key]]
+        if told and told[0] in standings.NEWS:
+            told = [word for word in told if word is not standings.STILL_BROKEN]
+        clauses: list[str] = []
+        for word in told:
+            assert word.verbs
+            count = self.counts[word.key]
+            noun = "" if clauses else " metric" if count == 1 else " metrics"
+            clauses.append(f"{count:,}{noun} {word.verbs[count > 1]}")
+        if clauses:
+            return ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+        if self.counts[standings.VALID.key] < len(self.rows):
+            return "Nothing new broke"
+        return "The metrics are valid, but their settings are not" if self.findings else "Every metric is valid"
 
-
-def overview(checks: list[Check]) -> Overview:
-    columns = _columns(checks)
-    old_troubles = [check for check in checks if check.is_broken and not (check.is_news or check.acknowledged)]
-    borderline = [c for c in checks if c.result and c.result.verdict == "borderline" and not c.is_broken]
-    unchecked = grouped((check for check in checks if not check.is_current), _why_unchecked)
-    reruns = grouped(
-        (check for check in checks if check.failed_rerun), lambda check: _incident(check, check.failed_rerun)
-    )
-    return Overview(
-        news=_incidents(check for check in checks if check.is_news),
-        unchecked=[by_metric(group) for _, group in sorted(unchecked.items(), key=lambda item: item[0][0])],
-        failed_reruns=[by_metric(group) for group in reruns.values()],
-        still_broken=_incidents(old_troubles),
-        acknowledged=_apart(check for check in checks if check.acknowledged),
-        borderline=_apart(borderline),
-        recovered=_apart(check for check in checks if check.recovery),
-        columns=columns,
-        rows=[_row(finding, columns) for finding in by_metric(checks)],
-        strips=Strips.of(check.series.timeline for check in checks if check.series),
-    )
+    def _broken(self, *words: Word) -> list[MetricChecks]:
+        return [[check for check in row.checks if check.is_broken] for row in self.rows if row.standing in words]
 
 
-def by_metric(checks: Iterable[Check]) -> list[Finding]:
-    return list(grouped(checks, lambda check: check.key.metric).values())
+def _remedy_names(check: Check) -> list[str]:
+    """A remedy that changes the question, or that the catalog may have taken already, is not advice for a group."""
+    remedies = check.own_result.remedies if check.own_result and not check.pending_edits else None
+    return [remedy.description for remedy in remedies or () if not remedy.changes_question]
 
 
-def _apart(checks: Iterable[Check]) -> list[Incident]:
-    return [[finding] for finding in by_metric(checks)]
-
-
-def _incidents(checks: Iterable[Check]) -> list[Incident]:
+def _incidents(metrics: Iterable[MetricChecks]) -> list[Incident]:
     together: dict[Hashable, Incident] = defaultdict(list)
-    for finding in by_metric(checks):
-        together[_incident(finding[0], finding[0].result)].append(finding)
+    for checks in metrics:
+        together[_incident(checks[0], checks[0].result)].append(checks)
     return list(together.values())
 
 
@@ -153,10 +219,11 @@ def _columns(checks: list[Check]) -> list[str]:
     return common if len(common) <= _SPLIT_COLUMNS else [*common[: _SPLIT_COLUMNS - 1], "Other splits"]
 
 
-def _row(checks: list[Check], columns: list[str]) -> Row:
+def _row(checks: MetricChecks, columns: list[str]) -> Row:
     wholes = sorted((check for check in checks if not check.segment), key=lambda check: check.split)
     cells = grouped(wholes, lambda check: _split_of(check) if _split_of(check) in columns else columns[-1])
-    return Row(checks, [cells.get(column, []) for column in columns])
+    broken = grouped((check for check in checks if check.segment and check.is_broken), lambda check: check.split)
+    return Row(checks, [[(one, broken.get(one.split, [])) for one in cells.get(column, [])] for column in columns])
 
 
 def _split_of(check: Check) -> str:

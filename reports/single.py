@@ -1,11 +1,18 @@
-"""One self-contained page, for results that have no catalog or history."""
+"""One self-contained page, for results that are not stored: those of `check` and of `plan`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from aavalid.commands import plan_answers
+from aavalid.commands.plan import Plan
+from aavalid.model.catalog import Catalog
+from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.findings import findings
 from aavalid.model.results import Result, severity
 from aavalid.model.tracked import TrackedResult
-from aavalid.reports.commands import for_check, for_plan
+from aavalid.reports.commands import CatalogCommands, for_check, for_plan
+from aavalid.reports.experiment_page import ExperimentView
 from aavalid.reports.templating import render
 
 
@@ -14,19 +21,39 @@ def render_single(
     title: str,
     *,
     notes: Sequence[str] = (),
-    overview: Sequence[Mapping[str, str]] = (),
     command: str | None = None,
+    experiments: Sequence[ExperimentResult] = (),
 ) -> str:
-    """`overview` has a row per result, by heading. It replaces the summary table, and keeps the results' order."""
-    results = map(TrackedResult.of, results)
-    return render(
-        "single.html",
-        results=list(results) if overview else sorted(results, key=severity),
-        title=title,
-        notes=notes,
-        overview=overview,
-        address=None,
-        command=command,
-        made_on=datetime.now(UTC).date(),
-        snippets=for_plan if overview else for_check,
+    """`command` is the one that made the results."""
+    views = [ExperimentView(experiment) for experiment in experiments]
+    results = map(_without_scorecard_row, results) if experiments else results
+    worst_first = sorted(results, key=lambda result: (not result.is_broken, severity(result)))
+    return _render(
+        "single.html", worst_first, title=title, notes=notes, command=command, experiments=views, snippets=for_check
     )
+
+
+def render_plan(plan: Plan, catalog: Catalog, command: str | None = None) -> str:
+    return _render(
+        "plan.html",
+        plan.results,
+        plan=plan,
+        folder=CatalogCommands(catalog).folder,
+        plan_answers=plan_answers,
+        answers=plan_answers.answers(plan),
+        command=command,
+        experiments=(),
+        snippets=for_plan,
+    )
+
+
+def _without_scorecard_row(result: Result) -> Result:
+    """The experiment's scorecard gives each metric's own result, but not a segment's, nor control's alone."""
+    is_told = result.observed and not (result.segment or result.observed.control_alone)
+    return replace(result, observed=None) if is_told else result
+
+
+def _render(template: str, results: Sequence[Result], **view: object) -> str:
+    tracked = [TrackedResult.of(result) for result in results]
+    today = datetime.now(UTC).date()
+    return render(template, results=tracked, findings=findings(results), made_on=today, address=None, **view)

@@ -8,10 +8,13 @@ from aavalid.history.store import History
 from aavalid.messages.page_names import page_path
 from aavalid.messages.results_json import results_json
 from aavalid.model.catalog import Catalog
-from aavalid.reports.checks import all_checks
+from aavalid.reports.checks import all_checks, grouped
 from aavalid.reports.commands import CatalogCommands
+from aavalid.reports.experiment_list import ExperimentList
+from aavalid.reports.experiment_page import experiment_pages
+from aavalid.reports.health import trend_of
 from aavalid.reports.metric_page import gone_pages, metric_pages
-from aavalid.reports.overview import overview
+from aavalid.reports.overview import Overview
 from aavalid.reports.publish import INDEX, RESULTS, publish
 from aavalid.reports.templating import render
 from aavalid.storage.location import Location
@@ -53,20 +56,25 @@ def site_files(catalog: Catalog, snapshot: Snapshot, current_index: str | None =
         )
 
     checks = all_checks(snapshot, catalog.stale_after_days)
-    index, latest = overview(checks), [series.latest for series in snapshot.series]
+    index, latest = Overview(checks), [series.latest for series in snapshot.series]
     unsupported = {} if snapshot.is_past else catalog.unsupported
+    owned = grouped(checks, lambda check: check.listing.owner or "")
     yield page(
         INDEX,
         "index.html",
         view=index,
         snapshot=snapshot,
         shown=latest,
+        trends_by_owner={owner: trend_of(own) for owner, own in {**owned, "": checks}.items()},
+        experiments=ExperimentList.of(snapshot),
         unsupported=unsupported,
         stale_after_days=catalog.stale_after_days,
     )
-    yield RESULTS, results_json(latest)
+    yield RESULTS, results_json(latest, [stored.latest for stored in snapshot.experiments] or None)
     for view in metric_pages(catalog, snapshot, checks):
         shown = [check.result for check in view.checks if check.result]
-        yield page(view.lead.page, "metric.html", view=view, shown=shown)
+        yield page(view.worst.page, "metric.html", view=view, shown=shown)
+    for address, experiment in experiment_pages(snapshot):
+        yield page(address, "experiment_page.html", view=experiment)
     for gone in gone_pages(catalog, snapshot, checks):
         yield page(page_path(gone.name), "gone.html", gone=gone)

@@ -7,12 +7,26 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aavalid.history.episodes import record_text
-from aavalid.messages import wording
-from aavalid.messages.page_names import page_path
-from aavalid.reports import bands, facts, formats, plots, timeline, trends
+from aavalid.messages import experiment_news, wording
+from aavalid.messages.descriptions import not_modelled
+from aavalid.messages.edits import edits_listed
+from aavalid.messages.findings import finding_advice, finding_problem
+from aavalid.messages.page_names import experiment_page_path, page_path
+from aavalid.messages.tracked import history_text, long_run_text, shortfall_text
+from aavalid.reports import bands, facts, formats, plots, standings, timeline, trends
 from aavalid.reports.equal_arms import results_with_equal_arms
 
-_SCRIPTS = ("links.js", "filters.js")
+_SCRIPTS = ("navigation.js", "filters.js")
+_SENTENCES = (
+    edits_listed,
+    finding_advice,
+    finding_problem,
+    history_text,
+    long_run_text,
+    not_modelled,
+    record_text,
+    shortfall_text,
+)
 
 
 def render(template: str, **view: object) -> str:
@@ -37,6 +51,8 @@ def _environment() -> Environment:
         "yaml": formats.yaml,
         "percent": wording.percent,
         "page_path": page_path,
+        "experiment_page_path": experiment_page_path,
+        "capitalized": formats.capitalized,
         "with_equal_arms": results_with_equal_arms,
     }
     # The pages' content security policy lets these scripts run, and nothing load.
@@ -48,7 +64,9 @@ def _environment() -> Environment:
         "bands": bands,
         "facts": facts,
         "timeline": timeline,
-        "record_text": record_text,
+        "standings": standings,
+        "experiment_news": experiment_news,
+        **{sentence.__name__: sentence for sentence in _SENTENCES},
         "script_hashes": [base64.b64encode(digest).decode() for digest in digests],
     }
     return environment

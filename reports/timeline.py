@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.history.episodes import episodes
+from aavalid.history.episodes import Episode, episodes
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.wording import counted
@@ -20,7 +20,8 @@ from aavalid.reports.charts import Axis, Chart, Flag, Plane, Tick, runs
 _MOST_DOTS = 45
 _MOST_TICKS = 4
 _DAYS_FOR_MONTH_TICKS = 90
-_LONGEST_STEP = 1.5  # times the shortest; months differ in length, but a skipped run doubles the step
+_LONGEST_STEP = 1.5  # As a multiple of the usual step. Months differ in length, but a skipped run doubles the step.
+_STEPS_OF_A_SCHEDULE = 3
 _FLAGS = {"regressed": "▼", "recovered": "▲", "redefined": "◆"}
 
 
@@ -33,24 +34,46 @@ class Event:
 
 
 def events(series: Series) -> list[Event]:
-    """Newest first."""
+    """Episodes and edits, newest first."""
     found = [
         Event(edit.as_of, "redefined", formats.day(edit.as_of), f"Redefined: {edits_listed(edit.edits)}.")
         for edit in series.redefinitions
     ]
-    for episode in episodes(series.timeline):
-        first, nights = formats.day(episode.first), counted(episode.broken_nights, "night")
-        if episode.recovered:
-            when, end = f"{first} to {formats.day(episode.recovered)}", "then recovered"
-        else:
-            when, end = f"Since {first}", "and not valid since"
-        found.append(Event(episode.first, "regressed", when, f"Broken on {nights}, {end}."))
-    dates = series.timeline.as_of.tolist()
-    for night in np.flatnonzero(_follows_gap(series.timeline)):
-        first_day, last_day = dates[night - 1] + timedelta(days=1), dates[night] - timedelta(days=1)
-        when = " to ".join(dict.fromkeys(map(formats.day, (first_day, last_day))))
-        found.append(Event(first_day, "unchecked", when, "Not run."))
+    found += map(_episode_event, episodes(series.timeline))
+    found += [
+        Event(day, "regressed", formats.day(day), "It got much worse.")
+        for day in series.timeline.as_of[series.timeline.worsened].tolist()
+    ]
     return sorted(found, key=lambda event: event.first, reverse=True)
+
+
+def unchecked_stretches(timeline: Timeline) -> list[Event]:
+    """Nights that failed for one reason, and nights with no run, newest first."""
+    dates, found = timeline.as_of.tolist(), []
+    for run in runs(np.where(timeline.judged, "judged", timeline.reason)):
+        if not timeline.judged[run.start]:
+            what = f"{'Suspect load' if timeline.suspect[run.start] else 'Error'}. {timeline.reason[run.start]}"
+            found.append(Event(dates[run.start], "error", _span(dates[run.start], dates[run.stop - 1]), what))
+    for night in np.flatnonzero(_follows_gap(timeline)):
+        first, last = dates[night - 1] + timedelta(days=1), dates[night] - timedelta(days=1)
+        found.append(Event(first, "unchecked", _span(first, last), "Not run."))
+    return sorted(found, key=lambda event: event.first, reverse=True)
+
+
+def _span(first: date, last: date) -> str:
+    return " to ".join(dict.fromkeys(map(formats.day, (first, last))))
+
+
+def _episode_event(episode: Episode) -> Event:
+    since = {"new": " from its first check", "rejudged": " from an upgrade of aavalid"}.get(episode.onset, "")
+    borderline = episode.nights - episode.broken_nights
+    what = f"Broken for {counted(episode.nights, 'night')}{since}" + (
+        f", {borderline:,} of them borderline" if borderline else ""
+    )
+    if episode.recovered is None:
+        return Event(episode.first, "regressed", f"Since {formats.day(episode.first)}", f"{what}.")
+    end = "An upgrade of aavalid then judged it differently" if episode.rejudged else "It then recovered"
+    return Event(episode.first, "regressed", _span(episode.first, episode.recovered), f"{what}. {end}.")
 
 
 def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
@@ -96,7 +119,8 @@ def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
     for style, nights, text in marks:
         if nights.any():
             shapes[style], legend[style] = plane.dots(days[nights], np.zeros(nights.sum())), text
-    charts = [Chart("False positives", f"The false-positive rate {span}.", ticks, y_ticks, shapes, flags, legend, span)]
+    title = "False positives at the last look" if result.last_look else "False positives"
+    charts = [Chart(title, f"The false-positive rate {span}.", ticks, y_ticks, shapes, flags, legend, span)]
 
     if result.analysis.is_two_sided:
         plane, y_ticks, shapes = frame(direction_bands, timeline.lower_rate[known], timeline.higher_rate[known])
@@ -107,9 +131,17 @@ def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
 
 
 def _follows_gap(timeline: Timeline) -> NDArray[np.bool_]:
-    """The shortest step between nights is taken as the schedule. One step alone shows no schedule."""
+    """A step that repeats is a schedule, such as a weekly backfill's. A gap is longer than the schedules beside it."""
     steps = np.diff(timeline.as_of).astype(int)
-    usual = steps.min() if len(steps) > 1 else 1
+    if len(steps) < 2:
+        return np.concatenate([[False], steps > _LONGEST_STEP])
+    is_new_pace = np.maximum(steps[1:], steps[:-1]) > _LONGEST_STEP * np.minimum(steps[1:], steps[:-1])
+    schedules = [run for run in runs(np.cumsum([0, *is_new_pace])) if run.stop - run.start >= _STEPS_OF_A_SCHEDULE]
+    usual = np.full(len(steps), steps.min())
+    for place, run in enumerate(schedules):
+        start = schedules[place - 1].stop if place else 0
+        stop = schedules[place + 1].start if schedules[place + 1 :] else len(steps)
+        usual[start:stop] = np.maximum(usual[start:stop], steps[run].min())
     return np.concatenate([[False], steps > _LONGEST_STEP * usual])
 
 

@@ -117,7 +117,7 @@ def test_metrics_that_count_from_entry_get_their_days_too(plan, visits):
     assert (late["verdict"], late["days_needed"]) == ("error", next(filter(detects, range(14, 50, 7))))
     outcome = plan("--days 14 --lift 1% --metric adjusted")
     assert outcome.exit_code == 0
-    assert "past the data" in outcome.stdout
+    assert "(all the data)" in outcome.stdout
 
 
 def test_a_week_with_no_data_is_not_the_end_of_the_data(visits):

@@ -7,7 +7,7 @@ import pytest
 from aavalid.history.store import History
 from aavalid.messages import wording
 from aavalid.reports.site import render_history
-from tests.reports.conftest import PHONE, listed, named, rows
+from tests.reports.conftest import PHONE, listed, rows
 
 
 @pytest.fixture
@@ -17,11 +17,11 @@ def index(visit, site):
 
 def test_the_first_screen_says_what_broke_whose_it_is_and_what_to_do(index, catalog):
     latest = next(one.latest for one in History(catalog).snapshot().series if one.latest.metric == "regressed")
-    assert index.inner_text("h1") == "2 metrics broke, and 5 went unchecked"
+    assert index.inner_text("h1") == "2 metrics broke, and 4 went unchecked"
     entry = index.locator("#news :is(.card, li)", has=index.locator("a", has_text=re.compile("^regressed$")))
     for text in ("growth", "regressed on 6 Mar 2024", wording.headline(latest), wording.advice(latest)):
         assert text in entry.text_content()
-    box = index.locator(".card .advice").first.bounding_box()
+    box = index.locator("#news .advice").first.bounding_box()
     assert box["y"] + box["height"] < index.viewport_size["height"]
 
 
@@ -47,12 +47,11 @@ def test_each_trouble_is_in_its_section_without_javascript(visit, site, awkward)
     assert not page.is_visible("form")
 
 
-def test_metrics_that_failed_for_one_reason_share_a_line(index, models):
-    suspect = named(models["partial"][0], "partial", suspect=True)
+def test_metrics_that_failed_for_one_reason_share_a_line(index):
     lines = index.locator("#unchecked li").all_inner_texts()
     assert len(lines) == 4
     assert all(text in lines[0] for text in ("No such table", "failing", "lingering"))
-    assert wording.headline(suspect) in lines[1]
+    assert "900 IDs" in lines[1]
     assert "Not checked since 2 Mar 2024" in lines[2]
 
 

@@ -14,17 +14,18 @@ def test_a_run_of_one_metric_dates_the_others_and_counts_them(visit, nights):
     first = [night(0, metric=name) for name in metrics]
     second = [night(1, metric="fees"), night(1, metric="sound"), night(1, "invalid", metric="broke")]
     page = visit(nights(metrics, *first, *second, night(2, metric="fees")) / "index.html")
-    assert page.inner_text("h1") == "2 metrics went unchecked, and 1 is still broken"
+    assert page.inner_text("h1") == "1 metric went unchecked, and 1 is still broken"
     assert (listed(page, "news"), listed(page, "unchecked")) == (set(), {"sound", "broke"})
     assert "valid on 2 Jan 2026" in page.inner_text("#metrics tr:has-text('sound')")
-    assert "1 of 3 valid" in page.inner_text(".tally")
+    assert page.inner_text(".tally").split("\n") == ["1 valid", "1 still broken", "1 not checked"]
 
 
 def test_a_source_that_fails_takes_its_segments_with_it(visit, nights):
     results = [night(0), night(0, "invalid", segment="c=a"), night(1, "error", reason="Set `timeout_seconds`.")]
     site = nights({"m": {"segments": "c"}}, *results)
     page = visit(site / "index.html")
-    assert page.inner_text("h1") == "1 metric went unchecked, and 1 is still broken"
+    assert page.inner_text("h1") == "1 metric is still broken"
+    assert listed(page, "unchecked") == {"m[c=a]"}
     assert "1 segment, 1 not valid, 1 unchecked" in page.inner_text("#metrics")
     error, verdict = visit(site / page_path("m[c=a]")).locator(".panel > .verdict").all_inner_texts()
     assert "Set timeout_seconds." in error
@@ -35,7 +36,7 @@ def test_a_failed_rerun_is_shown_beside_the_result_that_stands(visit, nights):
     nights(None, night(0, "invalid"))
     site = nights(None, night(0, "error"))
     page = visit(site / "index.html")
-    assert page.inner_text("h1") == "1 metric broke, and 1 failed a rerun"
+    assert page.inner_text("h1") == "1 metric is broken at its first check, and 1 failed a rerun"
     assert "The query failed." in page.inner_text("#reruns")
     assert "A rerun of 1 Jan 2026 failed" in visit(site / "metrics/m.html").inner_text("main")
 
@@ -62,7 +63,7 @@ def test_a_past_report_shows_that_night_as_it_stood(visit, nights):
     now = {"m": {"acknowledged": {"reason": "known", "until": day(9)}, "cap": "p99"}, "later": {}}
     site = nights(now, night(1, "invalid"), night(1, metric="later"), as_of=day(0))
     page = visit(site / "index.html")
-    assert (page.inner_text("h1"), rows(page)) == ("1 metric broke", ["m", "old"])
+    assert (page.inner_text("h1"), rows(page)) == ("1 metric is broken at its first check", ["m", "old"])
     assert page.locator("#metrics thead th").all_inner_texts() == ["Metric", "Owner", "50/50", "90/10"]
     assert page.locator("#acknowledged, #retired").count() == 0
     assert "give other figures: cap: p99 was added" in visit(site / "metrics/m.html").inner_text("#definition")
@@ -79,9 +80,10 @@ def test_a_bad_night_is_grouped_and_its_first_screen_names_every_broken_metric(v
     assert set(page.locator("#roll-call a").all_inner_texts()) == set(broken)
     box = page.locator("#roll-call a").last.bounding_box()
     assert box["y"] + box["height"] < PHONE["height"]
-    assert "8 metrics of the source s broke on 2 Jan 2026, for one cause: skew" in page.inner_text(".incident")
+    opening = "8 metrics of the source s have been broken since their first check, on 2 Jan 2026, for one cause: skew"
+    assert opening in page.inner_text(".incident")
     [partial] = page.locator("#unchecked li").all_inner_texts()
-    assert "The source s has far fewer IDs than usual" in partial
+    assert "The source loaded 9 IDs, where 1,000 is usual" in partial
 
 
 def test_every_link_that_an_alert_has_held_keeps_answering(visit, nights):

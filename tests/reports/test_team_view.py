@@ -7,14 +7,14 @@ from tests.reports.firefox import firefox
 def test_an_owners_view_is_the_whole_page_and_says_so_at_the_top(visit, site):
     page = visit(site / "index.html")
     everyones = page.inner_text("main")
-    page.get_by_role("link", name="growth has 2").click()
-    assert page.inner_text("h1") == "1 metric broke, and 1 went unchecked"
+    page.get_by_role("link", name="growth 2").click()
+    assert page.inner_text("h1") == "1 metric broke"
     assert "Showing only owner “growth”: 2 of 19 metrics." in page.inner_text("#view")
     assert (listed(page, "news"), listed(page, "unchecked")) == ({"regressed"}, {"lingering"})
-    assert page.inner_text(".tally").split("\n") == ["1 newly broken", "1 unchecked", "1 still broken", "0 of 2 valid"]
+    assert page.inner_text(".tally").split("\n") == ["0 valid", "1 newly broken", "1 still broken"]
     text = "".join(page.locator("main > :not(form):visible").all_inner_texts())
     assert not [name for name in ("lopsided", "failing", "recovered", "dropped", "quieted") if name in text]
-    assert page.locator("#news .advice:visible").count() == 1
+    assert "holds 99.9% of the variance" in page.inner_text("#news")
 
     page.locator("#roll-call a:visible").first.click()
     assert page.inner_text("h1") == "regressed"
@@ -32,7 +32,7 @@ def test_broken_has_untestable_metrics_and_valid_has_only_valid_ones(visit, site
 
 def test_back_shows_the_rows_of_its_address(visit, site):
     page = visit(site / "index.html", "?owner=growth")
-    page.locator(".tally a").last.click()
+    page.goto(f"{page.url}#metrics")
     page.get_by_label("Owner").select_option("search")
     page.go_back()
     assert (page.url.endswith("?owner=growth"), rows(page)) == (True, ["regressed", "lingering"])
@@ -54,7 +54,7 @@ def test_search_finds_segments_and_earlier_and_retired_names(visit, site):
 def test_firefox_styles_the_pages_and_runs_the_filters(site, tmp_path):
     with firefox(tmp_path, PHONE) as look:
         heading = "document.querySelector('h1').innerText"
-        assert look(f"{(site / 'index.html').as_uri()}?owner=growth", heading) == "1 metric broke, and 1 went unchecked"
+        assert look(f"{(site / 'index.html').as_uri()}?owner=growth", heading) == "1 metric broke"
         for address in ("index.html", "metrics/regressed.html", "metrics/by_country.html"):
             sizes = (
                 "document.documentElement.scrollWidth + ' ' + getComputedStyle(document.querySelector('h1')).fontSize"

@@ -24,6 +24,9 @@ class Trial:
     before: list[Result]
     after: list[Result]
 
+    def judged_by(self, view: Callable[[Result], Result]) -> "Trial":
+        return Trial(self.as_of, list(map(view, self.before)), list(map(view, self.after)))
+
 
 def backtest_dates(catalog: Catalog, names: Iterable[str], as_of: date, windows: int) -> list[date]:
     """`as_of`, and then earlier dates, if any source's SQL has dates in it."""

@@ -14,7 +14,7 @@ from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.messages.remedy_settings import yaml_value
 from aavalid.model.catalog import Catalog, Metric, metric_named
-from aavalid.model.remedies import Remedy, catalog_keys, series_label
+from aavalid.model.remedies import MOST_REMEDIES, Remedy, catalog_keys, series_label
 from aavalid.model.results import Result, severity
 from aavalid.model.splits import parse_split
 from aavalid.sources.warehouse.extract import extract
@@ -70,14 +70,24 @@ def are_same_keys(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return first == second
 
 
+def remedies_of(result: Result) -> tuple[Remedy, ...]:
+    """Where the team peeks, those for the metric's own fault come before those that change the rule too."""
+    return (*(result.metric_remedies or ()), *(result.remedies or ()))
+
+
 def remedy_with_keys(result: Result, keys: Mapping[str, Any]) -> Remedy | None:
-    return next((remedy for remedy in result.remedies or () if are_same_keys(remedy.settings, keys)), None)
+    return next((remedy for remedy in remedies_of(result) if are_same_keys(remedy.settings, keys)), None)
 
 
-def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date) -> Result:
-    """The metric's worst series that has a remedy, with segments last. `name` may be a segment's."""
+def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, number: int = 1) -> Result:
+    """The metric's worst series that has a remedy, with segments last. `name` may be a segment's.
+
+    The search for remedies goes on as far as `number`.
+    """
     metric_name = metric_named(catalog, name)
-    metric, earlier = catalog.metrics[metric_name].model_copy(update={"diagnose": True}), {}
+    metric, earlier = catalog.metrics[metric_name], {}
+    search = metric.remedies.model_copy(update={"count": min(max(metric.remedies.count, number), MOST_REMEDIES)})
+    metric = metric.model_copy(update={"diagnose": True, "remedies": search})
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
     with suppress(HistoryError):  # History only says which remedy came first on earlier nights.
@@ -90,11 +100,13 @@ def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date) -
     ]
     if not results:
         raise SettingsError(f"{metric_name} has no segment {name.removeprefix(metric_name)} with enough IDs to check")
-    return min(results, key=lambda one: (not one.remedies, one.verdict == "valid", bool(one.segment), severity(one)))
+    return min(
+        results, key=lambda one: (not remedies_of(one), one.verdict == "valid", bool(one.segment), severity(one))
+    )
 
 
 def numbered_remedy(result: Result, number: int) -> Remedy:
-    remedies = result.remedies or ()
+    remedies = remedies_of(result)
     if not 1 <= number <= len(remedies):
         choices = "".join(f"\n  {place}: {remedy.description}" for place, remedy in enumerate(remedies, start=1))
         raise SettingsError(f"{result.metric} at {result.split} has no remedy {number}; choose from:{choices}")

@@ -114,11 +114,3 @@ def yaml_value(value: object) -> str:
         return f"[{', '.join(map(yaml_value, value))}]"
     is_plain = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w.]*|[\d.]+%?(/[\d.]+%?)+", value)
     return str(value) if is_plain and str(value).lower() not in _YAML_WORDS else json.dumps(value, ensure_ascii=False)
-
-
-def entry_diff(result: Result, remedy: Remedy) -> str:
-    return catalog_entry(result, remedy)
-
-
-def fix_command(result: Result, number: int) -> str:
-    return remedy_command(result, (result.remedies or ())[number - 1], CatalogReference("aavalid.yaml"))

@@ -6,3 +6,8 @@ function carryFilters() {
   }
 }
 if (location.search) carryFilters();
+
+// Back returns to the folds that the reader had open. A browser restores the scroll position, but not those.
+const folds = [...document.querySelectorAll("details")];
+history.state?.open?.forEach((isOpen, place) => folds[place] && (folds[place].open = isOpen));
+addEventListener("toggle", () => history.replaceState({ open: folds.map((fold) => fold.open) }, ""), true);
