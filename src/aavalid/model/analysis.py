@@ -30,7 +30,9 @@ class AnalysisSettings(Section):
         None, description=f"Analyse as this platform does by default: {', '.join(PLATFORMS)}. Other keys win."
     )
     test: Annotated[str, BeforeValidator(_parse_test)] = Field(
-        DEFAULT, description=f"{', '.join(METHODS)}, or a custom test as package.module:function."
+        DEFAULT,
+        description=f"The test: {', '.join(METHODS)}; or a custom test as module:function. "
+        "Its module may be installed, or lie in the catalog's folder.",
     )
     effect: Effect = Field("absolute", description="Test the difference, or the lift relative to control.")
     inference: Annotated[str, one_of(RULES, "a decision rule")] = Field(
@@ -39,7 +41,10 @@ class AnalysisSettings(Section):
     looks: Looks | None = Field(None, description="The team looks this often, and stops at a significant result.")
     first_look: int = Field(1, ge=1, description="With looks: the first day of the experiment on which one counts.")
     min_total: float | None = Field(
-        None, ge=0, description="No result counts until one arm's total reaches this; by default the platform's."
+        None,
+        ge=0,
+        description="No result counts until one arm's total (for a quantile, its count) reaches this. "
+        "By default it is the platform's.",
     )
     min_lift: float = Field(
         0, ge=0, lt=1, description="A significant result with a smaller relative lift, such as 0.005, is a draw."

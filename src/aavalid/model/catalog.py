@@ -90,7 +90,9 @@ class Catalog(Section):
     """Paths are absolute, defaults are laid under each metric, and SQL files are read into `query`."""
 
     path: Path
-    warehouse: SecretStr = Field(description="A SQLAlchemy URL. A database file's path is relative to the catalog.")
+    warehouse: SecretStr = Field(
+        description="Required: a SQLAlchemy URL. A database file's path is relative to the catalog."
+    )
     warehouse_options: dict[str, Secret[JsonValue]] = Field(
         {}, description="Arguments for the driver's connect(), such as a key file. Kept as secret as the URL."
     )
@@ -100,10 +102,15 @@ class Catalog(Section):
     )
     history_wait_seconds: float = Field(30, ge=0, description="How long a run waits for a history that is held open.")
     keep_draws_days: int | None = Field(
-        None, ge=1, description="Each run deletes the draws of nights older than this; by default all are kept."
+        None,
+        ge=1,
+        description="Each run deletes the simulated draws of nights older than this; by default all are kept. "
+        "Verdicts are always kept.",
     )
     report_dir: PathOrUrl = Field(
-        Path("site"), description="Where the report is written: a folder, or an s3://, gs:// or az:// URL."
+        Path("site"),
+        description="Where the report is written: a folder, or an s3://, gs:// or az:// URL. "
+        "It can't hold the catalog, the history or the warehouse.",
     )
     report_url: str | None = Field(None, description="Where readers open the report, for links in alerts.")
     stale_after_days: int = Field(2, ge=1, description="A verdict older than this is shown as stale.")
@@ -118,8 +125,8 @@ class Catalog(Section):
     experiments: dict[str, ExperimentSettings] = Field(
         {}, description="What the exposure table can't say about an experiment, by its name there."
     )
-    sources: dict[str, Source]
-    metrics: dict[str, Metric]
+    sources: dict[str, Source] = Field(description="The queries that metrics read, by name.")
+    metrics: dict[str, Metric] = Field(description="The metrics to check, by name. Required without an import.")
     unsupported: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """Imported metrics that can't be validated, each with the reason. They are listed, and never run."""
     unsupported_experiments: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)

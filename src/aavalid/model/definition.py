@@ -53,10 +53,21 @@ class DefinitionSettings(Section):
     column: str | None = Field(None, description="The column that holds the metric.")
     numerator: Side = Field(None, description="A ratio's numerator: a column, or its column, aggregate and filter.")
     denominator: Side = Field(None, description="A ratio's denominator, written as the numerator is.")
-    nulls: Literal["error", "zero", "drop"] = Field("error", description="What a missing value means.")
-    aggregate: Aggregate | None = Field(None, description="On event rows: how each ID's events become one value.")
-    per: Literal["id", "event"] = Field("id", description="On event rows: 'event' is the mean event, split by ID.")
-    no_events: Literal["drop", "zero"] = Field("drop", description="The mean or max of an ID with no events.")
+    nulls: Literal["error", "zero", "drop"] = Field(
+        "error", description="What a missing value is: an error of the metric, a zero, or a reason to drop the ID."
+    )
+    aggregate: Aggregate | None = Field(
+        None,
+        description="On event rows: how each ID's events become one value. With count or any, no column is needed.",
+    )
+    per: Literal["id", "event"] = Field(
+        "id",
+        description="On event rows: with event, the metric is the mean of events, and arms are still assigned by id.",
+    )
+    no_events: Literal["drop", "zero"] = Field(
+        "drop",
+        description="With aggregate: mean or max, whether to drop an ID with no events, or to count it as zero.",
+    )
     filter: Filter | None = Field(
         None, description="On event rows: an SQL condition. Only the events that meet it count."
     )
@@ -67,7 +78,8 @@ class DefinitionSettings(Section):
         None, description="On event rows: start counting this long after each ID's entry, such as 7d."
     )
     in_progress: Literal["include", "exclude"] = Field(
-        "exclude", description="With window or delay: whether an ID counts while its window is still open."
+        "exclude",
+        description="Whether to include or exclude an ID whose window is still open; by default the platform's choice.",
     )
     pre_period_days: int | None = Field(
         None, ge=1, le=MAX_DAYS, description="CUPED on the same metric, over this many days before each ID's entry."
@@ -75,7 +87,9 @@ class DefinitionSettings(Section):
     quantile: float | None = Field(None, gt=0, lt=1, description="Compare this quantile, such as 0.95, not the mean.")
     cap: Cap = Field(None, description="Upper cap: a percentile of both arms pooled, such as p99, or a number.")
     lower_cap: Cap = Field(None, description="Lower cap, for refunds: a percentile such as p1, or a number.")
-    cap_among: Literal["all", "nonzero"] = Field("all", description="The values that a cap's percentile is taken from.")
+    cap_among: Literal["all", "nonzero"] = Field(
+        "all", description="Whether a cap's percentile is taken among all the values, or the nonzero ones."
+    )
     transform: Literal["log1p"] | None = Field(None, description="Applied to each value, after any cap.")
     covariates: Names = Field((), description="Pre-experiment columns to adjust for, numeric or categorical.")
 

@@ -33,11 +33,13 @@ class DesignSettings(Section):
         ("50/50",),
         validate_default=True,
         min_length=1,
-        description="Percent of traffic as control/treatment: 90/10.",
+        description="Percent of traffic, control first, such as 90/10, 10/10 or 34/33/33. 50:50 and 0.5 mean 50/50.",
     )
-    size: int | None = Field(None, ge=4, le=MAX_SIZE, description="Planned number of IDs, over all arms.")
+    size: int | None = Field(
+        None, ge=4, le=MAX_SIZE, description="The planned number of IDs, over all arms; by default the data's."
+    )
     assignment: Annotated[str, one_of(DESIGNS, "a way to assign")] = Field(
-        "coin", description="coin flips one per ID; balanced gives each arm its exact share."
+        "coin", description="With coin each ID is assigned by chance alone; balanced gives each arm its exact share."
     )
     strata: Names = Field((), description="Columns within whose levels the arms are balanced, such as a pair's name.")
 

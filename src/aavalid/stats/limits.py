@@ -1,12 +1,16 @@
 """The sizes of error that separate the verdicts. Kept free of NumPy so that `--help` stays quick."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Alternative = Literal["two-sided", "greater", "less"]
 Effect = Literal["absolute", "relative"]
 Verdict = Literal["valid", "borderline", "invalid", "untestable", "error"]
 Failure = Literal["inflated", "lopsided", "conservative", "non_uniform"]
+
+
+def _limit(default: object, description: str) -> Any:
+    return field(default=default, metadata={"description": description})
 
 
 @dataclass(frozen=True)
@@ -15,12 +19,20 @@ class Limits:
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 
-    valid_rate: tuple[float, float] = (0.75, 1.25)
-    invalid_rate: tuple[float, float] = (0.5, 1.5)  # Bradley's liberal criterion
-    valid_direction: tuple[float, float] = (0.5, 1.5)
-    invalid_direction: tuple[float, float] = (0.25, 2.0)
-    valid_ks: float = 0.05
-    invalid_ks: float = 0.10
+    valid_rate: tuple[float, float] = _limit(
+        (0.75, 1.25), "A valid metric's false-positive rate lies between these multiples of alpha."
+    )
+    invalid_rate: tuple[float, float] = _limit(
+        (0.5, 1.5), "A rate outside these multiples of alpha is invalid. The default is Bradley's liberal criterion."
+    )
+    valid_direction: tuple[float, float] = _limit(
+        (0.5, 1.5), "A valid metric's false wins, and its false losses, lie between these multiples of alpha / 2."
+    )
+    invalid_direction: tuple[float, float] = _limit(
+        (0.25, 2.0), "False wins or false losses outside these multiples of alpha / 2 are invalid."
+    )
+    valid_ks: float = _limit(0.05, "A valid metric's p-values are within this Kolmogorov-Smirnov distance of uniform.")
+    invalid_ks: float = _limit(0.10, "P-values that are further than this from uniform are invalid.")
 
     def __post_init__(self) -> None:
         for name, inner, outer in [
@@ -35,10 +47,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class MinimumData:
-    """What a platform wants before it shows a result."""
+    """The data that a platform requires before it shows a result."""
 
     ids_per_arm: int = 0
     larger_total: float = 0
-    """Of the metric, in the arm that has more of it. Neither arm's may then be zero."""
+    """The metric's total, or a quantile's count of values, in the arm that has more. Neither may then be zero."""
     conversions_per_arm: int = 0
-    """For a metric of 0s and 1s."""
+    """It applies only to a metric that says whether an ID converted."""

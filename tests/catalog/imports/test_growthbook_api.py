@@ -327,8 +327,9 @@ def test_experiments_come_with_their_design_and_analysis(api, load, duck, shop):
         gb.fact_metric("tips", "tip", windowSettings={"type": "conversion"}),
         gb.fact_metric("steps", metricType="funnel"),
     ]
-    api.groups = [{"id": "mg_1", "name": "G", "metrics": ["fact__tips", "fact__steps"]} | gb.LABELS]
-    api.groups[0] |= {"datasource": "ds_shop", "archived": False}
+    api.groups = [{"id": "mg_1", "name": "G", "metrics": ["fact__tips", "fact__steps"]} | gb.DATES]
+    api.groups[0] |= {"datasource": "ds_shop", "archived": False, "owner": "", "description": ""}
+    api.groups[0] |= {"tags": [], "projects": []}
     analysis = SEQUENTIAL | {"regressionAdjustmentEnabled": True, "inProgressConversions": "exclude"}
     own = {"windowType": "", "delayHours": 2, "regressionAdjustmentOverride": True}
     analysis["metricOverrides"] = [{"id": "fact__tips", **own}]
