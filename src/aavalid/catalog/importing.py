@@ -12,7 +12,7 @@ from aavalid.catalog.imports.compiled import (
     DefinitionError,
     ImportedExperiments,
     Importer,
-    Request,
+    MetricContext,
     UnavailableError,
     UnsupportedError,
 )
@@ -191,7 +191,9 @@ def _compiled(
     lists: list[Any] = [section.pre_experiment, *(as_list(settings.get(key)) for key in _NAMING_COLUMNS)]
     attributes = sorted({str(column) for columns in lists for column in columns})
     try:
-        compiled = importer.compile(name, Request(section.unit, section.population is not None, settings, attributes))
+        compiled = importer.compile(
+            name, MetricContext(section.unit, section.population is not None, settings, attributes)
+        )
     except DefinitionError:
         raise
     except UnsupportedError as reason:

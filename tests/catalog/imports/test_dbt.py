@@ -7,7 +7,7 @@ import pytest
 import sqlglot
 
 from aavalid.catalog.importing import open_importer
-from aavalid.catalog.imports.compiled import Request
+from aavalid.catalog.imports.compiled import MetricContext
 from aavalid.history.definitions import definition_of
 from aavalid.sources.warehouse.sql_text import bound
 from tests.catalog.imports.helpers import AS_OF, metricflow, read, total, values
@@ -138,7 +138,7 @@ def test_the_other_warehouses_get_sql_that_parses(dialect, tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps(MANIFEST))
     importer = open_importer("dbt", tmp_path / "manifest.json", dialect)
     for name in ("nested", "converts", *RECENT):
-        query = importer.compile(name, Request("customer", has_population=True)).source["query"]
+        query = importer.compile(name, MetricContext("customer", has_population=True)).source["query"]
         assert sqlglot.parse_one(bound(query, {"start": AS_OF, "end": AS_OF}, dialect), dialect).selects
 
 

@@ -55,7 +55,7 @@ class Compiled:
 
 
 @dataclass(frozen=True)
-class Request:
+class MetricContext:
     """What the catalog says about a metric that is to be compiled."""
 
     unit: str
@@ -89,7 +89,7 @@ class Importer(Protocol):
     def units(self) -> list[str]:
         """What experiments could randomise on."""
 
-    def compile(self, name: str, request: Request) -> Compiled: ...
+    def compile(self, name: str, context: MetricContext) -> Compiled: ...
 
 
 @dataclass(frozen=True)

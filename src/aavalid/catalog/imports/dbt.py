@@ -15,7 +15,7 @@ from aavalid.catalog.imports.compiled import (
     NEEDS_POPULATION,
     Compiled,
     Events,
-    Request,
+    MetricContext,
     UnsupportedError,
     before,
     stacked,
@@ -56,19 +56,19 @@ class DbtImporter:
     def units(self) -> list[str]:
         return list(dict.fromkeys(one["name"] for model in self._layer.models.values() for one in model["entities"]))
 
-    def compile(self, name: str, request: Request) -> Compiled:
-        sides, unit = self._quotient(name, ()).sides(), request.unit
+    def compile(self, name: str, context: MetricContext) -> Compiled:
+        sides, unit = self._quotient(name, ()).sides(), context.unit
         columns = ["numerator", "denominator"] if len(sides) == 2 else ["metric_value"]
         inputs = [term for side in sides for term in side]
         aggregations = [self._side_aggregation(side, is_ratio=len(sides) == 2) for side in sides]
-        if not request.has_population and len(inputs) == 1 and self._counts_every_id(inputs[0], unit):
+        if not context.has_population and len(inputs) == 1 and self._counts_every_id(inputs[0], unit):
             raise UnsupportedError(NEEDS_POPULATION)
         if any(term.recent for term in inputs):
-            request.refuse_for_lookback()
+            context.refuse_for_lookback()
         if any(term.conversion for term in inputs):
-            request.refuse(("looks", "window", "delay", "pre_period_days"), "dbt dates a conversion by its base event")
+            context.refuse(("looks", "window", "delay", "pre_period_days"), "dbt dates a conversion by its base event")
 
-        dimensions = tuple(attribute for attribute in request.attributes if "__" in attribute)
+        dimensions = tuple(attribute for attribute in context.attributes if "__" in attribute)
         parts, notes = [], []
         for column, side, aggregation in zip(columns, sides, aggregations, strict=True):
             for term, weight in side.items():
@@ -77,7 +77,7 @@ class DbtImporter:
                     weight = Fraction(1)
                 parts.append(self._events(term, unit, dimensions, {column: _value(term, weight)}))
         parts += self._other_rows(inputs, unit, dimensions)
-        if request.has_population and len({self._layer.clock(self._home(term)) for term in inputs}) > 1:
+        if context.has_population and len({self._layer.clock(self._home(term)) for term in inputs}) > 1:
             parts = [replace(part, compared_time=_days_at_their_end(self._dialect)) for part in parts]
         texts = [column for column, one in zip(columns, aggregations, strict=True) if one["agg"] == "count_distinct"]
 

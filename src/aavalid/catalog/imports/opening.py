@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from aavalid.catalog.imports.compiled import Api, Importer, Request, UnsupportedError
+from aavalid.catalog.imports.compiled import Api, Importer, MetricContext, UnsupportedError
 from aavalid.errors import SettingsError
 
 _last_replies: dict[tuple[Api, bool], dict[str, Any]] = {}
@@ -39,7 +39,7 @@ def unsupported_metrics(importer: Importer, unit: str, has_population: bool) -> 
     reasons = {}
     for name in importer.names:
         try:
-            importer.compile(name, Request(unit, has_population))
+            importer.compile(name, MetricContext(unit, has_population))
         except UnsupportedError as reason:
             reasons[name] = str(reason)
     return reasons

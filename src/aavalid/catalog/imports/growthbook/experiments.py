@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import model_validator
 from sqlglot import exp
 
-from aavalid.catalog.imports.compiled import ImportedExperiments, Request, UnsupportedError, in_window
+from aavalid.catalog.imports.compiled import ImportedExperiments, MetricContext, UnsupportedError, in_window
 from aavalid.catalog.imports.growthbook.definitions import parsed
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.growthbook.models import ExposureQuery, FactMetric, Organisation, Record
@@ -204,7 +204,7 @@ def _scorecard(
             if name not in metrics:
                 raise UnsupportedError("it is not among the metrics that are imported and can be checked")
             metric = _overridden(importer.metric(name), overrides.get(metric_id), analysis)
-            own = settings_keys(metric, analysis, Request(unit, has_population=True))
+            own = settings_keys(metric, analysis, MetricContext(unit, has_population=True))
             keys[name] = {key: own.get(key) for key in _PER_METRIC}
         except UnsupportedError as reason:
             left_out[name] = str(reason)

@@ -12,7 +12,7 @@ from aavalid.catalog.imports.compiled import (
     Compiled,
     DefinitionError,
     Events,
-    Request,
+    MetricContext,
     UnsupportedError,
     before,
     in_window,
@@ -90,26 +90,26 @@ class GrowthBookImporter:
             raise UnsupportedError(reason)
         return parsed(FactMetric, keys, "its definition")
 
-    def compile(self, name: str, request: Request) -> Compiled:
+    def compile(self, name: str, context: MetricContext) -> Compiled:
         try:
-            return self._compile(name, request)
+            return self._compile(name, context)
         except DefinitionError as error:
             if self.definitions.is_handwritten:
                 raise
             # Anyone can save a half-made metric in GrowthBook, and that must not stop the others' night.
             raise UnsupportedError(str(error)) from None
 
-    def _compile(self, name: str, request: Request) -> Compiled:
+    def _compile(self, name: str, context: MetricContext) -> Compiled:
         metric = self.metric(name)
         if metric.archived:
             raise UnsupportedError("it is archived")
         if metric.metric_type == "ratio" and metric.denominator is None:
             raise DefinitionError("it is a ratio with no denominator")
         refs = [metric.numerator, metric.denominator] if metric.metric_type == "ratio" else [metric.numerator]
-        sides = [self._side(metric, ref, request.unit) for ref in refs if ref]
-        keys = settings_keys(metric, self.definitions.organisation, request)
+        sides = [self._side(metric, ref, context.unit) for ref in refs if ref]
+        keys = settings_keys(metric, self.definitions.organisation, context)
         is_any_row = len(sides) == 1 and sides[0].aggregate == "any" and not sides[0].conditions and "delay" not in keys
-        if is_any_row and not request.has_population:
+        if is_any_row and not context.has_population:
             raise UnsupportedError(NEEDS_POPULATION)
         labels = {
             "description": ". ".join(filter(None, (metric.name, metric.description))),
@@ -119,12 +119,12 @@ class GrowthBookImporter:
         keys |= {key: value for key, value in labels.items() if value}
         source_name = "growthbook." + self.definitions.table_names.get(sides[0].table_id, f"legacy.{name}")
         if all(side.table_id == sides[0].table_id and self._fits_metric_keys(side) for side in sides):
-            source = self._table_source(sides[0], request.unit, {})
+            source = self._table_source(sides[0], context.unit, {})
             measures = [{"column": s.column, "aggregate": s.aggregate, "filter": _all_of(s.conditions)} for s in sides]
         else:
             source_name += f".{name}"
             named = dict(zip(_OWN_COLUMNS, sides, strict=False))
-            source = self._own_source(named, request)
+            source = self._own_source(named, context)
             measures = [{"column": n, "aggregate": s.aggregate, "filter": f"{n} IS NOT NULL"} for n, s in named.items()]
         keys = _measure_keys(measures, metric.is_event_quantile) | keys
         return Compiled(source_name, source, keys, None if self.definitions.is_handwritten else self._ids[name])
@@ -191,23 +191,23 @@ class GrowthBookImporter:
         query = in_window(columns, side.rows, f"f.{unit}", f"f.{table.timestamp_column}")
         return {"query": query, "id": unit, "event_time": table.timestamp_column}
 
-    def _own_source(self, sides: dict[str, _Side], request: Request) -> dict[str, Any]:
+    def _own_source(self, sides: dict[str, _Side], context: MetricContext) -> dict[str, Any]:
         """The query computes each side's column, which is NULL in the rows that don't count."""
         values, (first, *others) = {name: self._value(side) for name, side in sides.items()}, sides.values()
         if all(side.table_id == first.table_id for side in others):
-            return self._table_source(first, request.unit, values)
-        attributes = {} if request.has_population else {name: f"f.{name}" for name in request.attributes}
+            return self._table_source(first, context.unit, values)
+        attributes = {} if context.has_population else {name: f"f.{name}" for name in context.attributes}
         parts = [
             Events(
                 side.rows,
-                f"f.{request.unit}",
+                f"f.{context.unit}",
                 f"f.{side.table.timestamp_column}",
                 {name: values[name]} | attributes,
             )
             for name, side in sides.items()
         ]
         texts = [name for name, side in sides.items() if side.aggregate == "count_distinct"]
-        return stacked(parts, request.unit, self.dialect, texts)
+        return stacked(parts, context.unit, self.dialect, texts)
 
     def _value(self, side: _Side) -> str:
         if side.column in (None, _DAY_COLUMN):

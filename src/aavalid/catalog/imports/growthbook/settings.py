@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from aavalid.catalog.imports.compiled import DefinitionError, Request, UnsupportedError
+from aavalid.catalog.imports.compiled import DefinitionError, MetricContext, UnsupportedError
 from aavalid.catalog.imports.growthbook.models import MINUTES, FactMetric, MetricDefaults, Organisation
 from aavalid.model.settings import MetricSettings
 
@@ -23,9 +23,9 @@ OF_METRIC = frozenset(
 """Those that only a change to the metric's definition can bring about."""
 
 
-def settings_keys(metric: FactMetric, organisation: Organisation | None, request: Request) -> dict[str, Any]:
+def settings_keys(metric: FactMetric, organisation: Organisation | None, context: MetricContext) -> dict[str, Any]:
     """Without the organisation's settings, the catalog's `defaults` stand for them. With them, `defaults` still win."""
-    own = request.settings
+    own = context.settings
     inference = str(own.get("inference", organisation.inference if organisation else "bayesian")).strip().lower()
     shared = dict(_shared(organisation, inference)) if organisation else {}
     keys = {key: value for key, value in shared.items() if key not in own}
@@ -35,7 +35,7 @@ def settings_keys(metric: FactMetric, organisation: Organisation | None, request
     keys.update(_adjustment(metric, is_switched_on=bool({**keys, **own}.get("pre_period_days"))))
     keys.update(_minimums(metric, organisation.metric_defaults if organisation else MetricDefaults()))
     if metric.window_settings.type == "lookback":
-        replace(request, settings={**keys, **own}).refuse_for_lookback()
+        replace(context, settings={**keys, **own}).refuse_for_lookback()
     return keys
 
 
