@@ -2,25 +2,10 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
-NAMES = (
-    "engine",
-    "paths",
-    "kinds",
-    "scaling",
-    "commands",
-    "features",
-    "night",
-    "many",
-    "report",
-    "postgres",
-    "collapse",
-    "peers",
-    "accuracy",
-    "promises",
-    "soak",
-    "alerts",
-)
+_HELPERS = ("generated", "timing")
+NAMES = [path.stem for path in sorted(Path(__file__).parent.glob("[a-z]*.py")) if path.stem not in _HELPERS]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"no such benchmark: {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")

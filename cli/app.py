@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from aavalid.cli.check import check
+from aavalid.cli.experiments import experiments
 from aavalid.cli.explain import explain
 from aavalid.cli.fix import fix
 from aavalid.cli.init import init
@@ -42,7 +43,10 @@ class _Commands(TyperGroup):
 
 # Plain help starts faster than rich's, and never reads brackets as markup.
 app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-for command in (demo, check, init, lint, run, backfill, report, explain, fix, plan, serve, prune, copy_history, schema):
+for command in (
+    *(demo, check, init, lint, run, experiments, backfill, report),
+    *(explain, fix, plan, serve, prune, copy_history, schema),
+):
     app.command()(command)
 
 
