@@ -89,11 +89,11 @@ measured AS (
 -- If the whole metric is short of IDs, none of its segments can be trusted.
 SELECT
     * EXCLUDE (own_shortfall, is_short),
-    verdict <> 'error' AND (is_short OR bool_or(is_short AND segment = '') OVER night) AS suspect,
+    verdict <> 'error' AND (is_short OR first_value(is_short AND segment = '') OVER night) AS suspect,
     verdict <> 'error' AND NOT suspect AS judged,
     CASE WHEN judged THEN 2 WHEN suspect THEN 1 ELSE 0 END AS standing,
     CASE WHEN verdict <> 'error' THEN
-        coalesce(max(CASE WHEN segment = '' THEN own_shortfall END) OVER night, own_shortfall)
+        coalesce(first_value(CASE WHEN segment = '' THEN own_shortfall END) OVER night, own_shortfall)
     END AS shortfall
 FROM measured
-WINDOW night AS (PARTITION BY metric, split, as_of);
+WINDOW night AS (PARTITION BY metric, split, as_of ORDER BY segment);

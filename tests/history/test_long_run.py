@@ -51,7 +51,7 @@ def test_it_matches_a_walk_back_over_gaps_errors_and_edits(tmp_path_factory, sto
 @pytest.mark.parametrize("make", [night, peeked])
 def test_one_wild_window_in_ten_is_listed_with_the_remedy_that_worked_then(tmp_path, make):
     nights = [make(7 * week, **rated(0.05)) for week in range(10)]
-    nights[2] = make(14, "invalid", remedies=(remedy("cap at p99.9"), remedy()), **rated(0.45))
+    nights[2] = make(14, "invalid", cause="outliers", remedies=(remedy("cap at p99.9"), remedy()), **rated(0.45))
     nights[5] = make(35, "invalid", remedies=(remedy("take logs"),), **rated(0.08))
     tonight = make_history(tmp_path, source=WEEK).preview(nights)[-1]
     assert (tonight.metric_verdict, tonight.is_broken_in_long_run, tonight.is_flagged) == ("valid", True, False)

@@ -50,10 +50,6 @@ class Recovery:
         return f"It has had {counted(self.valid_nights, 'valid night')} since it was broken. {why}."
 
 
-def is_acknowledged(result: TrackedResult, day: date) -> bool:
-    return result.is_acknowledged(day)
-
-
 def incident_of(result: TrackedResult, source: str) -> Hashable:
     """Equal for metrics that are in one trouble together, which the alerts and the report then tell once."""
     if result.suspect:

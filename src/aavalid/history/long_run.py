@@ -67,8 +67,8 @@ def long_runs(
 def _window_before(nights: pa.Table, has_window: NDArray[np.bool_]) -> Rows:
     """For each row, the newest one of its series and definition whose window ends by the time its own starts, or -1."""
     rows = np.flatnonzero(has_window)
-    usable = nights.select(["definition_series", "as_of", "window_days"]).take(rows)
-    series = usable["definition_series"].to_numpy()
+    usable = nights.select(["series_and_definition", "as_of", "window_days"]).take(rows)
+    _, series = np.unique(usable["series_and_definition"].to_numpy(), return_inverse=True)
     ends = series * _DAYS_PER_SERIES + usable["as_of"].to_numpy().astype(np.int64)
     order = np.argsort(ends)
     places = np.searchsorted(ends[order], ends - usable["window_days"].to_numpy(), side="right") - 1

@@ -42,7 +42,9 @@ def _text(name: str) -> str:
     """
     folder = files("aavalid.sql") / name
     parts = sorted(folder.iterdir(), key=str) if folder.is_dir() else [files("aavalid.sql") / f"{name}.sql"]
-    return Template("\n".join(part.read_text(encoding="utf-8") for part in parts)).safe_substitute(
+    text = "\n".join(part.read_text(encoding="utf-8") for part in parts)
+    return Template(text).safe_substitute(
+        worsenings=_text("worsenings") if "$worsenings" in text else "",
         broken_verdicts=", ".join(map(quoted, BROKEN_VERDICTS)),
         large_segment_ids=_LARGE_SEGMENT_IDS,
         notable_ratio=NOTABLE_RATIO,

@@ -1,10 +1,7 @@
--- The change rules, and the nights on which a broken metric got much worse.
+-- The end of a query that starts with `nights`, which are rows of `changes`. It adds where a metric got much worse.
 -- Each night of an episode is compared with a baseline night, which is at first the episode's first. A night that is
 -- much worse becomes the baseline, so that it is news once. So does one that ends a week of much smaller errors, so
 -- that the next rise is news again.
-CREATE OR REPLACE VIEW tracked AS
-WITH RECURSIVE nights AS MATERIALIZED (FROM changes),
-
 episode_nights AS MATERIALIZED (
     SELECT
         first_value(result_id) OVER episode AS episode_id,
@@ -20,8 +17,7 @@ episode_nights AS MATERIALIZED (
             cause <> 'unknown' AND last_diagnosed_id IS NOT NULL
             AND NOT list_contains(list(coalesce(cause, '')) OVER week_before, cause)
             -- Skew is what remains when an outlier leaves the window, and that is no turn for the worse.
-            AND NOT (cause = 'skew' AND error_size <= max(CASE WHEN cause <> 'peeking' THEN error_size END) OVER week_before)
-                IS TRUE
+            AND (cause = 'skew' AND error_size <= max(error_size) OVER week_before) IS NOT TRUE
         ) IS TRUE AS has_new_cause
     FROM nights
     WHERE broken_since IS NOT NULL
@@ -63,4 +59,4 @@ baselines AS (
 )
 
 SELECT nights.*, CASE WHEN judged THEN worse_than_id IS NOT NULL END AS worsened, worse_than_id, has_new_cause
-FROM nights LEFT JOIN baselines USING (result_id);
+FROM nights LEFT JOIN baselines USING (result_id)

@@ -1,0 +1,3 @@
+CREATE OR REPLACE VIEW tracked AS
+WITH RECURSIVE nights AS MATERIALIZED (FROM changes),
+$worsenings;
