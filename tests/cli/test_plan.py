@@ -158,3 +158,18 @@ def test_what_cannot_be_planned_exits_2_with_the_cause(plan, options, message):
     assert outcome.exit_code == 2
     assert message in outcome.output
     assert "Traceback" not in outcome.output
+
+
+def test_the_answer_comes_first_and_a_valid_metric_that_is_too_weak_gets_a_no(plan):
+    options = "--days 14 --lift 8% --metric spend --metric pages --metric whale"
+    results = json.loads(plan(f"{options} --json").stdout)["results"]
+    for entry in results:
+        is_enough = (entry["sensitivity"]["detectable_lift"] or math.inf) <= 0.08
+        assert entry["can_run"] == (entry["verdict"] == "valid" and is_enough)
+    assert [(entry["verdict"], entry["can_run"]) for entry in results[::2]] == [("valid", False), ("invalid", False)]
+    assert f"needs {results[0]['days_needed']} days" in results[0]["can_run_reason"]
+    outcome = plan("--days 14 --lift 20% --metric spend --metric whale --report plan.html")
+    assert outcome.stdout.startswith("Can I run this experiment? Yes for 1 metric, no for 1.\n")
+    assert "<h1>Yes for 1 metric, no for 1.</h1>" in Path("plan.html").read_text()
+    plan("--days 14 --lift 1% --metric spend --report plan.html")
+    assert 'class="verdict valid"' not in Path("plan.html").read_text()

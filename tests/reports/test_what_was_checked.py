@@ -179,3 +179,23 @@ def test_the_timeline_breaks_at_gaps_keeps_each_nights_band_and_lists_its_episod
     assert chart.locator("text.x").all_text_contents() == ["1 Jan", "11 Jan", "21 Jan", "31 Jan"]
     assert label["x"] + label["width"] / 2 == pytest.approx(flag["x"] + flag["width"] / 2, abs=2)
     assert "Invalid or untestable on 2 of the last 6 nights." in page.inner_text(".verdict")
+
+
+def test_a_weekly_backfill_before_nightly_runs_is_no_gap_and_an_episode_counts_every_night(visit, nights):
+    weekly = [night(7 * week) for week in range(6)]
+    story = {38: "invalid", 39: "borderline", 40: "error", 41: "error", 42: "invalid", 45: "valid", 46: "valid"}
+    page = visit(nights(None, *weekly, *(night(n, verdict) for n, verdict in story.items())) / "metrics/m.html")
+    assert page.locator(".events tr").all_inner_texts() == [
+        "8 Feb 2026 to 15 Feb 2026\tBroken for 3 nights, 1 of them borderline. It then recovered.",
+        "13 Feb 2026 to 14 Feb 2026\tNot run.",
+        "10 Feb 2026 to 11 Feb 2026\tError. The query failed.",
+    ]
+
+
+def test_the_words_fit_the_kind(shown):
+    bayesian = shown(*checked(platform="growthbook")).inner_text("main")
+    assert "chance to win is above 95% or below 5%" in bayesian
+    assert float(data_table(shown(*checked(quantile=0.5)))["p50 per ID"]) == pytest.approx(np.median(VALUES), rel=0.01)
+    assert "Mean per ID, capped among non-zero values" in data_table(shown(*checked(cap="p99", cap_among="nonzero")))
+    exact = shown(night(0, enumerated=True)).inner_text("main")
+    assert ("The rates are exact" in exact, "99% interval" in exact) == (True, False)
