@@ -50,6 +50,10 @@ class Metric(MetricSettings):
         """What its platform knows it by. A metric that is renamed there keeps this, and so its history."""
         return None
 
+    def in_experiment(self, keys: Mapping[str, Any]) -> Self:
+        """As `changed`, for keys that say how the platform analyses one experiment. Raises ValueError."""
+        return self.changed(keys)
+
 
 class ImportedMetric(Metric):
     """A metric that a platform defines. Keys that the catalog lays over it change nothing there."""
@@ -72,6 +76,10 @@ class ImportedMetric(Metric):
     def changed(self, changes: Mapping[str, Any]) -> Self:
         origin = {"imported_id": self.imported_id, "on_platform": self.on_platform}
         return super().changed(changes).model_copy(update=origin)
+
+    def in_experiment(self, keys: Mapping[str, Any]) -> Self:
+        still_pending = {key: self.on_platform[key] for key in self.analysis.pending if key not in keys}
+        return self.changed(keys).model_copy(update={"on_platform": still_pending})
 
 
 _optional_keys: dict[str, Any] = {

@@ -344,14 +344,16 @@ def test_experiments_come_with_their_design_and_analysis(api, load, duck, shop):
         gb.experiment("bandit", ["fact__tips"], type="multi-armed-bandit"),
         gb.experiment("some", ["fact__tips"], {"segmentId": "seg_1"}),
     ]
-    catalog = load({"experiments": True}, experiments={"plain": {"owner": "web"}, "bandit": {"owner": "web"}})
+    entries = {"plain": {"owner": "web"}, "bandit": {"owner": "web"}}
+    catalog = load({"experiments": True}, experiments=entries, metrics={"revenue": {"cap": "p99"}})
     assert list(catalog.unsupported_experiments) == ["steps in new_cart", "bandit", "some"]
     cart, plain = catalog.experiments.values()
     assert (cart.split.label, cart.arms, cart.metrics) == ("90/10", {"0": "Control", "1": "New"}, ("revenue", "tips"))
     assert (cart.start, cart.end, plain.end, plain.owner) == (date(2024, 2, 5), date(2024, 2, 25), None, "web")
 
     def runs(experiment, name):
-        analysis = catalog.metrics[name].changed(experiment.analysis | experiment.overrides[name]).analysis
+        analysis = catalog.metrics[name].in_experiment(experiment.analysis | experiment.overrides[name]).analysis
+        assert (analysis.cap, analysis.pending) == (None, ())
         return [
             getattr(analysis, key) for key in ("inference", "alpha", "tuning", "pre_period_days", "window", "delay")
         ]

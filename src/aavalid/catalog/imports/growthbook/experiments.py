@@ -12,13 +12,17 @@ from aavalid.catalog.imports.growthbook.definitions import parsed
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.growthbook.models import ExposureQuery, FactMetric, Organisation, Record
 from aavalid.catalog.imports.growthbook.replies import Entry
-from aavalid.catalog.imports.growthbook.settings import settings_keys
+from aavalid.catalog.imports.growthbook.settings import settings_keys, usual_settings
 from aavalid.catalog.imports.growthbook.templates import filled_in
 from aavalid.errors import SettingsError
 from aavalid.model.experiments import ExperimentSettings, Exposures
 from aavalid.model.options import OPTIONS
 
-_PER_METRIC = ("prior_sd", "pre_period_days", "window", "delay")
+# An experiment is checked as GrowthBook analyses it, so these are set even where the catalog tries out other values.
+_PER_METRIC = (
+    *("prior_sd", "pre_period_days", "window", "delay", "min_total", "min_lift"),
+    *("cap", "lower_cap", "cap_among", "transform", "covariates", "test"),
+)
 
 
 class _Variation(Record):
@@ -197,6 +201,7 @@ def _scorecard(
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
     """Each metric's keys in this experiment, and why each of the others can't be checked in it."""
     overrides = {one.id: one for one in experiment.settings.metric_overrides}
+    usual = usual_settings().model_dump(mode="json", include=set(_PER_METRIC))
     keys, left_out = {}, {}
     for metric_id in _metric_ids(experiment.settings, importer.definitions.replies.get("metricGroups", [])):
         name = importer.definitions.metric_names.get(metric_id, metric_id)
@@ -205,7 +210,7 @@ def _scorecard(
                 raise UnsupportedError("it is not among the metrics that are imported and can be checked")
             metric = _overridden(importer.metric(name), overrides.get(metric_id), analysis)
             own = settings_keys(metric, analysis, MetricContext(unit, has_population=True))
-            keys[name] = {key: own.get(key) for key in _PER_METRIC}
+            keys[name] = {key: own.get(key, value) for key, value in usual.items()}
         except UnsupportedError as reason:
             left_out[name] = str(reason)
     if not keys:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from aavalid.catalog.imports.compiled import DefinitionError, MetricContext, UnsupportedError
@@ -17,7 +18,7 @@ OF_EITHER = frozenset({"pre_period_days", "prior_sd", "min_total", "min_lift"})
 OF_METRIC = frozenset(
     {
         *("column", "numerator", "denominator", "aggregate", "per", "filter", "window", "delay", "quantile"),
-        *("cap", "lower_cap", "cap_among", "transform", "covariates", "test"),
+        *("threshold", "cap", "lower_cap", "cap_among", "transform", "covariates", "test"),
     }
 )
 """Those that only a change to the metric's definition can bring about."""
@@ -39,15 +40,16 @@ def settings_keys(metric: FactMetric, organisation: Organisation | None, context
     return keys
 
 
-def _usual(**keys: Any) -> MetricSettings:
+@cache
+def usual_settings(inference: str = "bayesian") -> MetricSettings:
     """What `platform: growthbook` gives. A key that only repeats it is left out, so that it follows a remedy."""
-    return MetricSettings(column="any", platform="growthbook", **keys)
+    return MetricSettings(column="any", platform="growthbook", inference=inference)
 
 
 def _shared(organisation: Organisation, inference: str) -> Keys:
     if organisation.inference != "bayesian":
         yield "inference", organisation.inference
-    if organisation.alpha != _usual(inference=organisation.inference).alpha:
+    if organisation.alpha != usual_settings(inference=organisation.inference).alpha:
         yield "alpha", organisation.alpha
     if inference == organisation.inference == "sequential":
         yield "tuning", round(organisation.sequential_testing_tuning_parameter)
@@ -58,7 +60,7 @@ def _shared(organisation: Organisation, inference: str) -> Keys:
 def _minimums(metric: FactMetric, defaults: MetricDefaults) -> Keys:
     total = defaults.minimum_sample_size if metric.min_sample_size is None else metric.min_sample_size
     lift = defaults.min_percentage_change if metric.min_percent_change is None else metric.min_percent_change
-    usual = _usual()
+    usual = usual_settings()
     if total not in (None, usual.minimum_data.larger_total):
         yield "min_total", total
     if lift not in (None, usual.min_lift):
