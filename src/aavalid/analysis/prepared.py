@@ -148,7 +148,8 @@ class PreparedMetric:
     def rule(self) -> Rule:
         settings, days = self.settings, np.array(self.measurements.look_days) + 1
         # A sum or a count that happens to be 0 or 1, or that is capped at 1, is not a conversion.
-        is_conversion = self.is_binary and settings.aggregate in (None, "any") and not settings.is_capped
+        is_yes_or_no = settings.aggregate in (None, "any") or settings.threshold is not None
+        is_conversion = self.is_binary and is_yes_or_no and not settings.is_capped
         least = settings.minimum_data if is_conversion else replace(settings.minimum_data, conversions_per_arm=0)
         options = RuleOptions(
             alpha=settings.alpha,

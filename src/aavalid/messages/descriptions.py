@@ -66,6 +66,8 @@ def statistic_text(analysis: Analysis) -> str:
     measured = analysis.column or "events"
     if analysis.aggregate not in (None, "sum"):
         measured = f"{analysis.aggregate}({measured})"
+    if analysis.threshold:
+        return f"share of IDs with {measured} {analysis.threshold}"
     return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
 
 

@@ -82,6 +82,7 @@ class Analysis(OptionValues):
     denominator: str | None = None
     aggregate: str | None = None
     per: Literal["id", "event"] = "id"
+    threshold: str | None = None
     filter: str | None = None
     window: str | None = None
     delay: str | None = None

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from aavalid.model.caps import Cap, Percentile
 from aavalid.model.durations import MAX_DAYS, Length, Offset
 from aavalid.model.fields import Conflicts, Names, Section
+from aavalid.model.thresholds import OptionalThreshold
 
 MAX_COVARIATE_LEVELS = 500
 PRE_PERIOD_NAMES = ("pre_period", "pre_period_denominator")
@@ -67,6 +68,9 @@ class DefinitionSettings(Section):
     no_events: Literal["drop", "zero"] = Field(
         "drop",
         description="With aggregate: mean or max, whether to drop an ID with no events, or to count it as zero.",
+    )
+    threshold: OptionalThreshold = Field(
+        None, description="With aggregate: the metric is 1 for an ID whose total is at least this, or meets '> 50'."
     )
     filter: Filter | None = Field(
         None, description="On event rows: an SQL condition. Only the events that meet it count."
@@ -202,6 +206,10 @@ class DefinitionSettings(Section):
         yield (
             self.no_events == "zero" and not {"mean", "max"} & set(aggregates),
             "no_events: zero is for aggregate: mean or max; the others give 0 already",
+        )
+        yield (
+            self.threshold is not None and (self.is_ratio or not any(aggregates) or "any" in aggregates),
+            "threshold compares one total for each ID, so it needs an aggregate such as count or sum, and no ratio",
         )
         event_keys = ["filter", *self.keys_from_entry] if any(m.filters for m in measures) else self.keys_from_entry
         for key in event_keys:
