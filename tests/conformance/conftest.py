@@ -23,6 +23,7 @@ ENGINES = {
     "mysql": "mysql:start",
     "mariadb": "mysql:start_mariadb",
     "postgresql": "local:postgresql",
+    "redshift": "local:redshift",
     "sqlite": "local:sqlite",
 }
 

@@ -5,7 +5,7 @@ import pytest
 
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.init.first_catalog import from_tables
-from aavalid.commands.init.scaffold import CATALOG_NAME, catalog_text, write_project
+from aavalid.commands.init.scaffold import CATALOG_NAME, catalog_text, write_files
 from aavalid.commands.init.table_facts import Warehouse
 from aavalid.commands.lint import lint_faults, sql_script
 from aavalid.errors import DataError
@@ -22,7 +22,7 @@ def first_project(warehouse, folder):
     """What `init` proposes, once `lint` has passed it: each metric's values, by its table, column and aggregate."""
     draft = from_tables(Warehouse(parse_url(warehouse.url), {}), [], None, AS_OF)
     text = catalog_text(warehouse.url, None, draft.sections).replace("defaults:", "defaults:\n  nulls: zero")
-    write_project(folder, draft.files | {CATALOG_NAME: text}, "")
+    write_files({folder / name: each for name, each in (draft.files | {CATALOG_NAME: text}).items()}, {})
     catalog, found = load_catalog(folder / CATALOG_NAME), {}
     assert list(lint_faults(catalog, AS_OF)) == []
     for table in ("events", "users"):

@@ -1,5 +1,6 @@
 """What is particular to one warehouse's connector."""
 
+import re
 from base64 import b64decode
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -14,11 +15,12 @@ from aavalid.cli.app import app
 from aavalid.errors import DataError
 from aavalid.model.source import Source
 from aavalid.sources.warehouse import databricks_oauth, urls
+from aavalid.sources.warehouse.extract import statements
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.urls import parse_url
 from tests.conformance.comparing import assert_conforms, assert_same
 from tests.conformance.engines.base import PASSWORD, http_server
-from tests.sources.warehouse.helpers import Reading
+from tests.sources.warehouse.helpers import AS_OF, Reading
 
 TINY = "SELECT id, tiny AS x FROM users WHERE tiny < 0"
 LIMITS = Source(query="", id="", retries=0)
@@ -215,3 +217,19 @@ def test_the_sql_for_athena_runs_on_trino_which_is_its_engine(engine, duck, monk
 def test_mysqls_session_has_our_time_limit(engine):
     limit = "@@max_statement_time" if engine.url.startswith("mariadb") else "@@max_execution_time / 1000"
     assert read(parse_url(engine.url), LIMITS, f"SELECT {limit}")[0].to_pylist() == [1805]
+
+
+@pytest.mark.only("redshift")
+def test_redshifts_session_is_read_only_with_our_time_limit_and_zone(engine):
+    names = ("transaction_read_only", "statement_timeout", "timezone", "client_encoding")
+    sql = "SELECT " + ", ".join(f"current_setting('{name}') AS {name}" for name in names)
+    assert list(read(parse_url(engine.url), LIMITS, sql).to_pylist()[0].values()) == ["on", "1805s", "UTC", "UTF8"]
+
+
+@pytest.mark.only("redshift")
+def test_redshift_is_sent_nothing_that_its_manual_rules_out(engine):
+    metrics = {"x": {"column": "x", "per": "event", "quantile": 0.5, "looks": "daily", "segments": "kind"}}
+    catalog = engine.catalog("SELECT * FROM events", metrics, grain="event", event_time="seen")
+    (sql,) = statements(catalog, "s", metrics, AS_OF)
+    assert "ORDER BY" in sql
+    assert not re.search(r"NULLS (FIRST|LAST)|VARCHAR(?!\(65535)|[^'\d.]\d[\d.]*e-?\d|IS DISTINCT FROM", sql)

@@ -1,7 +1,13 @@
-import pytest
+from itertools import product
 
-from tests.conformance.comparing import assert_conforms
-from tests.sources.event_oracle import METRICS, with_looks
+import pytest
+from sqlglot import exp
+
+from aavalid.sources.warehouse.extract import check_columns
+from aavalid.sources.warehouse.urls import dialect_of, parse_url
+from tests.conformance.comparing import assert_conforms, assert_same
+from tests.sources.event_oracle import EXPOSURES, METRICS, SPANS, with_looks
+from tests.sources.warehouse.helpers import AS_OF
 
 QUERY = "SELECT * FROM events WHERE seen >= :start AND seen < :end"
 EVENTS = {"grain": "event", "event_time": "seen", "window_days": 18}
@@ -19,6 +25,27 @@ def test_every_key_from_the_first_event(engine, duck):
 def test_every_key_by_day_with_a_population(engine, duck):
     metrics = METRICS | GAPPY | {"sides": SUM | {"segments": "side", "covariates": "side"}}
     assert_conforms(engine, duck, QUERY, with_looks(metrics), **ENTERED)
+
+
+def test_experiments_from_an_exposure_table(engine, duck):
+    metrics = with_looks({name: METRICS[name] for name in ("converted", "cuped", "in_progress")})
+    exposures = EXPOSURES.replace("'it''s odd'", exp.Literal.string("it's odd").sql(dialect_of(parse_url(engine.url))))
+    found = engine.experiments(QUERY, metrics, exposures, SPANS, **EVENTS)
+    expected = duck.experiments(QUERY, metrics, EXPOSURES, SPANS, **EVENTS)
+    assert found.keys() == expected.keys() == {"all", "even", "it's odd"}
+    for experiment, name in product(expected, metrics):
+        assert_same(found[experiment], expected[experiment], name)
+
+
+def test_a_filter_that_the_warehouse_cannot_run_fails_no_other_metric(engine, duck):
+    """Some warehouses refuse to plan it, some fail on a row, and some find it false."""
+    metrics = {"x": SUM | {"filter": "LENGTH(kind) = 3"}, "wrong": SUM | {"filter": "kind = 10"}}
+    found, expected = (each.read(QUERY, metrics, **EVENTS) for each in (engine, duck))
+    assert_same(found, expected, "x")
+    if faults := check_columns(found.catalog, "s", metrics, AS_OF):
+        assert faults == {"wrong": found.fault("wrong")}
+    else:
+        assert not found.data("wrong").values.any()
 
 
 def test_a_switchback(engine, duck):

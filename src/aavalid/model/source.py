@@ -29,14 +29,24 @@ class Source(Section):
     # A file or a frame has an empty query, and an empty ID if each of its rows is a unit.
     query: str = Field(description="SQL that may bind :start and :end; or `sql`, a file.")
     id: str = Field(description="The column that experiments randomise on.")
-    window_days: int | None = Field(None, ge=1, description="start = end - window_days; end is the as-of date.")
-    grain: Literal["id", "event"] = Field("id", description="Whether a row is one ID or one event.")
+    window_days: int | None = Field(
+        None,
+        ge=1,
+        description="`:start` is this many days before `:end`, which is the as-of date. Give the length of a usual experiment.",
+    )
+    grain: Literal["id", "event"] = Field(
+        "id",
+        description="With `id`, each ID has one row. With `event`, it may have many, and each metric aggregates them.",
+    )
     event_time: str | None = Field(
         None, description="The events' time column. With no population, an ID enters with its first event."
     )
     period: Length = Field(None, description="A switchback's period, such as 4h: each ID in each period is a unit.")
     washout: Offset = Field(None, description="Events this early in a switchback's period are left out, such as 15m.")
-    population: Population | None = Field(None, description="Counts each ID once, from its first entry.")
+    population: Population | None = Field(
+        None,
+        description="Who entered, and when. Each ID counts once, from its first entry. It needs `grain: event` and `event_time`.",
+    )
     pre_experiment: Names = Field((), description="Columns that predate the experiment, which remedies may adjust for.")
     freshness: Freshness | None = Field(None, description="Refuses a load that has not arrived yet.")
     collapse: bool = Field(False, description="Have the warehouse collapse equal values to (value, count) rows.")

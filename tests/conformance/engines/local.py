@@ -25,6 +25,13 @@ class PostgreSQL(Engine):
         return bool(self.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
 
 
+class Redshift(PostgreSQL):
+    """Redshift's connector and its SQL, on the PostgreSQL that it descends from."""
+
+    def connect(self):
+        return PostgreSQL(self.url.replace("redshift", "postgresql", 1)).connect()
+
+
 def duckdb(folder):
     return Engine(f"duckdb:///{folder}/shop.duckdb")
 
@@ -39,3 +46,10 @@ def postgresql(_):
     assert find_programs(), "PostgreSQL's server is not installed; on Debian, `apt-get install postgresql`"
     with running_server(find_programs()) as server:
         yield PostgreSQL(server.url)
+
+
+@contextmanager
+def redshift(folder):
+    with postgresql(folder) as server:
+        server.execute("ALTER ROLE ALL SET standard_conforming_strings = off")  # In Redshift, a backslash escapes.
+        yield Redshift(server.url.replace("postgresql", "redshift", 1))

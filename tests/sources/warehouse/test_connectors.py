@@ -14,7 +14,7 @@ from aavalid.sources.warehouse import dialects
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.connectors import SQLite
 from aavalid.sources.warehouse.extract import check_columns, statements
-from aavalid.sources.warehouse.urls import parse_url, without_secrets
+from aavalid.sources.warehouse.urls import dialect_of, parse_url, without_secrets
 from tests.sources.warehouse.helpers import AS_OF, Reading
 
 HOLD = "from aavalid.sources.warehouse.spill import spill_folder as f; print(f(), flush=True); input()"
@@ -59,17 +59,16 @@ def test_a_user_and_an_option_may_hold_an_at():
     assert (url.username, url.host, url.query["email"]) == ("me@example.com", "account", "me@example.com")
 
 
+def test_sql_server_is_refused_by_name():
+    with pytest.raises(DataError, match="SQL Server is not supported"):
+        parse_url("mssql+pyodbc://me@host/shop")
+
+
 @pytest.mark.parametrize(
-    ("url", "name"),
-    [
-        ("redshift+psycopg2://me@host/shop", "Redshift"),
-        ("postgresql://me@shop.abc.eu-west-1.redshift.amazonaws.com/shop", "Redshift"),
-        ("mssql+pyodbc://me@host/shop", "SQL Server"),
-    ],
+    "url", ["redshift+psycopg2://me@host/shop", "postgresql://me@shop.abc.eu-west-1.redshift.amazonaws.com/shop"]
 )
-def test_warehouses_that_cannot_run_our_sql_are_refused_by_name(url, name):
-    with pytest.raises(DataError, match=f"{name} is not supported"):
-        parse_url(url)
+def test_redshift_is_known_by_its_scheme_or_its_host(url):
+    assert dialect_of(parse_url(url)) == "redshift"
 
 
 def test_clickhouse_is_asked_for_the_names_of_enums_and_for_real_times():
@@ -124,6 +123,9 @@ def test_an_option_is_never_shown(postgres):
     options = {"headers": {"X-Team": "hunter2-hunter2"}, "key": "a\nb", "port": 1, "verify": True}
     shown = without_secrets(f"{options}", parse_url("trino://me@127.0.0.1"), options)
     assert shown == "{'headers': {'X-Team': '***'}, 'key': '***', 'port': 1, 'verify': True}"
+    with pytest.raises(DataError) as caught:
+        with_options(postgres, {"hunter2": "x"})
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_dialect_with_no_connector_of_its_own_has_its_rows_streamed(sqlite, monkeypatch):

@@ -178,12 +178,7 @@ class PostgreSQL(Connector):
     def connect(self) -> Any:
         from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
 
-        url = self.url
-        named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
-        options = {"connect_timeout": 20, "keepalives_idle": 60, "application_name": "aavalid"}
-        options |= {key: value for key, value in (named | {"dbname": url.database}).items() if value}
-        options |= {key: ",".join(values) for key, values in url.normalized_query.items()} | dict(self.options)
-        return self.closed_later(dbapi.connect(f"postgresql://?{urlencode(options, quote_via=quote)}"))
+        return self.closed_later(dbapi.connect(libpq_uri(self.url, self.options)))
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())
@@ -197,6 +192,14 @@ class PostgreSQL(Connector):
         ):
             cursor.execute(f"SET {setting}")
         yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
+
+
+def libpq_uri(url: URL, options: Mapping[str, Any]) -> str:
+    named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
+    parameters = {"connect_timeout": 20, "keepalives_idle": 60, "application_name": "aavalid"}
+    parameters |= {key: value for key, value in (named | {"dbname": url.database}).items() if value}
+    parameters |= {key: ",".join(values) for key, values in url.normalized_query.items()} | dict(options)
+    return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
 
 
 def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:

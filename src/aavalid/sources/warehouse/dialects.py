@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqlglot.transforms import move_ctes_to_top_level
 
 from aavalid.sources.query.dialect import DUCKDB, MANY_TOTALS, Dialect
-from aavalid.sources.warehouse.translation import with_exact_text, with_standard_floats
+from aavalid.sources.warehouse.translation import for_redshift, with_exact_text, with_standard_floats
 
 _TRINO = Dialect(
     name="trino",
@@ -32,6 +32,14 @@ _ENTRIES = (
         connector="connectors:PostgreSQL",
         microseconds="ROUND(DATE_PART('epoch', {0}) * 1000000)",
         max_grouped=None,
+    ),
+    Dialect(
+        name="redshift",
+        backends=("redshift",),
+        connector="redshift:Redshift",
+        # The epoch of a plain timestamp would be a 32-bit integer of whole seconds.
+        microseconds="ROUND(EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMPTZ)) * 1000000)",
+        adjustments=(for_redshift,),
     ),
     Dialect(
         name="mysql",

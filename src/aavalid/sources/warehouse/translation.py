@@ -25,6 +25,18 @@ def with_standard_floats(tree: exp.Expr) -> exp.Expr:
     return tree
 
 
+def for_redshift(tree: exp.Expr) -> exp.Expr:
+    """Keeps to what Redshift's manual allows, in forms that PostgreSQL reads too, so that they can be tested there."""
+    for node in list(tree.find_all(exp.Cast, exp.Ordered, exp.Literal)):
+        if isinstance(node, exp.Cast) and node.is_type("varchar", "text"):  # A plain VARCHAR cuts at 256 bytes.
+            node.set("to", exp.DataType.build("VARCHAR(65535)"))
+        elif isinstance(node, exp.Ordered):  # A window takes no NULLS FIRST. Steps are sorted again when they are read.
+            node.set("nulls_first", bool(node.args.get("desc")))
+        elif node.is_number and "e" in node.name:  # Its decimals have at most 38 digits.
+            node.replace(exp.cast(exp.Literal.string(node.name), "double"))
+    return tree
+
+
 def with_exact_text(tree: exp.Expr) -> exp.Expr:
     """Makes MySQL compare whatever the statement casts to text letter for letter, as every other warehouse does."""
     for cast in list(tree.find_all(exp.Cast)):

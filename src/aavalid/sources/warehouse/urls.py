@@ -17,7 +17,7 @@ NOT_FILES = (":memory:", "md:", "motherduck:")
 """How the names of DuckDB databases that are not files begin."""
 
 _ALIASES = {"postgres": "postgresql", "clickhouse": "clickhousedb"}
-_UNSUPPORTED = {"redshift": "Redshift", "mssql": "SQL Server"}
+_REDSHIFT_HOST = re.compile(r"\.redshift(-serverless)?\.amazonaws\.com(\.cn)?$")
 _SHORTEST_SECRET = 8  # Hiding values such as 'on' or 30 would garble a message.
 _SECRET_KEY = re.compile(r"pass|pwd|token|secret|key|credential|auth(?!enticator)|odbc_connect", re.IGNORECASE)
 
@@ -34,9 +34,10 @@ def parse_url(secret: SecretStr | str) -> URL:
             "the warehouse URL can't be read; write it as dialect://user:password@host:port/database, "
             "with any other @ as %40"
         )
-    is_redshift = re.search(r"\.redshift(-serverless)?\.amazonaws\.com$", url.host or "")
-    if name := _UNSUPPORTED.get("redshift" if is_redshift else url.get_backend_name()):
-        raise DataError(f"{name} is not supported, as it can't run our SQL; export the rows to Parquet, and use DuckDB")
+    if url.get_backend_name() == "mssql":
+        raise DataError("SQL Server is not supported, as it has no LIMIT; export the rows to Parquet, and use DuckDB")
+    if _REDSHIFT_HOST.search(url.host or ""):  # Its URL is often written as PostgreSQL's.
+        return url.set(drivername="redshift")
     return url.set(drivername=_ALIASES.get(url.drivername, url.drivername))
 
 
