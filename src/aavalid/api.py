@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from aavalid.analysis.table_check import CheckRequest, TableCheck, choose_metrics, named_metric, table_source
 from aavalid.messages import wording
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.tracked import TrackedResult
 from aavalid.sources.frames import frame_columns
 from aavalid.sources.selection import folded
@@ -33,10 +34,16 @@ class Result(TrackedResult):
 
 
 class Results(list[Result]):
-    """A list of results. Its `notes` say what was assumed of the frame, such as which column is the unit."""
+    """A list of results. Its `notes` say what was assumed of the frame, such as which column is the unit.
 
-    def __init__(self, results: Iterable[Result] = (), notes: Iterable[str] = ()) -> None:
+    With `arm`, its `experiment` has the arms, the problems and the scorecard's rates.
+    """
+
+    def __init__(
+        self, results: Iterable[Result] = (), notes: Iterable[str] = (), experiment: ExperimentResult | None = None
+    ) -> None:
         super().__init__(results)
+        self.experiment = experiment
         self.notes = list(dict.fromkeys(notes))
 
     @overload
@@ -45,7 +52,7 @@ class Results(list[Result]):
     def __getitem__(self, index: slice) -> "Results": ...
     def __getitem__(self, index: SupportsIndex | slice) -> "Result | Results":
         if isinstance(index, slice):
-            return Results(super().__getitem__(index), self.notes)
+            return Results(super().__getitem__(index), self.notes, self.experiment)
         return super().__getitem__(index)
 
     def __add__(self, other: list[Result]) -> "Results":  # type: ignore[override]
@@ -105,8 +112,8 @@ def validate(
             An ID enters with its first event. Times with no zone are in UTC.
         period: A switchback's period, such as "4h". The unit is then the `id`, a city say, in each period.
         washout: How much of the start of each period to leave out, such as "15m".
-        arm: The column of a real experiment's arms. They are pooled for the A/A tests, and each result's
-            `observed` has the experiment's own p-value, its randomisation p-value and a sample-ratio check.
+        arm: The column of a real experiment's arms. Each result's `observed` then has the experiment's own
+            p-value and its randomisation p-value, and the list's `experiment` has any problems.
         control: The control arm's level, where its name doesn't show it.
         pre_experiment: Columns that a remedy may adjust for.
         rows_are_units: Each row is randomised on its own, even if a column such as user_id repeats.
@@ -152,10 +159,11 @@ def validate(
         metrics=chosen, keys=settings, source=source, where=where, rows_are_units=rows_are_units, spell=_spell
     )
     check = TableCheck.read(columns, request, strict=False)
-    results, pooled = check.run(), check.warnings()
+    experiment = check.experiment()
+    results, pooled = experiment.results if experiment else check.run(), check.warnings()
     for warning in pooled:
         warnings.warn(warning, stacklevel=2)
-    return Results((Result.of(result) for result in results), check.notes + pooled)
+    return Results((Result.of(result) for result in results), check.notes + pooled, experiment)
 
 
 def _own(name: str, keys: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:

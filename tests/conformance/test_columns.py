@@ -1,8 +1,14 @@
+import numpy as np
 import pytest
+from scipy import stats
 
+from aavalid.sources.columns import numbers
+from aavalid.sources.query.value_sql import ROWS, ValueSql
+from aavalid.sources.warehouse.queries import Queries
 from tests.conformance.comparing import assert_conforms, assert_same
 from tests.conformance.tables import NAMES, NUMBERS
 from tests.sources.extremes import NAN_FILTERS
+from tests.sources.warehouse.helpers import AS_OF
 
 USERS = "SELECT * FROM users"
 NOT_NUMBERS = ("plan", "born", "began", "zoned")
@@ -36,6 +42,21 @@ def test_text_ids_are_counted_and_joined_letter_for_letter(engine, duck):
     source = {"grain": "event", "event_time": "began", "population": population}
     found = assert_conforms(engine, duck, query, {"x": {"aggregate": "count"}}, **source)
     assert found.by_id() == dict.fromkeys(NAMES[1::2], 1)
+
+
+@pytest.mark.parametrize("id_column", ["a.tiny * 16 + b.tiny", "a.name"])
+def test_each_id_has_its_own_lot_and_lots_are_uniform(engine, duck, id_column):
+    pairs = f"SELECT {id_column} AS id FROM users AS a CROSS JOIN users AS b WHERE a.tiny < 99 AND b.tiny < 99"
+    for each in (engine, duck):
+        catalog = each.catalog(pairs)
+        queries = Queries(catalog, catalog.sources["s"], AS_OF)
+        values = ValueSql(queries.prepare([]), queries.dialect)
+        select = f"SELECT {values.lot(values.raw(values.layout.id_part))} AS lot FROM {ROWS} AS r"
+        lots, again = (np.sort(numbers(queries.run(select).column(0), "")) for _ in range(2))
+        assert lots.tolist() == again.tolist()
+        assert len(set(lots)) == (len(NAMES) if id_column == "a.name" else 256)
+        assert 0 <= lots.min() < lots.max() < 2**31
+        assert stats.kstest(np.unique(lots) / 2**31, "uniform").pvalue > 1e-4
 
 
 @pytest.mark.parametrize("column", ["began", "zoned"])

@@ -236,7 +236,7 @@ class TestPerId:
             ({"arm": ["A", None, " ", "B"]}, {}, "NULL in 2 rows"),
             ({"arm": list("AA")}, {}, "holds only 'A'"),
             ({"arm": list("AB")}, {"control": "Z"}, "none is 'Z'"),
-            ({"arm": range(51)}, {}, "51 levels"),
+            ({"arm": range(27)}, {}, "27 levels"),
             ({"arm": list("AB"), "x": [1, None]}, {}, "no ID of the arm 'B' is left"),
         ],
     )

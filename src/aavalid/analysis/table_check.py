@@ -13,6 +13,7 @@ from aavalid.catalog.faults import Fault, metric_settings, validated
 from aavalid.errors import DataError, SettingsError
 from aavalid.messages.wording import counted
 from aavalid.model.definition import Measure
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
@@ -140,6 +141,7 @@ class TableCheck:
     """The metrics that can't be checked, and why."""
     notes: list[str] = field(default_factory=list)
     pooled: list["_PooledArms"] = field(default_factory=list)
+    has_arms: bool = False
 
     @classmethod
     def read(cls, columns: Columns, request: CheckRequest, *, strict: bool) -> Self:
@@ -165,11 +167,22 @@ class TableCheck:
         data, faults = _source(found, metrics, request, columns)
         data = data and replace(data, taken=(*data.taken, *(asked.measured or ())))
         pooled = [_PooledArms.of(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
-        return cls(metrics, data, faults, notes, pooled)
+        return cls(metrics, data, faults, notes, pooled, has_arms=bool(source.arm))
 
     def warnings(self) -> list[str]:
         """Notes on what may change a verdict. They take simulations of their own."""
         return [arms.warning() for arms in self.pooled]
+
+    def experiment(
+        self, name: str = "experiment", advance: Callable[[], None] = lambda: None
+    ) -> ExperimentResult | None:
+        """With arms, this stands in for `run`."""
+        if not self.has_arms:
+            return None
+        from aavalid.analysis.experiments.table import check_arms  # slow to import
+
+        assert not isinstance(self.source, SourceData), "only a file or a frame has arms"
+        return check_arms(name, self.source, self.metrics, self.faults, advance)
 
     def run(self, advance: Callable[[], None] = lambda: None) -> list[Result]:
         """`advance` is called once per finished metric."""
@@ -213,12 +226,17 @@ class _PooledArms:
         plain = {"diagnose": False, "segments": ()}
         quick = {name: own.model_copy(update=plain) for name, own in metrics.items() if not own.has_custom_test}
         by_arm = request.with_source(arm=column)
-        return cls(column, request.spell("arm", column), TableCheck(quick, *_source(found, quick, by_arm, columns)))
+        return cls(
+            column,
+            request.spell("arm", column),
+            TableCheck(quick, *_source(found, quick, by_arm, columns), has_arms=True),
+        )
 
     def warning(self) -> str:
+        experiment = self.by_arm.experiment()
         distorted = [
             f"control alone is {result.observed.control_alone.verdict} for {result.metric} at {result.split}"
-            for result in self.by_arm.run()
+            for result in (experiment.results if experiment else ())
             if result.observed and result.observed.control_alone
         ]
         harm = "If they differ, that distorts the check"

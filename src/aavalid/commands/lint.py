@@ -1,4 +1,4 @@
-"""Tries a catalog against its warehouse without reading a row."""
+"""Tries a catalog against its warehouse without reading its sources."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -8,6 +8,7 @@ from apprise import Apprise
 from aavalid.analysis.calling import CustomFunction
 from aavalid.catalog.faults import Fault
 from aavalid.catalog.loading import owner_faults
+from aavalid.commands.experiments.listing import lint_exposures
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse.extract import check_columns, statements
@@ -37,6 +38,7 @@ def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
                 yield Fault(("metrics", name), problem)
         except DataError as error:
             yield Fault(("sources", source_name), str(error))
+    yield from (Fault((), error) for error in lint_exposures(catalog, as_of))
     for name, metric in catalog.metrics.items():
         if metric.has_custom_test:
             try:

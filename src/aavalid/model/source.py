@@ -32,7 +32,7 @@ class Source(Section):
     window_days: int | None = Field(
         None,
         ge=1,
-        description="`:start` is this many days before `:end`, which is the as-of date. Give the length of a usual experiment.",
+        description="`:start` is this many days before `:end`, the as-of date: a usual experiment's length.",
     )
     grain: Literal["id", "event"] = Field(
         "id",
@@ -45,7 +45,7 @@ class Source(Section):
     washout: Offset = Field(None, description="Events this early in a switchback's period are left out, such as 15m.")
     population: Population | None = Field(
         None,
-        description="Who entered, and when. Each ID counts once, from its first entry. It needs `grain: event` and `event_time`.",
+        description="Each ID counts once, from its first entry. It needs `grain: event` and `event_time`.",
     )
     pre_experiment: Names = Field((), description="Columns that predate the experiment, which remedies may adjust for.")
     freshness: Freshness | None = Field(None, description="Refuses a load that has not arrived yet.")

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
 from aavalid.model.metric_data import Factor
+from aavalid.model.splits import MAX_ARMS
 from aavalid.sources.columns import factor, is_missing, kind_of, plain, ranks
-
-MAX_ARMS = 50
 
 # Surest first, since an experiment may have a holdout beside its control.
 _CONTROL_WORDS = (("control", "ctrl", "ctl"), ("baseline", "original", "placebo", "untreated"), ("holdout",))
@@ -43,7 +42,7 @@ def rows_in_several_arms(ids: pa.ChunkedArray, arms: pa.ChunkedArray) -> tuple[N
     return np.isin(id_codes, mixed), len(mixed)
 
 
-def read_arms(column: pa.ChunkedArray, name: str, control: str | None) -> Factor:
+def read_arms(column: pa.ChunkedArray, name: str, control: str | None, option: str = "--control (control=)") -> Factor:
     """Control comes first, and the other levels stay sorted."""
     arms = factor(column, name)
     if len(arms.levels) > MAX_ARMS:  # they may be IDs, so none is shown
@@ -54,7 +53,7 @@ def read_arms(column: pa.ChunkedArray, name: str, control: str | None) -> Factor
     first = _plain_control(arms.levels, name) if control is None else _named(control, arms.levels)
     if first is None:
         problem = "it isn't plain which is control" if control is None else f"none is {control!r}"
-        raise DataError(f"the arms in column {name!r} are {listed}, and {problem}; name one with --control (control=)")
+        raise DataError(f"the arms in column {name!r} are {listed}, and {problem}; name one with {option}")
     levels = (first, *(level for level in arms.levels if level != first))
     return Factor(np.array([levels.index(level) for level in arms.levels], np.int32)[arms.codes], levels)
 

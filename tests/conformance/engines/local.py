@@ -6,6 +6,8 @@ from tests.conformance.engines.base import Engine
 from tests.postgres import find_programs, running_server
 
 COUNT_UP = "WITH RECURSIVE up(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM up) SELECT MAX(id) AS id, 1 AS x FROM up"
+STRTOL = """CREATE FUNCTION strtol(digits TEXT, base INT) RETURNS BIGINT IMMUTABLE LANGUAGE sql
+    RETURN CASE base WHEN 16 THEN ('x' || LPAD(digits, 16, '0'))::BIT(64)::BIGINT END"""
 
 
 class SQLite(Engine):
@@ -52,4 +54,5 @@ def postgresql(_):
 def redshift(folder):
     with postgresql(folder) as server:
         server.execute("ALTER ROLE ALL SET standard_conforming_strings = off")  # In Redshift, a backslash escapes.
+        server.execute(STRTOL)
         yield Redshift(server.url.replace("postgresql", "redshift", 1))

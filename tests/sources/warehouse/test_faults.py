@@ -229,6 +229,8 @@ def test_duckdb_has_more_memory_for_a_query_that_groups(duck, monkeypatch):
     duck.execute("SELECT 1")
     monkeypatch.setattr(connectors, "memory_limit_bytes", lambda: 2**21 * 10**6)
     query = "SELECT current_setting('memory_limit') AS id, 1 AS x"
-    assert duck.read(f"{query} GROUP BY ALL").by_id() == {"931.3 GiB": 1}
-    assert duck.read(query).by_id() != {"931.3 GiB": 1}
-    assert Warehouse(f"{duck.url}?memory_limit=321MiB").read(f"{query} GROUP BY ALL").by_id() == {"321.0 MiB": 1}
+    joined = f"{query} FROM range(1) AS a(n) JOIN range(9) AS b(n) USING (n)"
+    for sql in (f"{query} FROM range(9) GROUP BY range // 10", joined):
+        assert duck.read(sql).by_id() == {"931.3 GiB": 1}
+    assert duck.read(f"{query} -- no GROUP BY").by_id() != {"931.3 GiB": 1}
+    assert Warehouse(f"{duck.url}?memory_limit=321MiB").read(joined).by_id() == {"321.0 MiB": 1}

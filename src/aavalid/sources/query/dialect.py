@@ -22,6 +22,8 @@ class Dialect:
     """A time as microseconds since 1970, in its own SQL. Sessions are in UTC, so a time with no zone is too."""
     interval_seconds: str = "EXTRACT(EPOCH FROM {0})"
     """An interval's length, in the SQL that is then translated."""
+    hash: str | None = None
+    """A text as a number that is uniform from 0 to 2^31 - 1, in its own SQL. Standard SQL has no hash."""
     date_literal: str = "DATE '{0}'"
     compared_date: str = "{0}"
     """A date literal that a time is compared with, in its own SQL."""
@@ -43,4 +45,14 @@ class Dialect:
 
 MANY_TOTALS = 1_000
 """For warehouses that take a statement of a megabyte. They bill each scan, so fewer statements cost less."""
-DUCKDB = Dialect("duckdb", ("duckdb",), "connectors:DuckDB", "EPOCH_US({0})", max_totals=MANY_TOTALS, max_grouped=None)
+DUCKDB = Dialect(
+    name="duckdb",
+    backends=("duckdb",),
+    connector="connectors:DuckDB",
+    microseconds="EPOCH_US({0})",
+    hash="CAST(HASH(XOR(HASH({0}), HASH('aavalid'))) >> 33 AS BIGINT)",  # It takes any type, and salts it itself.
+    max_totals=MANY_TOTALS,
+    max_grouped=None,
+)
+HASH = "AAVALID_HASH"
+"""In our SQL, a function that the translation replaces with the warehouse's own."""

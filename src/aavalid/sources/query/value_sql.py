@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from aavalid.sources.columns import holds_nan
-from aavalid.sources.query.dialect import DUCKDB, Dialect
+from aavalid.sources.query.dialect import DUCKDB, HASH, Dialect
 from aavalid.sources.query.layout import Layout, Part
 
 ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_history"
@@ -99,6 +99,16 @@ class ValueSql:
         if not isinstance(self.layout.type(part), pa.BaseExtensionType) or (kind, part.role) == ("decimal", "id"):
             return value
         return f"CAST({value} AS {'DOUBLE' if kind == 'decimal' else 'VARCHAR'})"
+
+    def lot(self, id_sql: str) -> str:
+        """A whole number from 0 to 2^31 - 1 that only the ID decides. The dialect must have a hash.
+
+        It is salted, since a team may put IDs into buckets by the very same hash.
+        """
+        assert self.dialect.hash is not None, "a warehouse with no hash is refused first"
+        if self.dialect is DUCKDB:  # Our SQL is not translated for it.
+            return self.dialect.hash.format(id_sql)
+        return f"{HASH}('aavalid' || CAST({id_sql} AS VARCHAR))"
 
     def number(self, part: Part) -> str:
         forms = {

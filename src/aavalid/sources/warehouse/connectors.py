@@ -1,5 +1,6 @@
 """How each warehouse is opened read-only, read in batches, and stopped."""
 
+import hashlib
 import math
 import os
 import re
@@ -15,6 +16,7 @@ from sqlalchemy.exc import NoSuchModuleError
 
 from aavalid.errors import DataError
 from aavalid.sources.memory import memory_limit_bytes
+from aavalid.sources.query.dialect import HASH
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.duckdb_session import prepare_session
 from aavalid.sources.warehouse.private_apis import adbc_reader
@@ -153,6 +155,7 @@ class SQLite(Connector):
         connection = self.open(url)
         driver: Any = connection.connection.driver_connection
         driver.create_function(sqlite_times.REFUSE, 0, self._refuse)
+        driver.create_function(HASH, 1, _hashed, deterministic=True)
         self.cancel = driver.interrupt
         return connection
 
@@ -214,6 +217,10 @@ def reader_to_tables(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
 
 def rows_to_table(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
     return pa.table([_to_array(values) for values in zip(*rows, strict=True)], names=list(names))
+
+
+def _hashed(text: str | None) -> int | None:
+    return None if text is None else int.from_bytes(hashlib.blake2s(text.encode(), digest_size=4).digest()) // 2
 
 
 def _laid_over(options: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:

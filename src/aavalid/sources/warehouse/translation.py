@@ -2,7 +2,7 @@
 
 from sqlglot import exp, parse_one
 
-from aavalid.sources.query.dialect import DUCKDB, Dialect
+from aavalid.sources.query.dialect import DUCKDB, HASH, Dialect
 
 # MySQL runs only what is in /*!version */, and MariaDB only what is in /*M! */.
 _EXACT_COLLATION = "/*!80017 utf8mb4_0900_bin */ /*M! utf8mb4_nopad_bin */"
@@ -14,6 +14,8 @@ def translated(select: str, dialect: Dialect) -> str:
     tree = parse_one(select, "duckdb")
     for adjust in dialect.adjustments:
         tree = adjust(tree)
+    for call in [call for call in tree.find_all(exp.Anonymous) if call.name == HASH]:
+        call.replace(exp.Var(this=f"({str(dialect.hash).format(call.expressions[0].sql(dialect.name))})"))
     return tree.sql(dialect.name, copy=False)
 
 
