@@ -1,4 +1,4 @@
-"""Calls a team's function, and holds what it returns to what a test must."""
+"""Calls a custom test, and validates its return value."""
 
 from numbers import Real
 from pkgutil import resolve_name
@@ -24,7 +24,7 @@ class CustomFunction:
         self.takes_sums = hasattr(self._function, MARK)
 
     def p_values(self, control: Any, treatment: Any, count: int | None = None) -> Floats:
-        """One, or an array of `count`."""
+        """One p-value, or an array of `count` of them."""
         try:
             answer = self._function(control, treatment)
         except (Exception, SystemExit) as error:

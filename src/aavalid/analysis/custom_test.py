@@ -11,11 +11,12 @@ from aavalid.analysis.calling import CustomFunction
 from aavalid.errors import DataError
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.stats.arm_sums import recaps
+from aavalid.stats.arm_sums import has_own_caps
 from aavalid.stats.arrays import Counts, Floats, Positions
+from aavalid.stats.capped_lift import lift_on_tested
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch, generator
-from aavalid.stats.lifts import lift_on_raw, lift_on_tested
+from aavalid.stats.lifts import lift_on_raw
 from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods.base import Estimates, Options, Test
@@ -59,15 +60,20 @@ class CustomTest(Test):
     def compare(self, look: int, counts: Counts, lift: float, own_caps: bool, rng: np.random.Generator) -> list[float]:
         """The p-value, the difference and the arms' sizes in one replicate, given its counts as (arm, row)."""
         data, (known, present) = self.data, self._by_look[look]
-        bounds = data.bounds[look]
-        if own_caps:
-            bounds = data.caps.bounds(replace(known, counts=counts.sum(axis=0) * (known.counts > 0)))
         rows = [np.repeat(present, arm[present]) for arm in counts[:2]]
-        if len(present) < known.ids:  # Equal rows would stand together.
+        if len(present) < known.ids:  # Otherwise equal rows would be next to each other in the frame.
             rows = [rng.permutation(arm) for arm in rows]
         control, treatment = (replace(known.at(arm), counts=np.ones(len(arm), np.int64)) for arm in rows)
         if lift:
             treatment = replace(treatment, values=self._lift.treated_values(treatment.values, lift, rng))
+        bounds = data.bounds[look]
+        if lift and data.caps.has_percentile and data.members is None and not data.given_bounds:
+            # Treated IDs move the cap. The IDs of any other arms stay as they are.
+            values, others = np.append(treatment.values, known.values), counts.sum(axis=0) - counts[1]
+            pooled = Sample(values, np.append(treatment.counts, others * (known.counts > 0)))
+            bounds = np.stack([data.caps.bounds(pooled)[0], bounds[1]])
+        elif own_caps:
+            bounds = data.caps.bounds(replace(known, counts=counts.sum(axis=0) * (known.counts > 0)))
         arms = [data.unadjusted(arm, bounds) for arm in (control, treatment)]
         p_value = difference = _level(data.adjusted(arms[1], look)) - _level(data.adjusted(arms[0], look))
         if math.isfinite(difference):
@@ -104,8 +110,8 @@ class CustomReplicates:
     def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
         test, data, found = self.test, self.test.data, []
         batch = self.batch._replace(size=min(self.batch.size, _REPLICATES_WITH_LIFT)) if lift else self.batch
-        rows, own_caps, rng = np.arange(len(data.raw.counts)), recaps(data, self.design), generator(batch.seed)
-        for part in batch.parts(self.design.replicates_per_draw()):  # In turn: the test need not be safe on threads.
+        rows, own_caps, rng = np.arange(len(data.raw.counts)), has_own_caps(data, self.design), generator(batch.seed)
+        for part in batch.parts(self.design.replicates_per_draw()):  # One thread: the test may not be thread-safe.
             drawn = self.design.draw(part)
             for step in drawn.steps(part.size, len(rows)):
                 for counts in np.moveaxis(drawn.counts(rows, step), -1, 0):

@@ -1,4 +1,4 @@
-"""Puts a metric's IDs in an order, and gives them a random stream, that their values alone decide."""
+"""Sorts a metric's IDs and derives their random stream from their values, so that row order can't affect a result."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MIXERS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)  # Split
 def ordered(
     data: MetricData, settings: MetricSettings, members: Flags | None = None, strata: Counts | None = None
 ) -> Measurements:
-    """Uncapped, and with no looks chosen. `strata` stand in for the design's own."""
+    """Caps and looks are not applied yet. `strata`, if given, replace the design's own."""
     if strata is None and settings.strata:
         strata = stratum_codes(data, settings.strata)
     data = replace(data, activity=data.activity if settings.looks else None)
@@ -34,11 +34,12 @@ def ordered(
         largest = max(column.max(), -column.min())
         if largest and not _MAGNITUDES[0] < largest < _MAGNITUDES[1]:
             raise DataError(f"the largest value is {largest:.3g}; rescale it to between 1e-90 and 1e90")
-    # Units that stand together by these keys share the columns that are zero, which the kernel then skips.
+    # Sorting by these keys groups units that have zeros in the same columns, and the kernel skips such blocks.
     widest = max((each for each in sample.covariates if each.levels), key=lambda each: each.levels, default=None)
-    keys = [key for key in (strata, members, widest.values if widest else None, _active_days(data)) if key is not None]
+    optional = (strata, members, widest.values if widest else None, _active_days(data), sample.strides)
+    keys = [key for key in optional if key is not None]
     identity = [*numbers, *(key.astype(float) for key in keys), *_history_digests(data)]
-    if not settings.design.collapses_equal_rows:
+    if not settings.design.collapses_equal_rows and not data.is_sampled:
         rows, counts = distinct_rows(identity, data.counts)
         rows, counts = np.repeat(rows, counts), np.ones(counts.sum(), np.int64)
     elif len(identity) == 1:
@@ -48,6 +49,8 @@ def ordered(
     if keys:
         order = np.lexsort([key[rows] for key in reversed(keys)])
         rows, counts = rows[order], counts[order]
+    if sample.strides is not None:
+        counts = _calibrated(counts, sample.strides[rows], data.ids)
     return Measurements(
         replace(sample.at(rows), counts=counts),
         strata=None if strata is None else strata[rows],
@@ -73,7 +76,7 @@ def stratum_codes(data: MetricData, names: Sequence[str]) -> Counts:
 
 
 def stream_of(sample: Sample) -> int:
-    """Differs between metrics, so that they don't share coins. A change of units or of last digits leaves it alone."""
+    """A seed that differs between metrics, but not when values are rescaled or differ in their last digits."""
     rows, digest = evenly_spread(sample.counts), hashlib.sha256(str((sample.ids, len(sample.counts))).encode())
     digest.update(sample.counts[rows].tobytes())
     for column in (sample.values, sample.denominators):
@@ -91,7 +94,17 @@ def _sample(data: MetricData, settings: MetricSettings) -> Sample:
         data.denominators,
         data.event_squares if settings.needs_event_squares else None,
         _covariates(data, settings),
+        strides=data.counts if data.is_sampled else None,
     )
+
+
+def _calibrated(counts: Counts, strides: Counts, ids: int) -> Counts:
+    """A sample's weights, changed to add up to the true number of IDs. Rows that were all kept don't change."""
+    uncertainty = np.cumsum(counts * (strides - 1.0))
+    if not uncertainty[-1]:
+        return counts
+    added = np.diff(np.rint(uncertainty / uncertainty[-1] * (ids - counts.sum())), prepend=0)
+    return np.asarray(np.maximum(1, counts + added), np.int64)
 
 
 def _events(data: MetricData, rows: Positions, settings: MetricSettings) -> EventValues | None:
@@ -114,7 +127,7 @@ def _covariates(data: MetricData, settings: MetricSettings) -> tuple[Covariate, 
 
 
 def _active_days(data: MetricData) -> Floats | None:
-    """As the binary digits of a fraction, with the first day foremost."""
+    """Each ID's active days as the binary digits of a fraction, with the first day most significant."""
     activity = data.activity
     if activity is None:
         return None
@@ -122,7 +135,7 @@ def _active_days(data: MetricData) -> Floats | None:
 
 
 def _history_digests(data: MetricData) -> list[Floats]:
-    """Tell apart IDs whose totals are equal but whose days or events are not."""
+    """Hashes that tell apart IDs with equal totals but different days or events."""
     histories: list[tuple[Positions, list[NDArray[Any] | None]]] = []
     if activity := data.activity:
         histories.append((activity.rows, [activity.days, activity.values, activity.denominators]))

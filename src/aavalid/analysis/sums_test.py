@@ -55,12 +55,12 @@ class SumsReplicates:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
-        control, treatment, treated = self.arms.control, self.arms.treatment, self.arms.treated(lift)
+        control, treatment = self.arms.treated(lift)
         sums = (
-            self.test.sums_of(self.moments, 0, control, control),
-            self.test.sums_of(self.moments, 1, treatment, treated),
+            self.test.sums_of(self.moments, 0, self.arms.control, control),
+            self.test.sums_of(self.moments, 1, self.arms.treatment, treatment),
         )
-        differences = treated.offset - control.offset
+        differences = treatment.offset - control.offset
         p_values = self.test.function.p_values(*sums, count=differences.size).reshape(differences.shape)
         is_testable = (control.size > 1) & (treatment.size > 1)
         return self.test.function.estimates(

@@ -1,4 +1,4 @@
-"""What a custom test that takes sums is marked with, and given."""
+"""The decorator for a custom test that takes sums, and the sums that it receives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ class _Term:
 
 @dataclass(frozen=True)
 class Fit:
-    """Predicts each row's deviation from the metric's level, which therefore stays as it was."""
+    """Predicts each row's deviation from the metric's level, so adjusting leaves the overall level unchanged."""
 
     scales: list[tuple[float, float]]
     """Each covariate's mean and spread, which keep the normal equations well conditioned."""
@@ -52,7 +52,7 @@ class Fit:
 
 
 def solve(gram: Floats, moments: Floats, gross: Floats) -> Floats:
-    """Solves normal equations along the last axes. A ridge just above their rounding error settles collinear terms."""
+    """Solves normal equations along the last axes. A ridge just above rounding error handles collinear terms."""
     ridge = (1e-12 * gross + 1e-200)[..., None] * np.eye(gram.shape[-1])
     return np.asarray(np.linalg.solve(gram + ridge, moments[..., None])[..., 0], float)
 

@@ -1,4 +1,4 @@
-"""Each arm's sums of a method's columns, at each look, under caps that the replicate's own units set."""
+"""Each arm's sums of a method's columns, at each look, with percentile caps taken from each replicate's units."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,18 +15,26 @@ from aavalid.stats.tails import Tails
 
 SampleColumns = Callable[[Sample, int], list[Floats]]
 """A method's columns for some rows, at a look."""
+Tables = dict[bool, Floats]
+"""Small tables of one method's columns, kept between batches. The key says whether replicates have their own caps."""
+
+_MOST_KEPT_VALUES = 1_000_000
+_MANY_CAPPED = 100  # A cap with this many IDs beyond it varies so little that a sample uses one for all replicates.
 
 
-def arm_sums(data: Measurements, columns: SampleColumns, design: Design, batch: Batch) -> Floats:
+def arm_sums(
+    data: Measurements, columns: SampleColumns, design: Design, batch: Batch, tables: Tables | None = None
+) -> Floats:
     """An array of (arm, 1 + column, look, replicate), whose first column counts the IDs."""
-    if recaps(data, design):
-        return _with_own_caps(data, columns, design, batch)
-    return _summed(data, columns, lambda each: design.arm_sums(each, batch))
+    tables = {} if tables is None else tables
+    if has_own_caps(data, design):
+        return _with_own_caps(data, columns, design, batch, tables)
+    return _summed(data, columns, lambda each: design.arm_sums(each, batch), tables)
 
 
 def drawn_sums(data: Measurements, columns: SampleColumns, drawn: Assignments) -> Floats:
-    """The same for assignments that are at hand, under the caps of everyone."""
-    return _summed(data, columns, drawn.sums)
+    """The same for assignments that are already drawn, with the caps taken from all the units."""
+    return _summed(data, columns, drawn.sums, {})
 
 
 def drawn_bounds(tails: Tails, looks: int, drawn: Assignments) -> list[Floats]:
@@ -36,19 +44,37 @@ def drawn_bounds(tails: Tails, looks: int, drawn: Assignments) -> list[Floats]:
     return [tails.bounds(look, entries, sums[:, 1:].sum(axis=0)) for look, sums in enumerate(counted)]
 
 
-def recaps(data: Measurements, design: Design) -> bool:
+def has_own_caps(data: Measurements, design: Design) -> bool:
     """Whether each replicate has caps of its own."""
-    return data.caps.has_percentile and data.given_bounds is None and not design.allocation.enrols_everyone
+    if not data.caps.has_percentile or data.given_bounds is not None or design.allocation.enrols_everyone:
+        return False
+    if data.raw.strides is None:
+        return True
+    lower, upper = data.caps.percentiles
+    tail = min(1 if lower is None else lower, 1 if upper is None else 1 - upper)
+    enrolled = design.allocation.enrolled * data.caps.counted(data.raw.values, data.raw.counts).sum()
+    return bool(tail * enrolled < _MANY_CAPPED)
 
 
-def _summed(data: Measurements, columns: SampleColumns, add_up: Callable[[Columns], Floats]) -> Floats:
+def _summed(data: Measurements, columns: SampleColumns, add_up: Callable[[Columns], Floats], tables: Tables) -> Floats:
     if data.is_plain:
         return add_up(lambda rows: np.stack(columns(data.seen(0, rows), 0)))[:, :, None]
 
     def at_look(look: int, rows: Rows) -> list[Floats]:
         return _of_present(data.seen(look, rows), columns, look)
 
-    return _by_look(add_up(_increments(at_look, data.looks))[:, 1:], data.looks)
+    return _by_look(add_up(_kept(_increments(at_look, data.looks), data, tables))[:, 1:], data.looks)
+
+
+def _kept(columns: Columns, data: Measurements, tables: Tables, own_caps: bool = False) -> Columns:
+    """On small data, building the columns look by look takes longer than summing them, so it is done once."""
+    if own_caps not in tables:
+        rows = len(data.raw.counts)
+        if rows * data.looks > _MOST_KEPT_VALUES or rows * len(columns(slice(1))) > _MOST_KEPT_VALUES:
+            return columns
+        tables[own_caps] = columns(slice(None))
+    table = tables[own_caps]
+    return lambda rows: table[:, rows]
 
 
 def _of_present(sample: Sample, columns: SampleColumns, look: int) -> list[Floats]:
@@ -62,7 +88,7 @@ def _of_present(sample: Sample, columns: SampleColumns, look: int) -> list[Float
 def _increments(at_look: Callable[[int, Rows], list[Floats]], looks: int) -> Columns:
     """Each look's change since the last. It is zero for a unit that wasn't active, so the kernel skips most of them.
 
-    Presence changes only on entry, so its columns stand apart, at the end.
+    Whether a unit is present changes only when it enters, so those columns are kept together, at the end.
     """
 
     def increments(rows: Rows) -> Floats:
@@ -81,12 +107,16 @@ def _increments(at_look: Callable[[int, Rows], list[Floats]], looks: int) -> Col
 
 
 def _by_look(sums: Floats, looks: int) -> Floats:
+    """From the sums of `_increments` to the totals at each look."""
     arms, _, replicates = sums.shape
     columns = sums[:, :-looks].reshape(arms, looks, -1, replicates).swapaxes(1, 2)
-    return np.concatenate([sums[:, None, -looks:], columns], axis=1).cumsum(axis=2)
+    totals = np.concatenate([sums[:, None, -looks:], columns], axis=1)
+    for look in range(1, looks):  # NumPy's cumsum is several times slower over a middle axis.
+        totals[:, :, look] += totals[:, :, look - 1]
+    return totals
 
 
-def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, batch: Batch) -> Floats:
+def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, batch: Batch, tables: Tables) -> Floats:
     tails = Tails(data, design.allocation.enrolled)
     capped = len(data.caps.columns(data.raw))
 
@@ -105,4 +135,5 @@ def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, b
                 entries.add(column, sums[:, place, look])
         return sums[:, :-capped]
 
-    return design.map_listed(add_tails, _increments(at_look, data.looks), tails.rows, batch, tails.always_capped())
+    table = _kept(_increments(at_look, data.looks), data, tables, own_caps=True)
+    return design.map_listed(add_tails, table, tails.rows, batch, tails.always_capped())

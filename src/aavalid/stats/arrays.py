@@ -12,5 +12,5 @@ Rows = slice | Positions
 
 
 def dot(*factors: Floats | Counts) -> float:
-    """The sum of products. Not BLAS, whose rounding depends on its thread count."""
+    """The sum of the products. It avoids BLAS, whose rounding depends on its number of threads."""
     return float(np.einsum(",".join("i" * len(factors)), *factors))

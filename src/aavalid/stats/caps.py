@@ -8,16 +8,16 @@ from aavalid.stats.arrays import Counts, Floats
 from aavalid.stats.sample import Sample, percentile
 
 Sides = tuple[float | None, float | None]
-"""The lower one, and the upper one."""
+"""The lower cap and the upper cap."""
 
 
 @dataclass(frozen=True)
 class Caps:
-    """A ratio's denominator is capped at its own percentiles too. A number is in the numerator's units alone."""
+    """A ratio's denominator is capped at its own percentiles too. A fixed number caps the numerator only."""
 
     numbers: Sides = (None, None)
     percentiles: Sides = (None, None)
-    """As shares."""
+    """Between 0 and 1."""
     among_nonzero: bool = False
     covariates: tuple[int, ...] = ()
     """The places of the covariates that are capped at the value's bounds and at the denominator's, in that order."""
@@ -56,12 +56,12 @@ class Caps:
             return sample
         values, *denominators = map(self.clip, self.columns(sample), bounds)
         covariates = list(sample.covariates)
-        for place, sides in zip(self.covariates, bounds, strict=False):
+        for place, sides in zip(self.covariates if covariates else (), bounds, strict=False):
             covariates[place] = replace(covariates[place], values=self.clip(covariates[place].values, sides))
         denominator = denominators[0] if denominators else None
         return replace(sample, values=values, denominators=denominator, covariates=tuple(covariates))
 
     def clip(self, column: Floats, sides: Floats) -> Floats:
         clipped: Floats = np.clip(column, *sides)
-        # A percentile of the buyers must not move the IDs that bought nothing.
+        # A lower cap that was taken among the non-zero values must not raise the zeros.
         return np.where(column == 0, 0, clipped) if self.among_nonzero else clipped

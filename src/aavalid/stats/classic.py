@@ -1,7 +1,7 @@
-"""The classic A/A recipe and its plots' bins."""
+"""The three classic tests of A/A results, and the histograms that are shown with them."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from aavalid.stats.arrays import Floats
 from aavalid.stats.summaries import Classic, ClassicTest, Histograms
@@ -18,11 +18,8 @@ def classic_tests(p_values: Floats, differences: Floats) -> Classic:
     first = differences[:_REPLICATES]
     if np.ptp(first) == 0:
         return Classic(ClassicTest(None, bool(first[0] == 0)), ClassicTest(None, False), uniformity)
-    first = first / np.ptp(first)  # Shapiro-Wilk takes a very small range for none.
-    t = first.mean() / first.std(ddof=1) * np.sqrt(len(first))
-    return Classic(
-        _outcome(2 * special.stdtr(len(first) - 1, -abs(t))), _outcome(stats.shapiro(first).pvalue), uniformity
-    )
+    first = first / np.ptp(first)  # SciPy's Shapiro-Wilk test treats a very small range as zero.
+    return Classic(_outcome(stats.ttest_1samp(first, 0).pvalue), _outcome(stats.shapiro(first).pvalue), uniformity)
 
 
 def histograms(p_values: Floats, differences: Floats) -> Histograms:
@@ -38,9 +35,7 @@ def histograms(p_values: Floats, differences: Floats) -> Histograms:
 
 
 def _uniformity(p_values: Floats) -> ClassicTest:
-    """Kolmogorov and Smirnov's test. SciPy's `kstest` spends longer on checking its arguments than on the test."""
-    excess = np.sort(p_values) - np.arange(len(p_values)) / len(p_values)
-    return _outcome(stats.kstwo.sf(max(excess.max(), 1 / len(p_values) - excess.min()), len(p_values)))
+    return _outcome(stats.ks_1samp(p_values, stats.uniform.cdf).pvalue)
 
 
 def _outcome(p_value: float | Floats) -> ClassicTest:

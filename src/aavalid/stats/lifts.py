@@ -1,16 +1,16 @@
-"""What a treatment with a relative lift does to a metric. Every method's sensitivity is found through one of these."""
+"""Models of what a treatment with a relative lift does to a metric. Every method's sensitivity uses one of them."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from aavalid.stats.arrays import Floats, dot
-from aavalid.stats.measurements import LAST, Measurements
+from aavalid.stats.measurements import Measurements
 from aavalid.stats.sample import Sample, collapse
 
-# Past this, whole numbers are amounts such as prices, and adding events to them comes to the same as scaling.
+# Larger whole numbers are amounts, such as prices. For those, adding events is nearly the same as multiplying.
 MAX_COUNT = 1_000
 SMALL_LIFT = 0.01  # For the slope of an effect that is not linear in the lift
 
@@ -19,7 +19,7 @@ SMALL_LIFT = 0.01  # For the slope of an effect that is not linear in the lift
 class Arm:
     """One arm, as arrays of (look, replicate).
 
-    The estimate is `centre + offset`, kept apart so that a large centre costs no digits.
+    The estimate is `centre + offset`, kept apart so that a large centre loses no precision.
     """
 
     size: Floats
@@ -30,19 +30,20 @@ class Arm:
     exposure: Floats
     """What the total is divided by: the size, or a ratio's denominator."""
     adjustment: tuple[Floats, Floats, Floats] | None = None
-    """What covariates took from the estimate, its variance, and its covariance with what they left."""
+    """The mean CUPED prediction, its variance per unit, and its covariance with the adjusted value."""
 
-    @property
+    @cached_property
     def level(self) -> Floats:
         return self.centre + self.offset
 
-    @property
+    @cached_property
     def raw_level(self) -> Floats:
+        """Before adjusting for covariates."""
         return self.level + self.adjustment[0] if self.adjustment else self.level
 
 
 def over_replicates(values: Floats) -> Floats:
-    """The mean at each look, of those that are defined."""
+    """At each look, the mean over the replicates whose value is finite."""
     defined = np.isfinite(values)
     return np.asarray(
         np.where(defined, values, 0).sum(-1, keepdims=True) / np.maximum(1, defined.sum(-1, keepdims=True))
@@ -57,12 +58,26 @@ class Lift:
     def treated_values(self, values: Floats, lift: float, rng: np.random.Generator) -> Floats:
         return values * (1 + lift)
 
+    def outcomes(self, values: Floats, level: float, lift: float) -> tuple[Floats, Floats]:
+        """What each value may become, and with what chance, as arrays of (outcome, value). `level` is the metric's."""
+        return values[None] * (1 + lift), np.ones((1, len(values)))
+
     def treated_population(self, sample: Sample, lift: float) -> Sample:
         """Every ID treated. Where a treatment acts by chance, counts are the expected ones."""
-        return replace(sample, values=sample.values * (1 + lift))
+        if not self.acts_by_chance:
+            return replace(sample, values=sample.values * (1 + lift))
+        values, counts = collapse(sample.values, sample.counts)
+        outcomes, chances = self.outcomes(values, sample.level, lift)
+        expected = np.bincount(outcomes.astype(np.intp).ravel(), (chances * counts).ravel())
+        return Sample(np.arange(len(expected), dtype=float), expected)
+
+    def treated_arms(self, control: Arm, treatment: Arm, lift: float, noise: Floats) -> tuple[Arm, Arm]:
+        """`noise` is a standard normal per replicate, for a treatment that acts by chance."""
+        if treatment.adjustment and not self.acts_by_chance:
+            return _multiplied_with_covariates(control, treatment, lift)
+        return control, self.treated_arm(treatment, lift, noise)
 
     def treated_arm(self, arm: Arm, lift: float, noise: Floats) -> Arm:
-        """`noise` is a standard normal per replicate, for a treatment that acts by chance."""
         return replace(arm, offset=arm.offset + lift * arm.level, variance=arm.variance * (1 + lift) ** 2)
 
     def baseline(self, level: float) -> float:
@@ -72,7 +87,7 @@ class Lift:
 
 @dataclass(frozen=True)
 class Conversions(Lift):
-    """For 0s and 1s: converts IDs at random, or for a drop unconverts them."""
+    """For 0s and 1s: turns 0s into 1s at random, or for a drop 1s into 0s."""
 
     acts_by_chance = True
     rate: float
@@ -81,9 +96,9 @@ class Conversions(Lift):
         flips = (values == (lift < 0)) & (rng.random(len(values)) < _flip_chance(self.rate, lift))
         return np.where(flips, 1 - values, values)
 
-    def treated_population(self, sample: Sample, lift: float) -> Sample:
-        ones = min(sample.ids, dot(sample.values, sample.counts) * (1 + lift))
-        return Sample(np.array([0.0, 1.0]), np.array([sample.ids - ones, ones]))
+    def outcomes(self, values: Floats, level: float, lift: float) -> tuple[Floats, Floats]:
+        flips = (values == (lift < 0)) * _flip_chance(level, lift)
+        return np.stack([values, 1 - values]), np.stack([1 - flips, flips])
 
     def treated_arm(self, arm: Arm, lift: float, noise: Floats) -> Arm:
         rate, chance = arm.raw_level.clip(0, 1), _flip_chance(over_replicates(arm.raw_level), lift)
@@ -94,7 +109,7 @@ class Conversions(Lift):
 
 @dataclass(frozen=True)
 class MoreEvents(Lift):
-    """For counts: raises each ID's rate of events, so that it gets a Poisson number more. A drop removes events.
+    """For counts: raises each ID's rate of events, which adds a Poisson number of them. A drop removes events.
 
     An ID's rate is its count shrunk towards the mean, by as much of the variance as Poisson noise accounts for.
     """
@@ -102,27 +117,23 @@ class MoreEvents(Lift):
     acts_by_chance = True
     mean: float
     persistence: float
-    """The share of the variance that lies between IDs' rates."""
+    """The share of the variance that comes from differences between IDs' rates."""
 
     def treated_values(self, values: Floats, lift: float, rng: np.random.Generator) -> Floats:
         if lift < 0:
             return rng.binomial(values.astype(np.int64), 1 + lift).astype(float)
         return values + rng.poisson(lift * self._rates(values, self.mean))
 
-    def treated_population(self, sample: Sample, lift: float) -> Sample:
-        values, counts = collapse(sample.values, sample.counts)
-        means = (lift * self._rates(values, sample.level) if lift > 0 else -lift * values)[:, None]
-        reach = np.ceil(7 * np.sqrt(means.max()) + 7)
-        changes = np.maximum(np.floor(means) - reach, 0) + np.arange(2 * reach + 1)
-        values = values[:, None]
+    def outcomes(self, values: Floats, level: float, lift: float) -> tuple[Floats, Floats]:
+        means = lift * self._rates(values, level) if lift > 0 else -lift * values
+        reach = np.ceil(7 * np.sqrt(means.max()) + 7)  # Changes further than this from their mean have no chance.
+        changes = np.maximum(np.floor(means) - reach, 0) + np.arange(2 * reach + 1)[:, None]
         at_most = (
             special.pdtr(changes, means)
             if lift > 0
             else special.bdtr(changes.clip(0, values), values.astype(int), -lift)
         )
-        outcomes = np.maximum(values + np.sign(lift) * changes, 0).astype(np.intp)
-        expected = np.bincount(outcomes.ravel(), (counts[:, None] * np.diff(at_most, prepend=0)).ravel())
-        return Sample(np.arange(len(expected), dtype=float), expected)
+        return np.maximum(values + np.sign(lift) * changes, 0), np.diff(at_most, axis=0, prepend=0)
 
     def treated_arm(self, arm: Arm, lift: float, noise: Floats) -> Arm:
         level = np.maximum(arm.level, 0)
@@ -138,35 +149,6 @@ class MoreEvents(Lift):
 
     def _rates(self, values: Floats, mean: Floats | float) -> Floats:
         return np.asarray(mean + self.persistence * (values - mean))
-
-
-class ThroughCaps(Lift):
-    """A treatment acts before any cap or log. What is left of it in the whole data is added to each replicate."""
-
-    def __init__(self, data: Measurements, acting: Lift) -> None:
-        @cache
-        @np.errstate(invalid="ignore")
-        def moments(lift: float) -> Floats:
-            """The level and the variance, as an array of (2, look, 1)."""
-            found = np.ones((2, data.looks, 1))
-            for look in range(data.looks):
-                sample = treated_population(data, acting, look, lift)
-                if sample.has_level:
-                    deviations = sample.deviations()
-                    found[:, look, 0] = sample.level, dot(deviations, deviations, sample.counts) or 1
-            return found
-
-        self._moments, self.acts_by_chance = moments, acting.acts_by_chance
-
-    def treated_arm(self, arm: Arm, lift: float, noise: Floats) -> Arm:
-        (level, variance), (untreated, its_variance) = self._moments(lift), self._moments(0.0)
-        widened, change = arm.variance * variance / its_variance, level - untreated
-        if self.acts_by_chance:  # The variance that the treatment adds is then noise in its effect too.
-            change = change + noise * np.sqrt(np.maximum(widened - arm.variance, 0) / arm.size)
-        return replace(arm, offset=arm.offset + change, variance=widened)
-
-    def baseline(self, level: float) -> float:
-        return float((self._moments(SMALL_LIFT) - self._moments(0.0))[0, LAST, 0] / SMALL_LIFT)
 
 
 def treated_population(data: Measurements, acting: Lift, look: int, lift: float) -> Sample:
@@ -190,14 +172,32 @@ def lift_on_raw(data: Measurements) -> Lift:
     return MoreEvents(sample.level, max(0.0, 1 - dot(values, sample.counts) / spread) if spread else 0.0)
 
 
-def lift_on_tested(data: Measurements) -> Lift:
-    acting = lift_on_raw(data)
-    return ThroughCaps(data, acting) if data.caps or data.takes_logs else acting
-
-
 def is_count(values: Floats) -> bool:
     is_whole = not (values[:: max(1, len(values) // 100)] % 1).any()  # Most other metrics fail on a few values.
     return bool(is_whole and values.min() >= 0 and values.max() <= MAX_COUNT and not (values % 1).any())
+
+
+def _multiplied_with_covariates(control: Arm, treatment: Arm, lift: float) -> tuple[Arm, Arm]:
+    """The lift multiplies the predicted part of each value too. The fit on both arms follows it only in part."""
+    assert control.adjustment
+    assert treatment.adjustment
+    (mean, variance, covariance), (control_mean, control_variance, _) = treatment.adjustment, control.adjustment
+    share, gap = treatment.size / (control.size + treatment.size), mean - control_mean
+    pooled = share * variance + (1 - share) * (control_variance + share * gap * gap)
+    moved = lift * share * (covariance + variance + treatment.raw_level * (1 - share) * gap)
+    slope = 1 + np.divide(moved, pooled, out=np.zeros_like(moved), where=pooled > 0)
+
+    def changed(arm: Arm, factor: float) -> Arm:
+        assert arm.adjustment
+        (mean, variance, covariance), left = arm.adjustment, factor - slope
+        return replace(
+            arm,
+            offset=arm.offset + (factor - 1) * arm.level + left * mean,
+            variance=factor**2 * arm.variance + 2 * factor * left * covariance + left**2 * variance,
+            adjustment=(slope * mean, slope**2 * variance, slope * (factor * covariance + left * variance)),
+        )
+
+    return changed(control, 1), changed(treatment, 1 + lift)
 
 
 def _flip_chance(rate: Floats | float, lift: float) -> Floats:
@@ -205,5 +205,5 @@ def _flip_chance(rate: Floats | float, lift: float) -> Floats:
 
 
 def _count(trials: Floats, chance: Floats | float, noise: Floats) -> Floats:
-    """A binomial count by its normal limit, which moves smoothly with the lift, as the search for one needs."""
+    """A binomial count from its normal limit. That changes smoothly with the lift, which root finding needs."""
     return np.asarray(np.clip(trials * chance + noise * np.sqrt(trials * chance * (1 - chance)), 0, trials))

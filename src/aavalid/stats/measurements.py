@@ -48,7 +48,7 @@ class Measurements:
     """With growth, the days at whose ends the team looks."""
     events: EventValues | None = None
     members: Flags | None = None
-    """The rows that are tested, if others are here only to be assigned with them and to set their caps."""
+    """For a segment, which rows are tested. The others only take part in the assignment and in setting the caps."""
     given_bounds: tuple[Floats, ...] | None = None
     """The caps at each look, if they come from a larger population."""
 
@@ -58,7 +58,7 @@ class Measurements:
 
     @property
     def is_plain(self) -> bool:
-        """Whether every row is tested, once."""
+        """Whether every row is tested, and there is a single look."""
         return self.growth is None and self.members is None
 
     @property
@@ -68,7 +68,7 @@ class Measurements:
 
     @cached_property
     def units(self) -> Units:
-        return Units(self.raw.counts, self.strata)
+        return Units(self.raw.counts, self.strata, self.raw.strides)
 
     @cached_property
     def bounds(self) -> tuple[Floats, ...]:
@@ -83,7 +83,7 @@ class Measurements:
         return self.tested(self.known(LAST), LAST, EVERY_ROW)
 
     def known(self, look: int, rows: Rows = EVERY_ROW) -> Sample:
-        """The raw values at a look, members or not."""
+        """The raw values at a look, including rows that are not members."""
         sample = self.raw if rows is EVERY_ROW else self.raw.at(rows)
         if self.growth is None or look in (LAST, self.looks - 1):
             return sample
@@ -102,12 +102,12 @@ class Measurements:
         return sample if self.members is None else replace(sample, counts=sample.counts * self.members[rows])
 
     def tested(self, known: Sample, look: int, rows: Rows, bounds: Floats | None = None) -> Sample:
-        """`bounds` stand in for the look's own caps."""
+        """Applies caps, logs and adjustment to `known`. `bounds`, if given, replace the look's own caps."""
         sample = self.unadjusted(self.of_members(known, rows), self.bounds[look] if bounds is None else bounds)
         return self.adjusted(sample, look)
 
     def adjusted(self, sample: Sample, look: int) -> Sample:
-        """By the fit on everyone. A look at which the metric has no level yet has none."""
+        """Subtracts the prediction of the fit on all the IDs. It is zero at a look that has no data yet."""
         if fit := self._fits[look]:
             return fit.adjusted(sample)
         return replace(sample, predictions=np.zeros(len(sample.values))) if sample.covariates else sample

@@ -10,7 +10,7 @@ import numpy as np
 
 from aavalid.stats.arrays import Counts, Flags, Floats, Positions, Rows, dot
 
-_TYPICAL_IDS = 101  # The median of so many is near the middle, and takes no sorting of the whole.
+_TYPICAL_IDS = 101  # The median of this many IDs is typical enough, and avoids sorting them all.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class Sample:
     event_squares: Floats | None = None
     covariates: tuple[Covariate, ...] = ()
     predictions: Floats | None = None
-    """What adjusting for the covariates has taken from the values."""
+    """The CUPED prediction, which has been subtracted from the values."""
+    strides: Counts | None = None
+    """Only for a sample of the IDs: each row's IDs were sampled one in this many. `counts` includes that weight."""
 
     @cached_property
     def ids(self) -> int:
@@ -52,7 +54,7 @@ class Sample:
 
     @cached_property
     def centre(self) -> float:
-        """A typical value, to take sums about. An outlier drags the mean so far that the others lose their digits."""
+        """A typical value to centre the sums on. The mean won't do: a huge outlier would cost the rest their digits."""
         if self.denominators is None:
             return typical(self.values, self.counts)
         rows = evenly_spread(self.counts * (self.denominators != 0))
@@ -75,11 +77,12 @@ class Sample:
             taken(self.event_squares),
             covariates,
             taken(self.predictions),
+            taken(self.strides),
         )
 
 
 def evenly_spread(counts: Counts) -> Positions:
-    """The rows of IDs at even steps through all of them."""
+    """The rows of 101 IDs, taken at even steps through the data."""
     is_uniform = counts.strides == (0,)
     ends = None if is_uniform else np.cumsum(counts)
     ids = (np.arange(_TYPICAL_IDS) + 0.5) / _TYPICAL_IDS * (len(counts) if ends is None else ends[-1])
@@ -125,13 +128,13 @@ def percentile(values: Floats, counts: Counts, share: float, nearest: bool = Fal
 
 
 def _sorted_rows(columns: Sequence[Floats]) -> tuple[Positions, Flags]:
-    # Sorting one blend of the columns is several times quicker than sorting by each in turn.
+    # Sorting by one linear combination of the columns is several times quicker than sorting by each in turn.
     blend = columns[0].copy()
     for position, column in enumerate(columns[1:], start=1):
         blend += column * math.pi**-position
     order = np.argsort(blend)
     starts = _starts([column[order] for column in columns])
-    if (starts != _starts([blend[order]])).any():  # Different rows blend to one number, so settle their order.
+    if (starts != _starts([blend[order]])).any():  # Different rows have the same blend, so break the ties.
         order = np.lexsort([*columns, blend])
         starts = _starts([column[order] for column in columns])
     return order, starts

@@ -15,6 +15,7 @@ from aavalid.stats.simulation import Experiment, Simulation
 from aavalid.stats.summaries import Sensitivity
 
 POWER = 0.8
+_NEAR_ENOUGH = 0.003  # A power this near to the goal ends the search. 10,000 replicates measure it to 0.004.
 _LARGEST_GAIN = 10.0
 _LARGEST_LOSS = 1.0
 
@@ -29,7 +30,7 @@ def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     def coverage(lift: float) -> float | None:
         if (estimates := replicates.estimates_of_truth(lift, effect)) is None:
             return None
-        return 1 - float(rule.calls(estimates).any(axis=0).sum() / max(1, rule.is_defined(estimates).sum()))
+        return 1 - float(rule.significant(estimates).any(axis=0).sum() / max(1, rule.is_defined(estimates).sum()))
 
     if not baseline or not math.isfinite(baseline) or not differences.any():
         return Sensitivity(None, None, coverage(0.0))
@@ -40,7 +41,9 @@ def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     @cache
     def surplus(lift: float) -> float:
         """Power beyond the goal, on the probit scale, where it is nearly linear in the lift."""
-        power = np.mean(first_calls(rule.calls(replicates.estimates(sign * lift, effect))) == direction)
+        calls = rule.calls(replicates.estimates(sign * lift, effect)) if lift else simulation.calls
+        if abs((power := np.mean(first_calls(calls) == direction)) - POWER) < _NEAR_ENOUGH:
+            return 0.0
         return float(special.ndtri(np.clip(power, 1e-4, 1 - 1e-4)) - special.ndtri(POWER))
 
     lift = None
@@ -55,5 +58,5 @@ def _root(rising: Callable[[float], float], guess: float, largest: float) -> flo
         low, high = high, min(2 * high, largest)
     if rising(high) < 0 or rising(low) >= 0:
         return None
-    # As an argument, since SciPy keeps its function in a cycle, which would hold the metric's arrays in memory.
+    # `rising` is passed in `args` because SciPy keeps its function in a reference cycle, which would hold the data.
     return float(optimize.brentq(lambda x, f: f(x), low, high, args=(rising,), xtol=1e-300, rtol=0.01, disp=False))

@@ -26,7 +26,7 @@ class Shape:
     def of(cls, sample: Sample, extremes: int = 1) -> Self:
         extremes = min(extremes, len(sample.values))
         powers, rows, distances = np.zeros(2), np.zeros(extremes, np.intp), np.full(extremes, -1.0)
-        # From the top, where sorted values that are skewed have their extremes, so that few rows displace another.
+        # Skewed values have their extremes at the end when sorted. Starting there, few rows enter the list.
         for first in reversed(range(0, len(sample.values), _ROWS_PER_STEP)):
             part = slice(first, first + _ROWS_PER_STEP)
             _scan(sample.deviations(part), sample.counts[part].copy(), first, powers, rows, distances)
@@ -36,7 +36,7 @@ class Shape:
 
     @property
     def variance_shares(self) -> Floats:
-        """Of one ID in each extreme row."""
+        """The share of the variance that one ID of each extreme row holds."""
         return self.extreme_deviations**2 / self.spread
 
 

@@ -1,11 +1,11 @@
-"""The tail of Student's t. SciPy's takes a quarter of a small metric's time, so it is kept for where it is needed."""
+"""The upper tail of Student's t. SciPy's is slow enough to add a fifth to a small metric's time."""
 
 import numpy as np
 from scipy import special
 
 from aavalid.stats.arrays import Floats
 
-# Within these, Hill's (1970) transformation to a normal deviate agrees with SciPy to eleven digits or more.
+# Within these limits, Hill's (1970) expansion agrees with SciPy to eleven digits. Outside them, SciPy is used.
 _LEAST_FREEDOM, _FURTHEST = 500, 10
 
 

@@ -1,4 +1,4 @@
-"""Small frozen summaries of a simulation, which outlive its draws."""
+"""Small summaries of a simulation, which are stored with its result."""
 
 from dataclasses import dataclass
 
@@ -54,4 +54,4 @@ class LookRates:
     rates_from_day: tuple[float, ...]
     """The false-positive rate of a team whose first look is that one."""
     safe_from_day: int | None
-    """The earliest first look that is valid, with every later one."""
+    """The earliest day such that starting to look then, or on any later day, is valid."""

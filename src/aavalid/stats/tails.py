@@ -1,7 +1,8 @@
 """Percentile caps taken from each replicate's own enrolled units, as an experiment takes them.
 
-Only a tail of the rows can be capped, so only those are drawn one by one. The tail is so long that the chance of a
-replicate's cap lying outside it is under 1e-17. So is that of its lying among the outermost rows, which are counted.
+Only the rows in a tail of the values can be capped, so only those are listed and drawn one by one. The tail is long
+enough that a replicate's cap falls outside it with a chance under 1e-17. The outermost rows are capped just as surely,
+so only their number is drawn.
 """
 
 import math
@@ -106,7 +107,7 @@ def _find_tails(data: Measurements, known: Sample, enrolled: float) -> list[_Tai
             most_capped = share * (enrolled * ids + _SIGMAS * math.sqrt(enrolled * ids) + _SIGMAS**2) + 2
             needed = math.ceil((_SIGMAS / 2 + math.sqrt(_SIGMAS**2 / 4 + most_capped)) ** 2 / enrolled)
             fewest_capped = share * (enrolled * ids - _SIGMAS * math.sqrt(enrolled * ids)) - 2
-            # By Bernstein's bound, so many IDs give a replicate fewer than that.
+            # By Bernstein's inequality, a replicate enrols fewer than `fewest_capped` of this many IDs.
             outermost = max(0, math.sqrt(max(0, fewest_capped - _SIGMAS**2 / 12)) - _SIGMAS / 2) ** 2 / enrolled
             edge = _from_the_end(column, counts, side, needed) if needed < ids - 1 else -math.inf
             outer_edge = _from_the_end(column, counts, side, int(outermost)) if outermost >= 2 else math.inf
@@ -115,7 +116,7 @@ def _find_tails(data: Measurements, known: Sample, enrolled: float) -> list[_Tai
 
 
 def _from_the_end(column: Floats, counts: Counts, side: int, rank: int) -> float:
-    """The signed value that has so many IDs beyond it."""
+    """The signed value that has `rank` IDs beyond it."""
     share = rank / (counts.sum() - 1)
     return (
         percentile(column, counts, 1 - share, nearest=True)
@@ -125,6 +126,7 @@ def _from_the_end(column: Floats, counts: Counts, side: int, rank: int) -> float
 
 
 def _signed(values: Floats, side: int) -> Floats:
+    """Negated for the lower side (0), so that both tails lie at the top."""
     return values if side else -values
 
 

@@ -17,10 +17,10 @@ class DesignEntry(Entry):
     is_independent: bool = False
     """Whether a unit's arm is independent of the others', so that a segment can be simulated without the rest."""
     collapses_equal_rows: bool = True
-    """Whether units with equal values can be swapped. A design that tells them apart needs a row for each."""
+    """Whether units with equal values can share a row. If false, each unit keeps its own row."""
 
 
 DESIGNS: dict[str, DesignEntry] = {
-    "coin": DesignEntry(title="a coin flip per ID", build=lazy("designs.coin:Coin"), is_independent=True),
+    "coin": DesignEntry(title="a coin flip per ID", build=lazy("designs.sampled:coin"), is_independent=True),
     "balanced": DesignEntry(title="balanced arms", build=lazy("designs.matched:balanced"), takes_strata=True),
 }

@@ -17,7 +17,7 @@ from aavalid.stats.engine.weighted import weighted_sums
 from aavalid.stats.machine import compiled
 
 Columns = Callable[[Rows], Floats]
-"""Gives an array of (column, row). Work asks for a block of rows at a time, so that columns are never held whole."""
+"""Gives an array of (column, row). Callers ask for a block of rows at a time, which bounds the memory."""
 
 _COUNTS_PER_STEP = 65_536
 VALUES_PER_STEP = 4_000_000  # 32 MB of float64
@@ -30,7 +30,7 @@ class Entries(NamedTuple):
     """Places in the list of rows that was asked for."""
     replicates: Positions
     counts: Counts
-    """Of (arm, entry)."""
+    """An array of (arm, entry)."""
 
     @classmethod
     def of(cls, counts: Counts, rows: Positions) -> Self:
@@ -62,7 +62,7 @@ class Entries(NamedTuple):
 
 @dataclass(frozen=True)
 class Flipped:
-    """The units that have a bit each. The other rows' units are only counted."""
+    """Which units have their own bit in the masks. For the other rows, only each arm's count is drawn."""
 
     per_row: Counts
 
@@ -90,9 +90,9 @@ class Flipped:
 class Assignments:
     flipped: Flipped
     masks: Words
-    """Of (word, layer, replicate), nested as `arms_of` expects."""
+    """An array of (word, layer, replicate). The layers are those of `nested_shares`."""
     counted: Counts
-    """Of (arm, counted row, replicate)."""
+    """An array of (arm, counted row, replicate)."""
 
     @classmethod
     def of_counts(cls, counts: Counts) -> Self:
@@ -131,7 +131,7 @@ class Assignments:
         return counts
 
     def steps(self, length: int, across: int | None = None) -> list[slice]:
-        """Stretches of rows whose `counts` stay in cache; or of replicates, `across` so many rows."""
+        """Slices of rows whose `counts` fit in cache. With `across`, slices of replicates, for that many rows."""
         step = max(1, _COUNTS_PER_STEP // (across or self.replicates))
         return [slice(first, first + step) for first in range(0, length, step)]
 
@@ -156,12 +156,12 @@ def nested_shares(shares: tuple[float, ...]) -> Floats:
 
 
 def chances_of(shares: Floats) -> Floats:
-    """That a unit in one layer is in the next."""
+    """For each layer, the chance that a unit of the previous layer is in it."""
     return np.asarray(shares / np.append(1, shares[:-1]))
 
 
 def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[Any]:
-    """Each arm's figure from those of the `nested_shares`. A first layer that would hold everyone is not drawn."""
+    """Each arm's sum, from the sums over the layers. `everyone` replaces a first layer that holds all the units."""
     *outer, pair, treatment = [everyone, *layers][-arms:]
     return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
 

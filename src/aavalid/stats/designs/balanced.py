@@ -1,6 +1,6 @@
-"""Each arm gets its exact share of each stratum, and leftover units go by lot.
+"""Each arm gets its exact share of each stratum. Units that are left over are assigned at random.
 
-Coins are flipped first, and then units picked at random leave or join until the count is right. No step prefers one
+Coins are flipped first, and then units picked at random change arms until the count is right. No step prefers one
 unit to another, so every assignment with that count is equally likely.
 """
 
@@ -24,6 +24,8 @@ _ONE, _LAST_BIT, _ALL = np.uint64(1), np.uint64(63), np.uint64(2**64 - 1)
 
 class Balanced(Design):
     """Above the data's size, it assigns from whole copies of the data."""
+
+    redraws_gaps = True
 
     def __init__(self, units: Units, allocation: Allocation) -> None:
         super().__init__(units, allocation)
@@ -64,7 +66,7 @@ class Balanced(Design):
 
     @cached_property
     def _is_halved_pair(self) -> Flags:
-        """Such a stratum needs no picks."""
+        """Which strata are pairs split 50/50. One coin assigns both units, so they need no picks."""
         return np.asarray((self._stratum_sizes == 2) & (self._shares.tolist() == [0.5]))
 
     @cached_property
@@ -86,7 +88,7 @@ class Balanced(Design):
 
 @compiled
 def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares: Floats, seed: Words) -> None:
-    """Mends the layers from the outermost in. A unit that joins one layer starts outside the later ones."""
+    """Corrects each layer's count, outermost first. A unit that joins a layer is not yet in the inner ones."""
     a, b, c, counter = seed[0], seed[1], seed[2], _ONE
     held, lots = np.zeros(replicates, np.int64), np.zeros(replicates)
     for stratum, first in enumerate(firsts):
@@ -97,7 +99,7 @@ def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares
             lots[replicate] = uniform(word)
         for layer in range(len(shares)):
             _count(masks, layer, first, end, held)
-            share = round(size * shares[layer], 7)  # A whole number must not be rounded down.
+            share = round(size * shares[layer], 7)  # Otherwise 2.9999999 would be truncated to 2.
             for replicate in range(replicates):
                 surplus = held[replicate] - int(share + lots[replicate])
                 while surplus:
@@ -108,7 +110,7 @@ def _balance(masks: Words, replicates: int, firsts: Counts, ends: Counts, shares
 
 @inlined
 def _move(masks: Words, layer: int, replicate: int, unit: int, surplus: int) -> int:
-    """Takes the unit out of the layer or puts it in, if that lessens the surplus, and returns what is left."""
+    """Moves the unit out of the layer or into it, if that reduces the surplus. Returns the new surplus."""
     word, place = np.uint64(unit) >> np.uint64(6), np.uint64(unit) & np.uint64(63)
     mask = masks[word, layer, replicate]
     movable = mask if surplus > 0 else ~mask & (masks[word, layer - 1, replicate] if layer else _ALL)
@@ -133,7 +135,7 @@ def _count(masks: Words, layer: int, first: int, end: int, held: Counts) -> None
 
 @compiled
 def _oppose(masks: Words, firsts: Words) -> None:
-    """`firsts` has a bit for each pair's first unit. The next unit takes the other side of that one's coin."""
+    """`firsts` has a bit for each pair's first unit. The second unit gets the opposite of the first one's coin."""
     for word in range(len(masks)):
         own, before = masks[word, 0], masks[max(0, word - 1), 0]
         inside, across = firsts[word], firsts[word - 1] >> _LAST_BIT if word else np.uint64(0)

@@ -19,7 +19,7 @@ OfListed = Callable[[Floats, Entries], Floats]
 
 MAX_DRAWN_UNITS = 20_000_000  # A bit per unit, layer and lane is then 640 MB a layer.
 _BYTES_PER_DRAW = 2**27
-_MOST_PER_DRAW = 5 * LANES  # Fewer would spend the time on the kernel's tables, and more would idle threads.
+_MOST_PER_DRAW = 5 * LANES  # With fewer, building the kernel's tables dominates. With more, threads sit idle.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,12 @@ class Units:
 
     counts: Counts
     strata: Counts | None = None
-    """Ascending."""
+    """Each row's stratum, in ascending order."""
+    strides: Counts | None = None
+    """As in Sample."""
+
+    def at(self, rows: Positions) -> "Units":
+        return Units(*(None if each is None else each[rows] for each in (self.counts, self.strata, self.strides)))  # type: ignore[arg-type]
 
     @cached_property
     def total(self) -> int:
@@ -38,7 +43,7 @@ class Units:
 @dataclass(frozen=True)
 class Allocation:
     shares: tuple[float, ...]
-    """Of the units, in control, in treatment and, where a method must know of them, in the other arms together."""
+    """The shares of the units in control, in treatment and, if a method needs them, in all other arms together."""
     scale: float = 1.0
     """The experiment's size over the data's, counting every arm."""
 
@@ -52,12 +57,12 @@ class Allocation:
 
     @property
     def enrols_everyone(self) -> bool:
-        """Every replicate then has the same units, over all its arms."""
+        """Whether every unit is in some arm of the experiment, so that all replicates have the same units."""
         return math.isclose(self.scale, 1, rel_tol=1e-9)
 
     @property
     def takes_everyone(self) -> bool:
-        """Into the arms of `shares`."""
+        """Whether every unit is in one of the arms that `shares` lists."""
         return not self.resampled and math.isclose(self.enrolled, 1, rel_tol=1e-12)
 
 
@@ -66,6 +71,8 @@ class Design(ABC):
     """For a design that lists every assignment once, how many there are."""
     keeps_strata_whole = False
     """Whether a replicate that enrols only some units has all of a stratum or none of it."""
+    redraws_gaps = False
+    """Whether its replicates stand for future experiments, whose values would differ in their fine detail."""
 
     def __init__(self, units: Units, allocation: Allocation) -> None:
         self.units, self.allocation = units, allocation
@@ -85,9 +92,9 @@ class Design(ABC):
     def map_listed(
         self, function: OfListed, columns: Columns, listed: Positions, batch: Batch, alike: Sequence[Positions] = ()
     ) -> Floats:
-        """The function gets the listed rows one by one, and the others' sums as (arm, column, replicate).
+        """Calls the function with the unlisted rows' sums, as (arm, column, replicate), and the listed rows' entries.
 
-        It can't tell apart the places in each of `alike`, so their units may all be given to it under the first.
+        Each of `alike` is a set of places in `listed` that the function treats as equal, so a design may merge them.
         """
         is_listed = np.zeros(len(self.units.counts), bool)
         is_listed[listed] = True
@@ -98,11 +105,11 @@ class Design(ABC):
         return self.map(lambda drawn: function(drawn.sums(of_the_rest)[:, 1:], drawn.entries(listed)), batch)
 
     def arm_sizes(self, batch: Batch) -> Counts | None:
-        """Of (arm, replicate), if every assignment with the same sizes is equally likely."""
+        """An array of (arm, replicate), if every assignment with the same sizes is equally likely."""
         return None
 
     def enumerated(self, most: int) -> "Design":
-        """The design that lists every assignment, if they are equally likely and there are at most so many."""
+        """The design that lists every assignment, if they are equally likely and there are at most `most`."""
         return self
 
     def possible_assignments(self) -> float:
@@ -110,7 +117,10 @@ class Design(ABC):
         return math.inf
 
     def cost(self) -> float:
-        """Roughly what a replicate's sums take, in fair coin flips. Work is budgeted by it, and not by a clock."""
+        """The rough cost of one replicate's sums, in fair coin flips.
+
+        Diagnosis budgets its work by this and not by a clock, so that its results don't depend on the machine.
+        """
         return 4.0 * self.units.total * max(1, self.allocation.scale)
 
     def sums_cost(self, columns: int) -> float:
@@ -127,7 +137,7 @@ class Design(ABC):
         if flipped_units > MAX_DRAWN_UNITS:
             raise DataError(
                 f"this design or test needs a draw for each ID, which is limited to {MAX_DRAWN_UNITS:,} IDs, "
-                f"and this has {flipped_units:,}; check a sample of the IDs"
+                f"and this has {flipped_units:,}; use fewer IDs"
             )
         arms = len(self.allocation.shares)
         fitting = min(_MOST_PER_DRAW, int(_BYTES_PER_DRAW / (flipped_units / 8 + 8 * arms * counted_rows + 1)))

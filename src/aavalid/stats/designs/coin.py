@@ -19,8 +19,8 @@ from aavalid.stats.designs.assignments import (
     nested_shares,
     rows_per_step,
 )
-from aavalid.stats.designs.base import Design, OfListed, Units
-from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums
+from aavalid.stats.designs.base import Design, OfListed
+from aavalid.stats.designs.normal_limit import EFFECTIVE_DRAWS, bulk_rows, normal_sums, sums_of_products
 from aavalid.stats.engine.coins import nested_masks
 from aavalid.stats.engine.gaps import enrolled_places
 from aavalid.stats.engine.kernel import nested_sums
@@ -30,22 +30,26 @@ from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.engine.weighted import weighted_sums
 from aavalid.stats.machine import map_on_threads
 
-# Blocks have their own seeds, and sizes that the data alone sets, so that threads change nothing.
+# Each block has its own seed, and a size that depends only on the data, so results don't depend on the threads.
 _FEWEST_UNITS_PER_BLOCK = 8_192
 _COUNTED_ROWS_PER_BLOCK = 16
-_ENTRIES_PER_STEP = 32_768  # So many stay in cache.
-_BULK_STREAM = 3
+_ENTRIES_PER_STEP = 32_768  # This many fit in cache.
+BULK_STREAM = 3
 _MOST_VALUES_AT_ONCE = 50_000_000
 _FEWEST_BULK_ROWS = 1_000  # Fewer are quick to draw exactly.
-_USUAL_KURTOSIS, _USUAL_EXTREMES = 20, 0.02  # For costing only: a tail that is trimmed to the first takes the second.
-_PICKED_BELOW = 0.05  # A smaller share of the units is quicker picked one by one than flipped.
+_PICKED_BELOW = 0.05  # For a smaller share of the units, picking them is quicker than flipping a coin for each.
+_FEWEST_WEIGHED_AS_ONE = 8  # Above the data's size, a row of this many equal units draws one Poisson count for all.
+
+# Costs, in fair coin flips of the kernel
 _FLIPS_PER_PICK = 40
-_FLIPS_PER_WEIGHT = 16
-_FEWEST_WEIGHED_AS_ONE = 8
-_FLIPS_PER_COUNT = 1_000  # One binomial or Poisson draw costs about this many coin flips in the kernel.
+_FLIPS_PER_WEIGHT = 16  # A Poisson draw from a table
+_FLIPS_PER_COUNT = 1_000  # A binomial or Poisson draw by NumPy
+_USUAL_KURTOSIS, _USUAL_EXTREMES = 20, 0.02  # To reach this kurtosis, about this share of the rows leaves the bulk.
 
 
 class Coin(Design):
+    redraws_gaps = True
+
     def draw(self, batch: Batch) -> Assignments:
         rng, flipped = generator(batch.seed), self._drawn
         masks = nested_masks(flipped.units, self._chances, batch.size, rng)
@@ -56,9 +60,10 @@ class Coin(Design):
             return self.exact_sums(columns, batch)
         table, counts, shares = columns(slice(None)), self.units.counts, self.allocation.shares
         is_bulk = bulk_rows(table, counts, min(shares))
-        sums = normal_sums(table * is_bulk, counts * is_bulk, shares, batch.size, generator(batch.seed, _BULK_STREAM))
+        products = sums_of_products(table, counts * is_bulk)
+        sums = normal_sums(products, shares, batch.size, generator(batch.seed, BULK_STREAM))
         if len(rest := np.flatnonzero(~is_bulk)):
-            sums += Coin(Units(counts[rest]), self.allocation).exact_sums(lambda rows: table[:, rest[rows]], batch)
+            sums += Coin(self.units.at(rest), self.allocation).exact_sums(lambda rows: table[:, rest[rows]], batch)
         return sums
 
     def exact_sums(self, columns: Columns, batch: Batch) -> Floats:
@@ -87,12 +92,12 @@ class Coin(Design):
             counts[places] = np.append(counts[places].sum(), np.zeros(len(places) - 1, int))
         sums = np.zeros((len(self.allocation.shares), len(columns(slice(1))), batch.size))
         if len(rest):
-            others = Coin(Units(self.units.counts[rest]), self.allocation)
+            others = type(self)(self.units.at(rest), self.allocation)
             sums = others.arm_sums(lambda rows: columns(rest[rows]), batch)[:, 1:]
 
         def apply(part: Batch) -> Floats:
             first = part.first - batch.first
-            return function(sums[..., first : first + part.size], self._draw_entries(counts, part))
+            return function(sums[..., first : first + part.size], self.draw_entries(listed, counts, part))
 
         per_replicate = np.minimum(counts * self.allocation.enrolled, 1).sum()
         per_step = max(_ENTRIES_PER_STEP, len(listed))  # A step also passes over every listed row.
@@ -103,18 +108,24 @@ class Coin(Design):
         return self._draw_counts(np.array([self.units.total]), batch.size, generator(batch.seed))[:, 0]
 
     def cost(self) -> float:
-        return float(np.minimum(self.units.counts * self._flips_per_unit, 3 * _FLIPS_PER_COUNT).sum())
+        return self._flips_per_unit * self._summed.units + self._counting_cost(self._summed)
 
     def sums_cost(self, columns: int) -> float:
         has_bulk = self._may_have_bulk(columns) and self._smallest_draws >= _USUAL_KURTOSIS * EFFECTIVE_DRAWS
         return self.cost() * (_USUAL_EXTREMES if has_bulk else 1)
 
     def draw_cost(self) -> float:
-        counted = len(self._drawn.counted_rows)
-        return float(_FLIPS_PER_COUNT * len(self.allocation.shares) * counted + 4 * self._drawn.units)
+        return 4 * self._drawn.units + self._counting_cost(self._drawn)
 
     def replicates_per_draw(self) -> int:
         return self._fitting(self._drawn.units, len(self._drawn.counted_rows))
+
+    def _counting_cost(self, flipped: Flipped) -> float:
+        """Of drawing a count per arm for each row that is not flipped."""
+        allocation, counts = self.allocation, self.units.counts[flipped.counted_rows]
+        from_tables = int((counts * max(allocation.shares) <= LARGEST_MEAN).sum()) if allocation.resampled else 0
+        stored = _FEWEST_WEIGHED_AS_ONE * _FLIPS_PER_WEIGHT  # The count is stored and read back, which takes longer.
+        return len(allocation.shares) * (stored * from_tables + _FLIPS_PER_COUNT * (len(counts) - from_tables))
 
     @property
     def _smallest_draws(self) -> float:
@@ -140,10 +151,12 @@ class Coin(Design):
 
     @cached_property
     def _summed(self) -> Flipped:
-        """A row of many equal units takes one draw of a count, in place of a coin for each."""
-        counts, fewest = self.units.counts, _FLIPS_PER_COUNT / max(1, self._flips_per_unit / 3)
-        if self.allocation.resampled:  # Any number of equal units have one Poisson weight between them.
+        """The units that get a coin each. A row of many equal units draws one count instead."""
+        if not self.allocation.resampled:
+            fewest = _FLIPS_PER_COUNT / max(1, self._flips_per_unit / 3)
+        else:
             fewest = _FEWEST_WEIGHED_AS_ONE if max(self.allocation.shares) <= LARGEST_MEAN else 0
+        counts = self.units.counts
         return Flipped(counts if counts.max() < fewest else np.where(counts < fewest, counts, 0))
 
     @cached_property
@@ -179,8 +192,8 @@ class Coin(Design):
             layers.append(rng.binomial(layers[-1], min(chance, 1), shape))
         return arms_of(np.stack(layers[1:]), everyone, len(self.allocation.shares))
 
-    def _draw_entries(self, counts: Counts, batch: Batch) -> Entries:
-        """Where few units are enrolled, the gaps between them are drawn, so that the cost follows the enrolled."""
+    def draw_entries(self, listed: Positions, counts: Counts, batch: Batch) -> Entries:
+        """For the listed rows, with these counts. Rows that are seldom enrolled are found by drawing the gaps."""
         rng, allocation = generator(batch.seed), self.allocation
         is_dense = counts > 0 if allocation.resampled else counts * allocation.enrolled >= 1
         dense = Entries.of(self._draw_counts(counts[is_dense], batch.size, rng), np.flatnonzero(is_dense))

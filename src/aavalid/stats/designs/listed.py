@@ -1,4 +1,4 @@
-"""Designs whose assignments are listed and not drawn: all those of a few balanced units, or one that really ran."""
+"""Designs that draw nothing at random: every balanced assignment of a few units, or a real experiment's own."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from aavalid.stats.designs.assignments import Assignments, arms_of
 from aavalid.stats.designs.base import Allocation, Design, Units
 from aavalid.stats.engine.seeds import Batch
 
-_MOST_COUNTED = 10**7  # Above any number of simulations
+_MOST_COUNTED = 10**7  # More than any number of simulations, so counting can stop here.
 
 
 class Enumerated(Design):
@@ -75,7 +75,7 @@ def count_assignments(stratum_sizes: Counts, shares: Floats) -> tuple[float, boo
 
 
 def _lots(size: int, shares: Floats) -> list[tuple[list[int], float]]:
-    """The number of units in each layer for each outcome of the lot, with its chance."""
+    """For each way to round the layers' shares at random, their numbers of units and its chance."""
     exact = np.round(size * shares, 7)
     edges = np.unique(np.round([0, *(-exact % 1), 1], 7))
     return [(np.floor(exact + (low + high) / 2).astype(int).tolist(), high - low) for low, high in pairwise(edges)]

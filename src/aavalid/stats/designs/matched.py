@@ -4,23 +4,27 @@ import math
 
 import numpy as np
 
+from aavalid.errors import DataError
 from aavalid.stats.arrays import Counts
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.balanced import Balanced
 from aavalid.stats.designs.base import Allocation, Design, Units
 from aavalid.stats.engine.seeds import Batch
 
-MAX_SET = 10  # Larger strata are kinds of unit, and an experiment of another size has more or fewer of each.
+MAX_SET = 10  # A larger stratum is a category, such as a country. Its size changes with the experiment's.
 _FLIPS_PER_ROW = 200
 
 
 def balanced(units: Units, allocation: Allocation) -> Design:
+    if units.strides is not None:
+        raise DataError("balanced arms need every ID, so they can't be drawn from a sample; remove `sample_ids`")
     are_sets = units.strata is not None and np.bincount(units.strata, units.counts).max() <= MAX_SET
     return (MatchedSets if are_sets and not allocation.enrols_everyone else Balanced)(units, allocation)
 
 
 class MatchedSets(Design):
     keeps_strata_whole = True
+    redraws_gaps = True
 
     def __init__(self, units: Units, allocation: Allocation) -> None:
         super().__init__(units, allocation)

@@ -79,7 +79,7 @@ def _draw_and_add(table: Floats, cells: Weights, at_most: Floats, state: Words, 
         by_unit = weights[: ROWS_PER_ADD * length].reshape(ROWS_PER_ADD, length)
         for unit in range(0, table.shape[1], ROWS_PER_ADD):
             _draw(cells, at_most, state, weights)
-            add_weighted(table, unit, by_unit, sums, first)
+            add_weighted(table, unit, by_unit, sums, first)  # type: ignore[arg-type]
 
 
 @inlined

@@ -26,12 +26,14 @@ class Method(Entry):
     estimates: Literal["value", "ranks"] = "value"
     needs_event_squares: bool = False
     needs_strata: bool = False
+    needs_every_id: bool = False
+    """Whether it reads each ID's own row, so that a weighted sample of the IDs won't do."""
     safer: str | None = None
     """The method to propose when this one fails."""
     weakness: str = ""
-    """Why it can fail where the data shows no other cause."""
+    """The explanation to give if it fails and diagnosis finds no other cause."""
     undefined_when: str = ""
-    """When it has no p-value, if that isn't as usual for the kind of metric."""
+    """When it gives no p-value, if that differs from other tests of the same kind of metric."""
 
 
 _AS_THEY_ARE: dict[Feature, str] = dict.fromkeys(
@@ -129,6 +131,7 @@ METHODS: dict[str, Method] = {
         builders={"event_mean": lazy("methods.clusters:JackknifeTest")},
         needs=_CLUSTERS,
         refuses=_AS_THEY_ARE,
+        needs_every_id=True,
     ),
     "naive": Method(
         title="a test that takes events as independent",

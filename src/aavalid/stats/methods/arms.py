@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from aavalid.stats.arrays import Flags, Floats
+from aavalid.stats.arrays import Floats
 from aavalid.stats.engine.seeds import Batch, generator
 from aavalid.stats.lifts import Arm, Lift, over_replicates
 from aavalid.stats.limits import Effect
@@ -15,7 +15,7 @@ from aavalid.stats.methods.base import Estimates
 Formula = Callable[[Arm, Arm], tuple[Floats, Floats, Floats | None]]
 """Gives the variances of control's and treatment's estimates, and the degrees of freedom."""
 
-_NORMAL_FROM = 100  # Degrees of freedom, as on Statsig
+_NORMAL_FROM = 100  # From this many degrees of freedom, welch_z uses the normal distribution, as Statsig does.
 _ROUNDING = 1e-12
 _NOISE_STREAM = 2
 
@@ -32,6 +32,7 @@ class ArmReplicates:
     totals_are_counts: bool = False
     """A quantile has no total, so a minimum of data applies to the number of values."""
     correct: Callable[[Floats], Floats] = lambda statistics: statistics
+    """Transforms the statistic of an absolute effect, as the skew correction does."""
 
     def estimates(self, lift: float = 0.0, effect: Effect = "absolute") -> Estimates:
         return self._compare(lift, effect, tests_truth=False)
@@ -39,8 +40,26 @@ class ArmReplicates:
     def estimates_of_truth(self, lift: float, effect: Effect) -> Estimates:
         return self._compare(lift, effect, tests_truth=True)
 
-    def treated(self, lift: float) -> Arm:
-        return self.lift.treated_arm(self.treatment, lift, self._noise) if lift else self.treatment
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def treated(self, lift: float) -> tuple[Arm, Arm]:
+        """Control and treatment under a lift."""
+        if not lift:
+            return self.control, self.treatment
+        return self.lift.treated_arms(self.control, self.treatment, lift, self._noise)
+
+    @cached_property
+    def _rounding(self) -> tuple[Floats, Floats]:
+        """Each arm's sums may be the total minus the other arm's, so a level this near to zero is rounding error."""
+        totals = [np.abs(arm.offset * arm.exposure) for arm in (self.treatment, self.control)]
+        control, treatment = (
+            _ROUNDING * (abs(arm.centre) + total / np.abs(arm.exposure))
+            for arm, total in zip((self.control, self.treatment), totals, strict=True)
+        )
+        return control, treatment
+
+    @cached_property
+    def _control_total(self) -> Floats:
+        return _total(self.control, self._rounding[0])
 
     @cached_property
     def _noise(self) -> Floats:
@@ -48,8 +67,7 @@ class ArmReplicates:
 
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
     def _compare(self, lift: float, effect: Effect, tests_truth: bool) -> Estimates:
-        control = self.control
-        treatment = self.treated(lift)
+        control, treatment = self.treated(lift)
         if effect in self.bernoulli:
             control, treatment = (
                 replace(arm, variance=arm.variance * (1 - 1 / arm.size)) for arm in (control, treatment)
@@ -57,19 +75,25 @@ class ArmReplicates:
         formula = _FOR_LIFTS.get(self.formula, self.formula) if effect == "relative" else self.formula
         control_variance, treatment_variance, freedom = formula(control, treatment)
         differences, base = treatment.offset - control.offset, np.abs(control.raw_level)
-        truth = over_replicates(treatment.offset - self.treatment.offset) if tests_truth else 0.0
+        truth: Floats | float = 0.0
+        if tests_truth:
+            control_change = control.offset - self.control.offset
+            truth = over_replicates(treatment.offset - self.treatment.offset - control_change)
+            if effect == "relative":
+                truth = truth * base / np.abs(over_replicates(self.treatment.raw_level + control_change))
         defined = (control.size > 1) & (treatment.size > 1)
         if effect == "relative":
             control_variance = _in_lift(control, control_variance, treatment.raw_level / control.raw_level)
-            truth = truth * base / np.abs(over_replicates(self.treatment.raw_level)) if tests_truth else 0.0
-            defined &= _has_level(control, treatment)
+            defined &= ~(base <= self._rounding[0])
         errors = np.sqrt(control_variance + treatment_variance)
         statistics = np.where(defined & (errors > 0) & np.isfinite(errors), (differences - truth) / errors, np.nan)
 
+        @cache
+        @np.errstate(divide="ignore", invalid="ignore", over="ignore")
         def totals() -> tuple[Floats, Floats]:
             if self.totals_are_counts:
                 return control.size, treatment.size
-            return _total(control, treatment), _total(treatment, control)
+            return self._control_total, _total(treatment, self._rounding[1])
 
         return Estimates(
             differences / base if effect == "relative" else differences,
@@ -93,15 +117,8 @@ def _in_lift(control: Arm, variance: Floats, ratio: Floats) -> Floats:
     return np.asarray(variance * ratio**2 + further / control.size)
 
 
-def _has_level(arm: Arm, other: Arm) -> Flags:
-    """An arm's sums may be the whole's less the other arm's, so a level of zero can be left as rounding error."""
-    noise = _ROUNDING * (abs(arm.centre) + np.abs(other.offset * other.exposure / arm.exposure))
-    return np.asarray(~(np.abs(arm.raw_level) <= noise))
-
-
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def _total(arm: Arm, other: Arm) -> Floats:
-    return np.where(_has_level(arm, other), arm.raw_level * arm.exposure, 0)
+def _total(arm: Arm, rounding: Floats) -> Floats:
+    return np.where(np.abs(arm.raw_level) <= rounding, 0, arm.raw_level * arm.exposure)
 
 
 def normal(control: Arm, treatment: Arm) -> tuple[Floats, Floats, None]:

@@ -44,9 +44,9 @@ class Estimates:
     lift_errors: Floats | None = None
     """The standard errors, as shares of control's level."""
     totals: Callable[[], tuple[Floats, Floats]] | None = None
-    """Few rules need them, so they are found on demand."""
+    """Each arm's total of the metric. Few rules need them, so they are computed on demand."""
     p_values: Floats | None = None
-    """From a test that gives nothing else. Its statistics then only say which way it leans."""
+    """From a custom test. Its statistics then give only the sign of the difference."""
 
     @property
     def is_loss(self) -> Flags:
@@ -66,7 +66,7 @@ class Test(ABC):
     """A method, bound to a metric's values."""
 
     stuck_at: float | None = None
-    """The value that the estimate can hardly leave, if there is one."""
+    """For a quantile among many ties, the value that nearly every estimate equals."""
     judges_lifts = False
     """Whether its replicates give the relative effect too."""
 
@@ -86,7 +86,7 @@ class Test(ABC):
         return 4
 
     def cost(self, design: Design) -> float:
-        """Of a replicate, as `Design.cost` counts it."""
+        """The cost of one replicate, in the units of `Design.cost`."""
         width, looks = self.width(design), self.data.looks
         return design.sums_cost((1 + width) * looks) * (1 + width) / 3 * (1 + looks) / 2
 
@@ -95,7 +95,7 @@ class Test(ABC):
         return min(MAX_BATCH, max(LANES, fitting // LANES * LANES))
 
     def influence(self, look: int) -> Floats:
-        """How far one unit of each row pulls the estimate, in any units."""
+        """The influence function of the estimate, for one unit of each row. Its scale doesn't matter."""
         sample = self.data.seen(look)
         return sample.deviations() * (sample.counts > 0) if sample.has_level else np.zeros(len(sample.counts))
 

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from aavalid.errors import DataError
-from aavalid.stats.arm_sums import arm_sums, recaps
+from aavalid.stats.arm_sums import Tables, arm_sums, has_own_caps
 from aavalid.stats.arrays import Floats, dot
+from aavalid.stats.capped_lift import lift_on_tested
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch
-from aavalid.stats.lifts import Arm, Lift, lift_on_tested
+from aavalid.stats.lifts import Arm, Lift
 from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods.arms import FORMULAS, ArmReplicates, Formula
@@ -32,6 +33,8 @@ class MeanTest(Test):
         self.formula, self.centre = FORMULAS[formula], data.final.centre
         self.is_adjusted, self.is_ratio = bool(data.raw.covariates), data.raw.denominators is not None
         self.base = 1 + self.is_adjusted + self.is_ratio
+        """The number of variables per unit: the value, any CUPED prediction, and any denominator."""
+        self._tables: dict[bool, Tables] = {False: {}, True: {}}
 
     @cached_property
     def lift(self) -> Lift:
@@ -45,7 +48,9 @@ class MeanTest(Test):
         refit = self.refit(design)
         if refit:
             refit.require_fitting()
-        sums = arm_sums(self.data, lambda sample, _: self.columns(sample, refit), design, batch)
+        sums = arm_sums(
+            self.data, lambda sample, _: self.columns(sample, refit), design, batch, self._tables[bool(refit)]
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.from_sums(sums, design, batch)
 
@@ -82,7 +87,7 @@ class MeanTest(Test):
 
     def cost(self, design: Design) -> float:
         further, data = 0.0, self.data
-        if recaps(data, design):
+        if has_own_caps(data, design):
             lower, upper = data.caps.percentiles
             capped = ((lower or 0) + 1 - (upper or 1)) * data.units.total
             entries = min(len(data.raw.counts), capped * min(1, design.allocation.enrolled) + 100)
@@ -129,7 +134,7 @@ class SkewCorrectedTest(MeanTest):
 
     def __init__(self, data: Measurements, options: Options) -> None:
         super().__init__(data, options)
-        if self.is_ratio:  # The skewness that counts is that of the deviations from the ratio itself.
+        if self.is_ratio:  # The correction needs the skewness of the deviations from the overall ratio.
             self.centre = data.final.level
 
     def further_columns(self, centred: Floats) -> list[Floats]:
@@ -182,5 +187,5 @@ class NaiveTest(MeanTest):
 
 
 def without_rounding(spread: Floats, gross: Floats) -> Floats:
-    """A spread that is only the rounding error of the sums it came from is none: the arm is constant."""
+    """Zero where a sum of squared deviations is only rounding error, which means that the arm is constant."""
     return np.where(spread > 1e-14 * gross, spread, 0)

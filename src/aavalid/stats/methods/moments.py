@@ -1,4 +1,4 @@
-"""Each arm's sums and sums of products of a few variables, and the covariates' fit made afresh from them."""
+"""Each arm's sums and sums of products of a few variables, and each replicate's CUPED fit from those sums."""
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -42,7 +42,7 @@ class Moments:
 class Refit:
     """Where replicates enrol different IDs, each fits the covariates on its own, as an experiment does.
 
-    The variables are the adjusted value, the prediction that was taken from it, any denominator, and then `terms`.
+    The variables are the adjusted value, the CUPED prediction, any denominator, and then `terms`.
     The categorical covariate with the most levels is absorbed: it needs only each level's sums.
     """
 
@@ -90,7 +90,7 @@ class Refit:
         """The moments of the first variables, with each replicate's own prediction in place of that for everyone."""
         slopes, intercepts = self._solve(moments, by_level.sum(axis=0))
         sizes, level_sums = by_level[..., 0], by_level[..., 1:]
-        # The further prediction is slopes . variables + the level's intercept.
+        # The replicate's prediction exceeds the overall one by slopes . variables + the level's intercept.
         total = _inner(moments.sums, slopes) + _inner(sizes, intercepts)
         crossed = _inner(moments.products, slopes[..., None, :]) + np.einsum("...lv,...l->...v", level_sums, intercepts)
         squares = _inner(crossed, slopes) + _inner(
@@ -106,7 +106,7 @@ class Refit:
         sums, gross, terms = moments.sums.sum(axis=0), moments.products.sum(axis=0), slice(self._base, None)
         is_ratio = self._base == 3
         offset = np.nan_to_num((sums[..., 0] + sums[..., 1]) / (sums[..., 2] if is_ratio else moments.size.sum(axis=0)))
-        target = np.zeros_like(sums)  # What is fitted, as weights on the variables.
+        target = np.zeros_like(sums)  # The regression's response, as a linear combination of the variables.
         target[..., 0] = 1
         if is_ratio:
             target[..., 2] = -offset

@@ -20,9 +20,11 @@ from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods import arms
 from aavalid.stats.methods.arms import ArmReplicates, Formula
 from aavalid.stats.methods.base import Estimates, Options, Replicates, Test
-from aavalid.stats.methods.sorted_values import OrderStatistics, Searches, SortedValues
+from aavalid.stats.methods.sampled_values import SampledValues, share_sums
+from aavalid.stats.methods.sorted_values import OrderStatistics, Searches, SortedValues, share_variances
 
 _REPLICATES_PER_BLOCK = 2_500
+_GAP_STREAM = 5
 _FLIPS_PER_HALVING = 10_000
 _FLIPS_PER_SCANNED_VALUE = 300
 _Z = 1.959963984540054  # The normal quantile of a 95% interval
@@ -33,17 +35,23 @@ class QuantileTest(Test):
 
     further_arms: tuple[tuple[int, int], ...]
     counted = (0, 1)
+    reads_gaps = True
+    """Whether the test uses the distances between values, and not only their order."""
 
     def __init__(self, data: Measurements, options: Options, clustered: bool = False) -> None:
         super().__init__(data, options)
         assert options.quantile is not None
         self.quantile, self.clustered = options.quantile, clustered
-        self.by_look = [SortedValues(data, look, self.quantile) for look in range(data.looks)]
+        self._is_sampled = data.raw.strides is not None
+        values = SampledValues if self._is_sampled else SortedValues
+        self.by_look = [values(data, look, self.quantile) for look in range(data.looks)]
         self.searches = Searches(np.array([CONTROL, TREATMENT] * 2 + [*self.further_arms]), self._ranks, self.counted)
         last = self.by_look[LAST]
         total, tied = last.distinct_counts.sum(), last.distinct_counts[last.distinct == last.quantile].sum()
-        if total > MAX_IDS:
-            raise DataError(f"a quantile can be checked on at most {MAX_IDS:,} IDs, and this has {total:,}")
+        if total > MAX_IDS and not self._is_sampled:
+            raise DataError(
+                f"a quantile can be checked on at most {MAX_IDS:,} IDs, and this has {total:,}; set `sample_ids`"
+            )
         if tied > 1 + 4 * np.sqrt(total * self.quantile * (1 - self.quantile)):  # Two standard errors to each side
             self.stuck_at = last.quantile
 
@@ -52,23 +60,23 @@ class QuantileTest(Test):
         return self.by_look[LAST].quantile
 
     def simulate(self, design: Design, batch: Batch) -> Replicates:
-        sizes = design.arm_sizes(batch) if self._can_halve else None
-        smallest_share = min(design.allocation.shares[:2])
-
-        def scan(drawn: Assignments) -> Floats:
-            return np.stack([each.find(drawn, self.searches, smallest_share) for each in self.by_look], axis=1)
-
-        table = design.map(scan, batch) if sizes is None else self._halve(sizes, design.allocation.resampled, batch)
+        found = OrderStatistics.unpacked(self._find(design, batch))
+        if self.reads_gaps and design.redraws_gaps and not self._is_sampled:
+            rng = generator((*batch.seed, _GAP_STREAM))
+            for look, each in enumerate(self.by_look):
+                if each.smooth:
+                    found.values[:, look] = each.smooth.redrawn(found.values[:, look], rng)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.from_order_statistics(OrderStatistics.unpacked(table), batch)
+            return self.from_order_statistics(found, batch)
 
     @abstractmethod
     def from_order_statistics(self, found: OrderStatistics, batch: Batch) -> Replicates: ...
 
     def cost(self, design: Design) -> float:
         values, searches = len(self.by_look[LAST].distinct), len(self.searches.arms)
-        if self._can_halve and design.arm_sizes(Batch(1, (0,))) is not None:
-            return _FLIPS_PER_HALVING * searches * float(np.log2(values + 1))
+        if self._is_sampled or (self._can_halve and design.arm_sizes(Batch(1, (0,))) is not None):
+            halving = _FLIPS_PER_HALVING * searches * float(np.log2(values + 1)) * self.data.looks
+            return halving if self._can_halve else halving + super().cost(design)
         scanned = min(values, 10 * np.sqrt(values / min(1, *design.allocation.shares)))
         return float(self.data.looks * (3 * design.draw_cost() + _FLIPS_PER_SCANNED_VALUE * scanned))
 
@@ -82,19 +90,47 @@ class QuantileTest(Test):
     def _can_halve(self) -> bool:
         return self.data.is_plain and self.data.events is None
 
-    def _halve(self, sizes: Counts, resampled: bool, batch: Batch) -> Floats:
-        """Where only the arms' sizes matter, ranks are found with no coin for each ID."""
-        only, ranks = self.by_look[LAST], self._ranks(sizes)
-        ids_before = np.append(0, np.cumsum(only.distinct_counts))
+    def _find(self, design: Design, batch: Batch) -> Floats:
+        """The table that `OrderStatistics` unpacks."""
+        if self._can_halve and (sizes := design.arm_sizes(batch)) is not None:
+            resampled = design.allocation.resampled or self._is_sampled
+            return self._halve(self.by_look[LAST], sizes[:2], resampled, batch)[:, None]
+        if sampled := [each for each in self.by_look if isinstance(each, SampledValues)]:
+            sums = share_sums(sampled, design, batch)
+            return np.stack(
+                [self._find_in_sample(each, sums[:, look], look, batch) for look, each in enumerate(sampled)], axis=1
+            )
+        smallest_share = min(design.allocation.shares[:2])
+
+        def scan(drawn: Assignments) -> Floats:
+            return np.stack([each.find(drawn, self.searches, smallest_share) for each in self.by_look], axis=1)
+
+        return design.map(scan, batch)
+
+    def _find_in_sample(self, values: SampledValues, sums: Floats, look: int, batch: Batch) -> Floats:
+        if not len(values.distinct):
+            return np.vstack([np.zeros((6, batch.size)), np.full((2 + len(self.searches.arms), batch.size), np.nan)])
+        sizes, own = np.rint(sums[:, 3]).astype(np.int64).clip(0), batch._replace(seed=(*batch.seed, _GAP_STREAM, look))
+        table = self._halve(values, sizes, True, own, values.cut(sizes, sums[:, 0]))
+        found = OrderStatistics.unpacked(table)
+        found.ids[:], found.share_variances[:] = sums[:, 5], share_variances(sums)
+        return table
+
+    def _halve(
+        self, only: SortedValues, sizes: Counts, resampled: bool, batch: Batch, cut: tuple[int, Counts] | None = None
+    ) -> Floats:
+        """Finds the ranks from the arms' sizes, with no coin for each ID."""
+        ranks, ids_before = self._ranks(sizes), np.append(0, np.cumsum(only.distinct_counts))
 
         def block(first: int) -> tuple[Counts, Counts]:
             part, rng = slice(first, first + _REPLICATES_PER_BLOCK), generator(batch.seed, first)
-            return locate_ranks(ids_before, sizes[:, part], self.searches.arms, ranks[:, part], resampled, rng)
+            own_cut = cut and (cut[0], cut[1][:, part])
+            return locate_ranks(ids_before, sizes[:, part], self.searches.arms, ranks[:, part], resampled, rng, own_cut)
 
         blocks = zip(*map_on_threads(block, range(0, batch.size, _REPLICATES_PER_BLOCK)), strict=True)
         rows, above = (np.concatenate(parts, axis=-1) for parts in blocks)
         unclustered = np.full(sizes.shape, np.nan)
-        return np.vstack([sizes, above[[0, 1], self.counted], sizes, unclustered, only.distinct[rows]])[:, None]
+        return np.vstack([sizes, above[[0, 1], self.counted], sizes, unclustered, only.distinct[rows]])
 
     def _ranks(self, sizes: Floats | Counts) -> Counts:
         return np.vstack([_neighbours(self.quantile, sizes), self._further_ranks(sizes)]).astype(np.int64)
@@ -103,7 +139,7 @@ class QuantileTest(Test):
     def _further_ranks(self, sizes: Floats | Counts) -> Floats: ...
 
     def _offsets(self, found: OrderStatistics) -> Floats:
-        """Each arm's quantile, less that of all the data."""
+        """Each arm's quantile, minus that of all the data."""
         return _interpolated(found.values[:4] - self.baseline, self.quantile, found.sizes)
 
     def _compared(self, found: OrderStatistics, errors: Floats, formula: Formula, batch: Batch) -> ArmReplicates:
@@ -157,6 +193,7 @@ class MoodTest(QuantileTest):
 
     further_arms = (POOLED,)
     counted = (4, 4)
+    reads_gaps = False
 
     def from_order_statistics(self, found: OrderStatistics, batch: Batch) -> MoodReplicates:
         return MoodReplicates(found, self.baseline + self._offsets(found), self.clustered, self._effect)
@@ -165,7 +202,7 @@ class MoodTest(QuantileTest):
         return np.asarray(np.floor(self.quantile * (sizes.sum(axis=0) - 1)))
 
     def _effect(self, lift: float, treated_share: Floats) -> Floats:
-        """How far a lift parts the arms' shares, given that it moves the pooled quantile by the treated share of it."""
+        """The difference that a lift makes between the arms' shares. It moves the pooled quantile too, in part."""
         gaps = np.zeros_like(treated_share)
         for look, each in enumerate(self.by_look):
             if len(each.distinct):

@@ -53,7 +53,7 @@ def _add_pieces(
     keeps_zeros: bool,
     sums: Floats,
 ) -> None:
-    """A piece of no length is a counted row, and its `first` is its place among those."""
+    """A piece of length 0 is a row whose counts were drawn. Its `first` is its place in `counted`."""
     for piece in range(len(firsts)):
         first, end = firsts[piece], firsts[piece] + lengths[piece]
         _end_ties(sums, values[piece], sides, keeps_zeros and values[piece] == 0)
@@ -75,7 +75,7 @@ def _add_pieces(
 
 @inlined
 def _end_ties(sums: Floats, value: float, sides: Floats, is_uncapped: bool) -> None:
-    """Ranks the waiting tie, in each replicate in which the next value is another."""
+    """Gives the current group of tied units its mid-rank, in each replicate where the next capped value differs."""
     controls, treated, ranks, squares = sums[_CONTROLS], sums[_TREATED], sums[_RANKS], sums[_SQUARES]
     tied_controls, tied_treated, last = sums[_TIED_CONTROLS], sums[_TIED_TREATED], sums[_LAST_VALUE]
     for replicate in range(len(last)):

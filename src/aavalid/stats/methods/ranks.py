@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aavalid.stats.arm_sums import arm_sums, drawn_bounds, recaps
+from aavalid.stats.arm_sums import arm_sums, drawn_bounds, has_own_caps
 from aavalid.stats.arrays import Floats, Positions, dot
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.base import Design
@@ -15,6 +15,7 @@ from aavalid.stats.lifts import SMALL_LIFT, lift_on_raw, treated_population
 from aavalid.stats.limits import Effect
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Options, Test
+from aavalid.stats.methods.means import without_rounding
 from aavalid.stats.methods.rank_sums import rank_sums
 from aavalid.stats.sample import Sample, collapse
 from aavalid.stats.tails import Tails
@@ -46,6 +47,11 @@ class RankReplicates:
         return self.estimates()
 
 
+def _compares_everyone(design: Design) -> bool:
+    """Whether control and treatment hold all the IDs, so that ranks are the same in every replicate."""
+    return design.allocation.takes_everyone and len(design.allocation.shares) == 2
+
+
 class RankTest(Test):
     def __init__(self, data: Measurements, options: Options) -> None:
         super().__init__(data, options)
@@ -60,12 +66,14 @@ class RankTest(Test):
         return float(self._effect(SMALL_LIFT)[LAST, 0] / SMALL_LIFT)
 
     def simulate(self, design: Design, batch: Batch) -> RankReplicates:
-        if design.allocation.takes_everyone:
+        if self.data.raw.strides is not None:
+            return self._from_overall_ranks(design, batch)
+        if _compares_everyone(design):
             (control_size, _), (treatment_size, ranks) = arm_sums(self.data, self._columns, design, batch)
             squares = np.array([[dot(ranks, ranks, counts)] for _, counts, ranks in self._ranked])
             return RankReplicates(control_size, treatment_size, ranks, squares, self._effect)
         # Ranks among everyone would give the wrong variance, so the enrolled are ranked afresh in each replicate.
-        tails = Tails(self.data, design.allocation.enrolled) if recaps(self.data, design) else None
+        tails = Tails(self.data, design.allocation.enrolled) if has_own_caps(self.data, design) else None
         control_size, treatment_size, ranks, squares = design.map(lambda drawn: self._rank(drawn, tails), batch)
         return RankReplicates(control_size, treatment_size, ranks, squares, self._effect)
 
@@ -73,7 +81,7 @@ class RankTest(Test):
         return 2
 
     def cost(self, design: Design) -> float:
-        if design.allocation.takes_everyone:
+        if _compares_everyone(design) or self.data.raw.strides is not None:
             return super().cost(design)
         return design.draw_cost() + _FLIPS_PER_RANKED_ROW * len(self.data.raw.counts) * self.data.looks
 
@@ -81,11 +89,28 @@ class RankTest(Test):
         sample = self.data.seen(look)
         return self._ranks_of(sample.values, look) * (sample.counts > 0)
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _from_overall_ranks(self, design: Design, batch: Batch) -> RankReplicates:
+        """For a sample of the IDs. A rank among the enrolled is taken as that among all, centred and scaled down."""
+
+        def columns(sample: Sample, look: int) -> list[Floats]:
+            ranks = self._ranks_of(sample.values, look)
+            return [ranks, ranks * ranks]
+
+        control, treatment = arm_sums(self.data, columns, design, batch)[:2]
+        size, total, squares = control + treatment
+        scale = size / np.array([[counts.sum()] for _, counts, _ in self._ranked])
+        excess, spread = (
+            treatment[1] - total * treatment[0] / size,
+            without_rounding(squares - total**2 / size, squares),
+        )
+        return RankReplicates(control[0], treatment[0], excess * scale, spread * scale**2, self._effect)
+
     def _columns(self, sample: Sample, look: int) -> list[Floats]:
         return [self._ranks_of(sample.values, look)]
 
     def _ranks_of(self, values: Floats, look: int) -> Floats:
-        """A value between two observed ones goes to either, so that a tiny lift breaks no ties."""
+        """Ranks are interpolated between the observed values, so that a tiny lift has a tiny effect on ties."""
         observed, _, ranks = self._ranked[look]
         return np.interp(values, observed, ranks) if len(observed) else np.zeros(len(values))
 

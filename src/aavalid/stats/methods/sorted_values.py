@@ -14,9 +14,10 @@ from aavalid.stats.arrays import Counts, Flags, Floats, Positions, dot
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.machine import compiled
 from aavalid.stats.measurements import Measurements
+from aavalid.stats.methods.smooth_values import SmoothValues
 from aavalid.stats.sample import collapse, percentile
 
-# A window of this many standard errors is seldom too narrow, and one that is gets doubled.
+# The window reaches this many standard errors and IDs to each side. If a rank falls outside, it is doubled.
 _WINDOW_ERRORS = 8
 _WINDOW_IDS = 20
 
@@ -28,7 +29,7 @@ class Searches:
     ranks: Callable[[Floats], Counts]
     """From the arms' sizes to an array of (search, replicate)."""
     counted: tuple[int, int]
-    """For each arm, the search above whose value its own are counted."""
+    """For each arm, the search whose result is the threshold for counting `above`."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class _Window(NamedTuple):
 
 
 class SortedValues:
-    """One look's values. With IDs as the values, each is its own only event."""
+    """One look's values. For a quantile of IDs, each ID is treated as having one event."""
 
     def __init__(self, data: Measurements, look: int, quantile: float) -> None:
         sample, self._quantile = data.seen(look), quantile
@@ -75,9 +76,15 @@ class SortedValues:
         self.distinct, self.distinct_counts = collapse(self._values, sample.counts[self._rows])
         self.quantile = percentile(self.distinct, self.distinct_counts, quantile) if len(self._rows) else 0.0
 
+    @cached_property
+    def smooth(self) -> SmoothValues | None:
+        if not len(self.distinct):
+            return None
+        return SmoothValues.fitted(self.distinct, self.distinct_counts, self._quantile, 1, max(1, self.design_effect))
+
     def influence(self) -> Floats:
-        """For each row, its events above the quantile, less as many as its size would have."""
-        return self._per_row(self._values > self.quantile) - self._share_above * self._events
+        """For each row, its number of events above the quantile, minus the number expected of a row of its size."""
+        return self._per_row(self._values > self.quantile) - self._share_above * self.events
 
     @cached_property
     def design_effect(self) -> float:
@@ -101,7 +108,8 @@ class SortedValues:
         return float(self.distinct_counts[self.distinct > self.quantile].sum() / max(1, self.distinct_counts.sum()))
 
     @cached_property
-    def _events(self) -> Floats:
+    def events(self) -> Floats:
+        """Each row's number of values."""
         return self._per_row(np.ones(len(self._rows), bool))
 
     def _per_row(self, chosen: Flags) -> Floats:
@@ -122,20 +130,15 @@ class SortedValues:
         )
         inside = inside[np.argsort(self._values[inside], kind="stable")]
         rows = self._rows[inside]
-        increments = np.stack([np.ones(len(rows)), 2 * (below[rows] + _earlier_in_row(rows)) + 1, self._events[rows]])
+        increments = np.stack([np.ones(len(rows)), 2 * (below[rows] + _earlier_in_row(rows)) + 1, self.events[rows]])
         return _Window(below, rows, self._values[inside], increments)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _scan(self, drawn: Assignments, searches: Searches, window: _Window) -> Floats | None:
         """None if a replicate's rank lies outside the window."""
-        events, (below, rows, values, increments) = self._events, window
-
-        def columns(rows: slice | Positions) -> Floats:
-            count, passed = events[rows], below[rows]
-            return np.stack([passed, passed * passed, passed * count, count, count * count, count > 0])
-
-        sums = drawn.sums(columns)[:2, 1:]
-        sizes, squares, ids = sums[:, 3], sums[:, 4], sums[:, 5]
+        below, rows, values, increments = window
+        sums = drawn.sums(lambda part: share_columns(below[part], self.events[part]))[:2, 1:]
+        sizes, ids = sums[:, 3], sums[:, 5]
         ranks = searches.ranks(sizes)
 
         running, places = sums[:, 0].astype(np.int64), np.zeros(ranks.shape, np.int64)
@@ -147,12 +150,23 @@ class SortedValues:
             return None
         found = np.where(exists, np.append(values, np.nan)[places], np.nan)
 
-        ends, passed = np.searchsorted(values, found[list(searches.counted)], side="right"), sums[:, :3].copy()
+        ends = np.searchsorted(values, found[list(searches.counted)], side="right")
         for step in drawn.steps(min(len(rows), int(ends.max()))):
-            _add_before(drawn.counts(rows[step]), increments[:, step].copy(), ends - step.start, passed)
-        share = passed[:, 0] / sizes
-        variances = (passed[:, 1] - 2 * share * passed[:, 2] + share**2 * squares).clip(0) / sizes**2 * ids / (ids - 1)
-        return np.vstack([sizes, sizes - passed[:, 0], ids, variances, found])
+            _add_before(drawn.counts(rows[step]), increments[:, step].copy(), ends - step.start, sums)
+        return np.vstack([sizes, sizes - sums[:, 0], ids, share_variances(sums), found])
+
+
+def share_columns(below: Floats, events: Floats) -> Floats:
+    """From each row's number of values below a threshold and its number of values, what `share_variances` needs."""
+    return np.stack([below, below * below, below * events, events, events * events, events > 0])
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def share_variances(sums: Floats) -> Floats:
+    """Of each arm's share of values below the threshold, by the delta method over IDs. `sums` has the arms first."""
+    below, below_squares, products, sizes, squares, ids = sums.swapaxes(0, 1)
+    share = below / sizes
+    return np.asarray((below_squares - 2 * share * products + share**2 * squares).clip(0) / sizes**2 * ids / (ids - 1))
 
 
 def _earlier_in_row(rows: Positions) -> Positions:

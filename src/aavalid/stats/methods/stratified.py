@@ -1,4 +1,4 @@
-"""Welch's test after adjusting for the strata, at a degree of freedom each. On pairs it is the paired t-test."""
+"""Welch's test after adjusting for the strata, which cost a degree of freedom each. On pairs it is the paired t."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from aavalid.stats.methods.moments import Moments, Refit
 
 
 class StratifiedTest(MeanTest):
-    """The strata are its last covariate. An ID that is alone in its stratum tells nothing, and doesn't count."""
+    """The strata are its last covariate. An ID that is alone in its stratum gives no information."""
 
     def from_sums(self, sums: Floats, design: Design, batch: Batch) -> ArmReplicates:
         enrolled, counted, strata = self._counts(sums, design)
@@ -31,7 +31,7 @@ class StratifiedTest(MeanTest):
         return replace(plain, treatment=replace(plain.treatment, offset=offset), formula=formula)
 
     def refit(self, design: Design) -> Refit | None:
-        """A stratum that is enrolled whole keeps its mean."""
+        """If strata are enrolled whole, their means are the same in every replicate, and need no new fit."""
         return None if design.keeps_strata_whole and len(self.data.raw.covariates) == 1 else super().refit(design)
 
     def _counts(self, sums: Floats, design: Design) -> Floats:
