@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from aavalid.analysis.ordering import ordered
 from aavalid.analysis.prepared import PreparedMetric
+from aavalid.analysis.table_check import table_source
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.data.table_options import TableOptions
-from aavalid.sources.data.tables import from_table
+from aavalid.sources.tables import from_table
 from aavalid.stats.designs.assignments import Assignments
 from aavalid.stats.designs.base import Allocation, Design
 from aavalid.stats.engine.seeds import Batch
@@ -31,7 +31,7 @@ def estimates_on_arms(frame, arms, members=None, **keys):
     settings = MetricSettings(**({} if "numerator" in keys else {"column": "x"}) | keys)
     columns = {name: np.asarray(frame[name]) for name in frame}
     columns["given"] = (np.asarray(arms, int) + 1 + 4 * (0 if members is None else members)).astype(str)
-    options = TableOptions(id="id" if "id" in frame else None, event_time="time" if "time" in frame else None)
+    options = table_source(id="id" if "id" in frame else None, event_time="time" if "time" in frame else None)
     read = settings.model_copy(update={"segments": ("given",)})
     data = from_table(pa.table(columns), options, [read]).metric_data(read)
     is_member, codes = np.divmod(np.array(data.segments["given"].levels, int)[data.segments["given"].codes], 4)
