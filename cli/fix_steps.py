@@ -66,10 +66,11 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         fix.window_of(each.judged_by(judge), result, change, metric.min_ids_ratio) for each in _backtest(draft, options)
     ]
     output.show_rows("\nBacktest", [_row(window) for window in windows if not window.skipped])
+    remarks = []
     if metric_name in shared.peeking_metrics(draft.after) and judge is Result.without_peeking:
         command = CatalogReference.local(catalog.path).command("fix", "--defaults", "--as-of", str(options.as_of))
-        _say(f"These rates are the last look's. Peeking is a fault of the settings, which this fixes: {command}")
-    return _conclude(draft, windows, options)
+        remarks.append(f"These rates are the last look's. To fix the peeking too, run: {command}")
+    return _conclude(draft, windows, remarks, options)
 
 
 def fix_defaults(catalog: Catalog, options: FixOptions) -> int:
@@ -97,11 +98,12 @@ def fix_defaults(catalog: Catalog, options: FixOptions) -> int:
     draft = catalog_edits.draft_defaults(catalog, names, keys)
     windows = [shared.shared_window_of(each) for each in _backtest(draft, options)]
     output.show_rows("\nBacktest", [_shared_row(window) for window in windows if not window.skipped])
+    remarks = []
     if broken := windows[0].still_broken:
-        _say(f"Broken with it too on {options.as_of}, each for a reason of its own: {listed(broken)}.")
+        remarks.append(f"Broken with it too on {options.as_of}, each for a reason of its own: {listed(broken)}.")
     if not draft.edits_defaults:
-        _say("The keys go in each metric's entry, since `defaults` would change other metrics, or not reach these.")
-    return _conclude(draft, windows, options)
+        remarks.append("The keys go in each metric's entry: `defaults` would change other metrics, or not reach these.")
+    return _conclude(draft, windows, remarks, options)
 
 
 def _backtest(draft: Draft, options: FixOptions) -> list[Trial]:
@@ -110,8 +112,8 @@ def _backtest(draft: Draft, options: FixOptions) -> list[Trial]:
         return [trial(draft, as_of, advance) for as_of in dates]
 
 
-def _conclude(draft: Draft, windows: Sequence[_Window], options: FixOptions) -> int:
-    _say(*_backtest_summary(windows, options.windows), "")
+def _conclude(draft: Draft, windows: Sequence[_Window], remarks: Sequence[str], options: FixOptions) -> int:
+    _say(*_backtest_summary(windows, options.windows), *remarks, "")
     for file in draft.files:
         _say(str(file.path), *file.diff, "")
     if any(window.fails for window in windows) and not options.force:
