@@ -138,7 +138,7 @@ def advice(results: Sequence[TrackedResult], catalog: Path | None, told_once: bo
             yield paragraph(how_to_apply(result, remedy, catalog), 4, "cyan")
     yield from _not_checked(last)
     if has_remedies and not any(_remedy_count(result) != RemedySettings().count for result in last):
-        more = "`aavalid explain METRIC` lists" if catalog else f"`--remedies count={MOST_REMEDIES}` looks for"
+        more = "The command `explain` lists" if catalog else f"`--remedies count={MOST_REMEDIES}` looks for"
         yield paragraph(f"\n{more} more remedies.", style="dim")
 
 
@@ -157,6 +157,8 @@ def shared_findings(results: Sequence[TrackedResult], catalog: Path | None) -> I
         yield paragraph("\nThe settings: invalid", style=_COLOURS["invalid"])
         yield paragraph(finding_problem(finding), 2)
         yield paragraph(finding_advice(finding, has_catalog=catalog is not None), 2)
+        if catalog:  # The command changes them all, however few were checked.
+            yield paragraph("For every metric of the catalog that peeks:", 4)
         yield paragraph(apply_to_defaults(finding.settings, judged[0].as_of, catalog), 4, "cyan")
 
 

@@ -1,8 +1,15 @@
+import re
+import time
 from dataclasses import replace
 
-from aavalid.cli.output import show, show_rows
+import numpy as np
+import pytest
+
+import aavalid
+from aavalid.cli.output import progress, show, show_rows
 from aavalid.model.analysis import Analysis
 from aavalid.stats.summaries import Sensitivity
+from benchmarks.generated import healthy_events
 from tests.history.nights import day, night
 
 
@@ -39,3 +46,30 @@ def test_a_valid_metric_says_how_many_ids_it_left_out(capsys):
 def test_any_rows_are_printed_as_text_without_their_empty_columns(capsys):
     show_rows("[b]Plan", [{"metric": "[red]a\x1b", "days needed": "", "verdict": "valid"}])
     assert capsys.readouterr().out.replace("─", "").split() == ["[b]Plan", "metric", "verdict", "[red]a\\x1b", "valid"]
+
+
+def test_a_long_run_shows_in_a_log_that_it_is_moving(capsys, monkeypatch):
+    monkeypatch.setattr("aavalid.stats.progress.REPORT_SECONDS", 0.01)
+    with progress("Simulating", 2) as advance:
+        advance()
+        aavalid.validate({"x": np.arange(500.0)})
+        capsys.readouterr()
+        while not (logged := capsys.readouterr().err):
+            time.sleep(0.01)
+    assert re.search(r"Simulating: \d+ s, 1 of 2 done\. x at 50/50; [\d,]{6,} A/A tests so far", logged)
+
+
+@pytest.mark.parametrize(("keys", "printed", "has_hint"), [({}, 2, True), ({"count": 3}, 3, False)])
+def test_the_best_two_remedies_are_printed_and_more_on_request(capsys, keys, printed, has_hint):
+    values = np.append(np.random.default_rng(0).gamma(2, 10, 3_000), 1e5)
+    show(aavalid.validate({"x": values}, remedies=keys), as_json=False)
+    text = capsys.readouterr().out
+    assert (text.count("Remedy "), "--remedies count=" in text) == (printed, has_hint)
+
+
+def test_peeking_is_told_once_for_several_metrics(capsys):
+    frame = healthy_events(np.random.default_rng(0), 2_000, days=7)
+    keys = {"id": "id", "event_time": "time", "aggregate": "sum", "looks": "daily"}
+    show(aavalid.validate(frame | {"y": frame["x"] + 9}, ["x", "y"], **keys), as_json=False)
+    text = capsys.readouterr().out
+    assert (text.count("come out significant"), text.count("--inference group_sequential")) == (1, 1)

@@ -14,11 +14,15 @@ from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
 from aavalid.model.splits import Split
+from aavalid.sources.source_data import SourceData
 from aavalid.sources.warehouse.extract import WhereColumnError, extract
 from aavalid.sources.warehouse.sql_text import binds
 
 # Whole weeks, so that each weekday counts alike. The metrics of a source share these windows, and so their queries.
 DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 26, 32, 40, 52))
+
+_LONGEST_IN_FULL = 56  # Days. A shorter window is quick with every look and replicate.
+_MOST_GAIN_FROM_DAILY_LOOKS = 1.15  # Over weekly ones, in the detectable lift. It is a few percent in practice.
 
 # How the data rules say that a window starts where the data does.
 _NO_PRE_PERIOD = "`pre_period_days` has nothing to adjust for"
@@ -114,8 +118,24 @@ class _Windows:
             raise
         except DataError as error:
             return {name: failed(name, settings, str(error)) for name, settings in metrics.items()}
+        if days == self.experiment.days or days <= _LONGEST_IN_FULL:
+            return self._simulated(metrics, data)
+        # The cost of daily looks grows with the days. Weekly ones show most long windows to be too short.
+        daily = {name: _with_fewer_replicates(metric) for name, metric in metrics.items() if metric.looks == "daily"}
+        weekly = {name: metric.changed({"looks": "weekly"}) for name, metric in daily.items()}
+        results = self._simulated(metrics | weekly, data)
+        near = _MOST_GAIN_FROM_DAILY_LOOKS * (self.experiment.lift or 0)
+        hopeful = {name: daily[name] for name in daily if _detectable_lift(_weakest(results[name])) <= near}
+        return results | self._simulated(hopeful, data)
+
+    def _simulated(self, metrics: dict[str, Metric], data: SourceData) -> dict[str, list[Result]]:
         results = TableCheck(metrics, data, faults={}).run(self.advance)
         return {name: [result for result in results if result.metric == name] for name in metrics}
+
+
+def _with_fewer_replicates(metric: Metric) -> Metric:
+    """A verdict that they don't settle gets further rounds, up to the usual number."""
+    return metric if metric.simulations else metric.changed({"simulations": metric.planned_simulations // 4})
 
 
 def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, lift: float) -> dict[str, DaysNeeded]:

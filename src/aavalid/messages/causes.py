@@ -61,10 +61,11 @@ def _peeking(result: Result, evidence: Evidence) -> str:
 
 
 def _few_clusters(result: Result, evidence: Evidence) -> str:
-    size, effective = result.analysis.size or result.ids or 0, evidence.effective_clusters or 0
+    size = result.analysis.size or round((result.ids or 0) * result.key.comparison.all_arms / 100)
+    effective = evidence.effective_clusters or 0
     if effective < _UNEQUAL * size:
         return f"The {size:,} clusters are so unequal in size that they weigh as only {number(effective)} equal ones."
-    return f"There are too few units to randomise: only {round(effective):,}."
+    return f"There are too few units to randomise: only {size:,}."
 
 
 def _ignored_strata(result: Result, evidence: Evidence) -> str:
