@@ -63,7 +63,11 @@ def given_keys(options: dict[str, Any]) -> dict[str, Any]:
 def spelled(key: str, value: str | bool) -> str:
     """A key and its value, as they are typed."""
     flag = "--" + _SINGULARS.get(key, key).replace("_", "-")
-    return flag if value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is True:
+        return flag
+    # shlex would break SQL's single quotes into pieces, which no one could read.
+    is_safe_in_double_quotes = "'" in str(value) and not set(str(value)) & set('"$`\\!')
+    return f'{flag} "{value}"' if is_safe_in_double_quotes else f"{flag} {shlex.quote(str(value))}"
 
 
 def _pair(name: str, text: str) -> tuple[str, str | list[str]]:

@@ -162,8 +162,8 @@ class PreparedMetric:
         return settings.rule.build(options, **settings.options_of(settings.rule))
 
     def planned_size(self, comparison: Comparison) -> float:
-        """The number of IDs in all arms. A real experiment's data holds only the IDs that it enrolled."""
-        return self.settings.size or self.ids * (1 if self.data.arms else comparison.all_arms / 100)
+        """The number of IDs in all arms."""
+        return self.settings.size or self.ids * (comparison.all_arms / 100)
 
     def experiment(self, comparison: Comparison, size: float | None = None) -> Experiment:
         settings, scale = self.settings, (size or self.planned_size(comparison)) / self.ids
