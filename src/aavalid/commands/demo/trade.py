@@ -12,6 +12,10 @@ CUSTOMERS = 12_000
 GIFT_CARDS_A_DAY = 220
 BULK_BUYS_A_DAY = 10  # 70 a week: plenty for two even arms, too few for an arm of 10%
 WARRANTIES_A_DAY = 4  # 28 a week: enough for a difference, too few to divide by
+EXPERIMENT_DAYS = 7  # How long both experiments have run by the last night
+EXPERIMENT_TRAFFIC = 0.4
+EXPRESS_TIME = 0.9  # Of the usual delivery time
+CRASH_RATE = 0.45
 
 
 def shop_tables(last_night: date, seed: int = 0) -> dict[str, pd.DataFrame]:
@@ -26,10 +30,19 @@ def shop_tables(last_night: date, seed: int = 0) -> dict[str, pd.DataFrame]:
     visits.loc[_first_rows(visits, day=-4, count=2), "page_views"] = 40_000  # two crawlers
     visits.loc[_first_rows(visits, day=-WINDOW_DAYS - 1), "searches"] = 9_000  # a load test, just out of the window
 
-    for table in (visits, orders):
+    recent = visits[visits["day"] >= -EXPERIMENT_DAYS].drop_duplicates("customer_id")
+    express, search = (_exposed(rng, name, recent, platforms) for name in ("express_delivery", "new_search"))
+    entry_days = orders["customer_id"].map(express[express["arm"] == "new"].set_index("customer_id")["day"])
+    orders.loc[orders["day"] >= entry_days, "delivery_hours"] *= EXPRESS_TIME
+    orders["delivery_hours"] = orders["delivery_hours"].round()
+    # The new search crashes on iOS, often before the exposure is logged.
+    is_lost = (search["arm"] == "new") & (search["platform"] == "ios") & (rng.random(len(search)) < CRASH_RATE)
+    exposures = pd.concat([express, search[~is_lost]], ignore_index=True)
+
+    for table in (visits, orders, exposures):
         table["day"] = table["day"].map({day: last_night + timedelta(days=int(day)) for day in days})
     customers = pd.DataFrame({"customer_id": np.arange(CUSTOMERS), "platform": platforms})
-    return {"customers": customers, "visits": visits, "orders": orders}
+    return {"customers": customers, "visits": visits, "orders": orders, "exposures": exposures}
 
 
 def _visits(rng: np.random.Generator, days: np.ndarray) -> pd.DataFrame:
@@ -66,6 +79,12 @@ def _orders(rng: np.random.Generator, visits: pd.DataFrame) -> pd.DataFrame:
     has_warranty = turn.between(GIFT_CARDS_A_DAY + 1, GIFT_CARDS_A_DAY + WARRANTIES_A_DAY)
     orders["warranty_amount"] = has_warranty * np.ceil(rng.gamma(4, 20, count))
     return orders
+
+
+def _exposed(rng: np.random.Generator, name: str, first_visits: pd.DataFrame, platforms: np.ndarray) -> pd.DataFrame:
+    entered = first_visits.loc[rng.random(len(first_visits)) < EXPERIMENT_TRAFFIC, ["customer_id", "day"]]
+    arms = rng.choice(["control", "new"], len(entered))
+    return entered.assign(experiment=name, arm=arms, platform=platforms[entered["customer_id"]])
 
 
 def _first_rows(table: pd.DataFrame, day: int, count: int = 1) -> "pd.Index[int]":

@@ -13,6 +13,21 @@ sources:
     grain: event
     event_time: day
 
+exposures:
+  query: select experiment, customer_id, arm, day as entry_time, platform from exposures where day < :end
+  id: customer_id
+  segments: [platform]
+
+experiments:
+  express_delivery:
+    metrics: [slow_deliveries, items, large_orders]
+    owner: logistics
+    description: Orders leave the depot on the same day.
+  new_search:
+    metrics: [items, large_orders]
+    owner: discovery
+    description: Search results are ranked by a new model.
+
 metrics:
   revenue:
     source: customers
