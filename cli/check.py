@@ -28,13 +28,25 @@ def check(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines (any gzipped), Parquet, xlsx, or - for stdin.")
     ],
-    id_column: Annotated[str | None, _option("--id", "COLUMN", "The column that experiments randomise on.")] = None,
+    id_column: Annotated[
+        str | None,
+        _option(
+            "--id",
+            "COLUMN",
+            "The column that experiments randomise on. By default, one that is named like a person's ID.",
+        ),
+    ] = None,
     rows_are_units: Annotated[
         bool, typer.Option("--rows-are-units", help="Each row is randomised on its own, even if an ID repeats.")
     ] = False,
     metrics: Annotated[
         list[str] | None,
-        _option("--metric", "COLUMN", "A column to check; by default, every measured one. Repeatable."),
+        _option(
+            "--metric",
+            "COLUMN",
+            "A column to check; by default, every column of numbers that is not named like an ID, an arm or a time. "
+            "With --column, it only names the metric. Repeatable.",
+        ),
     ] = None,
     pre_experiment: Annotated[
         list[str] | None, _option("--pre-experiment", "COLUMN", "A column that remedies may adjust for. Repeatable.")
@@ -50,7 +62,12 @@ def check(
         str | None, _option("--washout", "DURATION", "Leave out the start of each period, such as 15m.")
     ] = None,
     arm: Annotated[
-        str | None, _option("--arm", "COLUMN", "A real experiment's arms: check its own p-value too.")
+        str | None,
+        _option(
+            "--arm",
+            "COLUMN",
+            "The column of a real experiment's arms. Its assignment and its own results are checked too.",
+        ),
     ] = None,
     control: Annotated[str | None, _option("--control", "LEVEL", "The control arm, if its name isn't plain.")] = None,
     as_json: JsonOption = False,
@@ -75,7 +92,7 @@ def check(
     """Check the metrics in a file, with no catalog or history."""
     from aavalid.analysis.table_check import CheckRequest, TableCheck, choose_metrics, table_source
     from aavalid.catalog.custom_tests import find_custom_tests_in
-    from aavalid.cli import output
+    from aavalid.cli import experiment_output, output
     from aavalid.commands.outcome import Outcome
     from aavalid.sources.files.cells import ReadOptions
     from aavalid.sources.files.reading import open_file
@@ -116,8 +133,13 @@ def check(
     for text in checked.notes:
         output.note(text)
     with output.stdout_kept_clean(), output.progress("Simulating", len(checked.metrics)) as advance:
-        results, warnings = checked.run(advance), checked.warnings()
-    output.show(results, as_json)
+        experiment = checked.experiment(title, advance)
+        results, warnings = experiment.results if experiment else checked.run(advance), checked.warnings()
+    experiments = [experiment] if experiment else None
+    if experiment and not as_json:
+        experiment_output.show_with_verdicts(experiment)
+    else:
+        output.show(results, as_json, experiments=experiments)
     for text in warnings:
         output.note(f"\n{text}")
     if not as_json and any("`" in (result.reason or "") for result in results):
@@ -125,5 +147,6 @@ def check(
     if report:
         from aavalid.reports.single import render_single
 
-        write_page(report, render_single(results, title, notes=checked.notes + warnings, command=typed_command(ctx)))
-    raise typer.Exit(Outcome.without_history(results).exit_code)
+        notes, command = checked.notes + warnings, typed_command(ctx)
+        write_page(report, render_single(results, title, notes=notes, command=command, experiments=experiments or ()))
+    raise typer.Exit(Outcome.without_history(results, experiments=experiments).exit_code)

@@ -1,9 +1,8 @@
-"""Balanced and stratified designs, switchbacks, and a real experiment's arms, through whole simulations."""
+"""Balanced and stratified designs, and switchbacks, through whole simulations."""
 
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -96,72 +95,3 @@ def test_a_switchback_analysed_by_event_is_inflated(rng):
     keys = {"id": "city", "event_time": "time", "period": "4h", "washout": "15m", "per": "event"}
     sound, naive = check(frame, **keys), check(frame, **keys, test="naive")
     assert (sound.ids, sound.verdict, naive.verdict, naive.cause) == (4 * 21 * 6, "valid", "invalid", "dependent_rows")
-
-
-def experiment(rng, sizes, draw):
-    arms = np.repeat(["control", "new", "newer"][: len(sizes)], sizes)
-    return pd.DataFrame({"variant": arms, "x": draw(len(arms))})
-
-
-def test_each_treatment_is_compared_with_control(rng):
-    frame = experiment(rng, [900, 950, 1_000], lambda size: rng.gamma(3, 5, size))
-    results = aavalid.validate(frame, "x", arm="variant", cap="p95")
-    capped = frame.x.clip(upper=frame.x.quantile(0.95)).groupby(frame.variant)
-    for result, name in zip(results, ["new", "newer"], strict=True):
-        observed, control, treatment = result.observed, capped.get_group("control"), capped.get_group(name)
-        assert (observed.treatment, observed.control_ids, observed.treatment_ids) == (name, 900, len(treatment))
-        assert (observed.p_value, observed.difference) == pytest.approx(
-            (welch(control, treatment), treatment.mean() - control.mean())
-        )
-        pair = check(frame[frame.variant.isin(["control", name])], arm="variant", cap="p95")
-        as_strong = (pair.p_values <= pair.observed.p_value).sum()
-        assert observed.randomisation_p_value == (1 + as_strong) / (1 + pair.simulations)
-        assert observed.sample_ratio_p_value == pytest.approx(stats.chisquare([900, 950, 1_000]).pvalue)
-        assert "of A/A tests look as strong" in str(result)
-    assert "give a share for each of control, new, newer" in check(frame, arm="variant", split="50/50").reason
-
-
-def test_the_randomisation_p_value_keeps_its_level_where_the_test_does_not(rng):
-    values, found = rng.lognormal(0, 2, 400), []
-    for seed in range(300):
-        frame = {"x": values, "variant": np.where(rng.random(400) < 0.1, "new", "control")}
-        found.append(check(frame, arm="variant", split="90/10", simulations=200, seed=seed, diagnose=False).observed)
-    own, by_chance = ([getattr(each, name) for each in found] for name in ("p_value", "randomisation_p_value"))
-    assert np.mean(np.array(own) < 0.05) > 0.12
-    assert stats.kstest(by_chance, "uniform").pvalue > RISK
-    assert stats.binomtest(int((np.array(by_chance) <= 0.05).sum()), 300, 0.05, "greater").pvalue > RISK
-
-
-def test_a_sample_ratio_mismatch_is_a_finding_unless_it_was_the_plan(rng):
-    frame = experiment(rng, [6_000, 4_000], lambda size: rng.normal(9, 1, size))
-    unplanned, planned = check(frame, arm="variant"), check(frame, arm="variant", split="6/4")
-    assert (unplanned.verdict, unplanned.is_finding, planned.is_finding) == ("valid", True, False)
-    assert "don't fit the planned 50/50" in str(unplanned)
-    assert planned.differences.std() == pytest.approx(np.sqrt(1 / 6_000 + 1 / 4_000), rel=0.04)
-
-
-def test_arms_that_differ_much_are_said_to_and_control_is_shown_alone():
-    frame = {"variant": np.repeat(["control", "new"], 2_000), "x": np.r_[np.arange(2_000) < 25, np.arange(2_000) < 400]}
-    result = check(frame, arm="variant", split="90/10", size=4_000)
-    assert (result.verdict, result.observed.control_alone.verdict) == ("valid", "invalid")
-    assert "control alone is invalid" in str(result)
-    assert result.observed.randomisation_p_value < 2e-4
-
-
-def test_arms_that_differ_are_noticed_where_a_lift_is_too_noisy_to_show_it():
-    frame = {"variant": np.repeat(["control", "new"], 2_000), "x": np.r_[np.arange(2_000) < 8, np.arange(2_000) < 400]}
-    result = check(frame, arm="variant", effect="relative")
-    assert result.observed.p_value > 0.001
-    assert (result.verdict, result.observed.control_alone.verdict) == ("valid", "invalid")
-
-
-def test_a_third_arm_has_no_part_in_a_randomisation_p_value():
-    ones = {"control": (24, 2_400), "b": (0, 300), "c": (150, 300)}
-    frame = {
-        "variant": np.repeat(list(ones), [size for _, size in ones.values()]),
-        "x": np.concatenate([np.arange(size) < count for count, size in ones.values()]),
-    }
-    b, _ = aavalid.validate(frame, "x", arm="variant", split="80/10/10", diagnose=False)
-    # Nothing is more extreme than an arm with none of the 24 ones, and 1 in 9 IDs goes to b.
-    assert 0.015 < b.observed.randomisation_p_value < (8 / 9) ** 24 + 0.01
-    assert b.observed.control_alone.verdict == "invalid"

@@ -139,7 +139,7 @@ def test_the_docstring_of_validate_names_every_setting():
 def test_a_finding_exits_1_with_the_sentence_and_options_to_paste(aavalid, frame):
     outcome = aavalid("check shop.csv --id user_id --metric spend --metric whale --report out.html")
     assert outcome.exit_code == 1
-    assert "Don't use whale at 50/50" in outcome.stdout
+    assert "whale at 50/50 costs power" in outcome.stdout
     assert "\n    --cap p" in outcome.stdout
     assert "spend at" not in outcome.stdout
     assert "whale" in Path("out.html").read_text()
@@ -207,7 +207,7 @@ def test_a_crash_is_never_a_finding(aavalid, frame, monkeypatch, crash):
 def test_names_are_printed_as_text(aavalid, frame):
     frame.rename(columns={"whale": "[/red]:smile:\x1b[2J", "land": "[bold]"}).to_csv("shop.csv", index=False)
     outcome = aavalid(f"check shop.csv {QUICK}")
-    assert r"Don't use [/red]:smile:\x1b[2J" in outcome.stdout
+    assert r"[/red]:smile:\x1b[2J at 50/50" in outcome.stdout
     assert "[bold]" in outcome.stderr
 
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from aavalid.messages.formats import counted, listed, number, percent
+from aavalid.messages.formats import counted, number, percent
 from aavalid.messages.harm import harm
+from aavalid.messages.problems import arm_sizes
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.observed import Observed
 from aavalid.model.results import Result
@@ -44,8 +45,8 @@ def rows(experiment: ExperimentResult) -> list[Row]:
 
 
 def arms_text(experiment: ExperimentResult) -> str:
-    sizes = [f"{size:,} in {arm}" for arm, size in experiment.arms.items()]
-    return f"{counted(sum(experiment.arms.values()), 'ID')}: {listed(sizes)}" if sizes else ""
+    names, sizes = list(experiment.arms), list(experiment.arms.values())
+    return f"{counted(sum(sizes), 'ID')}: {arm_sizes(names, sizes)}" if sizes else ""
 
 
 def chance_text(experiment: ExperimentResult) -> str:
@@ -64,7 +65,8 @@ def chance_text(experiment: ExperimentResult) -> str:
     here = f"Here {len(significant)} {'is' if len(significant) == 1 else 'are'} significant"
     if not beyond:
         return f"{text} {here}, which is what chance gives."
-    return f"{text} {here}, and {beyond} {'is' if beyond == 1 else 'are'} too strong for that."
+    which = ("it" if beyond == 1 else "each") if beyond == len(significant) else f"{beyond} of them"
+    return f"{text} {here}, and {which} {'are' if 1 < beyond < len(significant) else 'is'} stronger than chance gives."
 
 
 def _whole(experiment: ExperimentResult) -> list[Result]:
@@ -107,7 +109,11 @@ def _levels(result: Result, observed: Observed) -> list[str]:
         and evidence.largest_value == 1
         and abs(evidence.mean - (1 - evidence.zero_share)) < 0.005 * evidence.mean
     )
-    return [_NOTHING if level is None else f"{100 * level:.3g}%" if is_share else _level(level) for level in levels]
+    return [_NOTHING if level is None else _share(level) if is_share else _level(level) for level in levels]
+
+
+def _share(level: float) -> str:
+    return f"{level:.1%}" if level >= 0.1 or not level else f"{100 * level:#.3g}%"
 
 
 def _level(level: float) -> str:

@@ -25,13 +25,18 @@ NEXT_STEPS: dict[ProblemKind, str] = {
 _MOST_NAMED = 3
 
 
-def _sizes(arms: Sequence[str], sizes: Sequence[int]) -> str:
-    return listed([f"{size:,} in {arm}" for arm, size in zip(arms, sizes, strict=True)])
+def arm_name(arm: str) -> str:
+    """Beside a number, a bare 0 or B would be hard to read."""
+    return f"arm {arm}" if len(arm) == 1 or arm.isdigit() else arm
+
+
+def arm_sizes(arms: Sequence[str], sizes: Sequence[int]) -> str:
+    return listed([f"{size:,} in {arm_name(arm)}" for arm, size in zip(arms, sizes, strict=True)])
 
 
 def sample_ratio(arms: Sequence[str], sizes: Sequence[int], split: str, p: float, is_assumed: bool) -> str:
     plan = "an even split" if is_assumed else f"the planned {split}"
-    return f"The arms' IDs are {_sizes(arms, sizes)}, which doesn't fit {plan} ({p_value(p)})."
+    return f"There are {arm_sizes(arms, sizes)}, which doesn't fit {plan} ({p_value(p)})."
 
 
 def sample_ratio_advice(is_assumed: bool) -> str:
@@ -39,11 +44,11 @@ def sample_ratio_advice(is_assumed: bool) -> str:
 
 
 def total_sizes(arms: Sequence[str], sizes: Sequence[int]) -> str:
-    return f"In all, there are {_sizes(arms, sizes)}."
+    return f"In all, there are {arm_sizes(arms, sizes)}."
 
 
 def mismatch_in(place: str, arms: Sequence[str], sizes: Sequence[int], split: str, p: float) -> str:
-    return f"The mismatch lies {place}: {_sizes(arms, sizes)}, against a planned {split} ({p_value(p)})."
+    return f"The mismatch lies {place}: {arm_sizes(arms, sizes)}, against a planned {split} ({p_value(p)})."
 
 
 def in_levels(column: str, levels: Sequence[str]) -> str:
@@ -66,7 +71,9 @@ def several_arms(count: int, others: int) -> str:
 def unequal_means(subject: str, means: Mapping[str, float], p: float) -> str:
     # The means must be seen to differ.
     digits = next((n for n in (3, 4, 5) if len({f"{mean:.{n}g}" for mean in means.values()}) == len(means)), 3)
-    shown = [f"{number(mean) if digits == 3 else f'{mean:,.{digits}g}'} in {arm}" for arm, mean in means.items()]
+    shown = [
+        f"{number(mean) if digits == 3 else f'{mean:,.{digits}g}'} in {arm_name(arm)}" for arm, mean in means.items()
+    ]
     return f"The arms differed before they entered: {subject} averages {listed(shown)} ({p_value(p)})."
 
 
@@ -85,7 +92,7 @@ def once_adjusted(metric: str, before: float, adjusted: float) -> str:
 
 def missing_values(metric: str, missing: Mapping[str, tuple[int, int]], p: float) -> str:
     """`missing` has each arm's missing values, and how many it should have."""
-    parts = [f"{count:,} of {expected:,} in {arm}" for arm, (count, expected) in missing.items()]
+    parts = [f"{count:,} of {expected:,} in {arm_name(arm)}" for arm, (count, expected) in missing.items()]
     return (
         f"Values of {metric} are missing more often in one arm: {listed(parts)} ({p_value(p)}). "
         "The values that remain may not be comparable."
@@ -93,7 +100,7 @@ def missing_values(metric: str, missing: Mapping[str, tuple[int, int]], p: float
 
 
 def shared_assignment(other: str, shared_ids: int, other_arm: str, shares: Mapping[str, float], p: float) -> str:
-    parts = [f"{percent(share)} of {arm}" for arm, share in shares.items()]
+    parts = [f"{percent(share)} of {arm_name(arm)}" for arm, share in shares.items()]
     return (
         f"The arms follow those of {other}. Among the {shared_ids:,} IDs in both, {listed(parts)} "
         f"are in its arm {other_arm} ({p_value(p)}), so the effects of the two are mixed up."
@@ -102,7 +109,7 @@ def shared_assignment(other: str, shared_ids: int, other_arm: str, shares: Mappi
 
 def follows_column(column: str, groups: int, share: float, by_chance: float) -> str:
     if share == 1:
-        return f"The arm never varies within a {column}, so the unit is the {column}, of which there are {groups:,}."
+        return f"The arm never varies within one {column}, so there are only {groups:,} units."
     return (
         f"The arm follows {column}: {percent(share)} of pairs of IDs with the same {column} share an arm, "
         f"where chance gives {percent(by_chance)}."
@@ -118,6 +125,6 @@ def follows_time(column: str, share: float, by_chance: float) -> str:
 
 def by_cluster(clusters: str, metric: str, false_positive_rate: float, p: float) -> str:
     return (
-        f"When whole {clusters} are reassigned, the test of {metric} has {percent(false_positive_rate)} "
+        f"When whole {clusters} are shuffled, the test of {metric} has {percent(false_positive_rate)} "
         f"false positives, and the result has {p_value(p)}."
     )

@@ -52,7 +52,7 @@ def _by_column(arms: Factor, name: str, grouping: Grouping) -> Iterator[Clusteri
     if found.kappa >= (_NEARLY_PURE if grouping.is_numeric else _STRONG):
         groups = np.where(is_known, grouping.codes, table.shape[1] + np.arange(len(is_known)))
         sentence = problems.follows_column(name, int(table.any(axis=0).sum()), found.share, found.by_chance)
-        yield Clustering(sentence, f"groups of {name}", groups * len(arms.levels) + arms.codes, found, True)
+        yield Clustering(sentence, "groups", groups * len(arms.levels) + arms.codes, found, True)
 
 
 def _by_time(arms: Factor, name: str, times: Counts) -> Iterator[Clustering]:

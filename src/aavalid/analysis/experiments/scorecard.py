@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,15 @@ from aavalid.analysis.experiments.lineup import lined_up
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric
 from aavalid.analysis.experiments.observing import SHUFFLE_STREAM, Contrast
 from aavalid.analysis.experiments.sample_ratio import Plan
+from aavalid.analysis.segments import segment_data
 from aavalid.errors import DataError
-from aavalid.model.observed import Observed
+from aavalid.model.metric_data import MetricData
 from aavalid.model.results import Result
+from aavalid.model.series import Segment
+from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.model.splits import Comparison, Split
 from aavalid.stats.arrays import Counts
+from aavalid.stats.experiments.balance import pearson_p_value
 from aavalid.stats.experiments.p_values import adjusted_p_values
 from aavalid.stats.experiments.redrawing import RealArms, Redrawn, redraw
 from aavalid.stats.limits import Verdict
@@ -40,20 +45,21 @@ def score(
 ) -> dict[str, list[Scored]]:
     """By metric. `advance` is called as each is finished."""
     with ThreadPoolExecutor(thread_count()) as pool:
-        judged = list(pool.map(partial(_Judged.of, arms=arms, names=names, plan=plan), metrics))
+        judged = list(pool.map(partial(_judge, arms=arms, names=names, plan=plan), metrics))
         arms, ordered = lined_up(arms, metrics)
         contrasts = {
             metric.name: Contrast.of(metric.data, metric.settings, arms, metric.units)
             for metric, each in zip(ordered, judged, strict=True)
-            if any(result.ids is not None and not result.segment for result in each.results)
+            if any(result.ids is not None and not result.segment for result, _ in each)
         }
         tests = {name: contrast.test for name, contrast in contrasts.items() if contrast.test}
         replicates = min(metric.settings.planned_simulations for metric in metrics)
         seed = (metrics[0].settings.seed, SHUFFLE_STREAM)
         shared = dict(zip(tests, redraw(list(tests.values()), arms, replicates, seed) if tests else (), strict=True))
 
-        def observe(metric: MeasuredMetric, each: _Judged) -> list[Scored]:
-            found = each.observed(contrasts.get(metric.name), shared.get(metric.name), names, replicates)
+        def observe(metric: MeasuredMetric, verdicts: list[_Judged]) -> list[Scored]:
+            whole, shuffles = contrasts.get(metric.name), shared.get(metric.name)
+            found = [_observed(each, whole, shuffles, names, replicates) for each in verdicts]
             advance()
             return found
 
@@ -75,57 +81,67 @@ def any_rates(scored: Sequence[Scored]) -> tuple[float | None, float | None]:
     return float((calls != 0).any(axis=0).mean()), float((calls > 0).any(axis=0).mean())
 
 
-@dataclass(frozen=True)
-class _Judged:
-    """A metric's verdicts on its pooled arms."""
+class _Judged(NamedTuple):
+    """A verdict on a metric's pooled arms."""
 
-    results: list[Result]
-    split: Split
-    """The one that was simulated."""
+    result: Result
+    simulated: Comparison
+    """At the arms' exact shares, which the result's key only rounds."""
 
-    @classmethod
-    def of(cls, metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: Plan) -> "_Judged":
-        sizes, settings = np.bincount(arms.codes[metric.units], minlength=arms.count), metric.settings
-        if not sizes.all():
-            reason = f"no ID of the arm {names[sizes.argmin()]!r} has a value"
-            return cls(failed(FailedMetric(metric.name, settings, reason, is_early=True), plan), plan.split)
-        fits = plan.p_value(sizes) >= ONE_LOOK
-        # A balanced design that lost a few units is still divided as planned, or pairs would not be split.
-        shares = plan.shares if fits and not settings.design.is_independent else sizes / sizes.sum()
-        split = Split.of((100 * shares).tolist())
-        at_own_sizes = settings.model_copy(update={"splits": (split,)})
-        results = checks.analyse(metric.name, metric.data, at_own_sizes)
-        shown, written = plan.split if fits else _rounded(sizes), settings.written()
-        keys = [replace(result.key, comparison=Comparison(shown, result.key.comparison.arm)) for result in results]
-        return cls([replace(r, key=key, settings=written) for r, key in zip(results, keys, strict=True)], split)
 
-    def observed(
-        self, whole: Contrast | None, shared: list[Redrawn] | None, names: tuple[str, ...], replicates: int
-    ) -> list[Scored]:
-        scored = []
-        for result in self.results:
-            if whole is None or result.verdict == "error":
-                scored.append(Scored(result))
-                continue
-            segment, treatment = result.key.segment, result.key.comparison.arm
-            shuffles = shared[treatment - 1] if shared and not segment else None
-            try:
-                contrast = whole.segment(segment.column, segment.level) if segment else whole
-                observed = contrast.observe(treatment, names)
-                observed = contrast.held_to_shuffles(observed, treatment, shuffles, replicates)
-                scored.append(
-                    Scored(replace(result, observed=self._with_control(observed, contrast, result)), shuffles)
-                )
-            except DataError as error:
-                scored.append(Scored(Result(key=result.key, verdict="error", reason=str(error))))
-        return scored
+def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: Plan) -> list[_Judged]:
+    codes, settings = arms.codes[metric.units], metric.settings
+    sizes = np.bincount(codes, minlength=arms.count)
+    if not sizes.all():
+        early = FailedMetric(metric.name, settings, f"no ID of the arm {names[sizes.argmin()]!r} has a value", True)
+        return [_Judged(result, result.key.comparison) for result in failed(early, plan)]
+    judged = _at_own_sizes(metric.name, metric.data, settings, sizes, plan)
+    for segment, data, members in segment_data(metric.data):
+        own = np.bincount(codes[members], minlength=arms.count)
+        # A segment is judged at the split of the whole, unless its own arms are plainly divided otherwise.
+        if own.all() and own.sum() >= MIN_SEGMENT_IDS and pearson_p_value(own, sizes / sizes.sum()) < ONE_LOOK:
+            alone = iter(_at_own_sizes(metric.name, data, settings, own, plan))
+            judged = [
+                _as_segment(next(alone), segment) if each.result.key.segment == segment else each for each in judged
+            ]
+    return judged
 
-    def _with_control(self, observed: Observed, contrast: Contrast, result: Result) -> Observed:
-        if not contrast.arms_differ:
-            return observed
-        size = result.analysis.size or len(contrast.units)
-        alone = contrast.control_alone(Comparison(self.split, result.key.comparison.arm), size)
-        return observed if alone.verdict == result.verdict else replace(observed, control_alone=alone)
+
+def _at_own_sizes(name: str, data: MetricData, settings: MetricSettings, sizes: Counts, plan: Plan) -> list[_Judged]:
+    """Results go by the planned split's name if the sizes fit it."""
+    fits = plan.p_value(sizes) >= ONE_LOOK
+    # A balanced design that lost a few units is still divided as planned, or its pairs would not be split.
+    shares = plan.shares if fits and not settings.design.is_independent else sizes / sizes.sum()
+    simulated, shown = Split.of((100 * shares).tolist()), plan.split if fits else _rounded(sizes)
+    judged = []
+    for result in checks.analyse(name, data, settings.model_copy(update={"splits": (simulated,)})):
+        key = replace(result.key, comparison=Comparison(shown, result.key.comparison.arm))
+        judged.append(_Judged(replace(result, key=key, settings=settings.written()), result.key.comparison))
+    return judged
+
+
+def _as_segment(judged: _Judged, segment: Segment) -> _Judged:
+    return judged._replace(result=replace(judged.result, key=replace(judged.result.key, segment=segment)))
+
+
+def _observed(
+    judged: _Judged, whole: Contrast | None, shared: list[Redrawn] | None, names: tuple[str, ...], replicates: int
+) -> Scored:
+    result = judged.result
+    if whole is None or result.verdict == "error":
+        return Scored(result)
+    segment, treatment = result.key.segment, result.key.comparison.arm
+    shuffles = shared[treatment - 1] if shared and not segment else None
+    try:
+        contrast = whole.segment(segment.column, segment.level) if segment else whole
+        observed = contrast.held_to_shuffles(contrast.observe(treatment, names), treatment, shuffles, replicates)
+        if contrast.arms_differ:
+            alone = contrast.control_alone(judged.simulated, result.analysis.size or len(contrast.units))
+            observed = observed if alone.verdict == result.verdict else replace(observed, control_alone=alone)
+    except DataError as error:
+        blank, *_ = checks.failed(result.catalog_metric, whole.metric.settings, str(error))
+        return Scored(replace(blank, key=result.key))
+    return Scored(replace(result, observed=observed), shuffles)
 
 
 def _rounded(sizes: Counts) -> Split:

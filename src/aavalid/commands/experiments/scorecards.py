@@ -121,7 +121,7 @@ def _entries(catalog: Catalog, experiment: Listed) -> Iterator[_Entry]:
     for name in scorecard_names(catalog, experiment):
         if metric := catalog.metrics.get(name):
             try:
-                own = metric.changed(settings.analysis | settings.overrides.get(name, {}) | _IN_AN_EXPERIMENT)
+                own = metric.in_experiment(settings.analysis | settings.overrides.get(name, {}) | _IN_AN_EXPERIMENT)
                 yield _Entry(name, own, _unfit(catalog.sources[metric.source], experiment.exposures.id))
             except ValidationError as error:
                 reasons = "; ".join(each["msg"].removeprefix("Value error, ") for each in error.errors())
