@@ -52,8 +52,10 @@ def _pending_keys(analysis: Analysis) -> str:
 
 def not_modelled(analysis: Analysis) -> list[str]:
     """A sentence for each way in which the platform's own analysis of this metric may differ from ours."""
-    gaps = PLATFORMS[analysis.platform].gaps if analysis.platform else ()
-    return [gap.text for gap in gaps if gap.applies(analysis)]
+    if analysis.platform is None:
+        return []
+    platform = PLATFORMS[analysis.platform]
+    return [f"{platform.title} {gap.text}" for gap in platform.gaps if gap.applies(analysis)]
 
 
 def statistic_text(analysis: Analysis) -> str:

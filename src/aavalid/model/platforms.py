@@ -20,6 +20,7 @@ class Gap:
 
     applies: "Callable[[Analysis], object]"
     text: str
+    """The rest of a sentence that starts with the platform's name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +68,8 @@ _WOODRUFF: dict[Kind, str] = {"quantile": "woodruff", "event_quantile": "woodruf
 _BAYESIAN_LIFT = {"effect": "relative", "inference": "bayesian"}
 # A chance to win over 95% or under 5% is a two-sided test at 10%.
 _CHANCE_TO_WIN = {"bayesian": {"alpha": 0.1}}
-_OWN_QUANTILES = Gap(lambda run: run.quantile, "Its own quantile test is not modelled; this is GrowthBook's.")
-_OWN_CUPED = Gap(lambda run: run.is_adjusted, "Its own form of CUPED is not modelled; this is GrowthBook's.")
+_OWN_QUANTILES = Gap(lambda run: run.quantile, "has its own quantile test, and this is GrowthBook's.")
+_OWN_CUPED = Gap(lambda run: run.is_adjusted, "has its own form of CUPED, and this is GrowthBook's.")
 
 PLATFORMS: dict[str, Platform] = {
     "growthbook": Platform(
@@ -81,11 +82,11 @@ PLATFORMS: dict[str, Platform] = {
         gaps=(
             Gap(
                 lambda run: run.quantile is None,
-                "On paid plans it post-stratifies by the exposure query's dimensions, which is not modelled.",
+                "post-stratifies by the exposure query's dimensions, on paid plans.",
             ),
             Gap(
                 lambda run: run.is_adjusted and run.statistic == "ratio",
-                "Its CUPED of a ratio adjusts each side alone, which differs slightly from ours.",
+                "applies CUPED to each side of a ratio alone, which gives a slightly different result.",
             ),
         ),
     ),
@@ -103,7 +104,7 @@ PLATFORMS: dict[str, Platform] = {
         gaps=(
             Gap(
                 lambda run: run.effect == "relative",
-                "It shows no relative lift while control is close to zero, which is not modelled.",
+                "shows no relative lift while control is close to zero.",
             ),
             _OWN_QUANTILES,
             _OWN_CUPED,
@@ -118,11 +119,11 @@ PLATFORMS: dict[str, Platform] = {
         gaps=(
             Gap(
                 lambda run: run.quantile is None and not run.is_adjusted,
-                "It applies CUPED where enough IDs have a history. To model that, write `pre_period_days: 7`.",
+                "applies CUPED where enough IDs have a history. To do the same, write `pre_period_days: 7`.",
             ),
             Gap(
                 lambda run: run.cap == "p99.9",
-                "Only its cloud caps by default. If it runs in your warehouse, write `cap: null`.",
+                "doesn't cap by default if it runs in your own warehouse. There, write `cap: null`.",
             ),
             _OWN_QUANTILES,
             _OWN_CUPED,
