@@ -119,7 +119,7 @@ def validate(
         rows_are_units: Each row is randomised on its own, even if a column such as user_id repeats.
         settings: Any metric key of the catalog, for all the metrics:
             What is measured: column, numerator, denominator, nulls, quantile.
-            From events: aggregate, per, filter, window, delay, in_progress, no_events, pre_period_days.
+            From events: aggregate, per, filter, threshold, window, delay, in_progress, no_events, pre_period_days.
             Adjustments: cap, lower_cap, cap_among, transform, covariates.
             The design: size, assignment, strata, segments.
             The test: platform, test, effect, alternative, alpha.

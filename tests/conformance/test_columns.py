@@ -30,6 +30,7 @@ def test_each_type_in_events_whose_ids_differ_only_in_case_accent_or_spaces(engi
         for aggregate in ("sum", "max", "any")
     }
     metrics |= {name: {"column": name, "aggregate": "count_distinct", "nulls": "drop"} for name in NOT_NUMBERS}
+    metrics["floats"] = {"column": "exact", "aggregate": "count_distinct", "nulls": "drop"}
     metrics["segments"] = {"aggregate": "count", "segments": ["plan", "born"]}
     found = assert_conforms(engine, duck, USERS, metrics, id="name", grain="event")
     assert found.by_id("segments") == dict.fromkeys(NAMES, 2) | {"none": 1}

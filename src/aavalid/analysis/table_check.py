@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from aavalid.analysis.pooled_arms import PooledArms
 from aavalid.catalog.cross_checks import metric_faults, source_faults
 from aavalid.catalog.faults import Fault, metric_settings, validated
 from aavalid.errors import DataError, SettingsError
@@ -140,7 +141,7 @@ class TableCheck:
     faults: dict[str, str]
     """The metrics that can't be checked, and why."""
     notes: list[str] = field(default_factory=list)
-    pooled: list["_PooledArms"] = field(default_factory=list)
+    pooled: list[PooledArms] = field(default_factory=list)
     has_arms: bool = False
 
     @classmethod
@@ -166,7 +167,7 @@ class TableCheck:
         notes = [*found.notes, *_unit_notes(request, guesses)]
         data, faults = _source(found, metrics, request, columns)
         data = data and replace(data, taken=(*data.taken, *(asked.measured or ())))
-        pooled = [_PooledArms.of(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
+        pooled = [_pooled_arms(name, found, metrics, request, columns) for name in few_levels(found.readable(arms))]
         return cls(metrics, data, faults, notes, pooled, has_arms=bool(source.arm))
 
     def warnings(self) -> list[str]:
@@ -204,48 +205,12 @@ class TableCheck:
             return [result for results in pool.map(check, self.metrics) for result in results]
 
 
-@dataclass(frozen=True)
-class _PooledArms:
-    """A column that looks like an experiment's arms, and was not named as one."""
-
-    column: str
-    option: str
-    by_arm: TableCheck
-    """Every metric is an error here if the control is not plain, or if the column can't be the arms."""
-
-    @classmethod
-    def of(
-        cls,
-        column: str,
-        found: Selection,
-        metrics: Mapping[str, MetricSettings],
-        request: CheckRequest,
-        columns: Columns,
-    ) -> Self:
-        # A custom test may be slow, and is not run twice unasked.
-        plain = {"diagnose": False, "segments": ()}
-        quick = {name: own.model_copy(update=plain) for name, own in metrics.items() if not own.has_custom_test}
-        by_arm = request.with_source(arm=column)
-        return cls(
-            column,
-            request.spell("arm", column),
-            TableCheck(quick, *_source(found, quick, by_arm, columns), has_arms=True),
-        )
-
-    def warning(self) -> str:
-        experiment = self.by_arm.experiment()
-        distorted = [
-            f"control alone is {result.observed.control_alone.verdict} for {result.metric} at {result.split}"
-            for result in (experiment.results if experiment else ())
-            if result.observed and result.observed.control_alone
-        ]
-        harm = "If they differ, that distorts the check"
-        if distorted:
-            harm = f"They differ so much that this distorts the check: {', '.join(distorted)}"
-        return (
-            f"{self.column} looks like an experiment's arms, which were pooled. {harm}. "
-            f"Give {self.option} to compare them, and to check the experiment's own p-value."
-        )
+def _pooled_arms(
+    column: str, found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: Columns
+) -> PooledArms:
+    by_arm, faults = _source(found, metrics, request.with_source(arm=column), columns)
+    sound = {name: settings for name, settings in metrics.items() if name not in faults}
+    return PooledArms(column, request.spell("arm", column), by_arm, sound)
 
 
 def _every_measured(found: Selection, request: CheckRequest, columns: Columns) -> dict[str, MetricSettings]:

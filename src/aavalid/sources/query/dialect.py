@@ -30,6 +30,7 @@ class Dialect:
     ignores_case: bool = False
     """Whether its usual collations take `aB` and `Ab` for the same text."""
     has_time_types: bool = True
+    partitions_by_floats: bool = True
     max_totals: int = 200
     """Metrics that need more totals take another statement, so the time of reading is linear in their number.
 

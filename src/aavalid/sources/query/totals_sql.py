@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from aavalid.sources.columns import holds_nan
 from aavalid.sources.query.conditions import filter_column
 from aavalid.sources.query.layout import DAYS, Part, Scope
 from aavalid.sources.query.timeline import DAY, SECOND, day_number
@@ -9,6 +10,7 @@ from aavalid.sources.query.value_sql import TIME, SelectList, ValueSql, differs,
 
 ENTRY_TIME, EXPERIMENT_NUMBER = "n.aavalid_entry", "n.aavalid_experiment"
 _EVENT_TIME = f"r.{TIME}"
+_SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _LIMB = 2**26
 _SMALLEST_SCALE = 1e-250
 """The scale of a unit whose values are all zero, or nearly."""
@@ -125,14 +127,18 @@ class TotalsSql:
         return self._whole_sum("COUNT(*)" if value == "1" else f"COUNT({self._events.add(value)})")
 
     def _distinct(self, part: Part) -> str:
-        value = self._events.add(self._counted(part, self._values.comparable(part)))
-        if DAYS in self._keys:  # A value counts on its first day only.
-            # Metrics of one column share the partition, whatever their filters, and so share one sort.
-            day, unfiltered = self._keys[DAYS], self._events.add(self._values.comparable(part))
-            counted_day = f"CASE WHEN {value} IS NOT NULL THEN {day} END"
-            first_day = self._ranges.add(f"MIN({counted_day}) OVER (PARTITION BY {self._unit}, {unfiltered})")
-            value = f"CASE WHEN {day} = {first_day} THEN {value} END"
-        return self._whole_sum(f"COUNT(DISTINCT {value})")
+        """Each value counts on the first row that has it, which with looks is on its first day.
+
+        Planners give each COUNT(DISTINCT) a pass of its own. Here the metrics of a column share one sort.
+        """
+        value = self._values.comparable(part)
+        is_float = holds_nan(self._layout.type(part)) or self._layout.kind(part) == "interval"
+        as_text = is_float and not self._values.dialect.partitions_by_floats
+        key = self._events.add(f"CAST({value} + 0 AS VARCHAR)" if as_text else value)  # -0.0 + 0 is 0.0.
+        counted = self._events.add(self._counted(part, value))
+        rows = f"PARTITION BY {self._unit}, {key} ORDER BY {self._keys.get(DAYS, key)} {_SO_FAR}"
+        seen = self._ranges.add(f"COUNT({counted}) OVER ({rows})")
+        return self._whole_sum(f"COUNT(CASE WHEN {seen} = 1 THEN {counted} END)")
 
     def _whole_sum(self, count: str) -> str:
         """A running sum of counts would otherwise be a decimal, which is twice as wide."""
@@ -144,7 +150,7 @@ class TotalsSql:
 
     def _so_far(self, function: str, column: str) -> str:
         if self._order:
-            rows = f"PARTITION BY {self._unit} ORDER BY {self._order} ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+            rows = f"PARTITION BY {self._unit} ORDER BY {self._order} {_SO_FAR}"
             column = self._running.add(f"{function}({column}) OVER ({rows})")
         return f"{self._name}.{column}"
 

@@ -22,6 +22,8 @@ def aggregated(columns: PartColumns, measured: list[Measured], settings: MetricS
         arrays = [array for each in measured for array in _arrays(columns, each, settings)]
     if not all(np.isfinite(array).all() for array in arrays):
         raise DataError(f"the events of column {measured[0].part.column!r} are too large to add up; rescale them")
+    if settings.threshold:
+        return Values(settings.threshold.is_met_by(arrays[0]).astype(np.float64))
     return Values(*arrays)
 
 

@@ -83,6 +83,7 @@ _ENTRIES = (
         microseconds="UNIX_MICROS(CAST({0} AS TIMESTAMP))",
         interval_seconds="UNIX_MICROS(TIMESTAMPTZ '1970-01-01' + {0}) / 1e6",
         date_literal="'{0}'",  # It compares a timestamp with a string, but not with a date.
+        partitions_by_floats=False,
         max_totals=MANY_TOTALS,
     ),
     Dialect(
