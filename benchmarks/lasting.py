@@ -18,8 +18,8 @@ import pandas as pd
 from aavalid.analysis.checks import analyse
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.model.metric_data import MetricData
+from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.remedies import catalog_keys
-from aavalid.model.results import BROKEN_VERDICTS
 from aavalid.model.settings import MetricSettings
 
 WINDOW_DAYS, FOLLOWED_DAYS, DAYS_APART = 21, 84, 14

@@ -16,10 +16,10 @@ from aavalid.messages import wording
 from aavalid.messages.brief import brief_analysis
 from aavalid.messages.descriptions import not_modelled
 from aavalid.messages.findings import finding_advice, finding_problem
+from aavalid.messages.remedies import further_cost
 from aavalid.messages.remedy_settings import apply_to_defaults, how_to_apply
 from aavalid.messages.tracked import shortfall_text
 from aavalid.model.findings import findings
-from aavalid.model.platforms import PLATFORMS
 from aavalid.model.remedies import MOST_REMEDIES, Remedy, RemedySettings
 from aavalid.model.results import Result, severity
 from aavalid.model.tracked import TrackedResult
@@ -134,7 +134,8 @@ def advice(results: Sequence[TrackedResult], catalog: Path | None, told_once: bo
         yield from (paragraph(line, 2) for line in (wording.headline(result), *lines) if line)
         for number, remedy in enumerate(_printed_remedies(result), start=1):
             has_remedies = True
-            yield paragraph(f"Remedy {number}: {remedy.description} ({wording.remedy_cost(remedy)})", 2)
+            cost = further_cost(remedy) if number == 1 else wording.remedy_cost(remedy)
+            yield paragraph(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
             yield paragraph(how_to_apply(result, remedy, catalog), 4, "cyan")
     yield from _not_checked(last)
     if has_remedies and not any(_remedy_count(result) != RemedySettings().count for result in last):
@@ -164,12 +165,8 @@ def shared_findings(results: Sequence[TrackedResult], catalog: Path | None) -> I
 
 def platform_gaps(results: Sequence[Result]) -> Iterator[RenderableType]:
     """How each platform's own analysis may differ from ours, told once."""
-    gaps: dict[str, dict[str, None]] = {}
-    for result in results:
-        if result.analysis.platform and (texts := not_modelled(result.analysis)):
-            gaps.setdefault(PLATFORMS[result.analysis.platform].title, {}).update(dict.fromkeys(texts))
-    for title, own in gaps.items():
-        yield paragraph(f"Not modelled of {title}: {' '.join(own)}", style="dim")
+    if gaps := dict.fromkeys(text for result in results for text in not_modelled(result.analysis)):
+        yield paragraph(f"Not modelled: {' '.join(gaps)}", style="dim")
 
 
 def news(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:

@@ -1,4 +1,4 @@
-"""From one metric's data to its results: every split, arm and segment."""
+"""From one metric's data to its results: every split, treatment and segment."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +11,6 @@ from aavalid.analysis.diagnosis.peeking import at_last_look
 from aavalid.analysis.diagnosis.ranking import with_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.judging import judged
-from aavalid.analysis.observed import observe, planned_splits
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import prepare_segment, segment_data
 from aavalid.errors import DataError
@@ -37,8 +36,6 @@ def analyse(
     `earlier` has the first remedy so far of each series that is in an episode.
     """
     try:
-        if data.arms:
-            settings = settings.model_copy(update={"splits": planned_splits(data, settings)})
         whole = PreparedMetric.of(data, settings)
     except DataError as error:
         return failed(name, settings, str(error))
@@ -73,19 +70,23 @@ def _blanks(name: str, segment: Segment | None, settings: MetricSettings) -> lis
 
 def _results(name: str, segment: Segment | None, metric: PreparedMetric, thorough: bool) -> Iterator[Result]:
     """Equal arms share one simulation. An error at one split leaves the others their verdicts."""
-    simulated: dict[object, tuple[Result, Simulation | None]] = {}
+    simulated: dict[object, Result] = {}
     evidence = None
     for blank in _blanks(name, segment, metric.settings):
         comparison, progress.step = blank.key.comparison, f"{blank.metric} at {blank.split}"
         try:
             evidence = evidence or describe(metric)
             if (arms := (comparison.split, comparison.treatment)) not in simulated:
-                counted = replace(blank, ids=metric.ids, dropped_ids=metric.data.dropped_ids, evidence=evidence)
+                counted = replace(
+                    blank,
+                    ids=metric.ids,
+                    dropped_ids=metric.data.dropped_ids,
+                    sampled=metric.data.is_sampled,
+                    evidence=evidence,
+                )
                 result, simulation = judged(counted, metric, comparison)
-                simulated[arms] = _diagnosed(result, simulation, metric, thorough), simulation
-            result, simulation = simulated[arms]
-            observed = observe(metric, comparison, simulation, segment is None) if metric.data.arms else None
-            yield replace(result, key=blank.key, observed=observed)
+                simulated[arms] = _diagnosed(result, simulation, metric, thorough)
+            yield replace(simulated[arms], key=blank.key)
         except DataError as error:
             yield replace(blank, reason=str(error))
 

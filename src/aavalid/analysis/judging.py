@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.analysis.undefined import why_undefined
-from aavalid.model.results import OtherAnalysis, Rates, Result
+from aavalid.model.rates import Rates
+from aavalid.model.results import OtherAnalysis, Result
 from aavalid.model.splits import Comparison
 from aavalid.stats.classic import classic_tests, histograms
 from aavalid.stats.limits import Effect

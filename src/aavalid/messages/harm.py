@@ -2,7 +2,8 @@
 
 from aavalid.messages.formats import percent
 from aavalid.model.analysis import Analysis
-from aavalid.model.results import Rates, Result
+from aavalid.model.rates import Rates
+from aavalid.model.results import Result
 
 _LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 

@@ -26,7 +26,13 @@ def advice(result: Result) -> str:
 
 def remedy_cost(remedy: Remedy) -> str:
     """All of its costs, as clauses."""
-    costs = [f"it {_power(remedy, 'change')}", *_cap_costs(remedy), *_caveats(remedy)]
+    top = remedy.capped_share and f"a lift that is all in the top {percent(remedy.capped_share)} of IDs reads as 0%"
+    return "; ".join(filter(None, [f"it {_power(remedy, 'lift')}", further_cost(remedy), top or "", *_caveats(remedy)]))
+
+
+def further_cost(remedy: Remedy) -> str:
+    """The costs that `advice` leaves out, as clauses."""
+    costs = _cap_costs(remedy)
     if remedy.replaced_splits:
         verb = "is" if len(remedy.replaced_splits) == 1 else "are"
         costs.append(f"a change of plan, since {listed(list(remedy.replaced_splits))} {verb} no longer checked")
@@ -86,8 +92,6 @@ def _cap_costs(remedy: Remedy) -> list[str]:
     if (hidden := remedy.hidden_lift_share) is not None and abs(hidden) >= _NOTABLE_CHANGE:
         seen = percent(EXAMPLE_LIFT * (1 - hidden))
         costs.append(f"a true change of {percent(EXAMPLE_LIFT)} reads as {seen} if every ID changes alike")
-    if remedy.capped_share:
-        costs.append(f"a lift that is all in the top {percent(remedy.capped_share)} of IDs reads as 0%")
     return costs
 
 

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from aavalid.model.analysis import Analysis
-from aavalid.model.observed import Observed as Observed
-from aavalid.model.rates import BROKEN_VERDICTS as BROKEN_VERDICTS
-from aavalid.model.rates import Rates as Rates
+from aavalid.model.observed import Observed
+from aavalid.model.rates import BROKEN_VERDICTS, Rates
 from aavalid.model.remedies import Remedy
 from aavalid.model.series import SeriesKey
 from aavalid.stats.limits import Effect, Failure, Limits, Verdict

@@ -213,7 +213,7 @@ def _even_splits(metric: PreparedMetric, comparison: Comparison) -> Iterator[Can
     if shrunk[own] == shared[own]:
         yield _use_splits(splits, shrunk, {}, _LESS_TRAFFIC)
         return
-    if whole.settings.size is None and not whole.data.arms:
+    if whole.settings.size is None:
         yield _use_splits(splits, shrunk, {}, _LESS_TRAFFIC)
     elif len(splits) == 1:  # A planned size is that of all arms together, and all splits share it.
         size = round(whole.planned_size(comparison) * sum(shrunk[own].shares) / comparison.all_arms)

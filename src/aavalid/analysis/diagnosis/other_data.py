@@ -69,7 +69,7 @@ def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
         return metric.copied(max(1, size // metric.ids))
     rows, raw = metric.rows, metric.rows.raw
     entries = len(rows.events.values) if rows.events else len(rows.growth.days) if rows.growth else metric.ids
-    if entries * size / metric.ids > _MOST_FRESH_VALUES:
+    if metric.data.is_sampled or entries * size / metric.ids > _MOST_FRESH_VALUES:
         return None
     rng = generator(metric.seed(Purpose.SAFE_RANGE, size))
     chosen = np.searchsorted(np.cumsum(raw.counts), (np.arange(size) + 0.5) * raw.ids / size)

@@ -11,6 +11,7 @@ from aavalid.analysis.diagnosis.candidates import Alternatives, Candidate, combi
 from aavalid.analysis.diagnosis.remedies import Search
 from aavalid.analysis.diagnosis.trials import Proven
 from aavalid.analysis.prepared import PreparedMetric
+from aavalid.errors import DataError
 from aavalid.model.results import Result
 
 
@@ -22,7 +23,10 @@ def with_last_look_sensitivity(result: Result, metric: PreparedMetric) -> Result
     """Peeking makes a lift look easier to detect, so a remedy at the last look is compared with that look alone."""
     if result.sensitivity is None or result.verdict == "untestable":
         return result
-    return replace(result, sensitivity=probes.quick_sensitivity(metric, result.key.comparison))
+    try:
+        return replace(result, sensitivity=probes.quick_sensitivity(metric, result.key.comparison))
+    except DataError:  # A custom test may raise on fresh replicates, which must not cost the metric its verdict.
+        return result
 
 
 def find_peeking_remedies(search: Search) -> list[Proven]:

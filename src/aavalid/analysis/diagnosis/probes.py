@@ -6,7 +6,7 @@ import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.errors import DataError
-from aavalid.model.results import BROKEN_VERDICTS
+from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.settings import EXPECTED_FALSE_POSITIVES
 from aavalid.model.splits import Comparison
 from aavalid.stats.sensitivity import sensitivity
@@ -50,7 +50,10 @@ def is_affordable(
     metric: PreparedMetric, comparison: Comparison, size: int | None, reference: float, thorough: bool
 ) -> bool:
     """Whether the shortest probe fits the budget, or costs about a full run at `reference` flips per replicate."""
-    flips = metric.experiment(comparison, size).cost * _full_run(metric) * _SETTLING_ROUNDS[0]
+    try:
+        flips = metric.experiment(comparison, size).cost * _full_run(metric) * _SETTLING_ROUNDS[0]
+    except DataError:  # Not every design can be drawn at every size.
+        return False
     return flips <= max(_THOROUGH_BUDGET if thorough else _PROBE_BUDGET, reference * _full_run(metric))
 
 
