@@ -1,0 +1,93 @@
+"""A source's sampled rows, with the exact counts of the IDs that they stand for."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from aavalid.errors import DataError
+from aavalid.model.metric_data import Factor, MetricData
+from aavalid.model.settings import MetricSettings
+from aavalid.sources.query.layout import Part
+from aavalid.sources.sampling.unit_sql import UnitSql
+from aavalid.sources.source_data import SourceData
+
+Level = str | None
+"""A segment's level, as the warehouse writes it in text."""
+
+
+class Tally(NamedTuple):
+    ids: int
+    kept_ids: int
+    """Those that are in the metric's data."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Census:
+    """The exact counts behind one statement's sample."""
+
+    units: UnitSql
+    tallies: dict[tuple[str, Part | None], dict[Level, Tally]]
+    """By the condition under which a unit is kept, and the segment's column if there is one."""
+    levels: dict[Part, pa.ChunkedArray]
+    """Each sampled unit's level of each segment."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SampledData(SourceData):
+    censuses: tuple[Census, ...] = ()
+    """One for each table."""
+
+    def metric_data(self, settings: MetricSettings) -> MetricData:
+        refuse_unsampled(settings)
+        own = self.narrowed(settings)
+        data, units = own.aligned_data(settings)
+        census = own.censuses[0]
+        is_kept = census.units.metric(settings).is_kept
+        (whole,) = census.tallies[is_kept, None].values()
+        segments = {}
+        for name, factor in data.segments.items():
+            part = self.layout.attribute(name)
+            segments[name] = _counted(factor, census.levels[part], units, census.tallies.get((is_kept, part), {}))
+        data = replace(data, segments=segments, dropped_ids=whole.ids - whole.kept_ids)
+        if whole.kept_ids != len(data.values):
+            return replace(data, true_ids=whole.kept_ids)
+        # Every ID with a value was sent, so the simulation is exact.
+        return replace(data, counts=None, segments={name: replace(f, true_ids=()) for name, f in segments.items()})
+
+    def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
+        return SourceData.metric_ids(self.narrowed(settings), settings)
+
+    def narrowed(self, settings: MetricSettings) -> "SampledData":
+        """A metric was sampled by the first statement that has its columns. Another would lack its extremes."""
+        for table, census in zip(self.tables, self.censuses, strict=True):
+            if own := SourceData(self.layout, (table,)).narrowed(settings).tables:
+                return replace(self, tables=own, censuses=(census,))
+        return replace(self, tables=(), censuses=())
+
+
+def refuse_unsampled(settings: MetricSettings) -> None:
+    """At any size of the source, so that a metric doesn't begin to fail on the night that its source has grown."""
+    if not settings.design.is_independent:
+        reason = "balanced arms and strata are drawn from all the IDs"
+    elif settings.method.needs_every_id:
+        reason = f"test: {settings.test_name} reads each ID's own row"
+    else:
+        return
+    raise DataError(f"{reason}, so this metric can't be checked on a sample; give it a source without `sample_ids`")
+
+
+def _counted(factor: Factor, texts: pa.ChunkedArray, units: NDArray[np.intp], tallies: dict[Level, Tally]) -> Factor:
+    """The warehouse's text for a level may differ from our name for it, so a row of the level tells which is which."""
+    rows = np.unique(factor.codes, return_index=True)[1]
+    levels = [texts[int(unit)].as_py() for unit in units[rows]]
+    if not tallies.keys() >= {*levels}:  # The source gained a level after the census. The weights give its size.
+        return factor
+    own = [tallies[level] for level in levels]
+    return replace(
+        factor,
+        true_ids=tuple(tally.kept_ids for tally in own),
+        dropped_ids=tuple(tally.ids - tally.kept_ids for tally in own),
+    )

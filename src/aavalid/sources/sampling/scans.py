@@ -1,0 +1,127 @@
+"""The SQL of the three scans that sample one statement's rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from aavalid.sources.query.layout import BROKEN, EVENTS, Part
+from aavalid.sources.query.per_unit_sql import per_unit_sql
+from aavalid.sources.query.unit_query import UnitQuery
+from aavalid.sources.query.value_sql import ValueSql, literal
+from aavalid.sources.sampling.sampled_data import Level
+from aavalid.sources.sampling.strides import TIER_SHIFT, TIER_WIDTH, Strides
+from aavalid.sources.sampling.unit_sql import UnitSql, number
+
+_PILOT_ROWS = 20_000
+_LOTS = 2**31
+_MOST_ARGUMENTS = 100  # Trino's limit for a function is 127.
+
+
+class Histogram(NamedTuple):
+    """One score, counted over all the IDs or in each level of a segment."""
+
+    score: str
+    """NULL for a unit that is not in the metric's data."""
+    is_kept: str
+    segment: Part | None
+
+
+class Cell(NamedTuple):
+    """A row of the census. After those of the histograms comes one that counts and checks all the IDs."""
+
+    histogram: int
+    level: Level
+    tier: float | None
+    ids: int
+    kept_ids: int
+    distinct_ids: int
+    is_broken: int | None
+
+
+class Scans:
+    def __init__(self, values: ValueSql, query: UnitQuery, segments: Iterable[Part]) -> None:
+        self._values, self._layout, self.segments = values, values.layout, list(segments)
+        parts = replace(query, reads_ids=True).parts
+        self.units = UnitSql(values, parts)
+        self.sent = replace(query, reads_ids=bool(query.step_parts))
+        """The parts that the last scan sends. Where steps need a key, it is a row number and not the ID."""
+        self._rows = f"({per_unit_sql(values, parts)}) AS r"
+        self._id, self._levels = self.units.column(self._layout.id_part), list(map(self.units.level, self.segments))
+
+    def pilot(self, columns: Iterable[str]) -> str:
+        """The columns, and then each segment's level."""
+        order = [self._values.lot(self._id), self._id, *([self.units.column(EVENTS)] if self.sent.step_parts else [])]
+        selected = _named([*columns, *self._levels], "p")
+        return f"SELECT {selected} FROM {self._rows} ORDER BY {', '.join(order)} LIMIT {_PILOT_ROWS}"
+
+    def census(self, histograms: Sequence[Histogram]) -> str:
+        """The fields of Cell. Each unit's row is repeated for each histogram, and once more for the IDs."""
+        scores, has_events = list(dict.fromkeys(each.score for each in histograms)), self._layout.has_events
+        checked = self.units.column(BROKEN) if has_events else self.units.present_id()
+        columns, grouping = [*scores, *self._levels, checked], ""
+        names = dict(zip(columns, (f"u.aavalid_u{place}" for place in range(len(columns))), strict=True))
+        if self.sent.step_parts:  # A unit's score is its greatest at any step.
+            columns, grouping = [f"MAX({sql})" for sql in columns], f" GROUP BY {self._id}"
+        score = _chosen([*(names[each.score] for each in histograms), "NULL"])
+        levels = [names[self.units.level(each.segment)] if each.segment else "NULL" for each in histograms]
+        level = _chosen([*levels, "NULL"]) if any(each.segment for each in histograms) else "''"
+        numbers = " UNION ALL ".join(f"SELECT {place} AS aavalid_k" for place in range(len(histograms) + 1))
+        tier = f"CEIL(LN(aavalid_score) / {number(TIER_WIDTH)} + {number(TIER_SHIFT)})"
+        distinct, broken = (
+            ("COUNT(*)", "MAX(aavalid_checked)") if has_events else ("COUNT(DISTINCT aavalid_checked)", "0")
+        )
+        return f"""
+            SELECT aavalid_k, aavalid_level, aavalid_tier, COUNT(*) AS aavalid_ids,
+                COUNT(aavalid_score) AS aavalid_kept, {distinct} AS aavalid_distinct, {broken} AS aavalid_broken
+            FROM (
+                SELECT c.*, CASE WHEN aavalid_score > 0 THEN {tier} END AS aavalid_tier FROM (
+                    SELECT k.aavalid_k, {level} AS aavalid_level, {score} AS aavalid_score,
+                        CASE WHEN k.aavalid_k = {len(histograms)} THEN {names[checked]} END AS aavalid_checked
+                    FROM (SELECT {_named(columns, "u")} FROM {self._rows}{grouping}) AS u CROSS JOIN ({numbers}) AS k
+                ) AS c
+            ) AS t GROUP BY aavalid_k, aavalid_level, aavalid_tier"""
+
+    def sample(self, strides: Mapping[Histogram, Mapping[Level, Strides]], largest: int) -> str:
+        """The parts that are sent, each segment's level, and the unit's stride: the least that any score asks for."""
+        scores = {score: f"r.aavalid_s{place}" for place, score in enumerate(dict.fromkeys(h.score for h in strides))}
+        terms = [self._stride(scores[each.score], each.segment, levels, largest) for each, levels in strides.items()]
+        stride, columns = _least(terms), [self.units.column(part) for part in self.sent.parts]
+        if self.sent.step_parts:
+            stride = f"MIN({stride}) OVER (PARTITION BY {self._id})"
+            if self._layout.id_part not in self.sent.unit_parts:
+                columns[columns.index(self._id)] = f"DENSE_RANK() OVER (ORDER BY {self._id})"
+        return f"""
+            SELECT {_named([*columns, *self._levels, "r.aavalid_stride"], "o")} FROM (
+                SELECT r.*, {stride} AS aavalid_stride FROM (SELECT r.*, {_named(scores, "s")} FROM {self._rows}) AS r
+            ) AS r WHERE CAST({self._values.lot(self._id)} AS DOUBLE) * r.aavalid_stride < {_LOTS}"""
+
+    def _stride(self, score: str, segment: Part | None, levels: Mapping[Level, Strides], largest: int) -> str:
+        cases = [f"WHEN {score} IS NULL THEN {largest}"]
+        for level, (usual, beyond) in levels.items():
+            is_level, stride = "1 = 1", str(usual)
+            if segment:
+                is_level = self.units.level(segment) + (" IS NULL" if level is None else f" = {literal(level)}")
+            if beyond:  # Most units are below the lowest edge, so that is tested first.
+                rungs = " ".join(f"WHEN {score} > {number(edge)} THEN {own}" for edge, own in beyond)
+                stride = f"CASE WHEN {score} <= {number(beyond[-1][0])} THEN {usual} {rungs} ELSE {usual} END"
+            cases.append(f"WHEN {is_level} THEN {stride}")
+        return f"CASE {' '.join(cases)} ELSE {largest} END"
+
+
+def _named(columns: Iterable[str], prefix: str) -> str:
+    return ", ".join(f"{sql} AS aavalid_{prefix}{place}" for place, sql in enumerate(columns))
+
+
+def _chosen(options: Sequence[str], first: int = 0) -> str:
+    """The option that `aavalid_k` numbers. It is a binary search, since there may be hundreds."""
+    if len(set(options)) == 1:
+        return options[0]
+    half = len(options) // 2
+    low, high = _chosen(options[:half], first), _chosen(options[half:], first + half)
+    return f"CASE WHEN k.aavalid_k < {first + half} THEN {low} ELSE {high} END"
+
+
+def _least(terms: Sequence[str]) -> str:
+    if len(terms) > _MOST_ARGUMENTS:
+        terms = [_least(terms[first : first + _MOST_ARGUMENTS]) for first in range(0, len(terms), _MOST_ARGUMENTS)]
+    return f"LEAST({', '.join(terms)})" if len(terms) > 1 else terms[0]
