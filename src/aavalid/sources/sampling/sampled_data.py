@@ -42,7 +42,7 @@ class SampledData(SourceData):
 
     def metric_data(self, settings: MetricSettings) -> MetricData:
         refuse_unsampled(settings)
-        own = self.narrowed(settings)
+        own = self._own_statement(settings)
         data, units = own.aligned_data(settings)
         census = own.censuses[0]
         is_kept = census.units.metric(settings).is_kept
@@ -58,13 +58,16 @@ class SampledData(SourceData):
         return replace(data, counts=None, segments={name: replace(f, true_ids=()) for name, f in segments.items()})
 
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
-        return SourceData.metric_ids(self.narrowed(settings), settings)
+        return SourceData.metric_ids(self._own_statement(settings), settings)
 
-    def narrowed(self, settings: MetricSettings) -> "SampledData":
+    def narrowed(self, settings: MetricSettings) -> SourceData:
+        return SourceData.narrowed(self._own_statement(settings), settings)
+
+    def _own_statement(self, settings: MetricSettings) -> "SampledData":
         """A metric was sampled by the first statement that has its columns. Another would lack its extremes."""
-        for table, census in zip(self.tables, self.censuses, strict=True):
-            if own := SourceData(self.layout, (table,)).narrowed(settings).tables:
-                return replace(self, tables=own, censuses=(census,))
+        for table, census in zip(self.tables, self.censuses, strict=False):
+            if SourceData(self.layout, (table,)).narrowed(settings).tables:
+                return replace(self, tables=(table,), censuses=(census,))
         return replace(self, tables=(), censuses=())
 
 

@@ -1,0 +1,144 @@
+"""A sampled source against the same source read whole."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+from aavalid.analysis.checks import analyse
+from aavalid.errors import DataError
+from tests.sources.event_oracle import METRICS, shop, with_looks
+from tests.sources.warehouse.helpers import Warehouse
+from tests.sources.warehouse.sampled import SampledReading, assert_samples
+from tests.stats.fits import RISK
+
+IDS, SAMPLE_IDS, FIRST_ID = 100_000, 5_000, 7 * 10**12
+USERS = "SELECT * FROM users"
+EVENTS = {"grain": "event", "event_time": "seen", "window_days": 4}
+CASES = {
+    "heavy tail": {"column": "heavy", "splits": "90/10"},
+    "small experiment": {"column": "heavy", "splits": "90/10", "size": 3_000},
+    "larger experiment": {"column": "heavy", "splits": "90/10", "size": 400_000},
+    "one outlier": {"column": "outlier", "effect": "relative"},
+    "rare buyers": {"column": "rare", "splits": "80/20"},
+    "tight ratio": {"numerator": "served", "denominator": "requests", "splits": "90/10"},
+    "cuped": {"column": "tracked", "covariates": "heavy", "splits": "90/10"},
+    "own caps": {"column": "heavy", "cap": "p99", "splits": "90/10", "size": 2_000},
+    "small segment": {"column": "heavy", "segments": "tier", "splits": "80/20"},
+    "ranks": {"column": "heavy", "test": "mann_whitney", "splits": "10/10", "simulations": 2_000},
+    "quantile": {"column": "heavy", "quantile": 0.9, "test": "woodruff"},
+}
+EVENT_CASES = {
+    "looks": {"column": "x", "aggregate": "sum", "looks": "daily", "splits": "90/10"},
+    "quantile of events": {"column": "x", "per": "event", "quantile": 0.9, "looks": "daily", "simulations": 2_000},
+    "naive quantile": {"column": "x", "per": "event", "quantile": 0.5, "test": "naive", "simulations": 2_000},
+}
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    rng, warehouse = np.random.default_rng(0), Warehouse(f"duckdb:///{tmp_path_factory.mktemp('large')}/shop.duckdb")
+    heavy, requests, first = rng.pareto(1.6, IDS), 20.0 + rng.poisson(30, IDS), np.arange(IDS) < 3
+    users = {
+        "id": FIRST_ID + np.arange(IDS),
+        "heavy": heavy,
+        "outlier": np.r_[3e4, rng.gamma(2, 10, IDS - 1)],
+        "rare": rng.gamma(2, 20, IDS) * (rng.random(IDS) < 0.002),
+        "requests": requests,
+        "served": np.where(first, 0, requests - (rng.random(IDS) < 0.05)),
+        "tracked": heavy + rng.normal(0, 0.1, IDS) + 15 * first,
+        "tier": np.where(rng.random(IDS) < 0.003, "it's rare", "usual"),
+    }
+    owners = np.r_[np.zeros(300, int), rng.integers(0, IDS // 4, IDS // 2)]
+    seen = np.datetime64("2024-02-26T00") + rng.integers(0, 96, len(owners))
+    events = {"id": FIRST_ID + owners, "seen": seen, "x": heavy[owners] * rng.lognormal(0, 0.5, len(owners))}
+    with duckdb.connect(warehouse.path) as connection:
+        for name, frame in zip(
+            ("users", "events", "shop", "entries"), (users, events, *shop(3_000, 9_000)), strict=True
+        ):
+            connection.from_df(pd.DataFrame(frame)).create(name)
+    return warehouse
+
+
+def assert_agree(name, sampled, whole):
+    metric = whole.metrics[name]
+    for ours, exact in zip(*(analyse(name, each.data(name), metric) for each in (sampled, whole)), strict=True):
+        assert (ours.ids, ours.key) == (exact.ids, exact.key)
+        for side in ("lower_rate", "higher_rate"):
+            counts = [(round(getattr(each, side) * each.simulations), each.simulations) for each in (ours, exact)]
+            assert stats.fisher_exact([[found, total - found] for found, total in counts]).pvalue > RISK, side
+        assert ours.sensitivity.detectable_lift == pytest.approx(exact.sensitivity.detectable_lift, rel=0.15)
+
+
+@pytest.mark.parametrize("name", [*CASES, *EVENT_CASES])
+def test_rates_are_those_of_the_whole_source(large, name):
+    query, source = (USERS, {}) if name in CASES else ("SELECT * FROM events", EVENTS)
+    metrics = {name: {"diagnose": False, "simulations": 4_000} | (CASES | EVENT_CASES)[name]}
+    sampled = SampledReading(large.catalog(query, metrics, **source), SAMPLE_IDS)
+    whole = large.read(query, metrics, **source)
+    assert sampled.data(name).is_sampled
+    assert len(sampled.data(name).values) < 2 * SAMPLE_IDS
+    assert_samples(sampled, whole, name)
+    assert_agree(name, sampled, whole)
+
+
+def test_an_outlier_is_named_and_capped_as_in_the_whole_source(large):
+    metrics = {"x": {"column": "outlier"}}
+    readings = SampledReading(large.catalog(USERS, metrics), SAMPLE_IDS), large.read(USERS, metrics)
+    (ours,), (exact,) = (analyse("x", each.data(), each.metrics["x"]) for each in readings)
+    assert (ours.verdict, ours.cause, ours.evidence.top_values) == ("invalid", "outliers", exact.evidence.top_values)
+    assert ours.remedies[0].settings == exact.remedies[0].settings
+    assert ours.remedies[0].removed_share == pytest.approx(exact.remedies[0].removed_share, rel=0.05)
+
+
+def test_every_key_on_events_has_its_exact_counts(large):
+    query, metrics = "SELECT * FROM shop WHERE seen >= :start AND seen < :end", METRICS | with_looks(METRICS)
+    source = EVENTS | {"window_days": 18, "population": {"query": "SELECT * FROM entries WHERE entry_time >= :start"}}
+    sampled, whole = SampledReading(large.catalog(query, metrics, **source), 300), large.read(query, metrics, **source)
+    for name in metrics:
+        assert_samples(sampled, whole, name)
+
+
+@pytest.mark.parametrize(
+    ("query", "metrics", "source"), [(USERS, CASES, {}), ("SELECT * FROM events", {"x": EVENT_CASES["looks"]}, EVENTS)]
+)
+def test_three_statements_send_no_id(large, query, metrics, source):
+    sent = SampledReading(large.catalog(query, metrics, **source), SAMPLE_IDS, keep_ids=False).sent
+    assert len(sent) == 3
+    columns = [column for table in sent for column in table.columns if pa.types.is_integer(column.type)]
+    assert not any(FIRST_ID <= (value or 0) < FIRST_ID + IDS for column in columns for value in column.to_pylist())
+
+
+def test_a_source_no_larger_than_the_sample_is_simulated_exactly(large):
+    query, metrics = f"{USERS} WHERE id < {FIRST_ID + 6_000}", {"x": {"column": "heavy", "diagnose": False}}
+    readings = SampledReading(large.catalog(query, metrics), SAMPLE_IDS), large.read(query, metrics)
+    (ours,), (exact,) = (analyse("x", each.data(), each.metrics["x"]) for each in readings)
+    assert not readings[0].data().is_sampled
+    np.testing.assert_array_equal(ours.p_values, exact.p_values)
+
+
+@pytest.mark.parametrize(("value", "message"), [("NULL", "1 NULL value"), ("'inf'::DOUBLE", "1 infinite value")])
+def test_one_bad_value_fails_its_metric_alone(large, value, message):
+    query = f"SELECT *, CASE WHEN id = {FIRST_ID + 77} THEN {value} ELSE requests END AS x FROM users"
+    sampled = SampledReading(large.catalog(query, {"x": {"column": "x"}, "other": {"column": "requests"}}), SAMPLE_IDS)
+    assert message in sampled.fault("x")
+    assert sampled.data("other").ids == IDS
+
+
+@pytest.mark.parametrize(("extra", "message"), [(FIRST_ID, "repeated ID in 1 row"), ("NULL", "NULL in 1 row")])
+def test_one_bad_id_fails_the_source(large, extra, message):
+    with pytest.raises(DataError, match=message):
+        SampledReading(large.catalog(f"SELECT id, heavy AS x FROM users UNION ALL SELECT {extra}, 1"), SAMPLE_IDS)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"strata": "tier"}, "without `sample_ids`"), ({"segments": "rare"}, "levels"), ({"column": "tier"}, "tier")],
+)
+def test_what_cannot_be_sampled_is_refused_with_the_reason(large, keys, message):
+    metrics = {"x": {"column": "heavy"} | keys, "other": {"column": "heavy"}}
+    sampled = SampledReading(large.catalog(USERS, metrics), SAMPLE_IDS)
+    assert message in sampled.fault("x")
+    assert sampled.data("other").is_sampled
