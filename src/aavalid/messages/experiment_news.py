@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from aavalid.messages.formats import counted, p_value
+from aavalid.messages.formats import counted, percent
+from aavalid.messages.observations import chance
 from aavalid.messages.problems import PROBLEM_TITLES
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
@@ -20,9 +21,10 @@ def finding_sentences(experiment: ExperimentResult) -> dict[str, str]:
 def _does_not_hold(result: Result) -> str:
     observed = result.observed
     assert observed is not None
+    claim = "" if observed.chance_to_win is None else f", with a chance to win of {chance(observed.chance_to_win)}"
     return (
-        f"{result.metric} looks {observed.outcome} in {observed.treatment}, but that does not hold: "
-        f"the randomisation test gives {p_value(observed.randomisation_p_value or 0)}."
+        f"{result.metric} looks {observed.outcome} in {observed.treatment}{claim}, but that does not hold: "
+        f"{percent(observed.randomisation_p_value)} of A/A tests look as strong."
     )
 
 
@@ -42,12 +44,19 @@ def headline(experiment: ExperimentResult) -> str:
         titles = dict.fromkeys(PROBLEM_TITLES[problem.kind] for problem in experiment.serious_problems)
         return " ".join(f"{title}." for title in titles)
     whole = [result for result in experiment.results if not result.segment]
-    significant = sum(result.observed.stands_out for result in whole if result.observed)
     errors = len({result.metric for result in whole if result.verdict == "error"})
     unchecked = f" {counted(errors, 'metric')} could not be checked." if errors else ""
     if false := len(experiment.false_results):
         return f"{counted(false, 'significant result')} {'does' if false == 1 else 'do'} not hold.{unchecked}"
+    return f"No problem was found{_significant(whole)}.{unchecked}"
+
+
+def _significant(results: list[Result]) -> str:
+    tested = [(r.observed, r.alpha) for r in results if r.observed and r.observed.p_value is not None]
+    significant = [(observed, alpha) for observed, alpha in tested if observed.stands_out]
     if not significant:
-        return f"No problem was found, and no result is significant.{unchecked}"
-    held = f"{counted(significant, 'significant result')} {'holds' if significant == 1 else 'hold'}"
-    return f"No problem was found, and {held}.{unchecked}"
+        return ", and no result is significant" if tested else ", and there is no result yet"
+    if held := sum((observed.adjusted_p_value or 1) <= alpha for observed, alpha in significant):
+        return f", and {counted(held, 'significant result')} {'holds' if held == 1 else 'hold'}"
+    verb = "is" if len(significant) == 1 else "are"
+    return f". {len(significant)} of {counted(len(tested), 'result')} {verb} significant, which may be chance"

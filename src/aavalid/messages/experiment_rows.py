@@ -5,6 +5,7 @@ from typing import Literal
 
 from aavalid.messages.formats import counted, number, percent
 from aavalid.messages.harm import harm
+from aavalid.messages.observations import chance
 from aavalid.messages.problems import arm_sizes
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.observed import Observed
@@ -14,6 +15,7 @@ Tone = Literal["valid", "borderline", "invalid", "error", "unchecked"]
 """The verdict whose colour and icon it takes."""
 
 _NOTHING = "\N{EN DASH}"
+_ALMOST_NONE = 0.001
 _UNEVEN_KEEPING = 1.05  # One arm keeps this many times the other's share of its IDs.
 
 
@@ -86,7 +88,7 @@ def _row(result: Result, experiment: ExperimentResult, treatment: str) -> Row:
         treatment_level,
         lift,
         "unclear" if observed.faded else observed.outcome or "",
-        "" if observed.chance_to_win is None else _chance(observed.chance_to_win),
+        "" if observed.chance_to_win is None else chance(observed.chance_to_win),
         _trust(result, observed, experiment),
         _caveat(observed, experiment),
     )
@@ -94,10 +96,6 @@ def _row(result: Result, experiment: ExperimentResult, treatment: str) -> Row:
 
 def _size(lift: float) -> str:
     return f"{lift:.1%}" if lift < 0.9995 else f"{lift:,.0%}"
-
-
-def _chance(chance: float) -> str:
-    return "over 99.9%" if chance > 0.999 else "under 0.1%" if chance < 0.001 else f"{chance:.1%}"
 
 
 def _levels(result: Result, observed: Observed) -> list[str]:
@@ -147,8 +145,11 @@ def _trust(result: Result, observed: Observed, experiment: ExperimentResult) -> 
         return Trust(
             "borderline", "Take care", f"The test is not valid on these IDs: {harm(result.without_peeking())}."
         )
+    if observed.p_value < result.alpha:
+        return Trust("valid", "Yes", "The lift is too small to count, so it is a draw.")
     lift = result.sensitivity and result.sensitivity.detectable_lift
-    return Trust("valid", "Yes", f"A change of under {percent(lift)} may not show." if lift else "")
+    reach = f" A real one of under {percent(lift)} may not show." if lift else ""
+    return Trust("valid", "Yes", f"The lift may be chance.{reach}")
 
 
 def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong: str) -> Trust:
@@ -160,12 +161,9 @@ def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong
     if (adjusted := observed.adjusted_p_value or 0) > result.alpha:
         among = f"Among {results} results, chance gives one as strong {percent(adjusted)} of the time."
         return Trust("borderline", "If planned", f"It holds if it was the one result to watch. {among}")
-    assert observed.randomisation_p_value is not None
-    return Trust(
-        "valid",
-        "Yes",
-        f"It holds: {as_strong if observed.randomisation_p_value > 0.001 else 'almost no A/A test looks as strong'}.",
-    )
+    if (observed.randomisation_p_value or 0) < _ALMOST_NONE:
+        return Trust("valid", "Yes", "It holds: almost no A/A test looks as strong.")
+    return Trust("valid", "Yes", f"It holds: {as_strong}.")
 
 
 def _caveat(observed: Observed, experiment: ExperimentResult) -> str:

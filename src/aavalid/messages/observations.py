@@ -23,6 +23,10 @@ def observed_text(result: Result) -> str:
     return " ".join(parts)
 
 
+def chance(to_win: float) -> str:
+    return "over 99.9%" if to_win > 0.999 else "under 0.1%" if to_win < 0.001 else f"{to_win:.1%}"
+
+
 def _own_result(result: Result, observed: Observed) -> str:
     arms = f"In the experiment, {observed.treatment} against {observed.control}"
     if observed.p_value is None or observed.difference is None:
@@ -33,10 +37,10 @@ def _own_result(result: Result, observed: Observed) -> str:
         kind = "rank difference" if result.analysis.method.estimates == "ranks" else "difference"
         difference = f"a {kind} of {number(observed.difference)}"
     when = f" at its strongest, on day {observed.day}" if observed.day else ""
-    is_significant = observed.p_value < result.alpha
-    text = (
-        f"{arms} shows {difference}{when}, {'' if is_significant else 'not '}significant at {p_value(observed.p_value)}"
-    )
+    evidence = f"{'' if observed.p_value < result.alpha else 'not '}significant at {p_value(observed.p_value)}"
+    if observed.chance_to_win is not None:
+        evidence = f"with a chance to win of {chance(observed.chance_to_win)}{' by the last day' if when else ''}"
+    text = f"{arms} shows {difference}{when}, {evidence}"
     if (by_chance := observed.randomisation_p_value) is None:
         return f"{text}."
     is_unmatched = not result.enumerated and round(by_chance * ((result.simulations or 0) + 1)) <= 1

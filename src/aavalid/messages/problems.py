@@ -36,7 +36,7 @@ def arm_sizes(arms: Sequence[str], sizes: Sequence[int]) -> str:
 
 def sample_ratio(arms: Sequence[str], sizes: Sequence[int], split: str, p: float, is_assumed: bool) -> str:
     plan = "an even split" if is_assumed else f"the planned {split}"
-    return f"There are {arm_sizes(arms, sizes)}, which doesn't fit {plan} ({p_value(p)})."
+    return f"Of the IDs, there are {arm_sizes(arms, sizes)}, which doesn't fit {plan} ({p_value(p)})."
 
 
 def sample_ratio_advice(is_assumed: bool) -> str:

@@ -167,7 +167,7 @@ def test_the_command_exits_1_for_a_problem_and_stores_nothing(shop, monkeypatch)
 
     every, one = aavalid("--report page.html"), aavalid("sound --json")
     assert (every.exit_code, one.exit_code) == (1, 0)
-    assert "Problem: There are" in every.stdout
+    assert "Problem: Of the IDs, there are" in every.stdout
     (experiment,) = json.loads(one.stdout)["experiments"]
     assert (experiment["problems"], [each["metric"] for each in experiment["results"]]) == ([], ["revenue", "orders"])
     assert {path.name for path in shop.folder.iterdir()} == {"aavalid.yaml", "shop.duckdb", "page.html"}
