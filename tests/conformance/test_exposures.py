@@ -6,7 +6,8 @@ from tests.sources.warehouse.helpers import AS_OF
 
 # `Test` and `test` are two experiments, whatever the collation. One ID of the first is in both arms.
 LOG = """
-    SELECT 'Test' AS experiment, id, MOD(id, 2) AS arm, entry_time, 'web' AS platform FROM entries
+    SELECT 'Test' AS experiment, id, CASE WHEN MOD(id, 2) = 0 THEN 0 ELSE 1 END AS arm, entry_time,
+        'web' AS platform FROM entries
     UNION ALL SELECT 'Test', id, 0, entry_time, 'ios' FROM entries WHERE id = 3
     UNION ALL SELECT 'test', id, CASE WHEN id < 5 THEN 0 ELSE 1 END, entry_time, 'web' FROM entries"""
 
@@ -17,9 +18,9 @@ def checked(warehouse):
     catalog = catalog.model_copy(update={"exposures": (exposures,), "experiments": {"test": ExperimentSettings()}})
     assert lint_exposures(catalog, AS_OF) == []
     found = check_experiments(catalog, AS_OF, finished=True)
-    assert found.errors == []
+    assert (found.errors, [each.error for each in found.experiments]) == ([], [None, None])
     return [
-        (each.name, each.error, each.start, each.end, each.arms, each.left_out_ids, round(observed.p_value, 9))
+        (each.name, each.start, each.end, each.arms, each.left_out_ids, round(observed.p_value, 9))
         for each in found.experiments
         for observed in [each.results[0].observed]
     ]
