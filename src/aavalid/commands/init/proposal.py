@@ -12,11 +12,15 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import find_column
 from aavalid.sources.tables import metric_columns
+from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.sql_text import select_all
 from aavalid.sources.warehouse.urls import dialect_of
 
 WINDOW_DAYS = 28
 MAX_TABLES = 10
+SAMPLE_IDS = 200_000
+LARGE_IDS = 5_000_000
+"""Ten metrics on this many IDs take about a gigabyte to read whole, so a larger table is sampled."""
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog", "system", "sys", "mysql", "performance_schema")
 _LOAD_LAG = timedelta(days=2)  # A table that is still loaded has rows from yesterday or the day before.
@@ -41,6 +45,7 @@ class Proposal:
     metrics: list[ProposedMetric]
     not_metrics: list[str]
     """The columns whose numbers are IDs, arms, times or codes."""
+    sample_ids: int | None = None
 
 
 def propose_all(
@@ -135,6 +140,7 @@ def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: dat
     for name in measured:
         aggregate = "any" if pa.types.is_boolean(sample.schema.field(name).type) else "sum"
         metrics.append(ProposedMetric(name, aggregate if facts.ids_repeat else None, name in facts.with_nulls))
+    is_large = facts.distinct_ids > LARGE_IDS and dialect_named(dialect_of(warehouse.url)).hash is not None
     return Proposal(
         table=table,
         sql=_query(columns, rows.removeprefix("SELECT * "), filters),
@@ -144,6 +150,7 @@ def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: dat
         newest=facts.newest[time] if time else None,
         metrics=metrics,
         not_metrics=[name for name in numeric if name not in (*measured, time)],
+        sample_ids=SAMPLE_IDS if is_large else None,
     )
 
 
