@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from aavalid.model.findings import findings
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports.commands import for_notebook
@@ -13,4 +14,5 @@ def result_html(result: Result) -> str:
 
 
 def results_html(results: Iterable[Result]) -> str:
-    return render("notebook.html", results=[TrackedResult.of(result) for result in results], snippets=for_notebook)
+    tracked = [TrackedResult.of(result) for result in results]
+    return render("notebook.html", results=tracked, findings=findings(tracked), snippets=for_notebook)

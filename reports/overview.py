@@ -152,6 +152,17 @@ class Overview:
         counts = Counter(row.analysis for row in self.rows if row.analysis)
         return max(counts, key=counts.__getitem__, default="")
 
+    def own_analysis(self, row: Row) -> str:
+        """Without the last parts, such as the rule and the platform, where every metric has the same."""
+        return row.analysis.removesuffix(self._shared_ending)
+
+    @cached_property
+    def _shared_ending(self) -> str:
+        parts = self.usual_analysis.split(", ")
+        endings = (f", {', '.join(parts[start:])}" for start in range(1, len(parts)))
+        analyses = {row.analysis for row in self.rows if row.analysis}
+        return next((ending for ending in endings if all(each.endswith(ending) for each in analyses)), "")
+
     @cached_property
     def owners(self) -> list[str]:
         return sorted({row.worst.listing.owner for row in self.rows if row.worst.listing.owner}, key=str.casefold)

@@ -48,6 +48,9 @@ def test_notebook_output_shows_plots_and_leaves_its_host_alone(visit, models, ev
 
     page.evaluate("html => cell.innerHTML = html", results_html(everything))
     assert page.locator(".summary .state").count() == len(everything)
+    page.add_style_tag(content=".cell:not(.other) th { text-align: right }")  # as specific as Jupyter's rule
+    page.evaluate("cell.className = 'cell'")
+    assert page.locator(".summary th").first.evaluate("th => getComputedStyle(th).textAlign") == "left"
     assert page.locator("#cell :is(script, [id], .planted)").count() == 0
 
 

@@ -155,7 +155,7 @@ def test_looks_a_ceiling_other_analyses_and_a_real_experiment_are_shown(shown, m
         "IDs left out 7",
     ):
         assert expected in text
-    assert "uniform" not in text
+    assert not re.search("uniform|Uneven", text)
     assert page.locator(".plots figure").count() == 1
 
 
