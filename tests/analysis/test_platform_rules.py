@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import aavalid
-from aavalid.messages.descriptions import not_modelled
+from aavalid.messages.descriptions import describe, not_modelled
 from aavalid.model.settings import MetricSettings
 
 
@@ -66,6 +66,24 @@ def test_growthbook_caps_the_pre_period_where_it_caps_the_metric():
 
     assert differences(before, "growthbook") == pytest.approx(in_theory(before.clip(max=20)), rel=0.05)
     assert differences(before, "posthog") == pytest.approx(in_theory(before), rel=0.05)
+
+
+TOTALS = []
+
+
+@aavalid.takes_sums
+def note_totals(control, treatment):
+    TOTALS.append(set(np.rint(control.sum + treatment.sum).flat))
+    return np.ones_like(control.sum)
+
+
+def test_a_threshold_is_met_from_the_day_on_which_the_total_reaches_it():
+    frame = _events()
+    keys = {"id": "user_id", "event_time": "at", "looks": "daily", "simulations": 100}
+    result = check(frame, aggregate="count", threshold=3, test=f"{__name__}:note_totals", **keys)
+    so_far = [(frame[frame["at"] <= day].groupby("user_id").size() >= 3).sum() for day in frame["at"].unique()]
+    assert set(so_far) == TOTALS[0]  # Later calls have lifts added.
+    assert describe(result).startswith("share of IDs with count(x) >= 3")
 
 
 def test_only_the_gaps_that_bear_on_a_metric_are_listed():

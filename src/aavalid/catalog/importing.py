@@ -32,7 +32,7 @@ IMPORT_KEYS: dict[str, type[Import]] = {"dbt": DbtImport, "growthbook": GrowthBo
 # The import says what is measured, so defaults that were written for the catalog's own metrics don't reach these.
 _MEASURING = {
     *("source", "column", "numerator", "denominator", "nulls", "aggregate", "no_events", "per", "quantile"),
-    *("filter", "window", "delay"),
+    *("threshold", "filter", "window", "delay"),
 }
 _NAMING_COLUMNS = ("segments", "covariates", "strata")
 

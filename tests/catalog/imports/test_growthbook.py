@@ -61,6 +61,14 @@ def test_each_type_of_metric_equals_pandas(load, shop, warehouse):
     conversion = {"type": "conversion", "windowValue": 3, "windowUnit": "days"}
     cases = [
         (metric("proportion", ref()), per_id(shop, orders, "one", "max")),
+        (
+            metric("proportion", ref(aggregateFilterColumn="$$count", aggregateFilter=">=2, <4")),
+            {user: 2 <= count < 4 for user, count in per_id(shop, orders, "one").items()},
+        ),
+        (
+            metric("proportion", ref("$$distinctUsers", aggregateFilterColumn="tip", aggregateFilter="> 2")),
+            {user: total > 2 for user, total in per_id(shop, orders, "tip").items()},
+        ),
         (metric("mean", ref("tip")), per_id(shop, orders, "tip")),
         (metric("mean", ref("amount", aggregation="max", filters=["gifts"])), per_id(shop, gifts, how="max")),
         (metric("mean", ref("amount", aggregation="max", filters=["british"])), per_id(shop, british, how="max")),
@@ -179,7 +187,7 @@ def test_the_catalogs_defaults_stand_for_the_organisations_settings(load):
 UNSUPPORTED = {
     "a funnel": {"metricType": "funnel"},
     "active days": metric("dailyParticipation", ref()),
-    "aggregateFilter": metric("proportion", ref(aggregateFilterColumn="$$count", aggregateFilter=">= 3")),
+    "no events would meet < 3": metric("proportion", ref(aggregateFilterColumn="$$count", aggregateFilter="<3")),
     "1 for every ID": metric("proportion", ref()),
     "total is zero": metric("quantile", quantileSettings={"type": "unit", "quantile": 0.5, "ignoreZeros": True}),
     "denominator too": metric("ratio", denominator=ref("tip"), cappingSettings={"type": "absolute", "value": 9}),

@@ -108,6 +108,12 @@ class GrowthBookImporter:
         refs = [metric.numerator, metric.denominator] if metric.metric_type == "ratio" else [metric.numerator]
         sides = [self._side(metric, ref, context.unit) for ref in refs if ref]
         keys = settings_keys(metric, self.definitions.organisation, context)
+        if any(ref and ref.threshold_column for ref in refs):
+            if metric.metric_type not in ("proportion", "retention"):
+                raise UnsupportedError(
+                    "it has a threshold on each ID's total, which aavalid takes only in a proportion"
+                )
+            keys["threshold"] = metric.numerator.aggregate_filter
         is_any_row = len(sides) == 1 and sides[0].aggregate == "any" and not sides[0].conditions and "delay" not in keys
         if is_any_row and not context.has_population:
             raise UnsupportedError(NEEDS_POPULATION)
@@ -140,8 +146,6 @@ class GrowthBookImporter:
     def _side(self, metric: FactMetric, ref: ColumnRef, unit: str) -> _Side:
         table = self._table(ref.fact_table_id)
         columns, rows = TableColumns(table, self.dialect), self._rows(table, unit)
-        if ref.aggregate_filter and ref.aggregate_filter_column:
-            raise UnsupportedError("it filters IDs by their own totals (aggregateFilter), which aavalid can't compute")
         aggregate, column = _aggregation(metric, ref)
         conditions = list(self._conditions(ref, columns))
         if column and (aggregate == "max" or metric.is_event_quantile):  # There, a NULL is no event, and not a zero.
@@ -227,6 +231,8 @@ def _aggregation(metric: FactMetric, ref: ColumnRef) -> tuple[str, str | None]:
         "$$count": ("count", None),
         "$$distinctDates": ("count_distinct", _DAY_COLUMN),
     }
+    if ref.threshold_column:
+        return special.get(ref.threshold_column, ("sum", ref.threshold_column))
     if metric.metric_type in ("proportion", "retention"):
         return "any", None
     if ref.column in special and not metric.is_event_quantile:

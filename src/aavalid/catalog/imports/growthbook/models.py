@@ -121,6 +121,12 @@ class ColumnRef(Definition):
     aggregate_filter: str | None = None
 
     @property
+    def threshold_column(self) -> str | None:
+        """The column whose total each ID must bring past `aggregateFilter`, where the metric counts IDs."""
+        counts_ids = self.column in (None, "$$distinctUsers")
+        return self.aggregate_filter_column if counts_ids and self.aggregate_filter else None
+
+    @property
     def all_filters(self) -> tuple[RowFilter, ...]:
         """`filters` and `inlineFilters` are older spellings, which GrowthBook reads only without `rowFilters`."""
         if self.row_filters is not None:
