@@ -12,6 +12,10 @@ from aavalid.model.source import Source
 SOURCE_KEYS = ("population", "pre_experiment", "freshness", "timeout_seconds", "retries", "max_rows", "max_memory_mb")
 """An import passes these on to every source that it makes."""
 
+_HOST = r"[\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-fA-F:]+\]"
+_API_URL = re.compile(rf"https?://({_HOST})(:(?P<port>\d{{1,5}}))?(/[\w.~/-]*)?", re.ASCII)
+_LAST_PORT = 65_535
+
 if TYPE_CHECKING:
     _SourceKeys = Source
 else:
@@ -46,7 +50,7 @@ class DbtImport(Import):
 def parse_api_url(text: str) -> str:
     """Without the API's own path. Raises ValueError, which doesn't repeat the text, since it may hold a password."""
     url = re.sub(r"(/api(/v\d+)?)?/*$", "", text.strip())
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w.~/-]*)?", url, re.ASCII):
+    if not (match := _API_URL.fullmatch(url)) or int(match["port"] or 0) > _LAST_PORT:
         raise ValueError("write the API's address alone, such as https://api.growthbook.io; the key goes under `token`")
     return url
 

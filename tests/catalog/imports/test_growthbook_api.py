@@ -285,6 +285,7 @@ def test_an_api_that_is_down_is_an_error(fault, waits):
         ({"token": None}, "go together"),
         ({"token": "${NOT_SET}"}, "NOT_SET is not set"),
         ({"url": "http://me:s3cret@127.0.0.1"}, "the API's address alone"),
+        ({"url": "http://127.0.0.1:99999"}, "the API's address alone"),
         ({"url": "http://127.0.0.1/?key=s3cret"}, "the API's address alone"),
         ({"file": "x.json", "url": "http://127.0.0.1", "token": "s3cret"}, "give either"),
     ],

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -49,7 +50,7 @@ def read_api(api: Api, with_experiments: bool) -> Replies:
         replies["factTableFilters"] = [
             entry | {"factTableId": table}
             for table in sorted(filtered)
-            for entry in client.get_all(f"/fact-tables/{table}/filters", "factTableFilters")
+            for entry in client.get_all(f"/fact-tables/{quote(table, safe='')}/filters", "factTableFilters")
         ]
         if with_experiments:
             replies["experiments"] = client.get_all("/experiments", "experiments")
