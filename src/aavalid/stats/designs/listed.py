@@ -1,4 +1,4 @@
-"""Designs that draw nothing at random: every balanced assignment of a few units, or a real experiment's own."""
+"""Lists every balanced assignment of a few units once, in place of drawing them at random."""
 
 import math
 from collections.abc import Iterator
@@ -45,21 +45,6 @@ class Enumerated(Design):
             np.array([way for held, _ in _lots(size, self._shares) for way in _ways(np.zeros(size, np.int8), held)])
             for size in self._stratum_sizes.tolist()
         ]
-
-
-class Actual(Design):
-    """The arms that units really had, which are given as their strata. Control is 0."""
-
-    def __init__(self, units: Units, treatment: int) -> None:
-        assert units.strata is not None
-        self._counts = np.stack([units.counts * (units.strata == arm) for arm in (0, treatment)])
-        super().__init__(units, Allocation(tuple(self._counts.sum(axis=1) / units.total)))
-
-    def draw(self, batch: Batch) -> Assignments:
-        return Assignments.of_counts(self._counts[:, :, None])
-
-    def replicates_per_draw(self) -> int:
-        return 1
 
 
 def count_assignments(stratum_sizes: Counts, shares: Floats) -> tuple[float, bool]:
