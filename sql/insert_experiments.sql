@@ -1,4 +1,4 @@
--- Of two checks of one date, the more complete stands, and then the later. Gives the result IDs that gave way.
+-- Of two checks of one date, the more complete stands, and then the later. Gives the IDs of the others.
 CREATE OR REPLACE TEMP TABLE rivals AS
 SELECT *, row_number() OVER (PARTITION BY name, as_of ORDER BY standing DESC, checked_at DESC, result_id) = 1 AS stands
 FROM (

@@ -1,5 +1,5 @@
--- Today's catalog says nothing of how it stood on an earlier night. So a night takes it only as the newest, and keeps
--- the first that it took, unless it is run again on its own day.
+-- Today's catalog says nothing of how it stood on an earlier night. So it is recorded only for a date that is newer than
+-- every stored one, or for today.
 CREATE OR REPLACE TEMP TABLE newest AS
 SELECT as_of FROM (SELECT unnest(getvariable('dates')) AS as_of)
 WHERE as_of >= (SELECT coalesce(max(as_of), '-infinity') FROM summaries)

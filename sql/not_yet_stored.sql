@@ -1,3 +1,4 @@
+-- The waiting results that still need storing.
 -- A run may have died between storing waiting results and removing their file, or a later run may have overtaken them.
 SELECT waiting.*
 FROM waiting ANTI JOIN summaries AS stored

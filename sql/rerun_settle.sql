@@ -1,5 +1,5 @@
--- A rerun never leaves a date worse off: an error or a suspect result gives way to the better one that it met.
--- A whole metric that gives way takes its segments with it.
+-- A rerun never leaves a date worse off: if it is an error or suspect, and the earlier result was not, that one is put
+-- back, with its segments. Gives the IDs of the earlier results that stay replaced.
 CREATE OR REPLACE TEMP TABLE rerun AS
 SELECT result_id, metric, segment, split, as_of, standing, shortfall FROM loads SEMI JOIN incoming USING (result_id);
 

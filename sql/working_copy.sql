@@ -1,4 +1,4 @@
--- A reader lays renames, trials and waiting results over this copy, with the statements that a writer uses.
+-- A reader applies renames, trials and waiting results to this copy in memory, with the same SQL as a writer.
 USE memory;
 CREATE TABLE summaries AS FROM history.summaries;
 CREATE TABLE definitions AS FROM history.definitions;

@@ -13,12 +13,18 @@ episode_nights AS MATERIALIZED (
         breaks AND NOT only_upgraded AS may_worsen,
         max(error_size) OVER (episode ROWS 6 PRECEDING) AS largest_recent_error,
         last_value(CASE WHEN cause IS NOT NULL THEN result_id END IGNORE NULLS) OVER week_before AS last_diagnosed_id,
-        (
-            cause <> 'unknown' AND last_diagnosed_id IS NOT NULL
-            AND NOT list_contains(list(coalesce(cause, '')) OVER week_before, cause)
-            -- Skew is what remains when an outlier leaves the window, and that is no turn for the worse.
-            AND (cause = 'skew' AND error_size <= max(error_size) OVER week_before) IS NOT TRUE
-        ) IS TRUE AS has_new_cause
+        list(coalesce(cause, '')) OVER week_before AS recent_causes,
+        CASE
+            WHEN coalesce(cause, 'unknown') = 'unknown' THEN false
+            WHEN last_diagnosed_id IS NULL OR list_contains(recent_causes, cause) THEN false
+            WHEN lag(metric_verdict) OVER episode = 'untestable' THEN cause = 'constant'
+            -- Skew and outliers differ only in degree, and the diagnosis can tip either way on much the same data.
+            WHEN cause = 'skew' OR list_contains(recent_causes, 'unknown')
+                OR (cause = 'outliers' AND list_contains(recent_causes, 'skew')) THEN
+                error_size >= 1.5 * max(error_size) OVER week_before
+                OR abs(skewness) >= $notable_ratio * max(abs(skewness)) OVER week_before
+            ELSE true
+        END IS TRUE AS has_new_cause
     FROM nights
     WHERE broken_since IS NOT NULL
     WINDOW

@@ -62,8 +62,10 @@ def test_one_wild_window_in_ten_is_listed_with_the_remedy_that_worked_then(tmp_p
 def test_a_conservative_night_says_how_often_and_is_not_held_against_the_metric(tmp_path):
     nights = [night(7 * week) for week in range(6)]
     nights[4] = night(28, "invalid", failure="conservative", **rated(0.002))
-    *_, conservative, after = make_history(tmp_path, source=WEEK).preview(nights)
-    assert "It has lost power like this in 1 of its last 5 separate windows." in sentence(conservative)
+    nights.append(nights[4].dated(day(42)))
+    *_, conservative, after, again = make_history(tmp_path, source=WEEK).preview(nights)
+    assert "This is the only one of its last 5 separate windows in which it lost power." in sentence(conservative)
+    assert "It has lost power like this in 2 of its last 7 separate windows." in sentence(again)
     assert not after.is_broken_in_long_run
 
 

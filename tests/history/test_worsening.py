@@ -1,5 +1,7 @@
 """Each story gives its nights' false-positive rates and causes, and the nights that are `worsened`."""
 
+from dataclasses import replace
+
 import pytest
 
 from aavalid.messages.wording import sentence
@@ -18,8 +20,9 @@ STORIES = {
     "an episode that ends takes its baseline with it": ([0.10, 0.05, 0.30], []),
     "an error night is passed over": ([0.10, "error", 0.30], [2]),
     "a metric that can no longer be tested": ([0.10, "untestable", "untestable"], [1]),
-    "a new cause": ([(0.1, "skew"), (0.1, "outliers"), (0.1, "outliers"), (0.1, "skew"), (0.1, "outliers")], [1]),
+    "a new cause": ([(0.1, "skew"), (0.1, "rare_event"), (0.1, "rare_event"), (0.1, "skew"), (0.1, "rare_event")], [1]),
     "a new cause moves the baseline": ([(0.10, "skew"), (0.15, "outliers"), (0.18, "outliers")], [1]),
+    "skew or outliers, on much the same data": ([(0.10, "skew"), (0.11, "outliers")], []),
     "the skew that an outlier leaves behind": ([(0.3, "outliers"), (0.1, "skew")], []),
     "a cause that was not looked for or not found": ([(0.1, None), (0.1, "outliers"), (0.1, "unknown")], []),
 }
@@ -58,6 +61,17 @@ def test_the_sentence_compares_with_the_night_that_it_is_worse_than(stored):
     assert f"at least doubled since {day(0)}, when it had 10% false positives." in sentence(doubled)
     assert f"Since {day(0)}, the largest value rose from 100 to 300." in sentence(doubled)
     assert f"this cause is new: on {day(0)}, the cause was skew." in sentence(new_cause)
+
+
+def test_an_outlier_is_a_new_cause_where_the_data_moved_though_the_error_did_not(tmp_path):
+    def wild(verdict, metric):
+        result = night(1, verdict, metric=metric, cause="outliers")
+        return replace(result, evidence=replace(night(0).evidence, skewness=30.0))
+
+    earlier = [night(0, "invalid", cause="skew"), night(0, "untestable", metric="tiny", cause="unknown")]
+    history = make_history(tmp_path, {"m": {}, "tiny": {}})
+    results = history.preview([*earlier, wild("invalid", "m"), wild("untestable", "tiny")])
+    assert [result.worsened for result in results[2:]] == [True, False]
 
 
 def test_few_simulations_are_too_noisy_to_show_a_doubling(tmp_path):

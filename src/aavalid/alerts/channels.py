@@ -40,7 +40,7 @@ class Channel:
 
     def deliver(self, message: Message) -> str | None:
         """Gives what went wrong, if anything. A library's error may quote the URL, so only its HTTP status is kept."""
-        with _logs_held_back() as logged:
+        with _captured_logs() as logged:
             try:
                 self.send(message)
             except Exception as fault:
@@ -69,7 +69,7 @@ def _block_channel(name: str, send: Callable[[Message], None]) -> Channel:
 
 def _apprise_channel(place: str, url: SecretStr) -> Channel:
     client = Apprise(asset=AppriseAsset(app_id="aavalid", app_desc="aavalid", async_mode=False))
-    with _logs_held_back():
+    with _captured_logs():
         client.add(url.get_secret_value())
     services = list(client)
     # A Teams card shows a bare address as text, and only a Markdown link as a link.
@@ -83,7 +83,9 @@ def _apprise_channel(place: str, url: SecretStr) -> Channel:
             raise AavalidError("the service couldn't be reached, or refused the message")
 
     def fits(message: Message) -> bool:
-        return len(message.body) <= _LONGEST_MESSAGE and all(_takes(one, message, body_format) for one in services)
+        return len(message.body) <= _LONGEST_MESSAGE and all(
+            _fits_service(one, message, body_format) for one in services
+        )
 
     # A slow hash, since the history gets passed around and the URL may hold a weak password.
     key = hashlib.pbkdf2_hmac("sha256", url.get_secret_value().encode(), b"aavalid", 100_000, dklen=8).hex()
@@ -91,7 +93,7 @@ def _apprise_channel(place: str, url: SecretStr) -> Channel:
     return Channel(name, key, send, fits, needs_markdown)
 
 
-def _takes(service: NotifyBase, message: Message, body_format: NotifyFormat) -> bool:
+def _fits_service(service: NotifyBase, message: Message, body_format: NotifyFormat) -> bool:
     """Counts bytes, as the strictest services do, once Apprise has escaped the text."""
     counts_title = service.title_maxlen <= 0 or service.overflow_amalgamate_title
     text = f"**{message.title}**\r\n{message.body}" if counts_title else message.body
@@ -100,19 +102,20 @@ def _takes(service: NotifyBase, message: Message, body_format: NotifyFormat) -> 
 
 
 @contextmanager
-def _logs_held_back() -> Iterator[list[str]]:
+def _captured_logs() -> Iterator[list[str]]:
+    """Keeps the libraries' log lines, which may show the URL, out of every log. Gives their warnings."""
     lines: list[str] = []
 
-    def hold_back(record: logging.LogRecord) -> bool:
+    def capture(record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:
             lines.append(record.getMessage())
         return False
 
     loggers = [logging.getLogger(name) for name in _LOGGERS_THAT_SHOW_URLS]
     for logger in loggers:
-        logger.addFilter(hold_back)
+        logger.addFilter(capture)
     try:
         yield lines
     finally:
         for logger in loggers:
-            logger.removeFilter(hold_back)
+            logger.removeFilter(capture)

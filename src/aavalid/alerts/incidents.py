@@ -1,4 +1,4 @@
-"""News as incidents: subjects that are in one trouble together are told of once."""
+"""News as incidents: subjects that have the same fault are told of once."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence

@@ -74,7 +74,7 @@ def experiments_in(batch: pa.Table) -> pa.Table:
 
 
 def spool(folder: Path, batch: pa.Table) -> Path:
-    """Names sort by time, and appear only once the file is whole."""
+    """Saves a batch for the next run. File names sort by time, and a file appears only once it is whole."""
     folder.mkdir(exist_ok=True)
     draft = folder / f"{time.time_ns()}-{uuid4().hex[:8]}.part"
     try:
@@ -172,7 +172,7 @@ def _compact_json(fields: object) -> str:
 
 @np.errstate(over="ignore")
 def _single_precision(draws: list[NDArray[np.float64] | None]) -> pa.Array:
-    """Built whole, since Arrow would grow its buffer row by row, to twice the size."""
+    """Built in one piece, since Arrow would otherwise grow its buffer to twice the size."""
     values = np.concatenate([np.empty(0), *(each for each in draws if each is not None)], dtype=np.float32)
     ends = np.cumsum([0, *(0 if each is None else len(each) for each in draws)])
     return pa.LargeListArray.from_arrays(ends, values, mask=pa.array([each is None for each in draws], pa.bool_()))

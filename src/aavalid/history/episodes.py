@@ -41,7 +41,7 @@ class Recovery:
     @property
     def text(self) -> str:
         if self.rejudged:
-            return "It no longer counts as broken only because aavalid was upgraded, and now judges it differently."
+            return "It no longer counts as broken, only because aavalid was upgraded."
         why = (
             f"Its definition changed: {edits_listed(self.edits)}"
             if self.edits
@@ -51,7 +51,7 @@ class Recovery:
 
 
 def incident_of(result: TrackedResult, source: str) -> Hashable:
-    """Equal for metrics that are in one trouble together, which the alerts and the report then tell once."""
+    """A key that is equal for metrics with the same fault, which the alerts and the report then tell of once."""
     if result.suspect:
         return result.as_of, source, result.shortfall and (result.shortfall.of, result.shortfall.segment)
     if result.is_unchecked:

@@ -42,12 +42,12 @@ class Ledger:
         self.add(fetch_table(self.db, "not_yet_stored").replace_schema_metadata(batch.schema.metadata))
 
     def add(self, batch: pa.Table) -> range:
-        """Returns the rows' result IDs. A row that gave way to a better result leaves its ID unused."""
+        """Returns the rows' result IDs. A rerun that is worse than the stored result is not added."""
         if experiments := experiments_in(batch):
             self._add_experiments(self._numbered(experiments)[0])
         batch, result_ids = self._numbered(batch.replace_schema_metadata())
         for day in sorted(batch["as_of"].unique().to_pylist()):
-            self._pin_acknowledgements()
+            self._record_acknowledgements()
             self._add_night(batch.filter(pc.field("as_of") == day))
         return result_ids
 
@@ -70,10 +70,10 @@ class Ledger:
 
     def _add_experiments(self, checks: pa.Table) -> None:
         self.db.register("incoming", checks)
-        gave_way = [result_id for (result_id,) in run(self.db, "insert_experiments").fetchall()]
-        kept = checks.filter(~pc.field("result_id").isin(pa.array(gave_way, pa.int64())))
+        superseded = [result_id for (result_id,) in run(self.db, "insert_experiments").fetchall()]
+        kept = checks.filter(~pc.field("result_id").isin(pa.array(superseded, pa.int64())))
         no_draws = pa.nulls(len(kept), pa.list_(pa.float32()))
-        self._save_details(kept.append_column("p_values", no_draws).append_column("differences", no_draws), gave_way)
+        self._save_details(kept.append_column("p_values", no_draws).append_column("differences", no_draws), superseded)
 
     def _add_night(self, night: pa.Table) -> None:
         db, replaced = self.db, []
@@ -94,11 +94,11 @@ class Ledger:
             self.db.register("kept", kept)
             run(self.db, "insert_details")
 
-    def _pin_acknowledgements(self) -> None:
+    def _record_acknowledgements(self) -> None:
         metrics = self.catalog.metrics.items()
         if rows := [{"metric": name, **dict(metric.acknowledged)} for name, metric in metrics if metric.acknowledged]:
             self.db.register("acknowledged", pa.Table.from_pylist(rows))
-            run(self.db, "pin_acknowledgements")
+            run(self.db, "record_acknowledgements")
 
 
 def _new_names(db: DuckDBPyConnection, catalog: Catalog) -> dict[str, str]:

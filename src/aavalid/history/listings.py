@@ -25,7 +25,7 @@ def listings_of(catalog: Catalog) -> dict[str, Listing]:
 
 
 def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
-    """Call it before the dates' results are added."""
+    """Records today's catalog for those dates that are new. Call it before their results are added."""
     texts = {name: _adapter().dump_json(listing).decode() for name, listing in listings_of(ledger.catalog).items()}
     columns = {"metric": [*texts], "definition_id": [*map(digest, texts.values())], "fields": [*texts.values()]}
     ledger.db.register("listed", pa.table(columns))
@@ -39,7 +39,10 @@ def last_listings(ledger: Ledger, day: date) -> dict[str, tuple[date, Listing]]:
 
 
 def listings_on(ledger: Ledger, day: date, last_checked: dict[str, date]) -> dict[str, Listing]:
-    """By today's name. Format 1 and backfills of earlier dates record no catalog, so their results speak for it."""
+    """The catalog as it stood on a date, by today's names.
+
+    Format 1 and backfills record no catalog, so a metric that they checked is listed as it is today.
+    """
     entries = last_listings(ledger, day)
     recorded_on = max((as_of for as_of, _ in entries.values()), default=date.min)
     listings = {metric: listing for metric, (as_of, listing) in entries.items() if as_of == recorded_on}
@@ -47,8 +50,8 @@ def listings_on(ledger: Ledger, day: date, last_checked: dict[str, date]) -> dic
     query = "SELECT DISTINCT metric FROM summaries WHERE as_of >= ?"
     ran_since = {name for (name,) in ledger.db.execute(query, [max(last_checked.values(), default=day)]).fetchall()}
     query = "SELECT metric, reason, until FROM acknowledgements WHERE written_after < ? ORDER BY written_after"
-    pins = ledger.db.execute(query, [day]).fetchall()
-    acknowledged = {name: Acknowledgement(reason=reason, until=until) for name, reason, until in pins}
+    recorded = ledger.db.execute(query, [day]).fetchall()
+    acknowledged = {name: Acknowledgement(reason=reason, until=until) for name, reason, until in recorded}
     today = listings_of(ledger.catalog)
     for name, checked_on in last_checked.items():
         if name not in listings and checked_on >= recorded_on and (name in today or name in ran_since):

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from aavalid.history.upgrades import oldest_comparable_rules
 from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.results import Result
-from aavalid.model.tracked import LongRun
+from aavalid.model.tracked import FEWEST_WINDOWS, LongRun
 
-_FEWEST_WINDOWS = 3  # With fewer, one broken window says no more than its own night did.
 _RATES = ("false_positive_rate", "lower_rate", "higher_rate")
 _DAYS_PER_SERIES = 2**32  # More than any date or window, so that a series and a date fit in one sortable number.
 
@@ -102,5 +101,5 @@ def _long_run(result: Result, totals: list[float]) -> LongRun:
         lower_rate=lower,
         higher_rate=higher,
         # A window that only loses power misleads no one, so it takes many of those.
-        is_broken=windows >= _FEWEST_WINDOWS and broken > 0 and (is_too_high or 2 * broken >= windows),
+        is_broken=windows >= FEWEST_WINDOWS and broken > 0 and (is_too_high or 2 * broken >= windows),
     )

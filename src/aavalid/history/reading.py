@@ -43,8 +43,8 @@ def _tracked(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing
     stored = stored_results(ledger, set(baselines) | {earlier for earlier in baselines.values() if earlier})
     compared = [(later, earlier) for later, earlier in [*baselines.items(), *last_judged.items()] if earlier]
     defined = definitions(ledger, {result_id for pair in compared for result_id in pair})
-    pins = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
-    written_after = {tuple(key): day for *key, day in pins}
+    recorded = ledger.db.execute("SELECT metric, reason, until, written_after FROM acknowledgements").fetchall()
+    written_after = {tuple(key): day for *key, day in recorded}
 
     def acknowledged_until(row: Row, listing: Listing) -> date | None:
         if (note := listing.acknowledged) is None or row["broken_since"] is None:
@@ -102,7 +102,7 @@ def definitions(ledger: Ledger, result_ids: Iterable[int]) -> dict[int, Definiti
 
 
 def failed_reruns(ledger: Ledger) -> dict[tuple[SeriesKey, date | None], TrackedResult]:
-    """The errors and suspect results that gave way to a better result of their date, under today's names."""
+    """The errors and suspect results of reruns that did not replace a better result, under today's names."""
     found = {}
     for metric, text, shortfall in ledger.db.execute("SELECT metric, fields, shortfall FROM failed_reruns").fetchall():
         result = TrackedResult.from_dict(json.loads(text))

@@ -32,11 +32,11 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
     everything = []
     if last_checked:
         everything = list(_series(ledger, nights_until(ledger, last_checked, last), listings, is_past=bool(as_of)))
-    is_listed = _Listed(by_name, everything, is_past=as_of is not None)
+    is_current = _CurrentSeries(by_name, everything, is_past=as_of is not None)
 
     places = {name: place for place, name in enumerate(by_name)}
     current = sorted(
-        filter(is_listed, everything), key=lambda one: (places[one.latest.key.metric], *is_listed.order(one))
+        filter(is_current, everything), key=lambda one: (places[one.latest.key.metric], *is_current.order(one))
     )
     retired = {name: day for name, day in last_checked.items() if name not in listings and name not in ledger.new_names}
     last_entries = last_listings(ledger, last) if retired else {}
@@ -46,7 +46,7 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
         as_of=as_of or max(dates, default=datetime.now(UTC).date()),
         series=tuple(current),
         listings=by_name,
-        departed=tuple(one.latest for one in everything if not is_listed(one)),
+        departed=tuple(one.latest for one in everything if not is_current(one)),
         retired=retired,
         retired_listings={
             name: last_entries[name][1] if name in last_entries else Listing(name=name) for name in retired
@@ -57,8 +57,8 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
     )
 
 
-class _Listed:
-    """Whether a series still counts. A metric or a split can leave the catalog, and a level can leave the data."""
+class _CurrentSeries:
+    """Tells which series are current. A metric or a split can leave the catalog, and a level can leave the data."""
 
     def __init__(self, listings: Mapping[str, Listing], everything: list[Series], *, is_past: bool) -> None:
         self._listings, self._is_past = listings, is_past
@@ -85,9 +85,8 @@ class _Listed:
 
     def order(self, series: Series) -> tuple[str, int]:
         key = series.latest.key
-        return series.latest.segment or "", [*self._listings[key.metric].comparisons, key.comparison].index(
-            key.comparison
-        )
+        comparisons = [*self._listings[key.metric].comparisons, key.comparison]
+        return series.latest.segment or "", comparisons.index(key.comparison)
 
 
 class _Picks(NamedTuple):

@@ -2,7 +2,7 @@
 
 from aavalid.messages.edits import edits_text
 from aavalid.messages.formats import counted, listed, number, percent
-from aavalid.model.tracked import LongRun, Movement, Shortfall, TrackedResult
+from aavalid.model.tracked import FEWEST_WINDOWS, LongRun, Movement, Shortfall, TrackedResult
 
 _MOVEMENT_NAMES = {
     "ids": "the number of IDs",
@@ -70,7 +70,7 @@ def movement_text(movement: Movement) -> str:
 
 def long_run_text(result: TrackedResult) -> str:
     """For a metric that is valid tonight but not in the long run, and for one that lost power tonight."""
-    if (long_run := result.long_run) is None or long_run.windows < 2:
+    if (long_run := result.long_run) is None or long_run.windows < FEWEST_WINDOWS:
         return ""
     if result.is_broken_in_long_run:
         text = (
@@ -79,9 +79,11 @@ def long_run_text(result: TrackedResult) -> str:
         )
         remedy = long_run.remedy
         return f"{text} On {long_run.remedy_as_of}, it worked to {remedy.description}." if remedy else text
-    if result.broken_since and result.metric_rates.failure == "conservative":
-        return f"It has lost power like this in {_windows(long_run.conservative_windows, long_run)}."
-    return ""
+    if not (result.is_metric_broken and result.metric_rates.failure == "conservative"):
+        return ""
+    if long_run.conservative_windows == 1:
+        return f"This is the only one of its last {long_run.windows:,} separate windows in which it lost power."
+    return f"It has lost power like this in {_windows(long_run.conservative_windows, long_run)}."
 
 
 def shortfall_text(result: TrackedResult) -> str:

@@ -1,4 +1,4 @@
-"""Where news is sent, and which findings are quieted."""
+"""Where news is sent, and which episodes are acknowledged."""
 
 import re
 from datetime import date
@@ -21,7 +21,7 @@ def _listed_urls(urls: object) -> object:
 
 
 class Acknowledgement(Section):
-    reason: str = Field(description="Why the finding can wait; the report shows it.")
+    reason: str = Field(description="Why the fix can wait; the report shows it.")
     until: date = Field(description="The last date on which the current episode is quiet.")
 
 

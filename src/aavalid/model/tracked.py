@@ -11,6 +11,9 @@ Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "s
 """`rejudged` takes the place of `regressed` and `recovered` where an upgrade of aavalid alone is the reason."""
 Onset = Literal["new", "regressed", "rejudged"]
 
+FEWEST_WINDOWS = 3
+"""For a long run to mean something. With fewer, one broken window says no more than its own night did."""
+
 
 @dataclass(frozen=True)
 class Movement:

@@ -11,6 +11,7 @@ from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unhe
 from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, incident_of, record_text, recovery
 from aavalid.history.snapshot import Series, Snapshot
 from aavalid.messages import wording
+from aavalid.messages.descriptions import pending_change
 from aavalid.messages.page_names import page_path
 from aavalid.messages.tracked import cause_name, upgrade_clause
 from aavalid.model.results import severity
@@ -65,7 +66,7 @@ class SeriesNews(News):
         if self.heading is Heading.REJUDGED:
             return [f"That is only because {upgrade_clause(result)}."]
         if self.recovery:
-            return [wording.headline(result), self.recovery.text]
+            return [wording.headline(result), self.recovery.text, pending_change(result.analysis) or ""]
         parts = [wording.headline(result), wording.explanation(result), wording.advice(result), *wording.notes(result)]
         if result.acknowledged_until:
             parts.append(f"Its acknowledgement ran out on {result.acknowledged_until}.")
@@ -115,7 +116,7 @@ def failures(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
         if key not in failing:
             if key in told:
                 yield Forget(key)
-        elif not key.segment or key._replace(segment="") not in failing:  # A metric speaks for its segments.
+        elif not key.segment or key._replace(segment="") not in failing:  # Segments fail with their metric.
             has_run_since = key in told and series.judged is not None and series.judged.night >= told[key].as_of
             if is_unheard(key, told) or has_run_since:
                 yield _news(snapshot, key, Heading.NOT_CHECKED, series, series.latest)
