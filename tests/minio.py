@@ -42,7 +42,7 @@ class Minio:
     def client(self):
         """boto3, as a reader that shares no code with aavalid's."""
         keys = {"aws_access_key_id": KEY_ID, "aws_secret_access_key": SECRET}
-        return boto3.client("s3", endpoint_url=self.endpoint, region_name="us-east-1", **keys)
+        return boto3.Session().client("s3", endpoint_url=self.endpoint, region_name="us-east-1", **keys)
 
     def new_bucket(self):
         name = f"b{uuid4().hex[:12]}"

@@ -1,5 +1,6 @@
 import lzma
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import duckdb
 import pytest
 
 from aavalid.history import migrations
-from aavalid.history.file import HistoryError
-from tests.history.nights import ask, day, make_history, night
+from aavalid.history.file import HistoryError, HistoryFile
+from aavalid.history.store import History
+from tests.history.nights import ask, day, make_history, night, unpacked
 
 SAVED = Path(__file__).parent / "format_1.xz"
 ADD_A_COLUMN = "ALTER TABLE summaries ADD COLUMN note VARCHAR; CREATE TABLE later (x INTEGER);"
@@ -52,6 +54,21 @@ def test_a_migration_that_fails_midway_is_undone(saved, tmp_path, monkeypatch):
     assert saved.snapshot().series[0].judged == before
     assert ask(tmp_path, "from duckdb_columns() where column_name = 'note' or table_name = 'later'") == []
     assert ask(tmp_path, "select version from aavalid_format") == [(len(migrations.STEPS),)]
+
+
+def test_a_kill_between_a_migration_and_its_rewrite_leaves_no_comment_for_long(tmp_path, monkeypatch):
+    catalog = unpacked("format_1_shop.tar.xz", tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(HistoryFile, "_rewrite", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            History(catalog).snapshot()
+    assert ask(tmp_path, "select version from aavalid_format") == [(len(migrations.STEPS),)]
+    assert b"hunter2" in catalog.history.read_bytes()
+    History(catalog).store([])
+    assert b"hunter2" not in catalog.history.read_bytes()
+    rewritten = catalog.history.stat().st_ino
+    History(catalog).store([])
+    assert catalog.history.stat().st_ino == rewritten
 
 
 def newer(path):

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from aavalid.history import migrations
 from aavalid.history.archive import BACKUP_SUFFIX, Archive
 from aavalid.history.batches import spooled
-from aavalid.history.file import HistoryError, HistoryFile, explaining, known_format, make_views
+from aavalid.history.file import HistoryDamagedError, HistoryError, HistoryFile, explaining, known_format, make_views
 from aavalid.history.queries import quoted
 from aavalid.history.tables import attach_new, connect, is_index
 from aavalid.storage.folder import ConflictError
@@ -38,15 +38,23 @@ def copy_history(source: Location, target: Location) -> Copied:
     copied = Copied()
     with explaining("write", target):
         _refuse_taken(source, target)
-    with tempfile.TemporaryDirectory(prefix="aavalid-") as name:
-        scratch = Path(name)
-        with _whole(source, scratch, copied) as db, explaining("copy", source):
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="aavalid-") as scratch,
+            _whole(source, Path(scratch), copied) as db,
+            explaining("copy", source),
+        ):
             query = "SELECT count(*), min(as_of), max(as_of) FROM history.summaries"
             [(copied.results, copied.first, copied.last)] = db.execute(query).fetchall()
             if isinstance(target, Path):
                 _to_disk(db, target)
             else:
-                _to_bucket(db, target, scratch)
+                _to_bucket(db, target, Path(scratch))
+    except HistoryDamagedError:
+        raise HistoryError(
+            f"{source} is damaged, or is no aavalid history. If it has a last good copy, "
+            f"{source}{BACKUP_SUFFIX}, copy that."
+        ) from None
     return copied
 
 

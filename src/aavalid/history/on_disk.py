@@ -22,7 +22,7 @@ from aavalid.history.file import (
 from aavalid.history.home import Change, Home, Keeping, T, newest_night
 from aavalid.history.pruning import Pruned, prune
 from aavalid.history.queries import quoted, run
-from aavalid.history.tables import checksums, connect
+from aavalid.history.tables import BULK_TABLES, checksums, connect
 from aavalid.storage.disk import DiskFolder
 from aavalid.storage.folder import BusyError
 
@@ -60,7 +60,12 @@ class DiskHome(Home):
         return spooled(self.file.beside("waiting"))
 
     def prune(self, before: date) -> Pruned:
-        pruned = prune(self.file, before)
+        try:
+            with self._noting_damage():
+                pruned = prune(self.file, before)
+        except HistoryDamagedError:
+            self.back_up()
+            pruned = prune(self.file, before)
         if self._backup_path.exists():
             self._copy(before)
         return pruned
@@ -68,7 +73,8 @@ class DiskHome(Home):
     def back_up(self) -> None:
         try:
             with suppress(HistoryHeldError), self._noting_damage(), self._file(0).attached() as db:
-                checksums(db, "history")
+                # A log is left only by a write that was cut off, and then any block may be torn.
+                checksums(db, "history", without=() if self.file.beside("wal").exists() else BULK_TABLES)
         except HistoryDamagedError:
             if not self._restore():
                 raise

@@ -32,11 +32,11 @@ def copy_without_rows_of(db: DuckDBPyConnection, emptied: Collection[str], sourc
         db.execute(f"INSERT INTO {target}.{table} FROM {source}.{table}")
 
 
-def checksums(db: DuckDBPyConnection, database: str) -> dict[str, object]:
-    """Of each table but the bulk ones. Reading every row also makes DuckDB check every block of them."""
+def checksums(db: DuckDBPyConnection, database: str, without: Collection[str] = BULK_TABLES) -> dict[str, object]:
+    """By table. Reading every row also makes DuckDB check every block of them."""
     return {
         table: db.execute(f"SELECT count(*), sum(hash(one_row)) FROM {database}.{table} AS one_row").fetchall()
-        for table in _tables(db, database, BULK_TABLES)
+        for table in _tables(db, database, without)
     }
 
 
