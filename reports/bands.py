@@ -1,4 +1,4 @@
-"""The ranges of error rates that are valid, and that are tolerated as borderline."""
+"""The ranges of error rates that are valid, and that are borderline."""
 
 from dataclasses import dataclass
 
@@ -16,16 +16,16 @@ _HEADROOM = 1.1
 
 @dataclass(frozen=True)
 class Bands:
-    """In rates, where the limits are in multiples of alpha."""
+    """As rates. The catalog's `limits` give them as multiples of alpha."""
 
     valid: Band
-    tolerated: Band
+    borderline: Band
 
     def shapes(self, plane: Plane, xs: tuple[float, float] | None = None) -> dict[str, str]:
-        return {"tolerated": plane.box(xs, self.tolerated), "band": plane.box(xs, self.valid)}
+        return {"tolerated": plane.box(xs, self.borderline), "band": plane.box(xs, self.valid)}
 
     def axis(self, *rates: ArrayLike) -> tuple[Axis, list[Tick]]:
-        return share_axis(float(np.nanmax(np.concatenate([[_HEADROOM * self.tolerated[1]], *rates]))))
+        return share_axis(float(np.nanmax(np.concatenate([[_HEADROOM * self.borderline[1]], *rates]))))
 
 
 def rate_bands(result: Result) -> Bands:

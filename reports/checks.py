@@ -53,7 +53,7 @@ class Check:
 
     @property
     def result(self) -> TrackedResult | None:
-        """The verdict that stands."""
+        """The newest result that is neither an error nor a suspect load."""
         return self.series.judged if self.series else None
 
     @cached_property
@@ -94,7 +94,7 @@ class Check:
 
     @property
     def is_current(self) -> bool:
-        """Judged on the page's own date."""
+        """Whether it was judged on the page's own date."""
         return self.result is not None and self.age_days == 0 and not self.fault
 
     @property
@@ -116,7 +116,7 @@ class Check:
 
     @cached_property
     def recovery(self) -> Recovery | None:
-        """From its first valid night to the one on which the alerts announce it."""
+        """Set from its first valid night after an episode, until the night on which the alerts announce it."""
         if not (self.series and self.is_current) or self.is_broken:
             return None
         if not np.isin(self.series.timeline.change, ("recovered", "rejudged")).any():

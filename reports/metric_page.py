@@ -23,7 +23,7 @@ class MetricPage:
     """What the newest result was computed from, which the catalog may no longer say."""
     settings: dict[str, object]
     commands: dict[str, str]
-    """By what each is for."""
+    """Each command, by its purpose."""
     edited_since: str
 
     @property
@@ -48,7 +48,7 @@ class MetricPage:
 
 @dataclass(frozen=True)
 class GonePage:
-    """An address that an alert may have held, and what became of its metric or segment."""
+    """A notice at the address of a renamed or retired metric or segment, so that links in old alerts still work."""
 
     name: str
     successor: str | None = None
@@ -67,7 +67,7 @@ def metric_pages(catalog: Catalog, snapshot: Snapshot, checks: list[Check]) -> l
 
 
 def gone_pages(catalog: Catalog, snapshot: Snapshot, checks: list[Check]) -> list[GonePage]:
-    """A name that is in use again has its page back, and no notice."""
+    """A name that is in use again gets its normal page."""
     in_use = {check.name: check.key for check in checks}
     departed = {result.metric: result for result in sorted(snapshot.departed, key=lambda result: str(result.as_of))}
     pages = {

@@ -17,14 +17,18 @@ _P_AXIS = Axis(0, 1)
 _P_TICKS = _P_AXIS.ticks([0, 0.25, 0.5, 0.75, 1], "{:g}".format)
 
 
-def three_plots(result: Result, beside: Result | None = None) -> list[Chart]:
+def three_plots(result: Result, compared_with: Result | None = None) -> list[Chart]:
     """Empty for a result with no simulation. Two results shown together share the p-value histogram's scale."""
     if not (histograms := result.histograms):
         return []
     differences = _differences(histograms, *_estimate_names(result.analysis))
     if result.ks_distance is None:  # Its p-values are not meant to be even.
         return [differences]
-    return [p_value_histogram(histograms, beside.histograms if beside else None), _ecdf(histograms), differences]
+    return [
+        p_value_histogram(histograms, compared_with.histograms if compared_with else None),
+        _ecdf(histograms),
+        differences,
+    ]
 
 
 def _estimate_names(analysis: Analysis) -> tuple[str, str]:
@@ -38,9 +42,9 @@ def _estimate_names(analysis: Analysis) -> tuple[str, str]:
     return "Differences", "treatment minus control"
 
 
-def p_value_histogram(histograms: Histograms, beside: Histograms | None = None) -> Chart:
+def p_value_histogram(histograms: Histograms, compared_with: Histograms | None = None) -> Chart:
     shares, even = _p_value_shares(histograms), 1 / _BARS
-    y, y_ticks = share_axis(max(1.5 * even, shares.max(), _p_value_shares(beside or histograms).max()))
+    y, y_ticks = share_axis(max(1.5 * even, shares.max(), _p_value_shares(compared_with or histograms).max()))
     plane, edges, tallest = Plane(_P_AXIS, y), np.linspace(0, 1, _BARS + 1), int(shares.argmax())
     return Chart(
         "p-values",
@@ -81,7 +85,7 @@ def _differences(histograms: Histograms, title: str, estimate: str) -> Chart:
     mean, sd = histograms.difference_mean, histograms.difference_sd
     shares = np.divide(histograms.difference_counts, sum(histograms.difference_counts))
     edges = np.linspace(low, high, len(shares) + 1)
-    # Humps can lie well inside their normal curve, so leave room for its tails.
+    # With an outlier the estimates span less than their normal curve, so the axis leaves room for its tails.
     x = Axis(min(low, mean - 2 * sd), max(high, mean + 2 * sd))
     curve = np.linspace(x.start, x.end, 61) if sd else np.empty(0)
     normal = np.exp(-(((curve - mean) / sd) ** 2) / 2) * (edges[1] - edges[0]) / (sd * math.sqrt(math.tau))

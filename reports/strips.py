@@ -1,4 +1,4 @@
-"""A row of ticks for recent verdicts. Every strip covers the same nights, so gaps show and columns line up."""
+"""A strip is a row of ticks, one for each recent night's verdict. All cover the same nights, so they line up."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

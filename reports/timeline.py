@@ -88,15 +88,15 @@ def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
     span = f"from {formats.day(timeline.as_of[0].item())} to {formats.day(timeline.as_of[-1].item())}"
     # An edit can change alpha or the limits, so each definition's nights stand against its own bands.
     edits = [float(np.datetime64(edit.as_of).astype(float)) - 0.5 for edit in series.redefinitions]
-    eras = list(
+    periods = list(
         zip(pairwise([x.start, *edits, x.end]), [*(edit.before for edit in series.redefinitions), result], strict=True)
     )
 
     def frame(
         bands_of: Callable[[TrackedResult], Bands | None], *rates: NDArray[np.float64]
     ) -> tuple[Plane, list[Tick], dict[str, str]]:
-        banded = [(xs, bands) for xs, its_result in eras if (bands := bands_of(its_result))]
-        y, y_ticks = max((bands for _, bands in banded), key=lambda bands: bands.tolerated[1]).axis(*rates)
+        banded = [(xs, bands) for xs, its_result in periods if (bands := bands_of(its_result))]
+        y, y_ticks = max((bands for _, bands in banded), key=lambda bands: bands.borderline[1]).axis(*rates)
         boxes = [bands.shapes(Plane(x, y), xs) for xs, bands in banded]
         return Plane(x, y), y_ticks, {style: "".join(box[style] for box in boxes) for style in boxes[0]}
 

@@ -36,8 +36,8 @@ def size_curve(safe_range: SafeRange, result: Result) -> Chart | None:
     sizes = np.log10([point.size for point in safe_range.curve])
     # The rule of thumb may not apply, or lie far off the curve; then only the text beside the chart speaks of it.
     thumb = math.log10(safe_range.rule_of_thumb_size) if safe_range.rule_of_thumb_size else math.inf
-    thumb_is_near = sizes[0] - 1 < thumb < sizes[-1] + 1
-    reach = [*sizes, thumb] if thumb_is_near else sizes
+    is_rule_in_view = sizes[0] - 1 < thumb < sizes[-1] + 1
+    reach = [*sizes, thumb] if is_rule_in_view else sizes
     x = Axis(min(reach) - 0.12, max(reach) + 0.12)
 
     directions = direction_bands(result)
@@ -55,7 +55,7 @@ def size_curve(safe_range: SafeRange, result: Result) -> Chart | None:
     if beyond := [size for size, point in zip(sizes, safe_range.curve, strict=True) if point.extrapolated]:
         edge = min(math.log10(result.ids or 1), beyond[0])
         shapes["extrapolated"], legend["extrapolated"] = plane.box(xs=(edge, x.end)), "extrapolated"
-    if thumb_is_near:
+    if is_rule_in_view:
         shapes["thumb"], legend["thumb"] = plane.line([thumb, thumb], [y.start, y.end]), "rule of thumb"
     for style, values in rates.items():
         shapes |= {f"line {style}": plane.line(rated, values), f"dots {style}": plane.dots(rated, values)}
