@@ -18,7 +18,7 @@ from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
-from aavalid.stats.arrays import Counts, Flags, Positions
+from aavalid.stats.arrays import Flags, Positions
 from aavalid.stats.caps import Caps
 from aavalid.stats.designs.base import Allocation, Design
 from aavalid.stats.engine.seeds import Batch, Seed
@@ -76,10 +76,6 @@ class PreparedMetric:
     def copied(self, times: int) -> Self:
         """Every ID that many times over."""
         return self._alone(replace(self.rows, raw=replace(self.rows.raw, counts=self.rows.raw.counts * times)))
-
-    def grouped(self, groups: Counts) -> Self:
-        """With a code for each row of the data in place of the design's strata."""
-        return self._alone(ordered(self.data, self.settings, strata=groups))
 
     def _alone(self, rows: Measurements) -> Self:
         return replace(self, rows=replace(rows, given_bounds=self.measurements.bounds), population=None)
