@@ -177,11 +177,27 @@ class TestPerId:
         assert data.strata["pair"].levels == ("", "", "")
         assert len(data.covariates["pair"].levels) == 3
 
-    def test_dropped_ids_are_counted_by_segment_and_by_arm(self, aggregate):
-        columns = {"x": [None, None, None, 1, 2, 3], "s": list("abbbcc"), "arm": [0, 1, 1, 0, 1, 1]}
-        data = self.read(aggregate, columns, {"arm": "arm"}, nulls="drop", segments="s")
-        assert (data.dropped_ids, data.arms.dropped_ids) == (3, (1, 2))
+    def arms(self, aggregate, columns, options, **keys):
+        """The source, and each arm's values."""
+        size = len(next(iter(columns.values())))
+        settings = MetricSettings(column="x", aggregate=aggregate, **keys)
+        table = pa.table({"id": range(size), "x": np.arange(size)} | columns)
+        source = from_table(table, table_source(id="id", **options), [settings]).for_metric(settings)
+        data, units = source.aligned_data(settings)
+        codes = source.arms.codes[units]
+        return source, {level: data.values[codes == code].tolist() for code, level in enumerate(source.arms.levels)}
+
+    def test_dropped_ids_are_counted_by_segment(self, aggregate):
+        data = self.read(aggregate, {"x": [None, None, None, 1, 2, 3], "s": list("abbbcc")}, nulls="drop", segments="s")
+        assert data.dropped_ids == 3
         assert [data.within(data.segments["s"], code).dropped_ids for code in (0, 1)] == [2, 0]
+
+    def test_ids_in_several_arms_are_counted_and_left_out(self, aggregate):
+        columns = {"id": [5, 1, 1, 1, 2, 3], "arm": list("BABBAB"), "x": [1, 2, 3, 4, 5, None], "town": list("uvwxyz")}
+        source, values = self.arms(aggregate, columns, {"arm": "arm"}, nulls="drop")
+        assert (source.units_in_several_arms, values) == (1, {"A": [5], "B": [1]})
+        towns = dict(zip(source.ids.to_pylist(), source.unit_columns()["town"].to_pylist(), strict=True))
+        assert towns == {5: "u", 2: "y", 3: "z"}
 
     @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
     def test_precision_is_that_of_the_column(self, aggregate, dtype):
@@ -208,9 +224,8 @@ class TestPerId:
         ],
     )
     def test_a_plain_control_comes_first(self, aggregate, levels, control):
-        data = self.read(aggregate, {"arm": levels}, {"arm": "arm"})
-        assert data.arms.levels[0] == control
-        assert data.values[data.arms.codes == 0].tolist() == [len(levels) - 1]
+        _, values = self.arms(aggregate, {"arm": levels}, {"arm": "arm"})
+        assert next(iter(values.items())) == (control, [len(levels) - 1])
 
     @pytest.mark.parametrize(
         ("name", "levels"),
@@ -226,8 +241,8 @@ class TestPerId:
     def test_any_other_control_must_be_named(self, aggregate, name, levels):
         with pytest.raises(DataError, match=r"are '.+', '.+', and it isn't plain.*--control"):
             self.read(aggregate, {name: levels}, {"arm": name})
-        data = self.read(aggregate, {name: levels}, {"arm": name, "control": levels[1]})
-        assert data.values[data.arms.codes == 0].tolist() == [1]
+        _, values = self.arms(aggregate, {name: levels}, {"arm": name, "control": levels[1]})
+        assert next(iter(values.values())) == [1]
 
     @pytest.mark.parametrize(
         ("columns", "options", "message"),
@@ -237,7 +252,6 @@ class TestPerId:
             ({"arm": list("AA")}, {}, "holds only 'A'"),
             ({"arm": list("AB")}, {"control": "Z"}, "none is 'Z'"),
             ({"arm": range(27)}, {}, "27 levels"),
-            ({"arm": list("AB"), "x": [1, None]}, {}, "no ID of the arm 'B' is left"),
         ],
     )
     def test_broken_arms_are_refused(self, aggregate, columns, options, message):

@@ -17,7 +17,7 @@ class Factor:
     codes: NDArray[np.int32]
     levels: tuple[str, ...]
     dropped_ids: tuple[int, ...] = ()
-    """For segments and arms, the IDs of each level that the metric left out. Empty if it left none out."""
+    """For segments, the IDs of each level that the metric left out. Empty if it left none out."""
     true_ids: tuple[int, ...] = ()
     """For the segments of a sample, the exact number of IDs in each level."""
 
@@ -92,8 +92,6 @@ class MetricData:
     """The relative rounding error of the measured columns, as the source stores them."""
     strata: dict[str, Factor] = field(default_factory=dict)
     """The levels' names may be IDs, so they are all empty."""
-    arms: Factor | None = None
-    """A real experiment's arms. Level 0 is control."""
     activity: Activity | None = None
     """With looks, how the values grew."""
     events: Events | None = None
@@ -136,13 +134,12 @@ class MetricData:
             segments={},
             candidate_covariates=taken(self.candidate_covariates),
             strata={name: column.at(rows) for name, column in self.strata.items()},
-            arms=self.arms and self.arms.at(rows),
             activity=self.activity and self.activity.at(rows),
             events=self.events and self.events.at(rows),
         )
 
     def within(self, factor: Factor, code: int) -> "MetricData":
-        """One level of a segment, or one arm, with its own count of the IDs left out."""
+        """One level of a segment, with its own count of the IDs left out."""
         dropped_ids = factor.dropped_ids[code] if factor.dropped_ids else 0
         level = self.at(np.flatnonzero(factor.codes == code))
         true_ids = factor.true_ids[code] if factor.true_ids else level.true_ids

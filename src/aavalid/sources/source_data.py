@@ -23,17 +23,17 @@ class SourceData:
     tables: tuple[UnitTable, ...]
     """One for each statement that was run, or for a collapsed source each set of columns that a metric needs."""
     arms: Factor | None = None
-    """In a real experiment, each unit's arm. All the tables then have the same units in the same order."""
+    """In a file of a real experiment, each unit's arm, with control as level 0."""
     units_in_several_arms: int = 0
     """How many units were left out for that reason."""
 
     def metric_data(self, settings: MetricSettings) -> MetricData:
         """Raises DataError if the metric's columns are missing or break a rule."""
-        return self._reader(self._table(settings), settings).read()
+        return MetricReader(self.layout, self._table(settings), settings).read()
 
     def aligned_data(self, settings: MetricSettings) -> tuple[MetricData, NDArray[np.intp]]:
         """With the unit of each of its rows, in ascending order. A metric may leave units out."""
-        reader = self._reader(self._table(settings), settings)
+        reader = MetricReader(self.layout, self._table(settings), settings)
         return reader.read(), reader.kept_units()
 
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
@@ -72,8 +72,8 @@ class SourceData:
             if part.role == "value" and not (self.layout.has_events and self._varies(table, part))
         }
 
-    def for_ids(self, ids: pa.ChunkedArray, arms: Factor | None = None) -> "SourceData":
-        """Only these IDs, in this order and with these arms. The result holds no ID."""
+    def for_ids(self, ids: pa.ChunkedArray) -> "SourceData":
+        """Only these IDs, in this order. The result holds no ID."""
         tables = []
         for table in self.tables:
             own, wanted = plain(table.columns[self.layout.id_part]), plain(ids)
@@ -87,7 +87,7 @@ class SourceData:
                 )
             columns = {part: column for part, column in table.columns.items() if part.role != "id"}
             tables.append(replace(table, columns=columns).at(as_array(rows, np.int32).astype(np.intp)))
-        return SourceData(self.layout, tuple(tables), arms)
+        return SourceData(self.layout, tuple(tables))
 
     def narrowed(self, settings: MetricSettings) -> "SourceData":
         """Only this metric's columns, shared and not copied. An error is left for `metric_data` to raise."""
@@ -96,9 +96,6 @@ class SourceData:
             return replace(self, tables=(self._table(settings).only([*parts, IDS], step_parts),))
         except DataError:
             return replace(self, tables=())
-
-    def _reader(self, table: UnitTable, settings: MetricSettings) -> MetricReader:
-        return MetricReader(self.layout, table, settings, self.arms)
 
     def _table(self, settings: MetricSettings) -> UnitTable:
         parts, step_parts = self.layout.parts(settings), self.layout.step_parts(settings)

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pytest
 
 from aavalid.errors import DataError
-from aavalid.model.metric_data import Factor
 from aavalid.sources.warehouse import queries
 from tests.sources.event_oracle import EXPOSURES, METRICS, SPANS, assert_matches, exposed, shop, with_looks
 from tests.sources.warehouse.test_event_keys import EVENTS, QUERY, load
@@ -34,19 +33,17 @@ def test_each_experiment_matches_pandas_on_its_own_ids_and_days(logged, monkeypa
             assert_matches(reading.data(metric), ids, settings, events, entered, *SPANS[name], [5])
 
 
-def test_metrics_stay_aligned_with_the_ids_and_arms_that_are_asked_for(duck):
+def test_metrics_stay_aligned_with_the_ids_that_are_asked_for(duck):
     load(duck, *shop())
     metrics = with_looks({name: METRICS[name] for name in ("revenue", "average", "p90")})
     reading = duck.experiments(QUERY, metrics, EXPOSURES, SPANS, **EVENTS)["it's odd"]
     ids = np.random.default_rng(0).permutation(reading.source.ids.to_pylist())[2:]
-    arms = Factor(np.arange(len(ids), dtype=np.int32) % 2, ("a", "b"))
-    chosen = reading.source.for_ids(pa.chunked_array([ids]), arms)
+    chosen = reading.source.for_ids(pa.chunked_array([ids]))
     assert chosen.ids is None
     for name, settings in reading.metrics.items():
         data, units = chosen.aligned_data(settings)
         expected = {each: value for each, value in reading.by_id(name).items() if each in ids}
         assert dict(zip(ids[units], data.values, strict=True)) == expected
-        assert data.arms.codes.tolist() == (units % 2).tolist()
         assert data.activity.values[np.diff(data.activity.rows, append=-1) != 0].tolist() == data.values.tolist()
     with pytest.raises(DataError, match="lost 1 ID"):
         reading.source.for_ids(pa.chunked_array([[-1]]))

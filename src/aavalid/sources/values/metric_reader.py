@@ -26,9 +26,8 @@ _LEAST_RELATIVE_RANGE = 2.0**-32
 
 
 class MetricReader:
-    def __init__(self, layout: Layout, table: UnitTable, settings: MetricSettings, arms: Factor | None = None) -> None:
+    def __init__(self, layout: Layout, table: UnitTable, settings: MetricSettings) -> None:
         self._layout, self._table, self._columns, self._settings = layout, table, table.columns, settings
-        self._all_arms = arms
         self._counts = as_array(plain(self._columns[IDS]).cast(pa.int64()), np.int64) if IDS in self._columns else None
         self._kept: NDArray[np.bool_] | None = None
 
@@ -60,7 +59,6 @@ class MetricReader:
             dropped_ids=0 if self._kept is None else self._count(~self._kept),
             precision=max(map(self._precision, measured)),
             strata={name: self._stratum(layout.attribute(name)) for name in settings.strata},
-            arms=self._arms(),
         )
         if not (settings.looks or settings.is_event_quantile):
             return data
@@ -196,20 +194,9 @@ class MetricReader:
 
     def _segment(self, part: Part) -> Factor:
         kept = self._factor(part, MAX_SEGMENT_LEVELS)
-        return kept if self._kept is None else self._with_dropped(kept, factor(self._column(part), part.column))
-
-    def _arms(self) -> Factor | None:
-        arms = self._all_arms
-        if arms is None or self._kept is None:
-            return arms
-        kept = arms.at(np.flatnonzero(self._kept))
-        sizes = np.bincount(kept.codes, minlength=len(arms.levels))
-        if not sizes.all():
-            raise DataError(f"no ID of the arm {arms.levels[sizes.argmin()]!r} is left with a value")
-        return self._with_dropped(kept, arms)
-
-    def _with_dropped(self, kept: Factor, whole: Factor) -> Factor:
-        assert self._kept is not None
+        if self._kept is None:
+            return kept
+        whole = factor(self._column(part), part.column)
         weights = ~self._kept if self._counts is None else ~self._kept * self._counts
         dropped = dict(zip(whole.levels, np.bincount(whole.codes, weights), strict=True))
         return replace(kept, dropped_ids=tuple(int(dropped.get(level, 0)) for level in kept.levels))
