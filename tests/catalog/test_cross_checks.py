@@ -24,8 +24,8 @@ def faults(source, metric):
     [
         ({"event_time": None}, {"looks": "daily"}, "needs event rows with times"),
         ({"event_time": None}, {"window": "1d"}, "needs event rows with times"),
-        ({"collapse": True}, {"looks": "daily"}, "own days"),
-        ({"collapse": True}, {"aggregate": None, "column": "x", "per": "event", "quantile": 0.5}, "own events"),
+        (SWITCHBACK | {"sample_ids": 10_000}, {}, "samples IDs"),
+        ({"arm": "variant"}, {}, "from `exposures`"),
         ({"query": "SELECT * FROM t"}, {"pre_period_days": 7}, "bind :start"),
         ({}, {"strata": "city"}, "is the source's ID"),
         ({}, {"numerator": {"column": "city", "aggregate": "sum"}, "denominator": {}}, "is the source's ID"),

@@ -39,9 +39,6 @@ def _cells(reading, name):
         columns |= {(group, key.lower()): _labels(column) for key, column in getattr(data, group).items()}
     columns |= {("strata", key.lower()): column.codes for key, column in data.strata.items()}
     cells = {"dropped": data.dropped_ids}
-    if data.counts is not None:  # any of a collapsed row's IDs may stand for it
-        rows = sorted(zip(*(np.repeat(column, data.counts).tolist() for column in columns.values()), strict=True))
-        return cells | {(place, key): v for place, row in enumerate(rows) for key, v in zip(columns, row, strict=True)}
     ids = [str(each) for each in reading.source.metric_ids(reading.metrics[name]).to_pylist()]
     assert len(set(ids)) == len(ids)
     cells |= {(each, key): v for key, column in columns.items() for each, v in zip(ids, column.tolist(), strict=True)}

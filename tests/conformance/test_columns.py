@@ -14,13 +14,13 @@ USERS = "SELECT * FROM users"
 NOT_NUMBERS = ("plan", "born", "began", "zoned")
 
 
-@pytest.mark.parametrize("collapse", [False, True], ids=["whole", "collapsed"])
-def test_each_type_with_a_row_per_id(engine, duck, collapse):
+@pytest.mark.parametrize("sample_ids", [None, 10_000])
+def test_each_type_with_a_row_per_id(engine, duck, sample_ids):
     metrics = {name: {"column": name, "nulls": "drop"} for name in [*NUMBERS, *NOT_NUMBERS]}
     metrics["ratio"] = {"numerator": "price", "denominator": "exact", "nulls": "zero"}
     metrics["adjusted"] = {"column": "exact", "nulls": "zero", "covariates": ["price", "plan"], "strata": "plan"}
     metrics["segments"] = {"column": "big", "nulls": "zero", "segments": ["plan", "born", "tiny"]}
-    assert_conforms(engine, duck, USERS, metrics, NOT_NUMBERS, collapse=collapse, pre_experiment=["rough"])
+    assert_conforms(engine, duck, USERS, metrics, NOT_NUMBERS, sample_ids=sample_ids, pre_experiment=["rough"])
 
 
 def test_each_type_in_events_whose_ids_differ_only_in_case_accent_or_spaces(engine, duck):
@@ -38,7 +38,7 @@ def test_each_type_in_events_whose_ids_differ_only_in_case_accent_or_spaces(engi
 
 def test_text_ids_are_counted_and_joined_letter_for_letter(engine, duck):
     query = "SELECT name AS id, exact AS x, began FROM users WHERE tiny < 5"
-    assert assert_conforms(engine, duck, query, {"x": {"column": "x"}}, collapse=True).data().ids == len(NAMES)
+    assert assert_conforms(engine, duck, query, {"x": {"column": "x"}}, sample_ids=10_000).data().ids == len(NAMES)
     population = {"query": f"{query} AND MOD(tiny, 2) = 0", "entry_time": "began"}
     source = {"grain": "event", "event_time": "began", "population": population}
     found = assert_conforms(engine, duck, query, {"x": {"aggregate": "count"}}, **source)
@@ -99,9 +99,3 @@ def test_a_filter_on_each_type_of_number(engine, duck):
     metrics = {name: {"aggregate": "count", "filter": f"{name} > 1.5"} for name in NUMBERS if name != "paid"}
     found = assert_conforms(engine, duck, USERS, metrics, id="name", grain="event")
     assert found.data("rough").values.sum() == 9
-
-
-def test_more_decimal_sums_than_one_statement_can_collapse(engine, duck):
-    query = f"SELECT name AS id, {', '.join(f'price + {n} AS c{n}' for n in range(26))} FROM users WHERE tiny < 9"
-    metrics = {f"c{n}": {"column": f"c{n}", "aggregate": "sum"} for n in range(26)}
-    assert_conforms(engine, duck, query, metrics, grain="event", collapse=True)

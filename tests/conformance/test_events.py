@@ -60,18 +60,13 @@ def test_dated_events_beside_timed_entries(engine, duck):
     assert found.source.layout.timeline.dates_only
 
 
-def test_collapsed_events(engine, duck):
-    metrics = {name: METRICS[name] for name in ("converted", "average", "order_value")}
-    assert_conforms(engine, duck, QUERY, metrics | {"sides": SUM | {"segments": "side"}}, collapse=True, **ENTERED)
-
-
 @pytest.mark.parametrize(
     ("query", "source", "message"),
     [
         ("SELECT * FROM events WHERE id < 0", {}, "has no rows"),
         ("SELECT * FROM events WHERE id < 0", EVENTS, "has no rows"),
         ("SELECT NULLIF(id, 1) AS id, seen, x FROM events", ENTERED, "is NULL in"),
-        ("SELECT * FROM events", {"collapse": True}, "has a repeated ID"),
+        ("SELECT * FROM events", {"sample_ids": 10_000}, "has a repeated ID"),
         ("SELECT * FROM events", {"max_rows": 50}, "more than 50 rows"),
     ],
     ids=["no IDs", "no events", "NULL ID", "repeated ID", "too many"],

@@ -49,6 +49,8 @@ def _switchback_faults(source: Source) -> Iterator[Fault]:
         yield Fault(("period",), "needs event rows, to put each in its period; add `grain: event`")
     if period and source.population:
         yield Fault(("period",), "makes each ID in each period a unit, so no population enters; remove one of the two")
+    if period and source.sample_ids:
+        yield Fault(("sample_ids",), "samples IDs, but a switchback's units are its few places' periods; remove it")
     if washout and not period:
         yield Fault(("washout",), "is the start of a switchback's period, so it needs period")
     if washout and period and washout.seconds >= period.seconds:
@@ -110,9 +112,6 @@ def _time_faults(metric: MetricSettings, source: Source, name: str) -> Iterator[
                 ("pre_period_days",),
                 f"needs events from before each ID's entry; bind :start in the SQL of {name}, or give it a population",
             )
-    if source.collapse and (metric.looks or metric.is_event_quantile):
-        key, needed = ("looks", "days") if metric.looks else ("quantile", "events")
-        yield Fault((key,), f"needs each ID's own {needed}, which `collapse: true` merges; remove that from {name}")
 
 
 def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[Fault]:

@@ -80,7 +80,7 @@ class MetricData:
     event_squares: NDArray[np.float64] | None = None
     """For `test: naive`, the sum of the squared distances of the ID's events from their own mean."""
     counts: NDArray[np.int64] | None = None
-    """How many IDs each row stands for, where the warehouse collapsed equal rows."""
+    """How many IDs each row stands for, if not one."""
     covariates: dict[str, NDArray[np.float64] | Factor] = field(default_factory=dict)
     """Everything that the metric adjusts for: its `covariates`, and its own value over `pre_period_days`."""
     segments: dict[str, Factor] = field(default_factory=dict)

@@ -10,6 +10,8 @@ from aavalid.model.definition import DefinitionSettings
 from aavalid.model.durations import Length, Offset
 from aavalid.model.fields import Names, Section
 
+USUAL_SAMPLE_IDS = 200_000
+
 _Level = Annotated[str | None, BeforeValidator(lambda level: None if level is None else str(level))]
 
 
@@ -49,7 +51,11 @@ class Source(Section):
     )
     pre_experiment: Names = Field((), description="Columns that predate the experiment, which remedies may adjust for.")
     freshness: Freshness | None = Field(None, description="Refuses a load that has not arrived yet.")
-    collapse: bool = Field(False, description="Have the warehouse collapse equal values to (value, count) rows.")
+    sample_ids: int | None = Field(
+        None,
+        ge=10_000,
+        description="Read about this many IDs, and every extreme one. Use 200000 for a source of many millions of IDs.",
+    )
     timeout_seconds: float = Field(1800, gt=0, description="The time limit of each query.")
     retries: int = Field(3, ge=0, le=10, description="Retries after a transient error, such as a lost connection.")
     max_rows: int = Field(100_000_000, ge=1, description="A result with more rows is refused.")

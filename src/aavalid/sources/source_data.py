@@ -21,7 +21,7 @@ from aavalid.sources.values.unit_table import Floats, UnitTable, total
 class SourceData:
     layout: Layout
     tables: tuple[UnitTable, ...]
-    """One for each statement that was run, or for a collapsed source each set of columns that a metric needs."""
+    """One for each statement that was run."""
     arms: Factor | None = None
     """In a file of a real experiment, each unit's arm, with control as level 0."""
     units_in_several_arms: int = 0
@@ -37,7 +37,7 @@ class SourceData:
         return reader.read(), reader.kept_units()
 
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
-        """The ID of each row of `metric_data`, if IDs were kept. For a collapsed row it is one of the IDs."""
+        """The ID of each row of `metric_data`, if IDs were kept."""
         ids = self._ids_of(self._table(settings))
         return None if ids is None else taken(ids, self.aligned_data(settings)[1]).combine_chunks()
 
@@ -99,11 +99,11 @@ class SourceData:
 
     def _table(self, settings: MetricSettings) -> UnitTable:
         parts, step_parts = self.layout.parts(settings), self.layout.step_parts(settings)
-        holders = [table for table in self.tables if table.holds(parts, step_parts)]
-        if not holders:
+        holder = next((table for table in self.tables if table.holds(parts, step_parts)), None)
+        if holder is None:
             self.layout.require_numbers(settings)
             raise DataError("this metric's columns were not read from the source")
-        return min(holders, key=lambda table: len(table.columns))
+        return holder
 
     def _ids_of(self, table: UnitTable) -> pa.ChunkedArray | None:
         ids = next((column for part, column in table.columns.items() if part.role == "id"), None)

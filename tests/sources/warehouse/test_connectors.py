@@ -3,17 +3,14 @@ import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 
 import pytest
 
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.query.dialect import DUCKDB
-from aavalid.sources.warehouse import dialects
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.connectors import SQLite
-from aavalid.sources.warehouse.extract import check_columns, statements
+from aavalid.sources.warehouse.extract import check_columns
 from aavalid.sources.warehouse.urls import dialect_of, parse_url, without_secrets
 from tests.sources.warehouse.helpers import AS_OF, Reading
 
@@ -91,17 +88,6 @@ def test_an_error_in_planning_our_statement_is_shown_in_the_warehouses_words(pos
     assert "equality operator for type json" in postgres.fault(query, count, grain="event")
     with pytest.raises(DataError, match="equality operator for type json"):
         check_columns(postgres.catalog(query, count, grain="event"), "s", ["x"], AS_OF)
-
-
-def test_more_metrics_than_a_warehouse_can_group_are_collapsed_in_turns(duck, monkeypatch):
-    monkeypatch.setitem(dialects._BY_NAME, "duckdb", replace(DUCKDB, max_grouped=48))
-    query = f"SELECT range AS id, {', '.join(f'range % 2 + {n} AS c{n}' for n in range(50))} FROM range(9)"
-    duck.execute("SELECT 1")
-    reading = duck.read(query, {f"c{n}": {"column": f"c{n}"} for n in range(50)}, collapse=True)
-    assert [reading.data(f"c{n}").values @ reading.data(f"c{n}").counts for n in range(50)] == [
-        4 + 9 * n for n in range(50)
-    ]
-    assert [sql.count("GROUPING(") for sql in statements(reading.catalog, "s", reading.metrics, AS_OF)] == [0, 48, 2]
 
 
 def with_options(warehouse, options, query="SELECT 1 AS id, 2 AS x"):

@@ -85,17 +85,7 @@ def test_a_pre_period_with_no_events_and_a_window_that_never_closes_are_errors(d
     assert "every ID's window is still open" in reading.fault("open")
 
 
-def test_keys_survive_collapsing(warehouse):
-    load(warehouse, *shop())
-    metrics = {name: METRICS[name] for name in ("converted", "average", "cuped")}
-    whole, collapsed = (warehouse.read(QUERY, metrics, collapse=c, **ENTERED) for c in (False, True))
-    for name in metrics:
-        data = collapsed.data(name)
-        assert sorted(np.repeat(data.values, data.counts)) == sorted(whole.data(name).values)
-        assert data.dropped_ids == whole.data(name).dropped_ids
-
-
-@pytest.mark.parametrize("source", [EVENTS, ENTERED, ENTERED | {"collapse": True}])
+@pytest.mark.parametrize("source", [EVENTS, ENTERED])
 def test_a_sound_event_source_is_read_by_one_statement_which_lint_can_list(duck, monkeypatch, source):
     load(duck, *shop())
     sent, read = [], queries.read

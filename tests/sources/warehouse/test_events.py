@@ -165,43 +165,6 @@ def test_rows_that_a_join_would_lose_are_refused(entered, change, message):
     assert message in entered.fault(ALL, METRICS, **ENTRY)
 
 
-def rows_of(data):
-    """Each ID's values, as a multiset."""
-    arrays = [data.values, data.denominators, data.event_squares, *data.covariates.values()]
-    arrays += [*data.candidate_covariates.values(), *(np.array(f.levels)[f.codes] for f in data.segments.values())]
-    repeats = 1 if data.counts is None else data.counts
-    return Counter(zip(*(np.repeat(array, repeats).tolist() for array in arrays if array is not None), strict=True))
-
-
-@pytest.mark.parametrize("grain", ["id", "event"])
-def test_collapsing_changes_no_id(warehouse, grain):
-    rng = random.Random(2)
-    ids = range(400) if grain == "id" else rng.choices(range(300), k=400)
-    rows = [(n, rng.choice([None, 0, 0.5]), rng.randrange(3), ["a", "b", None][n % 3], n % 2) for n in ids]
-    warehouse.table("t", "id INT, x FLOAT8, y INT, country TEXT, z INT", rows)
-    metrics = {
-        "zero": {"column": "x", "nulls": "zero"},
-        "drop": {"column": "x", "nulls": "drop", "segments": "country"},
-        "other": {"column": "y", "covariates": "z"},
-        "ratio": {"numerator": "x", "denominator": "y", "nulls": "drop"},
-    }
-    if grain == "event":
-        metrics = {name: keys | {"aggregate": "sum"} for name, keys in metrics.items()} | under("zero")
-    whole, collapsed = (
-        warehouse.read(ALL, metrics, grain=grain, pre_experiment="z", collapse=c) for c in (False, True)
-    )
-    for name in metrics:
-        assert rows_of(collapsed.data(name)) == rows_of(whole.data(name))
-        assert len(collapsed.data(name).values) < len(whole.data(name).values)
-
-
-def test_each_metric_is_collapsed_apart_from_the_others(typed):
-    typed.table("t", "id INT, x INT, y INT", [(n, n % 2, n) for n in range(100)])
-    reading = typed.read(ALL, {"x": {"column": "x"}, "y": {"column": "y"}}, collapse=True)
-    assert reading.data("x").counts.tolist() == [50, 50]
-    assert reading.by_id("y") == {str(n): n for n in range(100)}
-
-
 def test_ids_of_different_types_are_not_joined(typed):
     typed.table("entries", "id TEXT, entry_time DATE", [("007", "2024-02-01")])
     typed.table("t", "id INT, seen DATE, x INT", [(7, "2024-02-02", 1)])

@@ -3,10 +3,13 @@ from pathlib import Path
 
 import pytest
 
+from aavalid.commands.init import table_facts
+from aavalid.commands.init.proposal import LARGE_IDS, propose_all
 from aavalid.errors import DataError
-from aavalid.sources.warehouse import connectors
-from aavalid.sources.warehouse.extract import check_columns, extract
+from aavalid.sources.warehouse import connectors, queries
+from aavalid.sources.warehouse.extract import check_columns, extract, statements
 from aavalid.sources.warehouse.sql_text import select_all
+from aavalid.sources.warehouse.urls import parse_url
 from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
 
 ALL = "SELECT * FROM t"
@@ -78,15 +81,15 @@ def test_ids_that_a_float_would_merge_stay_apart(typed, declared, ids, grain):
     assert {str(key): value for key, value in found.items()} == {str(ids[0]): 1, str(ids[1]): 2}
 
 
-@pytest.mark.parametrize("collapse", [False, True])
-def test_an_enum_names_its_levels(typed, collapse):
+@pytest.mark.parametrize("sample_ids", [None, 10_000])
+def test_an_enum_names_its_levels(typed, sample_ids):
     typed.execute("CREATE TYPE plan AS ENUM ('free', 'paid')")
     typed.table("t", "id INT, x INT, p plan", [(1, 1, "paid"), (2, 2, "free"), (3, 3, None)])
-    data = typed.read(ALL, columns("x", segments="p"), collapse=collapse).data()
+    data = typed.read(ALL, columns("x", segments="p"), sample_ids=sample_ids).data()
     assert data.segments["p"].levels == ("(null)", "free", "paid")
 
 
-@pytest.mark.parametrize("collapse", [False, True])
+@pytest.mark.parametrize("sample_ids", [None, 10_000])
 @pytest.mark.parametrize(
     ("rows", "query", "message"),
     [
@@ -96,14 +99,16 @@ def test_an_enum_names_its_levels(typed, collapse):
         ([(987654, 1)], "SELECT id AS ids, x FROM t", "did you mean 'ids'"),
     ],
 )
-def test_rules_on_ids_fail_the_source(warehouse, rows, query, message, collapse):
+def test_rules_on_ids_fail_the_source(warehouse, rows, query, message, sample_ids):
     warehouse.table("t", "id INT, x INT", rows)
-    fault = warehouse.fault(query, collapse=collapse)
+    fault = warehouse.fault(query, sample_ids=sample_ids)
     assert message in fault
     assert "987654" not in fault
 
 
-@pytest.mark.parametrize("source", [{}, {"collapse": True}, {"grain": "event"}, {"grain": "event", "collapse": True}])
+@pytest.mark.parametrize(
+    "source", [{}, {"sample_ids": 10_000}, {"grain": "event"}, {"grain": "event", "sample_ids": 10_000}]
+)
 def test_a_faulty_column_fails_its_own_metric_only(warehouse, source):
     rows = [(1, 1, "a", None), (2, 2, "b", None), (3, 2, "c", 4)]
     warehouse.table("t", "id INT, good INT, words TEXT, gaps INT", rows)
@@ -115,7 +120,7 @@ def test_a_faulty_column_fails_its_own_metric_only(warehouse, source):
     assert "did you mean 'gaps'" in reading.fault("gap")
 
 
-@pytest.mark.parametrize("source", [{}, {"collapse": True}, {"grain": "event"}])
+@pytest.mark.parametrize("source", [{}, {"sample_ids": 10_000}, {"grain": "event"}])
 def test_nan_is_null_and_infinity_is_refused(typed, source):
     rows = [(1, "NaN", "Infinity"), (2, "NaN", "-Infinity"), (3, 0, "Infinity"), (4, 5, "NaN")]
     typed.table("t", "id INT, x FLOAT8, y FLOAT8", rows)
@@ -135,7 +140,7 @@ def test_postgres_numerics_can_be_nan_or_infinite_too(postgres, grain):
     assert "1 infinite value" in reading.fault("y")
 
 
-@pytest.mark.parametrize("source", [{}, {"grain": "event"}, {"collapse": True}])
+@pytest.mark.parametrize("source", [{}, {"grain": "event"}, {"sample_ids": 10_000}])
 def test_postgres_money_is_not_taken_for_cents(postgres, source):
     postgres.table("t", "id INT, x MONEY, y NUMERIC", [(1, "1.50", 1.5), (2, "2.25", 2.25)])
     reading = postgres.read(ALL, columns("x", "y", aggregate="sum" if "grain" in source else None), **source)
@@ -246,3 +251,23 @@ def test_a_where_that_cannot_be_planned_is_shown_in_the_warehouses_words(postgre
     postgres.table("t", "id INT, x INT", [(1, 2)])
     with pytest.raises(DataError, match=r"in `where`.*operator does not exist"):
         extract(postgres.catalog(ALL), "s", ["x"], AS_OF, where="x LIKE 'a%'")
+
+
+def test_a_sampled_source_takes_three_statements_and_sends_no_id(duck, monkeypatch):
+    duck.execute("CREATE TABLE t AS SELECT 'ann' || range AS id, range % 7 AS x, 'UK' AS land FROM range(40000)")
+    catalog = duck.catalog(ALL, columns("x") | {"paired": {"column": "x", "strata": "land"}}, sample_ids=10_000)
+    assert list(check_columns(catalog, "s", catalog.metrics, AS_OF)) == ["paired"]
+    results, read = [], queries.read
+    monkeypatch.setattr(queries, "read", lambda *args, **keys: results.append(read(*args, **keys)) or results[-1])
+    data = extract(catalog, "s", catalog.metrics, AS_OF).metric_data(catalog.metrics["x"])
+    assert (data.ids, data.is_sampled) == (40_000, True)
+    assert len(data.values) < 20_000
+    assert sum(result.num_rows > 0 for result in results) == len(statements(catalog, "s", ["x"], AS_OF)) == 3
+    assert not any("ann" in str(result[:1].to_pylist()) for result in results)
+
+
+@pytest.mark.parametrize(("ids", "sample_ids"), [(LARGE_IDS, None), (LARGE_IDS + 1, 200_000)])
+def test_a_large_table_is_proposed_with_a_sample(duck, ids, sample_ids):
+    duck.execute(f"CREATE VIEW users AS SELECT range AS user_id, range % 7 AS spend FROM range({ids})")
+    (proposal,), _ = propose_all(table_facts.Warehouse(parse_url(duck.url), {}), ["users"], None, AS_OF)
+    assert proposal.sample_ids == sample_ids

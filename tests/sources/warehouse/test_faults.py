@@ -82,7 +82,8 @@ def relay(url, cuts, silent=False):
 
 
 def test_too_many_rows_are_refused_without_reading_on(warehouse):
-    assert "more than 1,000 rows" in warehouse.fault(endless_rows(warehouse), max_rows=1000)
+    fault = warehouse.fault(endless_rows(warehouse), max_rows=1000)
+    assert "more than 1,000 rows; raise the source's `max_rows`, or set `sample_ids: 200000`" in fault
 
 
 def test_too_much_memory_is_refused_without_reading_on(warehouse):

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from aavalid.commands.init.table_facts import Sample, Warehouse, read_facts
 from aavalid.errors import DataError, SettingsError
+from aavalid.model.source import USUAL_SAMPLE_IDS
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import find_column
 from aavalid.sources.tables import metric_columns
@@ -18,7 +19,6 @@ from aavalid.sources.warehouse.urls import dialect_of
 
 WINDOW_DAYS = 28
 MAX_TABLES = 10
-SAMPLE_IDS = 200_000
 LARGE_IDS = 5_000_000
 """Ten metrics on this many IDs take about a gigabyte to read whole, so a larger table is sampled."""
 
@@ -150,7 +150,7 @@ def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: dat
         newest=facts.newest[time] if time else None,
         metrics=metrics,
         not_metrics=[name for name in numeric if name not in (*measured, time)],
-        sample_ids=SAMPLE_IDS if is_large else None,
+        sample_ids=USUAL_SAMPLE_IDS if is_large else None,
     )
 
 

@@ -37,9 +37,6 @@ class Dialect:
     A total takes up to eight columns and 500 characters on the way. PostgreSQL allows 1,664 columns in a step,
     and ClickHouse 256 kB in a statement.
     """
-    max_grouped: int | None = 48
-    """BigQuery takes 50 columns in GROUPING SETS, and Spark 64."""
-    has_grouping_sets: bool = True
     adjustments: tuple[Callable[["exp.Expr"], "exp.Expr"], ...] = ()
     """Changes to our statement that sqlglot's translation doesn't make by itself."""
 
@@ -53,7 +50,6 @@ DUCKDB = Dialect(
     microseconds="EPOCH_US({0})",
     hash="CAST(HASH(XOR(HASH({0}), HASH('aavalid'))) >> 33 AS BIGINT)",  # It takes any type, and salts it itself.
     max_totals=MANY_TOTALS,
-    max_grouped=None,
 )
 HASH = "AAVALID_HASH"
 """In our SQL, a function that the translation replaces with the warehouse's own."""

@@ -28,7 +28,7 @@ Role = Literal[
     "id",
     "period",  # a switchback's period, counted from 1970
     "experiment",  # the number of a real experiment, in the timeline's order
-    "ids",  # how many IDs a collapsed row stands for
+    "ids",  # how many IDs a sampled row stands for
     "broken",  # 1 if the rules on IDs and times may be broken
     "value",  # the ID's one value of the column
     "varies",  # 1 if the ID's rows disagree on that value

@@ -26,7 +26,7 @@ class UnitQuery:
         return list(dict.fromkeys([*keys, *broken, *self.unit_parts, *self.step_parts]))
 
 
-def batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int | None) -> list[list[MetricSettings]]:
+def _batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int | None) -> list[list[MetricSettings]]:
     """The metrics in groups, each of which needs at most so many columns, unless one metric alone needs more."""
     groups: list[list[MetricSettings]] = []
     held: set[Part] = set()
@@ -50,7 +50,7 @@ def unit_queries(
     metrics, found = list(metrics), []
     for of_quantiles in (False, True):
         chosen = [settings for settings in metrics if settings.is_event_quantile == of_quantiles]
-        for group in batches(layout, chosen, max_totals if layout.has_events else None):
+        for group in _batches(layout, chosen, max_totals if layout.has_events else None):
             parts = list(dict.fromkeys([*extra, *(part for settings in group for part in layout.parts(settings))]))
             steps = list(dict.fromkeys(part for settings in group for part in layout.step_parts(settings)))
             found.append(UnitQuery(layout, parts, steps, reads_ids=bool(steps) or not layout.has_events))

@@ -25,8 +25,6 @@ _ENTRIES = (
         microseconds="ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) * 1000",
         date_literal="'{0}'",
         has_time_types=False,
-        max_grouped=None,
-        has_grouping_sets=False,
     ),
     Dialect(
         name="postgres",
@@ -34,7 +32,6 @@ _ENTRIES = (
         connector="connectors:PostgreSQL",
         hash="CAST(CAST('x' || LEFT(MD5({0}), 8) AS BIT(32)) AS BIGINT) / 2",
         microseconds="ROUND(DATE_PART('epoch', {0}) * 1000000)",
-        max_grouped=None,
     ),
     Dialect(
         name="redshift",
@@ -53,8 +50,6 @@ _ENTRIES = (
         microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
         interval_seconds="TIME_TO_SEC({0})",
         ignores_case=True,
-        max_grouped=None,
-        has_grouping_sets=False,
         adjustments=(with_exact_text, move_ctes_to_top_level),  # In MariaDB, a subquery's WITH can't see the outer one.
     ),
     Dialect(

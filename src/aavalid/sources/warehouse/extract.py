@@ -3,42 +3,36 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
-from aavalid.model.source import Population, Source
+from aavalid.model.source import USUAL_SAMPLE_IDS, Population, Source
 from aavalid.sources.checks.freshness import check_freshness
-from aavalid.sources.checks.rows import check_result, counting_sql, judge_counted
+from aavalid.sources.checks.rows import check_result
 from aavalid.sources.columns import from_array, kind_of, numbers
 from aavalid.sources.query.layout import EXPERIMENT, Layout
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.timeline import Span
-from aavalid.sources.query.unit_query import UnitQuery, batches, unit_queries
+from aavalid.sources.query.unit_query import UnitQuery, unit_queries
 from aavalid.sources.query.value_sql import ValueSql
+from aavalid.sources.sampling.sampled_data import refuse_unsampled
+from aavalid.sources.sampling.sampler import read_sample, sampling_statements
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.values.compact import compacted
 from aavalid.sources.values.unit_table import UnitTable, total
-from aavalid.sources.warehouse.collapse import Collapse
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.queries import Queries
 from aavalid.sources.warehouse.queries import WhereColumnError as WhereColumnError
+from aavalid.sources.warehouse.reading import OversizedError, Shrink
 
 T = TypeVar("T")
 
 LINT_ROWS = 1_000
 """Where only rows can show a mistake, such as a filter that fails on some values, `lint` tries this many."""
-
-
-class _Read(NamedTuple):
-    """One statement, and how its result becomes units."""
-
-    select: str
-    query: UnitQuery
-    collapse: Collapse | None = None
 
 
 def extract(
@@ -58,7 +52,13 @@ def extract(
     source, metrics = catalog.sources[source_name], [catalog.metrics[name] for name in metric_names]
     queries = Queries(catalog, source, as_of)
     _check_freshness(queries, source, as_of)
-    return _source_data(queries, queries.prepare(metrics, where), source, metrics, keep_ids)
+    try:
+        return _source_data(queries, queries.prepare(metrics, where), source, metrics, keep_ids)
+    except OversizedError as error:
+        advice = (
+            "lower `sample_ids`" if source.sample_ids else f"set `sample_ids: {USUAL_SAMPLE_IDS}` to check a sample"
+        )
+        raise DataError(f"{error}, or {advice}") from None
 
 
 def extract_experiments(
@@ -81,7 +81,7 @@ def extract_experiments(
         )
     experiments = tuple(Span(name, *span) for name, span in spans.items())
     start, end = min(span.start for span in experiments), max(span.end for span in experiments)
-    whole = source.model_copy(update={"population": exposures, "window_days": (end - start).days, "collapse": False})
+    whole = source.model_copy(update={"population": exposures, "window_days": (end - start).days, "sample_ids": None})
     queries = Queries(catalog, whole, end)
     _check_freshness(queries, whole, end)
     layout = queries.prepare(metrics, experiments=experiments, more_columns=source.population)
@@ -101,10 +101,7 @@ def statements(catalog: Catalog, source_name: str, metric_names: Iterable[str], 
     """The statements that read a sound source's rows. They depend on its columns, which the warehouse is asked for."""
     source, metrics = catalog.sources[source_name], [catalog.metrics[name] for name in metric_names]
     queries = Queries(catalog, source, as_of, LINT_ROWS)
-    values = ValueSql(queries.prepare(metrics), queries.dialect)
-    selects = [each.select for each in _reads(values, source, metrics)]
-    if selects and _counts_rows_first(source):
-        selects.insert(0, counting_sql(values))
+    selects = _selects(ValueSql(queries.prepare(metrics), queries.dialect), source, metrics)
     freshness = [queries.bound(source.freshness.query)] if source.freshness else []
     return [*freshness, *map(queries.statement, selects)]
 
@@ -119,9 +116,10 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
     for name in source.pre_experiment:
         if error := _error(layout.attribute, name):
             raise DataError(f"in `pre_experiment`, {error}")
-    for each in _reads(ValueSql(layout, queries.dialect), source, list(metrics.values())):
-        queries.plan_only(each.select)
-    errors = {name: _error(layout.parts, m) or _error(layout.require_numbers, m) for name, m in metrics.items()}
+    for select in _selects(ValueSql(layout, queries.dialect), source, list(metrics.values())):
+        queries.plan_only(select)
+    checks = [layout.parts, layout.require_numbers, *([refuse_unsampled] if source.sample_ids else [])]
+    errors = {name: next(filter(None, (_error(check, m) for check in checks)), None) for name, m in metrics.items()}
     return {name: error for name, error in errors.items() if error}
 
 
@@ -133,11 +131,11 @@ def _check_freshness(queries: Queries, source: Source, as_of: date) -> None:
 
 def _source_data(queries: Queries, layout: Layout, source: Source, metrics: list[Metric], keep_ids: bool) -> SourceData:
     values = ValueSql(layout, queries.dialect)
-    reads = _reads(values, source, metrics, keep_ids)
-    if reads and _counts_rows_first(source):
-        judge_counted(queries.run(counting_sql(values)), layout)
     try:
-        return SourceData(layout, tuple(table for each in reads for table in _tables(queries, values, each)))
+        if source.sample_ids:
+            return read_sample(values, metrics, source.sample_ids, partial(_run, queries), keep_ids)
+        found = unit_queries(layout, metrics, queries.dialect.max_totals, layout.key_parts if keep_ids else [])
+        return SourceData(layout, tuple(_unit_table(queries, values, query) for query in found))
     except WithheldError:
         # One filter that fails on a value stops the statement that all the metrics share.
         usable = queries.without_failing_filters(layout)
@@ -146,42 +144,35 @@ def _source_data(queries: Queries, layout: Layout, source: Source, metrics: list
     return _source_data(queries, usable, source, metrics, keep_ids)
 
 
-def _reads(values: ValueSql, source: Source, metrics: list[Metric], keep_ids: bool = False) -> list[_Read]:
-    layout, dialect = values.layout, values.dialect
-    ids = layout.key_parts if keep_ids else []
-    if not source.collapse:
-        found = unit_queries(layout, metrics, dialect.max_totals, ids)
-        return [_Read(per_unit_sql(values, query.parts), query) for query in found]
-    # A warehouse can't group by every type.
-    metrics = [settings for settings in metrics if _error(layout.require_numbers, settings) is None]
-    groups = batches(layout, metrics, dialect.max_grouped or dialect.max_totals)
-    collapses = [Collapse(layout, group, ids, dialect) for group in groups]
-    return [_Read(each.select(per_unit_sql(values, each.query.parts)), each.query, each) for each in collapses]
+def _selects(values: ValueSql, source: Source, metrics: list[Metric]) -> list[str]:
+    if source.sample_ids:
+        return sampling_statements(values, metrics)
+    found = unit_queries(values.layout, metrics, values.dialect.max_totals)
+    return [per_unit_sql(values, query.parts) for query in found]
 
 
-def _counts_rows_first(source: Source) -> bool:
-    """Collapsed rows show no sign of a repeated ID."""
-    return source.collapse and source.grain == "id"
-
-
-def _tables(queries: Queries, values: ValueSql, read: _Read) -> list[UnitTable]:
+def _run(queries: Queries, select: str, shrink: Shrink | None = None) -> pa.Table:
     try:
-        result = queries.run(read.select, shrink=partial(_shrunk, read))
+        return queries.run(select, shrink)
     except WithheldError:
-        queries.plan_only(read.select)  # If the error lies in the SQL, its words can be shown.
+        queries.plan_only(select)  # If the error lies in the SQL, its words can be shown.
         raise
-    check_result(read.query, result, values, queries.run)
-    return read.collapse.tables(result) if read.collapse else [UnitTable.of(read.query, result)]
 
 
-def _shrunk(read: _Read, place: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _unit_table(queries: Queries, values: ValueSql, query: UnitQuery) -> UnitTable:
+    result = _run(queries, per_unit_sql(values, query.parts), partial(_shrunk, query))
+    check_result(query, result, values, queries.run)
+    return UnitTable.of(query, result)
+
+
+def _shrunk(query: UnitQuery, place: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Decimals become floats, at half the size. An ID keeps all its digits."""
-    parts = read.query.parts
-    if place >= len(parts) or parts[place].role == "id":  # Collapsing adds columns.
+    part = query.parts[place]
+    if part.role == "id":
         return column
     if kind_of(column.type) == "decimal":
-        column = from_array(numbers(column, parts[place].column), nulls_of=column)
-    return column if read.collapse else compacted(column)
+        column = from_array(numbers(column, part.column), nulls_of=column)
+    return compacted(column)
 
 
 def _error(check: Callable[[T], object], subject: T) -> str | None:

@@ -1,5 +1,6 @@
 """A source's queries on one date, and our statements around them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
@@ -139,7 +140,8 @@ class Queries:
 
     def plan_only(self, select: str) -> None:
         """Raises the warehouse's own words for a statement that it can't plan. No row is read, so none is quoted."""
-        self._read(f"{self.statement(select)} LIMIT 0", reads_data=False)
+        unlimited = re.sub(r"LIMIT \d+$", "", select)
+        self._read(f"{self.statement(unlimited)} LIMIT 0", reads_data=False)
 
     def quoted(self, column: str) -> str:
         return sqlglot.exp.to_identifier(column, quoted=True).sql(self.dialect.name)

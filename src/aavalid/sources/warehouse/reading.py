@@ -29,6 +29,10 @@ BACK_OFF = wait_exponential_jitter(max=60)
 _GRACE_SECONDS = 2
 
 
+class OversizedError(DataError):
+    """A result passed the source's limit on rows or on memory."""
+
+
 def read(
     url: URL,
     source: Source,
@@ -86,7 +90,7 @@ def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, s
 
 def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink | None) -> pa.Table:
     limit_mb = source.max_memory_mb or max(1, memory_limit_bytes() // 2**20)
-    way_out = "read less, set `collapse: true`, or raise the source's"
+    way_out = "raise the source's"
     batches: list[pa.Table] = []
     rows = size = 0
     with closing(connector.batches(sql)) as stream:
@@ -99,9 +103,9 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink | No
             if connector.is_stopped:
                 raise DataError("the query was stopped")
             if rows > source.max_rows:
-                raise DataError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")
+                raise OversizedError(f"the query gives more than {source.max_rows:,} rows; {way_out} `max_rows`")
             if size > limit_mb * 2**20:
-                raise DataError(f"the query's result takes more than {limit_mb:,} MB; {way_out} `max_memory_mb`")
+                raise OversizedError(f"the query's result takes more than {limit_mb:,} MB; {way_out} `max_memory_mb`")
     columns = [joined(pieces, shrink is not None) for pieces in zip(*(batch.columns for batch in batches), strict=True)]
     return pa.table(columns, names=batches[0].column_names)
 
