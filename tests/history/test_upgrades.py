@@ -6,12 +6,14 @@ The saved folder has a warehouse, and three nights and their alerts as 0.2.0 sto
 
 from dataclasses import replace
 
+import duckdb
 import pytest
 
 from aavalid.alerts.dispatch import send_news
 from aavalid.analysis.checks import analyse
 from aavalid.history.episodes import episodes
 from aavalid.history.health import health
+from aavalid.history.migrations import migrate
 from aavalid.history.store import History
 from aavalid.messages.wording import sentence
 from aavalid.model.analysis import Analysis
@@ -51,6 +53,15 @@ def test_the_names_of_small_levels_are_gone_from_the_file(upgraded):
     assert ask(upgraded["folder"], "select distinct unchecked_segments from results where metric = 'by_plan'") == [(1,)]
 
 
+def test_a_run_that_is_killed_between_a_migration_and_its_rewrite_leaves_that_to_the_next(tmp_path):
+    catalog = unpacked("format_2_upgrade.tar.xz", tmp_path)
+    with duckdb.connect(catalog.history) as db:
+        migrate(db, catalog.warehouse)
+    assert b"ada@example.com" in catalog.history.read_bytes()
+    History(catalog).store([])
+    assert b"ada@example.com" not in catalog.history.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("name", "change", "is_flagged", "said"),
     [
@@ -73,6 +84,7 @@ def test_one_alert_tells_of_it_and_of_no_recovery(upgraded):
     [message] = upgraded["messages"]
     assert message.title.endswith(": 2 broken, 1 worse, 1 fault in the settings, 2 cleared by the upgrade")
     assert "Found broken by the upgrade" in message.body
+    assert "No longer counted as broken: 2 metrics" in message.body
     assert "recovered" not in message.body.lower()
 
 

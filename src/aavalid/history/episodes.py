@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.formats import counted
+from aavalid.messages.tracked import upgrade_clause
 from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.tracked import Edit, Onset, TrackedResult
 
@@ -35,13 +36,17 @@ class Episode:
 class Recovery:
     valid_nights: int
     edits: tuple[Edit, ...]
-    rejudged: bool = False
-    """An upgrade of aavalid ended the episode, so nothing has recovered."""
+    upgrade: str | None = None
+    """Where an upgrade of aavalid ended the episode, so that nothing has recovered: a clause that says how."""
+
+    @property
+    def rejudged(self) -> bool:
+        return self.upgrade is not None
 
     @property
     def text(self) -> str:
-        if self.rejudged:
-            return "It no longer counts as broken, only because aavalid was upgraded."
+        if self.upgrade:
+            return f"It no longer counts as broken, only because {self.upgrade}."
         why = (
             f"Its definition changed: {edits_listed(self.edits)}"
             if self.edits
@@ -103,7 +108,10 @@ def recovery(series: Series, since: date = date.min) -> Recovery:
     is_after = timeline.as_of >= np.datetime64(first)
     valid = timeline.judged & (timeline.verdict == "valid") & is_after
     edits = [edit for redefined in series.redefinitions if redefined.as_of >= first for edit in redefined.edits]
-    return Recovery(int(valid.sum()), tuple(edits), bool((is_after & (timeline.change == "rejudged")).any()))
+    is_rejudged = (is_after & (timeline.change == "rejudged")).any()
+    return Recovery(
+        int(valid.sum()), tuple(edits), upgrade_clause(series.judged or series.latest) if is_rejudged else None
+    )
 
 
 def _broken_nights(timeline: Timeline) -> NDArray[np.bool_]:

@@ -40,10 +40,10 @@ def worsened_text(result: TrackedResult) -> str:
     if (before := result.worsened_from) is None:
         return ""
     if before.has_new_cause:
-        earlier = f"on {before.as_of}, the cause was {cause_name(before.cause)}"
+        cause = cause_name(before.cause)
         if before.was_earlier_release:
-            return f"It was broken already: {earlier}, by an earlier release of aavalid."
-        return f"It was broken already, but this cause is new: {earlier}."
+            return f"Before aavalid was upgraded, it counted as broken for another cause, {cause}."
+        return f"It was broken already, but this cause is new: on {before.as_of}, the cause was {cause}."
     if result.metric_verdict == "untestable":
         return f"It was broken already, but it could still be tested on {before.as_of}."
     text = f"It was broken already, and its error has at least doubled since {before.as_of}"

@@ -13,7 +13,7 @@ from aavalid.history.snapshot import Series, Snapshot
 from aavalid.messages import wording
 from aavalid.messages.descriptions import pending_change
 from aavalid.messages.page_names import page_path
-from aavalid.messages.tracked import cause_name, upgrade_clause
+from aavalid.messages.tracked import cause_name
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
 
@@ -26,8 +26,8 @@ class SeriesNews(News):
 
     @property
     def incident(self) -> Hashable:
-        if self.heading is Heading.REJUDGED:
-            return upgrade_clause(self.result)
+        if self.recovery and self.recovery.upgrade:
+            return self.recovery.upgrade
         return incident_of(self.result, self.series.definition.source), self.recovery
 
     @property
@@ -63,8 +63,8 @@ class SeriesNews(News):
     def _sentences(self) -> list[str]:
         """They are of the metric apart from peeking, which is news of its own."""
         result = self.result.without_peeking()
-        if self.heading is Heading.REJUDGED:
-            return [f"That is only because {upgrade_clause(result)}."]
+        if self.recovery and self.recovery.upgrade:
+            return [f"That is only because {self.recovery.upgrade}."]
         if self.recovery:
             return [wording.headline(result), self.recovery.text, pending_change(result.analysis) or ""]
         parts = [wording.headline(result), wording.explanation(result), wording.advice(result), *wording.notes(result)]
