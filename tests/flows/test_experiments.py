@@ -36,10 +36,9 @@ def test_a_problem_is_stored_shown_and_alerted_once_to_its_owner(aavalid, shop, 
     )
     runs = [aavalid("run", "--as-of", night, "--json") for night in (BEFORE, BREAKS, STILL)]
     assert [run.code for run in runs] == [0, 1, 0]
-    assert [(each["name"], len(each["problems"])) for each in json.loads(runs[2].out)["experiments"]] == [
-        ("lossy", 1),
-        ("sound", 0),
-    ]
+    found = {each["name"]: [p["kind"] for p in each["problems"]] for each in json.loads(runs[2].out)["experiments"]}
+    # Later entrants have more days behind them, so losing some also makes the arms differ before their entry.
+    assert found == {"lossy": ["sample_ratio", "unequal_before"], "sound": []}
     [alert] = webhook.received
     assert "lossy" in alert
     assert f"entered on {BEFORE}" in alert

@@ -16,6 +16,7 @@ Tone = Literal["valid", "borderline", "invalid", "error", "unchecked"]
 
 _NOTHING = "\N{EN DASH}"
 _ALMOST_NONE = 0.001
+_VISIBLE_GAP = 0.005
 _UNEVEN_KEEPING = 1.05  # One arm keeps this many times the other's share of its IDs.
 
 
@@ -90,7 +91,7 @@ def _row(result: Result, experiment: ExperimentResult, treatment: str) -> Row:
         "unclear" if observed.faded else observed.outcome or "",
         "" if observed.chance_to_win is None else chance(observed.chance_to_win),
         _trust(result, observed, experiment),
-        _caveat(observed, experiment),
+        " ".join(filter(None, [_adjustment(result, observed), _selection(observed, experiment)])),
     )
 
 
@@ -166,7 +167,21 @@ def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong
     return Trust("valid", "Yes", f"It holds: {as_strong}.")
 
 
-def _caveat(observed: Observed, experiment: ExperimentResult) -> str:
+def _adjustment(result: Result, observed: Observed) -> str:
+    """Said only where a reader who divides the two levels would get another lift."""
+    control, treatment, analysis = observed.control_level, observed.treatment_level, result.analysis
+    if (
+        not (analysis.covariates or analysis.pre_period_days)
+        or not control
+        or treatment is None
+        or observed.lift is None
+    ):
+        return ""
+    differs = abs((treatment - control) / abs(control) - observed.lift) > _VISIBLE_GAP
+    return "The lift is adjusted for what the IDs did before, and the levels are not." if differs else ""
+
+
+def _selection(observed: Observed, experiment: ExperimentResult) -> str:
     """A mean of orders compares buyers with buyers, who may be different people if the treatment changes who buys."""
     control, treatment = (
         ids / experiment.arms[arm]

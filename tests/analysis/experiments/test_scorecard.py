@@ -223,3 +223,35 @@ def test_the_order_of_the_rows_changes_nothing(rng):
     keys = {"nulls": "drop", "segments": "land", "simulations": 500}
     first, second = (check(rows, ["a", "d"], **keys) for rows in (frame, frame.sample(frac=1, random_state=1)))
     assert first.experiment.to_dict() == second.experiment.to_dict()
+
+
+@pytest.fixture(scope="module")
+def events():
+    rng, size = np.random.default_rng(3), 4_000
+    users = rng.integers(0, 700, size)
+    arms = rng.choice(["control", "new", "newer"], 700)
+    times = np.datetime64("2026-03-02T00:00:00") + rng.integers(0, 6 * 86_400, size)
+    return pd.DataFrame(
+        {"id": users, "variant": arms[users], "tier": users % 3, "at": times, "x": rng.gamma(4, 5, size)}
+    )
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"aggregate": "sum", "cap": "p99", "covariates": "tier", "pre_period_days": 2},
+        {"aggregate": "mean", "filter": "x > 25", "effect": "relative", "segments": "tier"},
+        {"aggregate": "sum", "window": "2d", "looks": "daily", "inference": "group_sequential"},
+        {"per": "event", "test": "jackknife"},
+        {"per": "event", "quantile": 0.7},
+        {"aggregate": "sum", "test": "tests.analysis.experiments.test_scorecard:custom_welch", "simulations": 200},
+    ],
+    ids=lambda keys: " ".join(keys),
+)
+def test_where_a_test_is_valid_the_shuffles_give_about_its_own_p_value(events, keys):
+    for result in check(events, id="id", event_time="at", **{"simulations": 1_000} | keys):
+        assert result.observed.randomisation_p_value == pytest.approx(result.observed.p_value, abs=0.12)
+
+
+def custom_welch(control, treatment):
+    return welch(control["x"], treatment["x"])

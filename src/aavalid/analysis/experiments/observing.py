@@ -13,9 +13,10 @@ from aavalid.analysis.prepared import PreparedMetric
 from aavalid.model.metric_data import MetricData
 from aavalid.model.observed import Observed
 from aavalid.model.rates import Rates
-from aavalid.model.settings import MetricSettings
+from aavalid.model.results import rounded
+from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.model.splits import Comparison
-from aavalid.stats.arrays import Positions
+from aavalid.stats.arrays import Floats, Positions
 from aavalid.stats.experiments.p_values import randomisation_p_value
 from aavalid.stats.experiments.redrawing import RealArms, Redrawn, UnitTest, real_estimates, redraw
 from aavalid.stats.measurements import LAST
@@ -143,6 +144,11 @@ class Contrast:
         return type(self)(metric, self.arms.of_pair(shuffled, treatment), np.searchsorted(shuffled, units))
 
     def _level(self, arm: int) -> float | None:
+        """That of a few IDs is rounded, since one ID's exact value can identify it."""
+        level = self._exact_level(arm)
+        return rounded(level) if level and self.sizes[arm] < MIN_SEGMENT_IDS else level
+
+    def _exact_level(self, arm: int) -> float | None:
         in_arm, quantile = self._codes == arm, self.metric.settings.quantile
         sample, events = self.metric.observed.at(np.flatnonzero(in_arm)), self.metric.measurements.events
         if quantile is None:
@@ -155,7 +161,7 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _lift(observed: Observed, differences: np.ndarray, settings: MetricSettings) -> float | None:
+def _lift(observed: Observed, differences: Floats, settings: MetricSettings) -> float | None:
     """From the test's own estimate, which covariates adjust, wherever that is on the levels' scale."""
     control, treatment = observed.control_level, observed.treatment_level
     if not control or treatment is None:

@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
@@ -34,9 +35,9 @@ class FirstExposures:
 
     ids: pa.ChunkedArray
     arms: pa.ChunkedArray
-    times: np.ndarray
+    times: NDArray[np.int64]
     """In microseconds since 1970."""
-    in_several_arms: np.ndarray
+    in_several_arms: NDArray[np.bool_]
     columns: dict[str, pa.ChunkedArray]
     """The query's other columns of text or whole numbers, and its segments."""
 
