@@ -28,6 +28,7 @@ _COMMENTS = {
     "id": "must be what your experiments randomise on",
     "entity": "must be what your experiments randomise on",
     "experiments": "also check each running experiment's results",
+    "sample_ids": "a large table, so only a sample and its extreme IDs are read",
     "grain": "IDs repeat, so each metric aggregates its ID's rows",
     "event_time": "an ID enters with its first event",
     "window_days": "the length of a usual experiment",
@@ -128,9 +129,11 @@ def refuse_existing(paths: list[Path]) -> None:
 
 
 def _source_keys(name: str, source: Proposal) -> CommentedMap:
-    keys = {"sql": f"sql/{name}.sql", "id": source.id}
+    keys: dict[str, Any] = {"sql": f"sql/{name}.sql", "id": source.id}
     if source.has_events:
         keys["grain"] = "event"
+    if source.sample_ids:
+        keys["sample_ids"] = source.sample_ids
     if source.event_time:
         return _explained(keys | {"event_time": source.event_time, "window_days": WINDOW_DAYS})
     return _explained(keys)
