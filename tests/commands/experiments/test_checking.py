@@ -49,6 +49,7 @@ def test_an_experiment_runs_until_its_end_or_until_a_week_has_no_exposure(shop):
     keys = {"experiments": {"ended": {"end": day(12)}}, "exposures": EXPOSURES | {"metrics": ["orders"]}}
     running = {as_of: list(shop.check(as_of, **keys)) for as_of in (0, 12, 13, 16, 17)}
     assert running == {0: [], 12: ["ended", "quiet"], 13: ["quiet"], 16: ["quiet"], 17: []}
+    assert list(shop.check(25, **keys | {"experiments": {"ended": {"end": day(28)}}})) == ["ended"]
     assert shop.check(30, ["quiet"], **keys)["quiet"].end == day(16)
     with pytest.raises(SettingsError, match="did you mean quiet"):
         shop.check(30, ["quite"], **keys)

@@ -1,32 +1,20 @@
 """Checks a catalog's real experiments: what `aavalid experiments` and a nightly run share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from aavalid.analysis.experiments.checking import check_experiment
 from aavalid.analysis.experiments.levels import EVERY_NIGHT
 from aavalid.analysis.experiments.overlap import Assigned, shared_assignment_problem
+from aavalid.commands.experiments.exposed import Exposed, by_table, numbered, read_exposed
 from aavalid.commands.experiments.listing import Listed, list_experiments
 from aavalid.commands.experiments.scorecards import Scorecards, scorecard_names
-from aavalid.errors import AavalidError, DataError
+from aavalid.errors import AavalidError
 from aavalid.messages.formats import counted, listed
 from aavalid.model.catalog import Catalog
-from aavalid.model.enrolment import Enrolment
 from aavalid.model.experiment_results import ExperimentResult
-from aavalid.model.experiments import ExperimentSettings
-from aavalid.model.metric_data import Factor
-from aavalid.model.settings import MAX_SEGMENT_LEVELS
-from aavalid.model.splits import MAX_ARMS
-from aavalid.sources.arms import read_arms
-from aavalid.sources.columns import as_array, factor, plain, taken
-from aavalid.sources.enrolment import groupings_and_times
-from aavalid.sources.warehouse.exposures import FirstExposures
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Takes a description and a total, and gives the function to call after each step."""
@@ -59,9 +47,9 @@ def check_experiments(
     found: dict[str, ExperimentResult] = {}
     with progress("Checking experiments", len(sound)) as advance:
         needed = [other for other in everyone if other in sound or any(each.may_follow(other) for each in sound)]
-        exposed = _read_exposed(needed, errors)
-        assigned = _assigned(exposed)
-        for together in _by_table(each for each in sound if each.name in exposed):
+        exposed = read_exposed(needed, errors)
+        assigned = numbered(exposed)
+        for together in by_table(each for each in sound if each.name in exposed):
             scorecards = Scorecards(catalog, together)
             for each in together:
                 others = {o.name: assigned[o.name] for o in needed if each.may_follow(o) and o.name in assigned}
@@ -80,84 +68,9 @@ def check_experiments(
     return CheckedExperiments(results, listing.errors, notes)
 
 
-def _by_table(experiments: Iterable[Listed]) -> list[list[Listed]]:
-    tables: dict[int, list[Listed]] = {}
-    for each in experiments:
-        tables.setdefault(id(each.table), []).append(each)
-    return list(tables.values())
-
-
-@dataclass(frozen=True, repr=False)  # a repr would put IDs in logs
-class _Exposed:
-    """An experiment's first exposures, without the IDs that were in several arms."""
-
-    first: FirstExposures
-    left_out: int
-    settings: ExperimentSettings
-
-    @classmethod
-    def of(cls, first: FirstExposures, settings: ExperimentSettings) -> "_Exposed":
-        kept = np.flatnonzero(~first.in_several_arms)
-        columns = {name: taken(column, kept) for name, column in first.columns.items()}
-        ids, arms = taken(first.ids, kept), taken(first.arms, kept)
-        rest = FirstExposures(ids, arms, first.times[kept], first.in_several_arms[kept], columns)
-        return cls(rest, len(first.times) - len(kept), settings)
-
-    def arms(self) -> Factor:
-        """Control first, under the names to show."""
-        if not len(self.first.times):
-            raise DataError("every ID is in more than one arm, so it is not the IDs that were randomised")
-        found, declared = factor(self.first.arms, "arm", MAX_ARMS), self.settings.arms
-        if not declared:
-            return read_arms(self.first.arms, "arm", self.settings.control, "the experiment's `control`")
-        if set(found.levels) != declared.keys():
-            raise DataError(f"its `arms` are {listed(list(declared))}, but its exposures have {listed(found.levels)}")
-        places = np.array([list(declared).index(level) for level in found.levels], np.int32)
-        return Factor(places[found.codes], tuple(declared.values()))
-
-    def enrolment(self, segments: Sequence[str]) -> Enrolment:
-        first, arms = self.first, self.arms()
-        levels = {name: factor(first.columns[name], name, MAX_SEGMENT_LEVELS) for name in segments}
-        groupings, _ = groupings_and_times(first.columns)
-        return Enrolment(arms, self.left_out, levels, groupings, {"entry time": first.times}, first.times)
-
-
-def _read_exposed(experiments: Sequence[Listed], errors: dict[str, str]) -> dict[str, _Exposed]:
-    """Adds to `errors` the reason for each that is not returned."""
-    exposed: dict[str, _Exposed] = {}
-    for together in _by_table(experiments):
-        reason = "the exposure table changed while it was being read; run again once it is loaded"
-        try:
-            firsts = together[0].table.first_exposures({each.name: (each.start, each.end) for each in together})
-            exposed |= {e.name: _Exposed.of(firsts[e.name], e.settings) for e in together if e.name in firsts}
-        except DataError as error:
-            reason = f"its exposures could not be read: {error}"
-        errors |= {each.name: reason for each in together if each.name not in exposed and each.name not in errors}
-    return exposed
-
-
-def _assigned(exposed: dict[str, _Exposed]) -> dict[str, Assigned]:
-    """Numbers the IDs alike in all experiments. Another experiment's control doesn't matter, and needn't be known."""
-    ids = [plain(each.first.ids) for each in exposed.values()]
-    if len({column.type for column in ids}) > 1:
-        ids = [column.cast(pa.large_string()) for column in ids]
-    if not sum(map(len, ids)):
-        return {}
-    encoded = pc.dictionary_encode(pa.chunked_array([chunk for column in ids for chunk in column.chunks]))
-    people = as_array(pa.chunked_array([chunk.indices for chunk in encoded.chunks]), np.int32)
-    assigned = {}
-    for (name, each), own in zip(exposed.items(), np.split(people, np.cumsum(list(map(len, ids)))[:-1]), strict=True):
-        with suppress(DataError):
-            if len(own):
-                arms = factor(each.first.arms, "arm", MAX_ARMS)
-                names = tuple(each.settings.arms.get(level, level) for level in arms.levels)
-                assigned[name] = Assigned(Factor(arms.codes, names), own)
-    return assigned
-
-
 def _check(
     experiment: Listed,
-    exposed: _Exposed,
+    exposed: Exposed,
     scorecards: Scorecards,
     assigned: dict[str, Assigned],
     others: dict[str, Assigned],

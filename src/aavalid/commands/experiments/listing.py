@@ -111,14 +111,11 @@ def _dated(
     if not days:
         return
     dates = [each.day for each in days if each.day] or [as_of]
-    quiet_from = max(dates) + timedelta(days=QUIET_DAYS)
+    last_night = settings.end or max(dates) + timedelta(days=QUIET_DAYS)
     error = None
     if incomplete := sum(each.incomplete for each in days):
         error = (
             f"the ID, the arm or the time is NULL in {counted(incomplete, 'exposure')}; "
             "leave those out in the exposure query"
         )
-    last_night = min(end, quiet_from)
-    yield Listed(
-        name, settings, exposures, table, min(dates), min(as_of, settings.end or quiet_from), as_of <= last_night, error
-    )
+    yield Listed(name, settings, exposures, table, min(dates), min(as_of, last_night), as_of <= last_night, error)
