@@ -67,6 +67,7 @@ class Imports:
     unmatched: dict[str, str] = field(default_factory=dict)
     """Entries whose metric an API doesn't have, each with a hint."""
     experiments: ImportedExperiments = field(default_factory=ImportedExperiments)
+    outage: UnavailableError | None = None
     _origins: dict[str, str] = field(default_factory=dict)
     """Which import each name comes from."""
 
@@ -109,7 +110,6 @@ class Imports:
         return section if len(self.root.faults) == known else None
 
     def _open(self, key: str, section: Import, dialect: str) -> Importer | None:
-        """Raises UnavailableError."""
         origin: Path | Api | None = _api_of(section)
         if origin is None:
             origin = (self.root.path.parent / getattr(section, section.file_key).expanduser()).resolve()
@@ -117,11 +117,11 @@ class Imports:
         options = section.model_dump(include={"data_source", "experiments"})
         try:
             return open_importer(key, origin, dialect, reuse=self.reuses_replies, **options)
-        except UnavailableError:
-            raise
+        except UnavailableError as error:
+            self.outage = error
         except SettingsError as error:
             self.root.refuse((key, "url" if isinstance(origin, Api) else section.file_key), str(error))
-            return None
+        return None
 
     def _import(self, key: str, section: Import, importer: Importer) -> None:
         holder = "GrowthBook" if _api_of(section) else "the file"

@@ -14,6 +14,7 @@ from aavalid.catalog.database_file import database_file
 from aavalid.catalog.experiments import EXPERIMENT_KEYS, Experiments
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
 from aavalid.catalog.importing import IMPORT_KEYS, Entry, Imports, laid_over
+from aavalid.catalog.imports.compiled import UnavailableError
 from aavalid.catalog.secrets import option_faults
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
@@ -46,13 +47,16 @@ def load_catalog(
     catalog = loader.load(path.parent.resolve() / path.name)
     if catalog:
         find_custom_tests_in(catalog.path.parent, catalog.metrics.values())
-        if also_check:
+        if also_check and not loader.outage:
             loader.check_further(catalog, also_check)
     faults = [
         f"{_shown(file.path)}:{line}: {fault}"
         for file in loader.files.values()
         for line, fault in sorted(file.faults, key=lambda entry: entry[0])
     ]
+    if loader.outage:
+        loader.outage.rest = None if faults else catalog
+        raise loader.outage
     if catalog is None or faults:
         count = "a fault" if len(faults) == 1 else f"{len(faults)} faults"
         raise SettingsError("\n  ".join([f"the catalog has {count}:", *faults]))
@@ -74,6 +78,7 @@ class _Loader:
     """What is written under `metrics`."""
     dialect: str | None = None
     """None until the warehouse's URL has been read."""
+    outage: UnavailableError | None = None
 
     def load(self, path: Path) -> Catalog | None:
         root = self._read(path, {}, TOP_KEYS)
@@ -91,7 +96,9 @@ class _Loader:
         experiments = Experiments(
             root, self.metrics, known, imported.tables, imported.experiments, imported.unsupported
         )
-        experiments.read(self.sql_files)
+        self.outage = imports.outage
+        if not self.outage:  # A scorecard may name the metrics that are missing.
+            experiments.read(self.sql_files)
         if catalog is None:
             return None
         found: dict[str, Any] = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
@@ -99,7 +106,7 @@ class _Loader:
         found |= {"unsupported_experiments": imported.unsupported, "unmatched_entries": imports.unmatched}
         files = {name: entry.file.path.resolve() for name, entry in self.entries.items()}
         catalog = catalog.model_copy(update={**found, **imports.sections, "metric_files": files})
-        if not (imports.sections or any(file.faults for file in self.files.values())):
+        if not (imports.sections or self.outage or any(file.faults for file in self.files.values())):
             root.refuse_all((), owner_faults(catalog))
         database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
         root.refuse_all((), path_faults(catalog, database, [*self.files, *self.sql_files.paths, *imports.paths]))

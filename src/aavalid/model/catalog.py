@@ -141,11 +141,13 @@ class Catalog(Section):
     """The same for imported experiments."""
     unmatched_entries: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """Entries under `metrics` whose imported metric is gone, each with a hint."""
+    unavailable: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
+    """Metrics that are known only from the history, as their import failed tonight, each with the reason."""
     metric_files: SkipJsonSchema[dict[str, Path]] = Field(default_factory=dict)
     """The file of each entry that is written under `metrics`."""
 
 
-LOADED_KEYS = ("path", "unsupported", "unsupported_experiments", "unmatched_entries", "metric_files")
+LOADED_KEYS = ("path", "unsupported", "unsupported_experiments", "unmatched_entries", "unavailable", "metric_files")
 """The fields of a Catalog that loading fills in, and that no one writes."""
 
 

@@ -9,7 +9,16 @@ from pydantic import AfterValidator, Field, SecretStr, create_model, model_valid
 from aavalid.model.fields import Names, Section
 from aavalid.model.source import Source
 
-SOURCE_KEYS = ("population", "pre_experiment", "freshness", "timeout_seconds", "retries", "max_rows", "max_memory_mb")
+SOURCE_KEYS = (
+    "population",
+    "pre_experiment",
+    "freshness",
+    "sample_ids",
+    "timeout_seconds",
+    "retries",
+    "max_rows",
+    "max_memory_mb",
+)
 """An import passes these on to every source that it makes."""
 
 _HOST = r"[\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-fA-F:]+\]"

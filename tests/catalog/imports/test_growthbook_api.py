@@ -13,11 +13,15 @@ import pytest
 from aavalid.catalog.loading import load_catalog, owner_faults
 from aavalid.errors import SettingsError
 from aavalid.history.definitions import definition_of
+from aavalid.history.listings import listings_of
+from aavalid.history.outage import load_for_night
+from aavalid.history.store import History
 from aavalid.messages.descriptions import pending_change
 from aavalid.sources.warehouse.sql_text import bound
 from tests.catalog.imports import growthbook_api as gb
 from tests.catalog.imports.helpers import values
 from tests.catalog.imports.test_growthbook import ENTRIES, entered, per_id
+from tests.history.nights import night
 
 ORDERS = "SELECT *, happened AS timestamp FROM orders"
 
@@ -268,6 +272,34 @@ def test_half_a_list_is_never_taken_for_the_whole(api, load, waits, answer, mess
     assert str(raised.value).startswith("nothing was read from GrowthBook")
     assert "s3cret" not in "".join(traceback.format_exception(raised.value))
     assert "/elsewhere" not in api.requests
+
+
+def test_on_a_night_with_no_answer_the_last_nights_metrics_are_errors(api, load, waits):
+    api.lists["factMetrics"] += [gb.fact_metric("tips", "tip", owner="web"), gb.fact_metric("gone", "tip")]
+    keys = {"sources": {"people": {"query": "select * from users", "id": "user_id"}}}
+    keys["metrics"] = {"own": {"source": "people", "column": "x"}, "tips": {"cap": "p99", "splits": "90/10"}}
+
+    def store(catalog, number):
+        results = [night(number, metric=name, split=one.splits[0].label) for name, one in catalog.metrics.items()]
+        History(catalog).store(results)
+
+    first = load(**keys)
+    api.interfere = lambda *_: (401, {}, {})
+    with pytest.raises(SettingsError, match="refused the token"):
+        load_for_night(first.path)
+    store(first, 0)
+    api.interfere, api.lists["factMetrics"][2:] = lambda *_: None, []
+    store(last := load(**keys), 1)
+
+    api.interfere = lambda *_: (401, {}, {})
+    for number in (2, 3):
+        catalog = load_for_night(first.path)
+        assert list(catalog.unavailable) == ["revenue", "tips"]
+        assert "refused the token" in catalog.unavailable["tips"]
+        assert listings_of(catalog) == listings_of(last)
+        assert all(definition_of(catalog, name) == definition_of(last, name) for name in last.metrics)
+        store(catalog, number)
+    assert list(History(catalog).snapshot().retired) == ["gone"]
 
 
 def test_an_api_that_is_down_is_an_error(fault, waits):

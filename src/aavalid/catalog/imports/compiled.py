@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from sqlglot import exp
 
 from aavalid.errors import SettingsError
+from aavalid.model.catalog import Catalog
 from aavalid.model.experiments import ExperimentSettings, Exposures
 
 EVENT_TIME = "event_time"
@@ -27,6 +28,9 @@ class DefinitionError(UnsupportedError):
 
 class UnavailableError(SettingsError):
     """A platform's API gave no whole answer. The catalog itself may be sound."""
+
+    rest: Catalog | None = None
+    """The catalog without that import and without experiments, if it has no fault."""
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ class _Client:
             raise _TransientError(f"it answered {path} with status {status}")
         if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise self._unavailable(
-                f"it refused the token for {path} (status {status}); create a read-only key under Settings > API Keys"
+                f"it refused the token for {path} (status {status}); create a read-only API key in its settings"
             )
         if not response.is_success:
             raise self._not_the_api(path, f"status {status}")
