@@ -86,7 +86,9 @@ def others_too(names: Sequence[str]) -> str:
     return f"The same goes for {listed([*names[:_MOST_NAMED], *more])}." if names else ""
 
 
-def once_adjusted(metric: str, before: float, adjusted: float) -> str:
+def once_adjusted(metric: str, before: float, adjusted: float, alpha: float) -> str:
+    if adjusted < alpha:
+        return f"Adjusted for that, {metric} is still significant ({p_value(adjusted)})."
     return f"Adjusted for that, {metric} has {p_value(adjusted)} in place of {p_value(before)}."
 
 

@@ -127,5 +127,5 @@ def _unequal_before(imbalance: Imbalance | None, arms: RealArms, names: tuple[st
             before, arm = min((plain.observe(arm, names).p_value or 1.0, arm) for arm in range(1, arms.count))
             adjusted = Contrast.of(data, settings, arms, metric.units).observe(arm, names).p_value
             if before < settings.alpha and adjusted is not None:
-                sentence += f" {sentences.once_adjusted(metric.name, before, adjusted)}"
+                sentence += f" {sentences.once_adjusted(metric.name, before, adjusted, settings.alpha)}"
     return replace(imbalance.problem, sentence=sentence)

@@ -29,6 +29,20 @@ class CheckedExperiments:
     """What went wrong apart from any one experiment, such as an exposure table that can't be read."""
     notes: list[str] = field(default_factory=list)
 
+    def with_unread(self, stored: Sequence[ExperimentResult], as_of: date) -> list[ExperimentResult]:
+        """An exposure table that fails hides its experiments, so those that were last seen running get its error.
+
+        Their owners are then alerted, and their pages say that the check failed.
+        """
+        newest = max((each.as_of for each in stored if each.as_of), default=None)
+        seen = {each.name for each in self.experiments}
+        unread = [
+            ExperimentResult(name=each.name, as_of=as_of, running=True, owner=each.owner, error=self.errors[0])
+            for each in (stored if self.errors else ())
+            if each.as_of == newest and each.name not in seen
+        ]
+        return [*self.experiments, *unread]
+
 
 def check_experiments(
     catalog: Catalog,
