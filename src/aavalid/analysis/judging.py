@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.analysis.undefined import why_undefined
+from aavalid.messages.formats import percent
 from aavalid.model.rates import Rates
 from aavalid.model.results import OtherAnalysis, Result
 from aavalid.model.splits import Comparison
@@ -95,7 +96,7 @@ def _reason(metric: PreparedMetric, experiment: Experiment, simulation: Simulati
     settings, found = metric.settings, simulation.last_look or simulation.judgement
     if found.verdict == "untestable":
         why = why_undefined(metric, simulation.first_batch)
-        return f"{found.undefined / found.simulations:.1%} of A/A tests have no p-value: {why}"
+        return f"{percent(found.undefined / found.simulations)} of A/A tests have no p-value: {why}"
     if (least_p := least_p_value(experiment)) > settings.alpha:
         return (
             f"this design can't reach alpha: with only {experiment.design.possible_assignments():,.0f} possible "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from aavalid.messages.formats import listed, number, percent
+from aavalid.messages.formats import counted, listed, number, percent
 from aavalid.model.results import Cause, Evidence, Result
 from aavalid.stats.rules import RULES
 
@@ -14,7 +14,8 @@ _UNEQUAL = 0.7  # Effective clusters, as a share of all, below which their sizes
 def _outliers(result: Result, evidence: Evidence) -> str:
     held, extreme = percent(evidence.extreme_share), number(evidence.top_values[0])
     if evidence.top_denominators:
-        extreme += f" over {number(evidence.top_denominators[0])}"
+        below = evidence.top_denominators[0]
+        extreme += f" over {counted(round(below), 'event') if result.analysis.per == 'event' else number(below)}"
     if evidence.extreme_ids == 1:
         return f"One ID, with a value of about {extreme}, holds {held} of the variance."
     count = _NUMBER_WORDS[evidence.extreme_ids or 0]

@@ -45,7 +45,7 @@ def headline(result: Result) -> str:
     if result.verdict == "error":
         return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
     if result.suspect:
-        return f"{subject} was not judged. {shortfall_text(result)}"
+        return f"{result.metric} at {result.split} was not judged. {shortfall_text(result)}"
     if result.verdict == "untestable":
         return f"{subject} can't be tested: {result.reason}."
     extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""

@@ -113,11 +113,6 @@ def find_cause(metric: PreparedMetric, result: Result) -> Diagnosis:
     if result.plain_test and result.plain_test.verdict == "invalid":
         # A cautious rule forgives much, so it would pass the metric without any of several supposed causes.
         metric, result = _under_plain_test(metric), replace(result, failure=result.plain_test.failure, looks=None)
-    elif result.verdict == "untestable" and metric.rule.options.minimum_data != MinimumData():
-        # What puts a metric under a platform's minimum, such as an outlier, may show once that minimum is set aside.
-        found = probe_cause(plain := _under_plain_test(metric), result.key.comparison)
-        if found.failure:
-            metric, result = plain, replace(result, verdict=found.verdict, failure=found.failure, looks=None)
     case = _Case(metric, result, evidence)
     if case.weighs_values:
         case = replace(case, evidence=replace(case.evidence, explained_variance=explained_variance(metric)))
@@ -207,6 +202,21 @@ def _plain_outliers(case: _Case) -> Diagnosis | None:
     return case.outliers(found) if found and case.events - found.ids >= _FEWEST_EVENTS else None
 
 
+def _outliers_below_minimum(case: _Case) -> Diagnosis | None:
+    """One huge refund can put a metric under a platform's minimum of data, which it meets without that ID."""
+    metric = case.metric
+    if case.is_testable or not metric.settings.compares_means or metric.rule.options.minimum_data == MinimumData():
+        return None
+    apart = (
+        each for each in leading_extremes(metric) if each.gap >= _APART_GAP and each.variance_share > _DOMINANT_SHARE
+    )
+    for extremes in apart:
+        rest = metric.without(extremes.rows)
+        if not rest.untestable_reason and probe_cause(rest, case.comparison).verdict != "untestable":
+            return case.outliers(extremes)
+    return None
+
+
 def _rare_event(case: _Case) -> Diagnosis | None:
     """Few IDs differ from the usual value, and merely counting them fails too."""
     metric, settings, events = case.metric, case.metric.settings, case.events
@@ -273,6 +283,7 @@ _CAUSE_CHECKS: tuple[Callable[[_Case], Diagnosis | None], ...] = (
     _few_clusters,
     _faulty_custom_test,
     _plain_outliers,
+    _outliers_below_minimum,
     _rare_event,
     _outliers_that_stand_apart,
     _mixed_population,

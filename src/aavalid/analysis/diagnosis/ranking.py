@@ -67,6 +67,8 @@ def _in_order(found: Sequence[Proven], flaws: Callable[[Proven], tuple[bool, int
     """By their flaws and then the mildest first, except that one which costs much more power follows its rival."""
 
     def is_outdone(proven: Proven, rival: Proven) -> bool:
+        if rival.is_useful and not proven.is_useful:
+            return _lift(rival) < _lift(proven)
         # More traffic, another question or fewer looks buy power with something that the team may not have to give.
         is_fair = not proven.is_useful or (not rival.changes_plan and flaws(rival) <= flaws(proven))
         return is_fair and _lift(proven) > MUCH_WEAKER * _lift(rival)
