@@ -38,7 +38,7 @@ _NAMING_COLUMNS = ("segments", "covariates", "strata")
 
 
 @dataclass(frozen=True)
-class Entry:
+class MetricEntry:
     """One entry under `metrics`, and the defaults of its file."""
 
     file: YamlFile
@@ -56,7 +56,7 @@ def laid_over(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
 class Imports:
     root: YamlFile
     defaults: dict[str, Any]
-    entries: dict[str, Entry]
+    entries: dict[str, MetricEntry]
     reuses_replies: bool = False
     """Whether an API's last replies will do, so that an edit is tried against the same definitions."""
     sections: dict[str, Import] = field(default_factory=dict)
@@ -157,7 +157,7 @@ class Imports:
             self.root.refuse((key, "experiments"), str(error))
 
     def _add(self, key: str, importer: Importer, name: str) -> None:
-        section, entry = self.sections[key], self.entries.get(name) or Entry(self.root, self.defaults, {})
+        section, entry = self.sections[key], self.entries.get(name) or MetricEntry(self.root, self.defaults, {})
         refuse_variables(entry.keys, ("metrics", name), entry.file.refuse)
         found = _compiled(section, importer, name, entry.defaults, entry.keys)
         if found.metric and found.source:
@@ -206,7 +206,7 @@ def _compiled(
     return _Outcome([], imported.model_copy(update={"imported_id": compiled.platform_id}), source)
 
 
-def _on_platform(section: Import, importer: Importer, name: str, entry: Entry, metric: Metric) -> dict[str, Any]:
+def _on_platform(section: Import, importer: Importer, name: str, entry: MetricEntry, metric: Metric) -> dict[str, Any]:
     """The settings that the platform holds, as they are without the catalog's own keys."""
     if not importer.held_keys or metric.platform != section.implied["platform"]:
         return {}

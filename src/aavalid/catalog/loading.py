@@ -13,7 +13,7 @@ from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.catalog.database_file import database_file
 from aavalid.catalog.experiments import EXPERIMENT_KEYS, Experiments
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
-from aavalid.catalog.importing import IMPORT_KEYS, Entry, Imports, laid_over
+from aavalid.catalog.importing import IMPORT_KEYS, Imports, MetricEntry, laid_over
 from aavalid.catalog.imports.compiled import UnavailableError
 from aavalid.catalog.secrets import option_faults
 from aavalid.catalog.sql_files import SqlFiles
@@ -74,7 +74,7 @@ class _Loader:
     metrics: dict[str, Metric] = field(default_factory=dict)
     source_names: dict[str, str] = field(default_factory=dict)
     """The source that each metric names, faulty metrics included."""
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, MetricEntry] = field(default_factory=dict)
     """What is written under `metrics`."""
     dialect: str | None = None
     """None until the warehouse's URL has been read."""
@@ -137,7 +137,7 @@ class _Loader:
         for name, keys in self._entries(file, "sources").items():
             self._add_source(file, name, keys)
         for name, keys in self._entries(file, "metrics").items():
-            self.entries[name] = Entry(file, defaults, keys)
+            self.entries[name] = MetricEntry(file, defaults, keys)
         for included in _included(file):
             if included.resolve() not in self.files:
                 self._read(included, defaults)

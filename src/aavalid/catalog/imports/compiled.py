@@ -97,7 +97,7 @@ class Importer(Protocol):
 
 
 @dataclass(frozen=True)
-class Events:
+class EventRows:
     """Rows, and the SQL that reads each column from them."""
 
     rows: str
@@ -108,14 +108,14 @@ class Events:
     """The time that is compared with an ID's entry, where it is not `time`."""
 
 
-def stacked(parts: Sequence[Events], unit: str, dialect: str, texts: Collection[str] = ()) -> dict[str, Any]:
+def stacked(parts: Sequence[EventRows], unit: str, dialect: str, texts: Collection[str] = ()) -> dict[str, Any]:
     """A source of all the parts' events in the window. Each part is NULL in the columns of the others.
 
     The columns in `texts` are counted and not added, so they may be of any type.
     """
     names = list(dict.fromkeys(name for part in parts for name in part.columns))
 
-    def column(part: Events, name: str) -> str:
+    def column(part: EventRows, name: str) -> str:
         if name in part.columns and (len(parts) == 1 or name not in texts):
             return part.columns[name]
         # A bare NULL has no type, which PostgreSQL refuses in a union of three.

@@ -14,7 +14,7 @@ from aavalid.catalog.imports.compiled import (
     END,
     NEEDS_POPULATION,
     Compiled,
-    Events,
+    EventRows,
     MetricContext,
     UnsupportedError,
     before,
@@ -167,19 +167,19 @@ class DbtImporter:
             return term.metric
         return str(self._layer.metrics[term.conversion]["type_params"]["conversion_type_params"]["base_metric"]["name"])
 
-    def _events(self, term: _Input, unit: str, dimensions: tuple[str, ...], values: dict[str, str]) -> Events:
+    def _events(self, term: _Input, unit: str, dimensions: tuple[str, ...], values: dict[str, str]) -> EventRows:
         read = self._layer.conversions if term.conversion else self._layer.rows
         rows = read(term.conversion or term.metric, term.filters, self._entity_path(self._home(term), unit), dimensions)
-        return Events(rows, ID, TIME, values | {name: name for name in dimensions})
+        return EventRows(rows, ID, TIME, values | {name: name for name in dimensions})
 
-    def _other_rows(self, inputs: list[_Input], unit: str, dimensions: tuple[str, ...]) -> Iterator[Events]:
+    def _other_rows(self, inputs: list[_Input], unit: str, dimensions: tuple[str, ...]) -> Iterator[EventRows]:
         """Rows with no value, so that an ID stays when a filter leaves it no event."""
         covered = {self._layer.clock(term.metric) for term in inputs if self._has_all_rows(term)}
         for home in map(self._home, inputs):
             if self._layer.clock(home) not in covered:
                 covered.add(self._layer.clock(home))
                 rows = self._layer.all_rows(home, self._entity_path(home, unit), dimensions)
-                yield Events(rows, ID, TIME, {name: name for name in dimensions})
+                yield EventRows(rows, ID, TIME, {name: name for name in dimensions})
 
     def _find_entity_path(self, metric: str, unit: str) -> str:
         """The entity itself, or the one way to join to it, such as order__customer."""

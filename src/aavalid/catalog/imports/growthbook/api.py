@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from aavalid.catalog.imports.compiled import Api, UnavailableError
-from aavalid.catalog.imports.growthbook.replies import Entry, Replies, uses_groups, uses_saved_filters
+from aavalid.catalog.imports.growthbook.replies import Item, Replies, uses_groups, uses_saved_filters
 
 _PAGE_SIZE = 100  # The API's largest
 _TIMEOUT_SECONDS = 30
@@ -69,12 +69,12 @@ class _Client:
     def get(self, path: str, key: str, kind: type) -> Any:
         return self._retried(lambda: self._reply(path, key, kind, {}))[key]
 
-    def get_all(self, path: str, key: str) -> list[Entry]:
+    def get_all(self, path: str, key: str) -> list[Item]:
         return self._retried(lambda: self._pages(path, key))
 
-    def _pages(self, path: str, key: str) -> list[Entry]:
+    def _pages(self, path: str, key: str) -> list[Item]:
         """Pages overlap by one entry. An edit between two requests shifts the list, and would otherwise hide one."""
-        entries: list[Entry] = []
+        entries: list[Item] = []
         totals = set()
         while True:
             overlap = entries[-1:]

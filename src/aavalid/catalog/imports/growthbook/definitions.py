@@ -8,7 +8,7 @@ from typing import Any, Self
 from aavalid.catalog.faults import Model, validated
 from aavalid.catalog.imports.compiled import DefinitionError, UnsupportedError
 from aavalid.catalog.imports.growthbook.models import DataSource, Organisation, SavedFilter
-from aavalid.catalog.imports.growthbook.replies import Entry, Replies
+from aavalid.catalog.imports.growthbook.replies import Item, Replies
 from aavalid.errors import SettingsError
 from aavalid.model.suggestions import suggestion
 
@@ -21,8 +21,8 @@ _GENERATED_ID = re.compile(r"(?=.*\d)[A-Za-z0-9]{10,}")
 class Definitions:
     is_handwritten: bool
     """A metrics.yml may hold typos. GrowthBook has already accepted whatever its API gives."""
-    tables: dict[str, Entry]
-    metrics: dict[str, Entry]
+    tables: dict[str, Item]
+    metrics: dict[str, Item]
     """By ID, of both kinds."""
     table_names: dict[str, str]
     metric_names: dict[str, str]
@@ -39,8 +39,8 @@ class Definitions:
         chosen = _chosen_source(replies["dataSources"], dialect, data_source)
         source_id = chosen.id if chosen else data_source
 
-        def by_id(key: str) -> dict[str, Entry]:
-            found: dict[str, Entry] = {}
+        def by_id(key: str) -> dict[str, Item]:
+            found: dict[str, Item] = {}
             for entry in replies[key]:
                 if found.setdefault(entry["id"], own_keys(entry)) is not own_keys(entry):
                     raise SettingsError(f"{key} has the id {entry['id']} twice; rename or remove one")
@@ -71,7 +71,7 @@ class Definitions:
         return conditions.pop()
 
 
-def own_keys(entry: Entry) -> Entry:
+def own_keys(entry: Item) -> Item:
     """A metrics.yml has them under `data`, and the API beside the ID."""
     data = entry.get("data")
     return data if isinstance(data, dict) else entry
@@ -93,7 +93,7 @@ def _required(model: type[Model], keys: Any, what: str) -> Model:
         raise SettingsError(str(error)) from None
 
 
-def _chosen_source(entries: Iterable[Entry], dialect: str, wanted: str | None) -> DataSource | None:
+def _chosen_source(entries: Iterable[Item], dialect: str, wanted: str | None) -> DataSource | None:
     """The data source that stands for the catalog's warehouse."""
     sources = [_required(DataSource, entry, f"its data source {entry['id']}") for entry in entries]
     if wanted is not None:
@@ -106,7 +106,7 @@ def _chosen_source(entries: Iterable[Entry], dialect: str, wanted: str | None) -
     return fitting[0] if sources else None
 
 
-def _names(entries: dict[str, Entry]) -> dict[str, str]:
+def _names(entries: dict[str, Item]) -> dict[str, str]:
     """An ID that someone chose is kept. One that GrowthBook made up means nothing, so the display name stands for it.
 
     Where two would get one name, the older keeps it.

@@ -11,7 +11,7 @@ from aavalid.catalog.imports.compiled import ImportedExperiments, MetricContext,
 from aavalid.catalog.imports.growthbook.definitions import parsed
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.growthbook.models import ExposureQuery, FactMetric, Organisation, Record
-from aavalid.catalog.imports.growthbook.replies import Entry
+from aavalid.catalog.imports.growthbook.replies import Item
 from aavalid.catalog.imports.growthbook.settings import settings_keys, usual_settings
 from aavalid.catalog.imports.growthbook.templates import filled_in
 from aavalid.errors import SettingsError
@@ -137,7 +137,7 @@ def exposed_population(importer: GrowthBookImporter, unit: str) -> str | None:
     return None
 
 
-def _started(entries: list[Entry], source_id: str) -> dict[str, Entry]:
+def _started(entries: list[Item], source_id: str) -> dict[str, Item]:
     """By the key that is logged with each exposure. Of two experiments with one key, the newer is taken."""
     return {
         str(entry.get("trackingKey")): entry
@@ -218,7 +218,7 @@ def _scorecard(
     return keys, left_out
 
 
-def _metric_ids(settings: _Analysis, groups: list[Entry]) -> Iterator[str]:
+def _metric_ids(settings: _Analysis, groups: list[Item]) -> Iterator[str]:
     members = {group.get("id"): group.get("metrics") or [] for group in groups}
     for named in (*settings.goals, *settings.secondary_metrics, *settings.guardrails):
         yield from members.get(named.metric_id, [named.metric_id])

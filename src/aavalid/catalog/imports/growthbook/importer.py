@@ -11,7 +11,7 @@ from aavalid.catalog.imports.compiled import (
     NEEDS_POPULATION,
     Compiled,
     DefinitionError,
-    Events,
+    EventRows,
     MetricContext,
     UnsupportedError,
     before,
@@ -202,7 +202,7 @@ class GrowthBookImporter:
             return self._table_source(first, context.unit, values)
         attributes = {} if context.has_population else {name: f"f.{name}" for name in context.attributes}
         parts = [
-            Events(
+            EventRows(
                 side.rows,
                 f"f.{context.unit}",
                 f"f.{side.table.timestamp_column}",

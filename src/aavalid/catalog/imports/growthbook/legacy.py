@@ -6,8 +6,8 @@ from pydantic import Field
 
 from aavalid.catalog.imports.compiled import UnsupportedError
 from aavalid.catalog.imports.growthbook.definitions import parsed
-from aavalid.catalog.imports.growthbook.models import Definition, FactMetric, FactTable, Labelled, Settings
-from aavalid.catalog.imports.growthbook.replies import Entry
+from aavalid.catalog.imports.growthbook.models import FactMetric, FactTable, Labelled, Settings, StrictRecord
+from aavalid.catalog.imports.growthbook.replies import Item
 from aavalid.model.fields import Names
 
 _COUNT = {"column": "$$count", "rowFilters": [{"column": "value", "operator": "not_null"}]}
@@ -22,7 +22,7 @@ _AGGREGATIONS: dict[str, dict[str, Any]] = {
 }
 
 
-class _Query(Definition):
+class _Query(StrictRecord):
     identifier_types: Names
     sql: str = Field(alias="conversionSQL")
     aggregation: str = Field("SUM(value)", alias="userAggregationSQL")
@@ -40,7 +40,7 @@ class _LegacyMetric(Labelled):
     sql: _Query
 
 
-def as_fact_metric(metric_id: str, keys: Entry) -> tuple[FactMetric, FactTable]:
+def as_fact_metric(metric_id: str, keys: Item) -> tuple[FactMetric, FactTable]:
     if keys.get("sqlBuilder") or not keys.get("sql"):
         raise UnsupportedError("it is not defined by SQL")
     metric = parsed(_LegacyMetric, keys, "its definition")

@@ -40,7 +40,7 @@ class Record(Section):
         return False
 
 
-class Definition(Record):
+class StrictRecord(Record):
     """Part of a metric. An unknown key is refused, since it may change the metric's values."""
 
     model_config = ConfigDict(extra="forbid")
@@ -51,7 +51,7 @@ class Definition(Record):
         return key in _DESCRIBING or key in cls.ignored
 
 
-class Labelled(Definition):
+class Labelled(StrictRecord):
     name: str
     description: str | None = None
     owner: str | None = None
@@ -98,19 +98,19 @@ class FactTable(Labelled):
         return column.json_fields.get(path, JsonField()).datatype if path else column.datatype
 
 
-class SavedFilter(Definition):
+class SavedFilter(StrictRecord):
     ignored = ("name", "description", "factTableId")
 
     value: str
 
 
-class RowFilter(Definition):
+class RowFilter(StrictRecord):
     operator: Annotated[str, one_of(dict.fromkeys(_OPERATORS), "an operator")]
     column: str | None = None
     values: tuple[str, ...] = ()
 
 
-class ColumnRef(Definition):
+class ColumnRef(StrictRecord):
     fact_table_id: str
     column: str | None = None
     aggregation: Literal["sum", "max", "count distinct", "hll merge", "kll merge"] = "sum"
@@ -138,13 +138,13 @@ class ColumnRef(Definition):
         )
 
 
-class Capping(Definition):
+class Capping(StrictRecord):
     type: Literal["none", "absolute", "percentile"] = "none"
     value: float = 0
     ignore_zeros: bool = False
 
 
-class Window(Definition):
+class WindowSettings(StrictRecord):
     type: Literal["none", "conversion", "lookback"] = "none"
     delay_hours: float = 0
     delay_value: float | None = None
@@ -161,7 +161,7 @@ class Window(Definition):
         return self.window_value * MINUTES[self.window_unit]
 
 
-class Quantile(Definition):
+class Quantile(StrictRecord):
     ignored = ("quantileEventCountColumn",)  # Only for sketches, which are refused
 
     type: Literal["event", "unit"]
@@ -169,24 +169,24 @@ class Quantile(Definition):
     ignore_zeros: bool = False
 
 
-class Prior(Definition):
+class Prior(StrictRecord):
     override: bool = False
     proper: bool = False
     mean: float = 0
     stddev: float = 0.3
 
 
-class RegressionAdjustment(Definition):
+class RegressionAdjustment(StrictRecord):
     override: bool = False
     enabled: bool = False
     days: int = 14
 
 
-class Settings(Definition):
+class Settings(StrictRecord):
     """What both kinds of metric may set."""
 
     capping_settings: Capping = Capping()
-    window_settings: Window = Window()
+    window_settings: WindowSettings = WindowSettings()
     prior_settings: Prior = Prior()
     min_sample_size: float | None = None
     min_percent_change: float | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import SettingsError
 
-Entry = dict[str, Any]
+Item = dict[str, Any]
 Replies = dict[str, Any]
 """`settings`, and a list of entries under each key of LISTS."""
 
@@ -33,7 +33,7 @@ def read_files(path: Path) -> Replies:
     return replies
 
 
-def uses_saved_filters(metrics: Iterable[Entry]) -> set[str]:
+def uses_saved_filters(metrics: Iterable[Item]) -> set[str]:
     """The IDs of the fact tables whose saved filters these metrics use."""
     sides = [side for metric in metrics for key in ("numerator", "denominator") for side in _dicts(metric.get(key))]
     return {
@@ -43,13 +43,13 @@ def uses_saved_filters(metrics: Iterable[Entry]) -> set[str]:
     }
 
 
-def uses_groups(experiments: Iterable[Entry]) -> bool:
+def uses_groups(experiments: Iterable[Item]) -> bool:
     settings = [one for experiment in experiments for one in _dicts(experiment.get("settings"))]
     named = [metric for one in settings for key in SCORECARD_KEYS for metric in _dicts(one.get(key))]
     return any(str(metric.get("metricId")).startswith(_GROUP_PREFIX) for metric in named)
 
 
-def _dicts(value: object) -> list[Entry]:
+def _dicts(value: object) -> list[Item]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
 
 
@@ -69,7 +69,7 @@ def _documents(path: Path) -> list[Replies]:
     return documents
 
 
-def _entries(document: Replies, key: str) -> list[Entry]:
+def _entries(document: Replies, key: str) -> list[Item]:
     written = document.get(key) or []
     entries = written if isinstance(written, list) else [written]
     for position, entry in enumerate(entries, 1):
