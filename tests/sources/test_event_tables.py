@@ -289,3 +289,22 @@ def test_rules_on_events(keys, message):
     }
     with pytest.raises(DataError, match=message):
         read(columns, {"id": "id"}, **keys)
+
+
+def test_no_type_of_an_unused_column_stops_an_experiment_or_a_where():
+    columns = {
+        "halves": pa.array([[0.5]] * 4, pa.list_(pa.float16())),
+        "wide": pa.array([{"n": Decimal(1)}] * 4, pa.struct({"n": pa.decimal256(50)})),
+        "bytes": [b"\xff"] * 4,
+        "uuid": pa.array([b"0123456789abcdef"] * 4, pa.uuid()),
+        "clock": pa.array([1] * 4, pa.time64("ns")),
+        "span": pa.array([1] * 4, pa.duration("ns")),
+        "zoned": pa.array([1] * 4, pa.timestamp("ns", "+05:30")),
+        "never": pa.array([2**62] * 4, pa.timestamp("s")),
+        "none": pa.nulls(4),
+    }
+    table = pa.table({"id": [1, 1, 2, 3], "arm": list("AABB"), "n": [1, 2, 3, 4]} | columns)
+    settings = MetricSettings(**COUNT)
+    found = from_table(rows_where(table, "n < 4"), table_source(id="id", arm="arm"), [settings])
+    assert found.metric_data(settings).values.tolist() == [2, 1]
+    assert {"bytes", "uuid", "span"} <= found.unit_columns(settings).keys() <= columns.keys()

@@ -25,7 +25,7 @@ class PooledArms:
     metrics: Mapping[str, MetricSettings]
 
     def warning(self) -> str:
-        distorted = []
+        distorted: list[str] = []
         for name, settings in self.metrics.items():
             # A custom test may be slow, and is not run twice unasked.
             if self.by_arm and not settings.has_custom_test:

@@ -76,11 +76,11 @@ class CheckRequest:
             for name, settings in self.metrics.items()
             for fault in metric_faults(settings, source)
         )
-        if self.where is not None:
-            from aavalid.sources.warehouse.sql_text import without_comments  # slow to import
-
-            self.where = without_comments(self.where)
         try:
+            if self.where:
+                from aavalid.sources.warehouse.sql_text import shown_condition  # slow to import
+
+                self.where = shown_condition(self.where)
             for sql in self.wanted(self.metrics.values()).conditions:
                 condition_columns(sql)
         except DataError as error:
@@ -94,7 +94,7 @@ class CheckRequest:
         source, measures = self.source, _measures(metrics)
         columns = [(measure.column, measure.needs_numbers) for measure in measures if measure.column]
         finds_columns = any(name == _ANY_COLUMN for name, _ in columns)
-        conditions = [] if self.where is None else [self.where]
+        conditions = [self.where] if self.where else []
         conditions += [sql for measure in measures for sql in measure.filters]
         return Wanted(
             ids=list(filter(None, [source.id])),

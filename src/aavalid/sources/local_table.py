@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.sources.checks.filters import failing_filters
@@ -30,7 +31,7 @@ class LocalTable:
         self._connection, self._schema = connection, table.schema
         self.names = {name: f"c{place}" for place, name in enumerate(table.column_names)}
         positions = [f"c{place}" for place in range(table.num_columns)]
-        connection.register(TABLE, pa.table(list(map(_scannable, table.columns)), names=positions))
+        connection.register(TABLE, pa.table(list(map(self._scannable, table.columns)), names=positions))
 
     def run(self, sql: str) -> pa.Table:
         import duckdb
@@ -57,6 +58,20 @@ class LocalTable:
 
         errors |= {sql: found[sql].explained(error) for sql, error in failing_filters(list(found), attempt).items()}
         return {sql: condition.sql for sql, condition in found.items() if sql not in errors}, errors
+
+    def _scannable(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """DuckDB reads no decimal of over 38 digits, no column without a type, and not every list or struct."""
+        import duckdb
+
+        if pa.types.is_decimal256(column.type) or pa.types.is_null(column.type):
+            return column.cast(pa.float64())
+        column = plain(column)
+        if kind_of(column.type) == "nested":
+            try:
+                self._connection.from_arrow(pa.table({"c0": column[:0]}))
+            except duckdb.Error:  # All that a metric can ask of it is which rows have a value.
+                return pc.if_else(column.is_valid(), True, pa.scalar(None, pa.bool_()))
+        return column
 
 
 @contextmanager
@@ -86,10 +101,3 @@ def microseconds(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         return plain(column).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
     with local_table(pa.table({name: column})) as local:
         return local.run(f"SELECT EPOCH_US({_ISO_TIME}) FROM {TABLE}").column(0)
-
-
-def _scannable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """DuckDB reads no decimal of over 38 digits, and no column without a type."""
-    if pa.types.is_decimal256(column.type) or pa.types.is_null(column.type):
-        return column.cast(pa.float64())
-    return plain(column)

@@ -61,7 +61,7 @@ def test_lint_reads_no_row_for_filters_that_cannot_fail(duck, monkeypatch):
     assert all(sql.endswith("LIMIT 0") for sql in sent)
 
 
-@pytest.mark.parametrize("where", ["x > 9 -- hunter2", "x > /* hunter2 */", "knd = 1 -- hunter2"])
+@pytest.mark.parametrize("where", ["x > 9 -- hunter2", "x > /* hunter2 */", "knd = 1 -- hunter2", "x > 0 'hunter2"])
 def test_a_comment_in_where_reaches_no_error(where):
     with pytest.raises(ValueError, match=r"condition|column") as caught:
         validate({"x": [1, 2]}, "x", where=where)

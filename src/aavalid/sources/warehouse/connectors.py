@@ -17,6 +17,7 @@ from sqlalchemy.exc import NoSuchModuleError
 from aavalid.errors import DataError
 from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.query.dialect import HASH
+from aavalid.sources.query.value_sql import literal
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.duckdb_session import prepare_session
 from aavalid.sources.warehouse.private_apis import adbc_reader
@@ -118,7 +119,12 @@ class DuckDB(Connector):
             "temp_directory": spill_folder(),
         }
         config = {key: value for key, value in config.items() if not self._is_chosen(key)}
-        return self.open_driver(self.url, read_only=is_file, config=config)
+        # Before DuckDB 1.5 the search path belongs to a session, and can't be given on connecting.
+        url = self.url.difference_update_query(["file_search_path"])
+        connection = self.open_driver(url, read_only=is_file, config=config)
+        for folder in self.url.normalized_query.get("file_search_path", ()):
+            connection.execute(f"SET file_search_path = {literal(folder)}")
+        return connection
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         self.cancel = connection.interrupt

@@ -65,5 +65,7 @@ def explain(error: Exception, url: URL, options: Mapping[str, Any], may_quote_da
 def _is_transient(text: str, state: str, classes: set[str]) -> bool:
     if state.startswith(_TRANSIENT_STATES) or classes & _TRANSIENT_CLASSES:
         return True
+    if "Unique file handle conflict" in text:  # DuckDB 1.4 opened a file while another thread was closing it.
+        return True
     is_the_querys = state.startswith(("22", "42", "P0")) or classes & {"ProgrammingError", "DataError"}
     return not is_the_querys and re.search(_TRANSIENT, text.lower()) is not None

@@ -23,7 +23,7 @@ from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.reading import Shrink, read
-from aavalid.sources.warehouse.sql_text import binds, bound, without_comments
+from aavalid.sources.warehouse.sql_text import binds, bound, shown_condition
 from aavalid.sources.warehouse.translation import translated
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
@@ -224,7 +224,7 @@ class Queries:
         """With a population, `where` chooses from that, since an ID with no events has no other columns."""
         holder = "the population" if layout.population else "the source"
         try:
-            condition = self._condition(without_comments(where, self._warehouse), layout.population or layout.schema)
+            condition = self._condition(shown_condition(where, self._warehouse), layout.population or layout.schema)
         except DataError as error:
             kind = WhereColumnError if isinstance(error, UnknownColumnError) else DataError
             raise kind(f"in `where`, over {holder}, {error}") from None

@@ -54,6 +54,13 @@ def without_comments(sql: str, url: SecretStr | str | None = None) -> str:
     return "".join(pieces).strip()
 
 
+def shown_condition(sql: str, url: SecretStr | str | None = None) -> str:
+    """A `where` without its comments. Raises DataError if it isn't clear where one of them, or a string, ends."""
+    if not (_tokens_in_any_dialect(sql) if url is None else _tokens(sql, dialect_of(parse_url(url))))[1]:
+        raise DataError("the condition has a quote or a comment that is never closed")
+    return without_comments(sql, url)
+
+
 def _spacing(gap: str) -> str:
     """What lies between two tokens is spacing and comments. After a comment, the next line keeps its indent."""
     if not gap.strip():
