@@ -37,7 +37,7 @@ def test_one_outlier_is_drawn_as_a_spike_near_0_32_and_two_humps(models):
 def test_bands_follow_alpha(models):
     result = replace(models["sound"][0], alpha=0.01)
     assert rate_bands(result).valid == pytest.approx((0.0075, 0.0125))
-    assert direction_bands(result).tolerated == pytest.approx((0.00125, 0.01))
+    assert direction_bands(result).borderline == pytest.approx((0.00125, 0.01))
 
 
 def test_the_size_curve_marks_extrapolation_and_the_rule_of_thumb(models):
