@@ -51,11 +51,12 @@ def run(
         from aavalid.cli.output import note
         from aavalid.commands.outcome import Outcome
         from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
+        from aavalid.history.outage import load_for_night
         from aavalid.messages.remedy_settings import local_command
         from aavalid.messages.wording import counted
         from aavalid.model.catalog import select_metrics
 
-        catalog = load_catalog(catalog_path)
+        catalog = (load_catalog if no_store or changed else load_for_night)(catalog_path)
         names = select_metrics(catalog, metrics)
         if as_of:
             refuse_future(as_of)

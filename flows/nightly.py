@@ -17,6 +17,7 @@ from aavalid.flows.experiments import add_experiments
 from aavalid.flows.lasting import history_to_write, refuse_lost_history, report_url
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
+from aavalid.history.outage import load_for_night
 from aavalid.history.store import History, Stored
 from aavalid.model.catalog import Catalog, select_metrics
 from aavalid.model.experiment_results import ExperimentResult
@@ -47,7 +48,7 @@ def validate_metrics(
     """
     outcome = Outcome()
     with problems_noted(outcome):
-        loaded = observer().catalog or load_catalog(Path(catalog))
+        loaded = observer().catalog or (load_for_night if store else load_catalog)(Path(catalog))
         names = select_metrics(loaded, metrics)
         due = flow_run.scheduled_start_time.astimezone(UTC).date()
         refuse_future(as_of or due)
@@ -73,11 +74,14 @@ def validate_metrics(
 
 
 def _check(outcome: Outcome, catalog: Catalog, history: History, names: list[str], as_of: date) -> list[Result]:
+    lost = {name: catalog.unavailable[name] for name in names if name in catalog.unavailable}
+    names = [name for name in names if name not in lost]
     try:
         with workers_for(catalog) as workers, observer().progress_bar(f"Checking {as_of}", len(names)) as advance:
             results = check_metrics(catalog, history, names, as_of, workers, advance)
     except ClusterError as fault:  # As results, the fault reaches the report and the owners.
-        results = [r.dated(as_of) for name in names for r in failed(name, catalog.metrics[name], str(fault))]
+        results, lost = [], lost | dict.fromkeys(names, str(fault))
+    results += [r.dated(as_of) for name, reason in lost.items() for r in failed(name, catalog.metrics[name], reason)]
     outcome.results = [TrackedResult.of(result) for result in results]  # They are shown even if storing fails.
     return results
 
