@@ -107,5 +107,5 @@ def _existing_history(catalog: "Catalog", report_dir: "Location") -> Iterator["H
         raise SettingsError(f"There is no history at {catalog.history} yet; `{run}` makes it")
     check_owner(catalog, history, report_dir)
     yield history
-    for notice in history.home.notices:
+    for notice in history.notices:
         note(f"Warning: {notice}")

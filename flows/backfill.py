@@ -70,7 +70,7 @@ def _fill(
     with workers_for(catalog) as workers, observer().progress_bar("Backfilling", total) as advance:
         for number, (day, names) in enumerate(gaps.items(), start=1):
             results = check_metrics(catalog, history, names, day, workers, advance)
-            experiments = add_experiments(outcome, catalog, day) if day == experiments_on else []
+            experiments = add_experiments(outcome, catalog, history, day) if day == experiments_on else []
             stored = store_results(history, day, Payload((results, experiments))).take()
             outcome.flagged_experiments += stored.flagged_experiments
             observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")

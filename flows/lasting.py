@@ -35,19 +35,43 @@ _RUNS_TO_SEARCH = 50
 @contextmanager
 def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> Iterator[History]:
     """The catalog's history, claimed and verified. Its last good copy is renewed before the work, and after it."""
-    history = History(catalog, may_start_anew=new_history)
-    try:
+    with _telling_notices(History(catalog, may_start_anew=new_history)) as history:
         claim(catalog, history)
+        if not new_history:
+            _refuse_lost_history(catalog, history)
         yield history
         with problems_noted(outcome):
             history.back_up()
+
+
+@contextmanager
+def history_to_read(catalog: Catalog, new_history: bool) -> Iterator[History]:
+    with _telling_notices(History(catalog, may_start_anew=new_history)) as history:
+        history.verify()
+        yield history
+
+
+def report_url(catalog: Catalog, index: Location | None) -> str | None:
+    """Where an alert may send its readers. `index` is what this run wrote, if it did."""
+    if catalog.report_url:
+        return catalog.report_url
+    # A history in a bucket shows that this disk isn't expected to last.
+    if isinstance(index, Path) and is_on_disk(catalog.history) and not _is_in_throwaway_clone(index):
+        return index.parent.as_uri()
+    return None
+
+
+@contextmanager
+def _telling_notices(history: History) -> Iterator[History]:
+    try:
+        yield history
     finally:
-        for notice in dict.fromkeys(history.home.notices):
+        for notice in history.notices:
             get_run_logger().warning("%s", notice)
             observer().log_progress(f"Warning: {notice}")
 
 
-def refuse_lost_history(catalog: Catalog, history: History) -> None:
+def _refuse_lost_history(catalog: Catalog, history: History) -> None:
     """With an empty history in its place, every metric would be announced as new, and none could regress."""
     if history.exists():
         return
@@ -69,16 +93,6 @@ def refuse_lost_history(catalog: Catalog, history: History) -> None:
         f"There is no history at {catalog.history}, although {sign}. {advice} To start with an empty history, run "
         "once with --new-history, or with the flow's parameter new_history."
     )
-
-
-def report_url(catalog: Catalog, index: Location | None) -> str | None:
-    """Where an alert may send its readers. `index` is what this run wrote, if it did."""
-    if catalog.report_url:
-        return catalog.report_url
-    # A history in a bucket shows that this disk isn't expected to last.
-    if isinstance(index, Path) and is_on_disk(catalog.history) and not _is_in_throwaway_clone(index):
-        return index.parent.as_uri()
-    return None
 
 
 def _deployment_has_stored() -> bool:

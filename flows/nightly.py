@@ -14,7 +14,7 @@ from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
 from aavalid.flows.experiments import add_experiments
-from aavalid.flows.lasting import history_to_write, refuse_lost_history, report_url
+from aavalid.flows.lasting import history_to_read, history_to_write, report_url
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.outage import load_for_night
@@ -58,18 +58,15 @@ def validate_metrics(
 
         def check(history: History) -> tuple[list[Result], list[ExperimentResult]]:
             results = _check(outcome, loaded, history, names, night)
-            return results, [] if metrics else add_experiments(outcome, loaded, night)
+            return results, [] if metrics else add_experiments(outcome, loaded, history, night)
 
         if store:
             with history_to_write(outcome, loaded, new_history) as history:
-                if not new_history:
-                    refuse_lost_history(loaded, history)
                 _take_in(outcome, store_results(history, night, Payload(check(history))).take())
                 _tell(outcome, loaded, history)
         else:
-            history = History(loaded, may_start_anew=new_history)
-            history.verify()
-            _take_in(outcome, history.trial(*check(history)))
+            with history_to_read(loaded, new_history) as history:
+                _take_in(outcome, history.trial(*check(history)))
     return final_state(outcome)
 
 

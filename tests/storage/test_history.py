@@ -13,7 +13,7 @@ from aavalid.history.copying import copy_history
 from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.storage.opening import open_folder
-from tests.history.nights import day, night, unpacked
+from tests.history.nights import day, experiment, night, unpacked
 from tests.storage.runs import ask_copy, catalog_at, every_provider, parts_of, run_night
 
 RESULTS = "select * exclude (checked_at) from results order by metric, split, as_of"
@@ -40,6 +40,19 @@ def test_nights_in_a_bucket_give_what_they_give_on_a_disk(store, tmp_path):
         expected = [db.execute(query).fetchall() for query in (RESULTS, DRAWS)]
     assert [len(rows) for rows in expected] == [5, 31]
     assert ask_copy(in_bucket.history, RESULTS, DRAWS) == expected
+
+
+def test_experiments_are_kept_too(store, tmp_path):
+    catalog = catalog_at(store.url, tmp_path)
+    History(catalog).store([night(0)], [experiment(0), experiment(0, name="ended")])
+    History(catalog).store([], [experiment(1)])
+    History(catalog).store([night(1)], [experiment(1, "sample_ratio")])
+    History(catalog).back_up()
+    latest = [each.latest for each in History(catalog).snapshot().experiments]
+    assert latest == [experiment(1, "sample_ratio"), experiment(0, name="ended")]
+    assert ask_copy(catalog.history, "select name, as_of from experiments order by all") == [
+        [("checkout", day(0)), ("checkout", day(1)), ("ended", day(0))]
+    ]
 
 
 @every_provider

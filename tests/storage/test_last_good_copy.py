@@ -39,7 +39,7 @@ def test_the_next_run_restores_a_history_that_its_last_write_damaged(catalog, da
 
     history = run_night(catalog, [night(3, "invalid")])
     assert ask_copy(catalog.history, STORED) == [[(day(0), "new", 5), (day(1), "steady", 5), (day(3), "regressed", 5)]]
-    [notice] = history.home.notices
+    [notice] = history.notices
     assert f"newest night is {day(1)}" in notice
     assert folder.read(notice.split()[-1].rstrip(".")) == damaged
     assert len(parts_of(catalog)) == 6
@@ -51,10 +51,11 @@ def test_a_bad_upload_never_becomes_the_last_good_copy(store, tmp_path):
     history.store([night(1)])
     open_folder(store.url).write("history.duckdb", b"noise" * 5000)
     store.proxy.requests.clear()
-    assert History(catalog).snapshot().as_of == day(0)
+    reader = History(catalog)
+    assert (reader.snapshot().as_of, "last good copy was read" in reader.notices[0]) == (day(0), True)
     assert not [request for request in store.proxy.requests if request.writes]
     history.back_up()
-    assert len(history.home.notices) == 1
+    assert len(history.notices) == 1
     assert ask_copy(store.url / "history.duckdb.backup", STORED) == ask_copy(catalog.history, STORED)
 
 
@@ -75,7 +76,7 @@ def test_a_torn_block_of_old_draws_is_restored_too(tmp_path, found_by):
 
     history = History(catalog)
     history.prune(day(0)) if found_by == "prune" else claim(catalog, history)
-    assert len(history.home.notices) == 1
+    assert len(history.notices) == 1
     assert ask_copy(catalog.history, STORED) == [[(day(0), "new", 100_000)]]
 
 
@@ -120,8 +121,17 @@ def test_a_copy_that_is_damaged_or_incomplete_is_made_again(tmp_path, loss):
     run_night(catalog, [night(0)])
     for file in tmp_path.glob(loss):
         file.write_bytes(b"noise") if file.suffix == ".backup" else file.unlink()
-    assert run_night(catalog, [night(1)]).home.notices == []
+    assert run_night(catalog, [night(1)]).notices == []
     assert ask_copy(tmp_path / "history.duckdb.backup", STORED) == ask_copy(catalog.history, STORED)
+
+
+def test_the_copy_is_as_private_as_the_history(tmp_path):
+    catalog = catalog_at(tmp_path, tmp_path)
+    History(catalog).store([night(0)])
+    catalog.history.chmod(0o640)
+    History(catalog).back_up()
+    modes = [(tmp_path / f"history.duckdb.{suffix}").stat().st_mode & 0o777 for suffix in ("backup", "parts")]
+    assert modes == [0o640, 0o750]
 
 
 def test_a_disk_with_no_room_for_the_copy_still_takes_the_night(tmp_path, monkeypatch):
@@ -131,7 +141,7 @@ def test_a_disk_with_no_room_for_the_copy_still_takes_the_night(tmp_path, monkey
     monkeypatch.setattr(on_disk, "require_room", full)
     history = run_night(catalog_at(tmp_path, tmp_path), [night(0)])
     assert history.snapshot().as_of == day(0)
-    assert "last good copy of the history was not renewed" in history.home.notices[0]
+    assert "last good copy of the history was not renewed" in history.notices[0]
 
 
 def test_lost_draws_are_told_of_and_lost_details_are_mended_by_checking_their_date_again(store, tmp_path):

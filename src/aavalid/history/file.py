@@ -58,6 +58,8 @@ def explaining(verb: str, history: Location) -> Iterator[None]:
             raise HistoryDamagedError(
                 f"{history} is not an aavalid history, nor any DuckDB file. {_ELSEWHERE}"
             ) from None
+        if any(sign in str(fault) for sign in _HELD_SIGNS):
+            raise HistoryHeldError(f"The history {history} is in use by a run or a notebook. Try again.") from None
         opening = f"Can't {verb} the history {history}: {_first_line(fault)}."
         if any(sign in str(fault) for sign in _DAMAGE_SIGNS):
             raise HistoryDamagedError(

@@ -36,7 +36,6 @@ class Home(ABC):
     def __init__(self, location: Location, folder: Folder, keeping: Keeping) -> None:
         self.location, self.folder = location, folder
         self.notices: list[str] = []
-        """What the user should hear of, though it stopped nothing."""
         self._keeping = keeping
         self._archive = Archive(folder, location.name)
         self._backup = location.name + BACKUP_SUFFIX

@@ -46,7 +46,10 @@ class BucketHome(Home):
 
     @contextmanager
     def reading(self, wait_seconds: float | None = None) -> Iterator[DuckDBPyConnection]:
-        self.exists()
+        if self.exists() and self._is_from_backup:
+            self.notices.append(
+                f"The history {self.location} is damaged, so its last good copy was read. The next run restores it."
+            )
         with self._working.reading() as db:
             yield db
 

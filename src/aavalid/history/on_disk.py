@@ -105,9 +105,17 @@ class DiskHome(Home):
             ):
                 if self._pack(index := Path(scratch, "index.duckdb"), draws_from):
                     self.folder.write(self._backup, index.read_bytes())
+                    self._share_permissions()
                     self._archive.sweep(self._backup_path)
         except (HistoryError, OSError) as fault:
             self.notices.append(f"The last good copy of the history was not renewed. {fault}")
+
+    def _share_permissions(self) -> None:
+        """The copy is as private, or as shared, as the history."""
+        mode = self.file.path.stat().st_mode & 0o666
+        with suppress(OSError):  # Only their owner may change them.
+            self._backup_path.chmod(mode)
+            self.file.beside("parts").chmod(mode | (mode & 0o444) >> 2)  # Whoever may read may enter the folder.
 
     def _pack(self, index: Path, draws_from: date) -> bool:
         is_usable = self._is_backup_sound() and self._archive.has_every_part(self._backup_path)

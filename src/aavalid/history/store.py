@@ -54,8 +54,17 @@ class History:
 
             self.home = BucketHome(catalog.history, keeping)
 
+    @property
+    def notices(self) -> list[str]:
+        """What the user should hear of, though it stopped nothing."""
+        return list(dict.fromkeys(self.home.notices))
+
     def exists(self) -> bool:
         return self.home.exists()
+
+    def require_reachable(self) -> None:
+        """For a command that can do without a history, but must not take one that is out of reach or gone for none."""
+        self.home.exists()
 
     def verify(self) -> None:
         """Refuses a history that can't be reached, isn't ours, or is too new, before any work is spent on it."""

@@ -99,8 +99,9 @@ class BucketFolder:
             return bytes(answer.bytes())
 
     def write(self, name: str, content: bytes) -> None:
+        """In one request, since an upload in pieces that is killed leaves hidden pieces, which are charged for."""
         with self._explaining("write", name):
-            self._client.put(self._key(name), content)
+            self._client.put(self._key(name), content, use_multipart=False)
 
     def write_if(self, name: str, content: bytes, expected: "Version | None") -> Version:
         """Raises ConflictError unless the object is at the expected version, or is absent where None is expected.
@@ -195,7 +196,7 @@ def _explained(text: str, opening: str, scheme: str) -> StorageError:
     answer = f"{status} {code[1]}" if code else status
     if status == 404:
         return StorageError(f"{opening}: the store has no such bucket ({answer}). Check its name, or make it.")
-    if "redirect" in text.lower() or (code and code[1] == "AuthorizationHeaderMalformed"):
+    if "Received redirect" in text or (code and code[1] == "AuthorizationHeaderMalformed"):
         return StorageError(f"{opening}: the bucket is in another region. Set AWS_REGION to the bucket's region.")
     if status in (400, 401, 403):
         return StorageError(
