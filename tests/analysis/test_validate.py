@@ -179,7 +179,7 @@ def test_more_splits_are_run_only_near_a_limit(rng):
         ([7.0] * 50, {}, "untestable", "same value, 7"),
         ([0.3, 0.1 + 0.2] * 50, {}, "untestable", "same value"),
         ([1.0], {}, "untestable", "only one ID"),
-        ([1.0, 2.0, 4.0], {}, "untestable", "100.0% of A/A tests have no p-value"),
+        ([1.0, 2.0, 4.0], {}, "untestable", "100% of A/A tests have no p-value"),
         ([0.0] * 995 + [1.0, 2, 3, 4, 5], {"cap": "p99"}, "untestable", "only 0.5% of IDs are non-zero"),
         ([1.0] * 50 + [9.0] * 50, {"quantile": 0.9}, "untestable", "tied"),
         ({"x": [1, 2, 3], "y": [0, 0, 0]}, {"numerator": "x", "denominator": "y"}, "untestable", "adds up to zero"),

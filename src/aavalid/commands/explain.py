@@ -42,8 +42,10 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[name], {}
     metric = metric.changed({"remedies": metric.remedies.model_dump(exclude_defaults=True) | {"count": MOST_REMEDIES}})
+    history = History(catalog)
+    history.require_reachable()
     with suppress(HistoryError):  # So that the first remedy is the report's
-        earlier = History(catalog).first_remedies([name], as_of)
+        earlier = history.first_remedies([name], as_of)
     try:
         source = extract(catalog, metric.source, [name], as_of, keep_ids=True)
         found = analyse(name, source.metric_data(metric), metric, thorough=True, earlier=earlier)
@@ -51,7 +53,7 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     except DataError as error:
         return Investigation([result.dated(as_of) for result in failed(name, metric, str(error))])
     with suppress(HistoryError):  # History only adds what changed; the rest stands without it.
-        results = [*History(catalog).preview(results)]
+        results = [*history.preview(results)]
     return Investigation(results, _extreme_ids(source, metric))
 
 
