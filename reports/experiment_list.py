@@ -35,6 +35,16 @@ class ExperimentList:
         )
 
     @property
+    def in_doubt(self) -> list[ExperimentResult]:
+        return [one for one in self.running if status(one) in ("problem", "doubtful")]
+
+    @property
+    def headline(self) -> str:
+        """What follows the index's headline. filters.js words it in the same way for a filtered view."""
+        count = len(self.in_doubt)
+        return f"; {counted(count, 'experiment')} {'is' if count == 1 else 'are'} in doubt" if count else ""
+
+    @property
     def summary(self) -> str:
         statuses = [status(one) for one in self.running]
         counts = [f"{statuses.count(each)} {words}" for each, words in _COUNTED_AS.items() if each in statuses]

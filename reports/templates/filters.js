@@ -89,7 +89,9 @@ function show() {
   const shown = metrics.filter((metric) => !metric.element.hidden);
   one("output").value = shown.length < metrics.length ? `${shown.length} of ${metrics.length}` : shown.length;
   one("#no-match").hidden = shown.length > 0;
-  one("h1").textContent = headline(shown);
+  const inDoubt = all("[data-in-doubt]:not([hidden])").length;
+  const ofExperiments = inDoubt ? `; ${inDoubt} ${inDoubt == 1 ? "experiment is" : "experiments are"} in doubt` : "";
+  one("h1").textContent = headline(shown) + ofExperiments;
   const inWords = (name, value) => (name == "search" ? value : form.elements[name].selectedOptions[0].text);
   const filters = chosen.map(([name, value]) => `${name} “${inWords(name, value)}”`).join(", ");
   one("#view").hidden = !filters;

@@ -152,6 +152,7 @@ def test_each_experiment_has_a_line_and_a_page(visit, nights, tmp_path):
     checked = [experiment(0, name="old"), experiment(1, "sample_ratio", owner="ads"), experiment(1, name="banner")]
     make_history(tmp_path).store([night(0), night(1)], experiments=checked)
     page = visit(nights(None) / "index.html")
+    assert page.inner_text("h1") == "Every metric is valid; 1 experiment is in doubt"
     assert page.inner_text(".experiments-line") == "2 running experiments: 1 with a problem and 1 sound"
     assert page.locator("#experiments b a:visible").all_inner_texts() == ["checkout", "banner"]
     page.locator("#experiments b a").first.click()
