@@ -28,6 +28,13 @@ def test_a_significant_lift_under_the_minimum_is_a_draw(keys):
     assert check({"x": values}, **keys | {"min_lift": 0}).false_positive_rate == pytest.approx(0.1, abs=0.012)
 
 
+def test_draws_are_foreseen_where_only_a_covariate_makes_the_lift_precise():
+    rng = np.random.default_rng(0)
+    before = rng.exponential(100, 500)
+    result = check({"x": before + rng.normal(0, 2, 500), "before": before}, platform="growthbook", covariates="before")
+    assert (result.verdict, result.analysis.promise) == ("valid", "at_most_alpha")
+
+
 def test_a_minimum_lift_that_no_result_falls_under_changes_nothing():
     frame = {"x": np.random.default_rng(0).exponential(size=2_000)}
     with_it, without = check(frame, platform="growthbook"), check(frame, platform="growthbook", min_lift=0)

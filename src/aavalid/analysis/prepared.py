@@ -18,7 +18,7 @@ from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
-from aavalid.stats.arrays import Flags, Positions
+from aavalid.stats.arrays import Flags, Positions, dot
 from aavalid.stats.caps import Caps
 from aavalid.stats.designs.base import Allocation, Design
 from aavalid.stats.engine.seeds import Batch, Seed
@@ -32,6 +32,7 @@ _DAYS_BETWEEN_LOOKS = {"daily": 1, "weekly": 7}
 _ROUNDING_STEPS = 9  # Values that differ by so few units in their last place are one value: 0.1 + 0.2 and 0.3.
 _PERFECT_FIT = 1e-9
 _PILOT_REPLICATES = 64  # Only their standard errors are read, and those vary little.
+_FAR_NOISIER = 5  # A lift whose standard error is this many minimum lifts is never both significant and a draw.
 
 
 class Purpose(IntEnum):
@@ -171,17 +172,32 @@ class PreparedMetric:
         test = self._test_in_population if self.population and needs_others else self.test
         allocation = Allocation(tuple(shares), scale)
         design = settings.design.build(test.data.units, allocation, **settings.options_of(settings.design))
-        rule = self._rule_under(test, design)
+        rule = self._rule_under(test, design, (comparison, scale)) if self._may_need_min_lift(scale) else self.rule
         return Experiment(test, design.enumerated(settings.planned_simulations), rule, settings.effect, settings.limits)
 
-    def _rule_under(self, test: Test, design: Design) -> Rule:
+    def _may_need_min_lift(self, scale: float) -> bool:
+        """Most metrics are far too noisy for any significant result to be a draw, and that is quick to see."""
+        settings = self.settings
+        if not settings.min_lift or self.rule.is_ceiling or "standard_error" in settings.method.refuses:
+            return False
+        if not settings.compares_means:
+            return True
+        sample, deviations = self.tested, self.tested.deviations()
+        error = 2 * np.sqrt(dot(deviations, deviations, sample.counts) / scale)  # Of the total, with equal arms
+        return bool(error < _FAR_NOISIER * settings.min_lift * abs(sample.counts @ sample.values))
+
+    def _rule_under(self, test: Test, design: Design, key: tuple[Comparison, float]) -> Rule:
         """Where results are so precise that significant ones can be draws, the rule promises at most alpha."""
-        if not self.settings.min_lift or self.rule.is_ceiling or "standard_error" in self.settings.method.refuses:
-            return self.rule
-        pilot = test.simulate(design, Batch(_PILOT_REPLICATES, self.seed(Purpose.PILOT)))
-        rule = copy(self.rule)
-        rule.is_ceiling = rule.may_draw(pilot.estimates(0.0, self.settings.effect))
-        return rule
+        if key not in self._piloted_rules:
+            pilot = test.simulate(design, Batch(_PILOT_REPLICATES, self.seed(Purpose.PILOT)))
+            rule = copy(self.rule)
+            rule.is_ceiling = rule.may_draw(pilot.estimates(0.0, self.settings.effect))
+            self._piloted_rules[key] = rule
+        return self._piloted_rules[key]
+
+    @cached_property
+    def _piloted_rules(self) -> dict[tuple[Comparison, float], Rule]:
+        return {}
 
     def seed(self, purpose: Purpose, *stream: int) -> Seed:
         return self.settings.seed, self._stream, purpose.value, *stream

@@ -73,6 +73,11 @@ def validated(model: type[Model], keys: Mapping[str, Any], hidden: bool = False)
     return section, faults + [fault for fault in further if not fault.key]
 
 
+def explained(error: ValidationError) -> str:
+    """Why a metric can't take some keys, from the error that `changed` raises."""
+    return "; ".join(str(Fault(each["loc"], _problem(MetricSettings, each, hidden=False))) for each in error.errors())
+
+
 def unknown_key(name: str, known: Iterable[str]) -> str:
     return f"unknown key; {suggestion(name, known)}"
 
