@@ -18,7 +18,7 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True, repr=False)
-class Option:
+class ConnectionOption:
     name: str
     value: str | int
     written: str | int
@@ -26,7 +26,7 @@ class Option:
     """What the user must export, where `written` names a variable of our choosing."""
 
 
-def parse_options(pairs: list[str]) -> list[Option]:
+def parse_options(pairs: list[str]) -> list[ConnectionOption]:
     """Each is NAME=VALUE."""
     matches = [re.fullmatch(r"([A-Za-z_]\w*)=(.+)", pair, re.ASCII | re.DOTALL) for pair in pairs]
     if not all(matches):  # the text may be a secret, so it is not quoted
@@ -35,22 +35,22 @@ def parse_options(pairs: list[str]) -> list[Option]:
     return [_option(name, text) for name, text in texts.items()]
 
 
-def _option(name: str, text: str) -> Option:
+def _option(name: str, text: str) -> ConnectionOption:
     def refuse(_: object, problem: str) -> None:
         raise SettingsError(f"--option {name}: {problem}")
 
     value = expanded(text, (), refuse)
     if (variable := VARIABLE.fullmatch(text)) and not variable[2]:  # a default could be the secret itself
-        return Option(name, value, text)
+        return ConnectionOption(name, value, text)
     if text in _BOOLEANS:
-        return Option(name, _BOOLEANS[text], _BOOLEANS[text])
+        return ConnectionOption(name, _BOOLEANS[text], _BOOLEANS[text])
     if text.isdecimal() and re.search(r"^port$|timeout", name):
-        return Option(name, int(text), int(text))
+        return ConnectionOption(name, int(text), int(text))
     if name in _FILES:
         if not os.path.isfile(path := Path(value).expanduser().absolute()):  # noqa: PTH113 (which takes any length)
             refuse((), "there is no such file")
-        return Option(name, str(path), str(path))  # a night's run may start in any folder
+        return ConnectionOption(name, str(path), str(path))  # a night's run may start in any folder
     if name in PUBLIC_NAMES:
-        return Option(name, value, text)
+        return ConnectionOption(name, value, text)
     new_variable = f"WAREHOUSE_{name.upper()}"
-    return Option(name, value, f"${{{new_variable}}}", new_variable)
+    return ConnectionOption(name, value, f"${{{new_variable}}}", new_variable)

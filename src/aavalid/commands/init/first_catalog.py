@@ -12,7 +12,7 @@ from aavalid.commands.init.table_facts import Warehouse
 
 
 @dataclass(frozen=True)
-class Draft:
+class FirstCatalog:
     sections: dict[str, Any]
     """The part of the catalog that says where the metrics come from."""
     summary: list[str]
@@ -26,14 +26,14 @@ def parse_platform(name: str | None) -> str | None:
     return metric_settings(column="any", platform=name).platform
 
 
-def from_tables(warehouse: Warehouse, tables: list[str], id_column: str | None, today: date) -> Draft:
+def from_tables(warehouse: Warehouse, tables: list[str], id_column: str | None, today: date) -> FirstCatalog:
     proposals, left_out = propose_all(warehouse, tables, id_column, today)
     sections, files = table_sections(proposals)
     summary = [line for proposal in proposals for line in _described(proposal)]
     if not (as_of := past_as_of(proposals, today)):
-        return Draft(sections, summary, left_out, files)
+        return FirstCatalog(sections, summary, left_out, files)
     trial = "" if all(one.event_time for one in proposals) else " --no-store"  # Undated rows can't go in a past night.
-    return Draft(sections, summary, left_out, files, f" --as-of {as_of}{trial}  # the day after the last event")
+    return FirstCatalog(sections, summary, left_out, files, f" --as-of {as_of}{trial}  # the day after the last event")
 
 
 def _described(proposal: Proposal) -> Iterator[str]:

@@ -13,7 +13,7 @@ from aavalid.catalog.imports.compiled import Api, Importer
 from aavalid.catalog.imports.growthbook.experiments import exposed_population
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.opening import open_importer, unsupported_metrics
-from aavalid.commands.init.first_catalog import Draft
+from aavalid.commands.init.first_catalog import FirstCatalog
 from aavalid.commands.init.scaffold import import_section
 from aavalid.errors import SettingsError
 from aavalid.messages.wording import counted
@@ -25,7 +25,9 @@ TOKEN_VARIABLE = "GROWTHBOOK_TOKEN"
 _POPULATION_FILE = "sql/population.sql"
 
 
-def from_import(key: str, given: str, url: URL, unit: str | None, folder: Path, data_source: str | None) -> Draft:
+def from_import(
+    key: str, given: str, url: URL, unit: str | None, folder: Path, data_source: str | None
+) -> FirstCatalog:
     """`key` is dbt or growthbook, and `given` the file or the address that was typed for it."""
     model = IMPORT_KEYS[key]
     keys: dict[str, Any]
@@ -49,7 +51,7 @@ def from_import(key: str, given: str, url: URL, unit: str | None, folder: Path, 
     left_out = unsupported_metrics(importer, unit, has_population=population is not None)
     count = len(importer.names)
     summary = f"{name}: {count - len(left_out)} of {counted(count, 'metric')} can be checked, with {unit} as the unit."
-    return Draft(
+    return FirstCatalog(
         {key: import_section(keys, unit)},
         [summary],
         [f"{metric}: {reason}" for metric, reason in left_out.items()],

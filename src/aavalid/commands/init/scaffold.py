@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
-from aavalid.commands.init.connection_options import PUBLIC_NAMES, Option
+from aavalid.commands.init.connection_options import PUBLIC_NAMES, ConnectionOption
 from aavalid.commands.init.proposal import WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
 from aavalid.model.platforms import PLATFORMS
@@ -78,7 +78,7 @@ def catalog_text(
     warehouse: str,
     platform: str | None,
     sections: Mapping[str, Any],
-    options: Sequence[Option] = (),
+    options: Sequence[ConnectionOption] = (),
     storage: Mapping[str, str] | None = None,
 ) -> str:
     """`sections` say where the metrics come from. `storage` has `history` and `report_dir`, if they are in a bucket."""
