@@ -4,6 +4,10 @@ WHERE channel = getvariable('channel')
     AND (kind, metric, segment, split, topic) IN (SELECT kind, metric, segment, split, topic FROM news);
 
 INSERT INTO announcements BY NAME
-SELECT *, getvariable('channel') AS channel, getvariable('delivered') AS delivered
+SELECT
+    *,
+    getvariable('channel') AS channel,
+    getvariable('delivered') AS delivered,
+    getvariable('rules_version') AS rules_version
 FROM news
 WHERE as_of IS NOT NULL;

@@ -10,7 +10,8 @@ remembered AS (
         last_value(
             CASE WHEN judged THEN
                 struct_pack(
-                    result_id, fingerprint, metric_verdict, rules_version, previous_rules_verdict, ids, skewness
+                    result_id, fingerprint, metric_verdict, rules_version, previous_rules_verdict, counts_other_ids,
+                    ids, skewness
                 )
             END IGNORE NULLS
         ) OVER earlier AS last_night,
@@ -37,16 +38,19 @@ compared AS (
         END AS by_older_rules,
         (
             crosses_upgrade AND fingerprint = last_night.fingerprint
-            AND greatest(ids, last_night.ids) < $notable_ratio * least(ids, last_night.ids)
-            AND abs(skewness - last_night.skewness) < greatest(
-                $notable_skewness, ($notable_ratio - 1) * least(abs(skewness), abs(last_night.skewness))
+            AND (
+                counts_other_ids OR last_night.counts_other_ids
+                OR greatest(ids, last_night.ids) < $notable_ratio * least(ids, last_night.ids)
+                AND abs(skewness - last_night.skewness) < greatest(
+                    $notable_skewness, ($notable_ratio - 1) * least(abs(skewness), abs(last_night.skewness))
+                )
             )
         ) IS TRUE AS only_upgraded,
         (
             crosses_upgrade AND metric_verdict <> last_night.metric_verdict AND (
                 -- The newer rules excuse what the older still blame.
                 (by_older_rules NOT IN ('valid', by_newer_rules) AND by_newer_rules NOT IN ($broken_verdicts))
-                -- The data is much the same, and the two versions disagree about it, or may.
+                -- Nothing shows that the data moved, and the two versions disagree about it, or may.
                 OR (only_upgraded AND by_older_rules IS DISTINCT FROM by_newer_rules)
                 -- The rows are the same.
                 OR (only_upgraded AND ids = last_night.ids AND abs(skewness - last_night.skewness) < 1e-9)

@@ -55,6 +55,7 @@ CREATE TABLE summaries (
     -- To tell a change in the data from an upgrade.
     rules_version INTEGER NOT NULL,
     previous_rules_verdict VARCHAR, -- what the version before would have said, where that is known
+    counts_other_ids BOOLEAN NOT NULL, -- than the version before would have
     skewness DOUBLE -- of the raw data
 );
 
@@ -125,6 +126,7 @@ SELECT
     size_and_margin[1] AS error_size,
     size_and_margin[2] AS error_margin,
     1 AS rules_version,
+    false AS counts_other_ids,
     try_cast(coalesce(found[4], found[5]) AS DOUBLE) AS skewness
 FROM guarded
 LEFT JOIN stored USING (result_id)
@@ -146,3 +148,4 @@ CREATE TABLE experiment_checks (
 
 -- News that is not about a series, such as an experiment's, has a topic, and '' for its metric, segment and split.
 ALTER TABLE announcements ADD COLUMN topic VARCHAR DEFAULT '';
+ALTER TABLE announcements ADD COLUMN rules_version INTEGER DEFAULT 1;

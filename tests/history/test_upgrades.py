@@ -66,7 +66,7 @@ def test_a_run_that_is_killed_between_a_migration_and_its_rewrite_leaves_that_to
     ("name", "change", "is_flagged", "said"),
     [
         ("spend", "rejudged", False, "no longer counts as broken, only because aavalid was upgraded"),
-        ("whale_sequential", "rejudged", True, "aavalid was upgraded, and the earlier release missed this"),
+        ("whale_sequential", "rejudged", True, "only because aavalid was upgraded, and now sees a loss of power"),
         ("whale_peeked", "still_broken", False, "500,000"),
         ("late_sequential", "regressed", True, "the largest value rose from 49 to 500,000"),
         ("late_peeked", "still_broken", True, "the largest value rose from 49 to 500,000"),
@@ -94,6 +94,14 @@ def test_the_index_can_tell_an_upgrade_from_a_recovery(upgraded):
     assert [(one.recovered, one.rejudged) for one in episodes(series[0].timeline)] == [(day(3), True)]
 
 
+def test_nights_that_the_new_release_replaces_are_no_recovery_either(tmp_path):
+    catalog, messages = unpacked("format_2_upgrade.tar.xz", tmp_path), []
+    history = History(catalog)
+    history.store([replace(peeked(number, metric="spend"), promise_verdict="invalid") for number in range(3)])
+    send_news(catalog, history, {"chat/team": messages.append})
+    assert messages[0].title.endswith("1 fault in the settings, 1 cleared by the upgrade")
+
+
 def test_which_changes_across_an_upgrade_are_its_doing(tmp_path):
     def old(verdict, number=0, **fields):
         return night(number, verdict, rules_version=1, **fields)
@@ -102,6 +110,8 @@ def test_which_changes_across_an_upgrade_are_its_doing(tmp_path):
         return night(number, verdict, promise_verdict=by_old_rules, ids=ids, **fields)
 
     median = Analysis(statistic="quantile", quantile=0.5)
+    growthbook = Analysis(platform="growthbook", in_progress="include")
+    windowed = replace(growthbook, window="7d")
     daily = replace(peeked(1, "borderline"), promise_verdict="invalid")
     stories = {
         "both releases see a regression": ([old("valid"), new("invalid", "invalid")], "regressed"),
@@ -111,9 +121,21 @@ def test_which_changes_across_an_upgrade_are_its_doing(tmp_path):
         "unknown, and the data moved": ([old("invalid"), new("valid", None, ids=2000, analysis=median)], "recovered"),
         "borderline apart from peeking": ([old("invalid"), daily], "rejudged"),
         "a backfill before old nights": ([new("valid", "invalid", number=0), old("invalid", 1)], "rejudged"),
+        "a platform's defaults changed": ([old("valid"), new("invalid", "invalid", analysis=growthbook)], "rejudged"),
+        "it counts other IDs": ([old("valid"), new("invalid", "invalid", ids=3000, analysis=windowed)], "rejudged"),
         "no upgrade": ([new("valid", "valid", number=0), new("invalid", "valid")], "regressed"),
     }
     nights = [replace(one, key=replace(one.key, metric=name)) for name, (own, _) in stories.items() for one in own]
     seconds = make_history(tmp_path, {name: {} for name in stories}).preview(nights)[1::2]
     assert {one.metric: one.change for one in seconds} == {name: change for name, (_, change) in stories.items()}
     assert not next(one for one in seconds if one.metric == "borderline apart from peeking").broken_since
+
+
+def test_ids_that_only_the_new_release_counts_are_no_movement_and_no_worsening(tmp_path):
+    windowed = Analysis(platform="growthbook", in_progress="include", window="7d")
+    old = [night(0, rules_version=1), night(1, "invalid", cause="skew", rules_version=1)]
+    new = [night(number, "invalid", cause="rare_event", ids=3000, analysis=windowed) for number in (2, 3)]
+    results = make_history(tmp_path).preview([*old, *new])[2:]
+    assert [(one.change, one.worsened, one.moved, one.suspect) for one in results] == [
+        ("still_broken", False, None, False)
+    ] * 2

@@ -7,12 +7,13 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.alerts.news import Announcement, Forget, Key, News, Told
 from aavalid.history.queries import run
+from aavalid.model.results import RULES_VERSION
 
 
 def told_to(db: DuckDBPyConnection, channel: str) -> Told:
-    query = "SELECT kind, metric, segment, split, topic, as_of, delivered FROM announcements WHERE channel = ?"
-    rows = db.execute(query, [channel]).fetchall()
-    return {Key(*key): Announcement(as_of, delivered) for *key, as_of, delivered in rows}
+    columns = ", ".join([*Key._fields, *Announcement._fields])
+    rows = db.execute(f"SELECT {columns} FROM announcements WHERE channel = ?", [channel]).fetchall()
+    return {Key(*row[: len(Key._fields)]): Announcement(*row[len(Key._fields) :]) for row in rows}
 
 
 def record(db: DuckDBPyConnection, channel: str, news: Sequence[News | Forget], *, delivered: bool) -> None:
@@ -20,4 +21,4 @@ def record(db: DuckDBPyConnection, channel: str, news: Sequence[News | Forget], 
     if dates := {item.key: None if isinstance(item, Forget) or item.is_end else item.as_of for item in news}:
         keys = pa.Table.from_pylist([key._asdict() for key in dates])
         db.register("news", keys.append_column("as_of", pa.array(dates.values(), pa.date32())))
-        run(db, "announce", channel=channel, delivered=delivered)
+        run(db, "announce", channel=channel, delivered=delivered, rules_version=RULES_VERSION)

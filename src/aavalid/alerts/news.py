@@ -7,6 +7,8 @@ from datetime import date
 from enum import Enum
 from typing import Any, NamedTuple, Self
 
+from aavalid.model.results import RULES_VERSION
+
 
 class Key(NamedTuple):
     """What the history remembers a piece of news by. It names a series, or else has a topic."""
@@ -21,6 +23,7 @@ class Key(NamedTuple):
 class Announcement(NamedTuple):
     as_of: date
     delivered: bool
+    rules_version: int = RULES_VERSION
 
 
 Told = Mapping[Key, Announcement]

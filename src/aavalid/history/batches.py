@@ -21,7 +21,7 @@ from aavalid.history.file import HistoryError
 from aavalid.history.format_1 import upgraded_batch
 from aavalid.history.movement import raw_shape
 from aavalid.history.snapshot import Definition
-from aavalid.history.upgrades import previous_rules_verdict
+from aavalid.history.upgrades import counts_other_ids, previous_rules_verdict
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
@@ -35,6 +35,7 @@ _SCHEMA = pa.schema(
         **dict.fromkeys(["definition", "fields"], pa.large_string()),
         "as_of": pa.date32(),
         "checked_at": pa.timestamp("us"),
+        "counts_other_ids": pa.bool_(),
         **dict.fromkeys(["ids", "loaded_ids", "window_days", "rules_version"], pa.int64()),
         **dict.fromkeys([*_RATES.split(), "min_ids_ratio", "error_size", "error_margin", "skewness"], pa.float64()),
         **dict.fromkeys(_DRAWS, pa.large_list(pa.float32())),
@@ -148,6 +149,7 @@ def _columns(result: Result) -> dict[str, object]:
         "error_size": size,
         "error_margin": margin,
         "previous_rules_verdict": previous_rules_verdict(result),
+        "counts_other_ids": counts_other_ids(result),
         "skewness": shape and shape.skewness,
         "fields": _compact_json(result.to_dict()),
     }

@@ -15,6 +15,7 @@ from aavalid.history.long_run import long_runs
 from aavalid.history.movement import what_moved
 from aavalid.history.queries import fetch_table
 from aavalid.history.snapshot import Definition, Listing
+from aavalid.history.upgrades import counts_other_ids
 from aavalid.model.series import SeriesKey
 from aavalid.model.tracked import Shortfall, TrackedResult, Worsening
 
@@ -64,7 +65,7 @@ def _tracked(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing
             **{name: row[name] for name in ("change", "redefined", "broken_since", "onset", "worsened", "suspect")},
             worsened_from=_worsening(baseline, result, row["has_new_cause"]) if baseline and row["worsened"] else None,
             shortfall=row["shortfall"] and Shortfall(**row["shortfall"]),
-            moved=what_moved(baseline, result) if baseline else None,
+            moved=what_moved(baseline, result) if baseline and _is_comparable(baseline, result) else None,
             edits=next(filter(None, edits), None),
             acknowledged_until=acknowledged_until(row, listing),
         )
@@ -78,6 +79,11 @@ def _baseline_id(row: Row) -> int | None:
         return None
     baseline_id: int | None = row["worse_than_id"] or row["last_valid_id"]
     return baseline_id
+
+
+def _is_comparable(before: TrackedResult, now: TrackedResult) -> bool:
+    """An upgrade that counts other IDs moves every figure, though the data is as it was."""
+    return before.rules_version == now.rules_version or not (counts_other_ids(before) or counts_other_ids(now))
 
 
 def _worsening(before: TrackedResult, now: TrackedResult, has_new_cause: bool) -> Worsening:

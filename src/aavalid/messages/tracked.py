@@ -21,19 +21,25 @@ def history_text(result: TrackedResult) -> str:
 def rejudged_text(result: TrackedResult) -> str:
     if result.onset == "rejudged":
         if not result.starts_episode:
-            return "It has counted as broken since an upgrade of aavalid, whose earlier release missed this."
-        return "Its data is much as it was: aavalid was upgraded, and the earlier release missed this."
+            return f"It has counted as broken since {result.broken_since}, because {upgrade_clause(result)}."
+        return f"It counts as broken only because {upgrade_clause(result)}."
     if result.change == "rejudged":
         return f"It no longer counts as broken, only because {upgrade_clause(result)}."
     return ""
 
 
 def upgrade_clause(result: TrackedResult) -> str:
-    """Why an episode ended that nothing else would have ended."""
-    peeks = result.analysis.looks and result.analysis.promise == "alpha"
-    return "aavalid was upgraded, and now " + (
-        "counts peeking as a fault of the settings" if peeks else "judges such metrics differently"
-    )
+    """What the upgrade changed that starts or ends an episode of this series."""
+    analysis = result.analysis
+    if analysis.looks and analysis.promise == "alpha" and not result.broken_since:
+        change = "counts peeking as a fault of the settings"
+    elif analysis.in_progress == "include" and (analysis.window or analysis.delay):
+        change = "counts the IDs whose window is still open, as the platform does"
+    elif result.fails_plain_test:
+        change = "sees a loss of power that a cautious rule hides"
+    else:
+        change = "judges such metrics differently"
+    return f"aavalid was upgraded, and now {change}"
 
 
 def worsened_text(result: TrackedResult) -> str:

@@ -1,19 +1,22 @@
 """News of metrics: one breaks, gets much worse, recovers, or can't be checked."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Self
 
+import numpy as np
+
 from aavalid.alerts.debounce import has_ended_since, is_unconfirmed
 from aavalid.alerts.escaping import escaped, escaped_name, escaped_names
-from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unheard
+from aavalid.alerts.news import Announcement, Forget, Heading, Key, News, Story, Told, is_unheard
 from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, incident_of, record_text, recovery
 from aavalid.history.snapshot import Series, Snapshot
+from aavalid.history.upgrades import previous_rules_verdict
 from aavalid.messages import wording
 from aavalid.messages.descriptions import pending_change
 from aavalid.messages.page_names import page_path
-from aavalid.messages.tracked import cause_name
+from aavalid.messages.tracked import cause_name, upgrade_clause
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
 
@@ -91,6 +94,8 @@ def episodes(snapshot: Snapshot, told: Told) -> Iterator[News]:
                 yield _news(snapshot, key, heading, series, result)
         elif key in told:
             ended = recovery(series, told[key].as_of)
+            if _was_replaced_after_upgrade(series, result, told[key]):
+                ended = replace(ended, upgrade=upgrade_clause(result))
             if ended.rejudged or ended.valid_nights >= NIGHTS_TO_CONFIRM:
                 heading = Heading.REJUDGED if ended.rejudged else Heading.RECOVERED
                 yield _news(snapshot, key, heading, series, result, ended)
@@ -129,6 +134,16 @@ def _is_start_unheard(series: Series, result: TrackedResult, today: date, told: 
     if heard and not heard.delivered:
         return True
     return (not heard or has_ended_since(series.timeline, heard.as_of)) and not is_unconfirmed(series.timeline, result)
+
+
+def _was_replaced_after_upgrade(series: Series, result: TrackedResult, heard: Announcement) -> bool:
+    """Whether a newer release ran the announced night again, and found no episode where the older one still may."""
+    is_that_night = series.timeline.as_of == np.datetime64(heard.as_of)
+    return (
+        heard.rules_version < result.rules_version
+        and bool(np.isnat(series.timeline.broken_since[is_that_night]).all())
+        and previous_rules_verdict(result) != result.metric_verdict
+    )
 
 
 def _news(
