@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from tests.flows.shop import BEFORE, BREAKS, FIRST, ID_PREFIX, STILL
+from tests.flows.shop import BEFORE, BREAKS, FIRST, ID_PREFIX, RECOVERS, STILL
 
 
 def log_experiments(shop):
@@ -48,6 +48,7 @@ def test_a_problem_is_stored_shown_and_alerted_once_to_its_owner(aavalid, shop, 
     assert not any(ID_PREFIX.encode() in path.read_bytes() for path in [shop.history, *shop.site.rglob("*.*")])
 
     shop.change_warehouse("drop table exposures")
-    failed = aavalid("run", "--as-of", STILL)
+    failed = aavalid("run", "--as-of", RECOVERS)
     assert (failed.code, "exposure table could not be read" in failed.err) == (2, True)
-    assert (shop.site / "experiments/lossy.html").exists()
+    assert f"entered on {BEFORE}" in (shop.site / "experiments/lossy.html").read_text()
+    assert "exposure table could not be read" in webhook.received[-1]

@@ -50,7 +50,7 @@ def test_each_story_comes_out_as_told_on_every_night(series):
         ("chargebacks", "50/50"): always_invalid,
         ("delivery_hours", "50/50"): always_invalid,
         ("warranty_sales", "50/50"): always_invalid,
-        ("orders", "50/50"): always_invalid,
+        ("orders", "50/50"): always_valid,  # Peeking is the fault of the settings, and history follows the metric.
         ("items", "50/50"): always_valid,
         ("large_orders", "50/50"): always_valid,
         ("slow_deliveries", "50/50"): always_valid,
@@ -76,12 +76,16 @@ def test_each_story_comes_out_as_told_on_every_night(series):
         ("chargebacks", "50/50", "rare_event", "still_broken"),
         ("gift_card_sales", "90/10", "skew", "still_broken"),
         ("delivery_hours", "50/50", "dependent_rows", "still_broken"),
-        ("orders", "50/50", "peeking", "still_broken"),
     ],
 )
 def test_the_last_night_names_each_planted_cause(series, metric, split, cause, change):
     latest = series[metric, split].latest
     assert (latest.cause, latest.change) == (cause, change)
+
+
+def test_peeking_makes_an_analysis_invalid_and_leaves_its_metric_steady(series):
+    latest = series["orders", "50/50"].latest
+    assert (latest.verdict, latest.cause, latest.change) == ("invalid", "peeking", "steady")
 
 
 def test_one_outlier_gives_two_humps_and_two_give_three(series):
