@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from aavalid.cli import layout, output
 from aavalid.messages import experiment_rows
 from aavalid.messages.experiment_news import headline
-from aavalid.messages.experiment_rows import Row
+from aavalid.messages.experiment_rows import ScorecardRow
 from aavalid.model.experiment_results import ExperimentResult
 
 _MOST_VERDICTS = 12  # A longer table of valid metrics would push the experiment off the screen.
@@ -68,7 +68,7 @@ def _parts(experiment: ExperimentResult, tells_errors: bool = True) -> Iterator[
         yield layout.paragraph("No problem was found in how it was assigned or logged.")
 
 
-def _cells(row: Row, names_treatment: bool) -> dict[str, str]:
+def _cells(row: ScorecardRow, names_treatment: bool) -> dict[str, str]:
     observed = row.result.observed
     p_values = (observed.p_value, observed.randomisation_p_value, observed.adjusted_p_value) if observed else [None] * 3
     own, by_chance, adjusted = ("" if p is None else "<0.0001" if p < 1e-4 else f"{p:.2g}" for p in p_values)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages import experiment_news, experiment_rows
-from aavalid.messages.experiment_rows import Row
+from aavalid.messages.experiment_rows import ScorecardRow
 from aavalid.messages.page_names import experiment_page_path
 from aavalid.messages.problems import NEXT_STEPS, PROBLEM_TITLES
 from aavalid.model.experiment_results import ExperimentResult, Problem
@@ -60,7 +60,7 @@ class ExperimentView:
         return experiment_rows.chance_text(self.experiment)
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ScorecardRow]:
         """Significant results first, since those are what a decision rests on."""
         rows = experiment_rows.rows(self.experiment)
         return sorted(rows, key=lambda row: row.outcome not in ("higher", "lower"))

@@ -28,7 +28,7 @@ class Trust:
 
 
 @dataclass(frozen=True)
-class Row:
+class ScorecardRow:
     result: Result
     treatment: str
     control_level: str
@@ -41,7 +41,7 @@ class Row:
     caveat: str = ""
 
 
-def rows(experiment: ExperimentResult) -> list[Row]:
+def rows(experiment: ExperimentResult) -> list[ScorecardRow]:
     """In the scorecard's order, without segments: we check results, and don't slice effects."""
     whole, arms = _whole(experiment), list(experiment.arms)
     return [_row(result, experiment, arms[result.key.comparison.arm] if arms else "") for result in whole]
@@ -76,13 +76,13 @@ def _whole(experiment: ExperimentResult) -> list[Result]:
     return [result for result in experiment.results if not result.segment]
 
 
-def _row(result: Result, experiment: ExperimentResult, treatment: str) -> Row:
+def _row(result: Result, experiment: ExperimentResult, treatment: str) -> ScorecardRow:
     observed = result.observed
     if observed is None:
-        return Row(result, treatment, _NOTHING, _NOTHING, _NOTHING, "", "", _no_result(result))
+        return ScorecardRow(result, treatment, _NOTHING, _NOTHING, _NOTHING, "", "", _no_result(result))
     control_level, treatment_level = _levels(result, observed)
     lift = _NOTHING if observed.lift is None else f"{'-' if observed.lift < 0 else '+'}{_size(abs(observed.lift))}"
-    return Row(
+    return ScorecardRow(
         result,
         treatment,
         control_level,

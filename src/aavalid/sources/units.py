@@ -29,7 +29,11 @@ def unit_candidates(columns: Columns, names: list[str]) -> list[str]:
         return columns.labels(columns.names.index(name))
 
     named = [name for name in likely_ids(names) if not _is_flag(labels(name))]
-    return named + [name for name in names if folded(name) in _ID_OR_KIND and _has_many_levels(labels(name))]
+    return named + [name for name in names if _may_be_id(name) and _has_many_levels(labels(name))]
+
+
+def _may_be_id(name: str) -> bool:
+    return folded(name).removesuffix("name") in _ID_OR_KIND
 
 
 def _has_many_levels(column: pa.ChunkedArray) -> bool:

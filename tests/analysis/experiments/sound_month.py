@@ -7,7 +7,7 @@ from aavalid.analysis.experiments.imbalance import find_imbalance, missing_value
 from aavalid.analysis.experiments.levels import EVERY_NIGHT
 from aavalid.analysis.experiments.measured import MeasuredMetric
 from aavalid.analysis.experiments.overlap import Assigned, shared_assignment_problem
-from aavalid.analysis.experiments.sample_ratio import Plan, sample_ratio_problem
+from aavalid.analysis.experiments.sample_ratio import PlannedSplit, sample_ratio_problem
 from aavalid.model.enrolment import Enrolment, Grouping
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
@@ -27,7 +27,7 @@ def accusations(rng, experiments, nights):
     plans, arms, people, times = [], [], [], []
     for number in range(experiments):
         split = parse_split(SPLITS[number % len(SPLITS)])
-        plans.append(Plan(split, is_assumed=False))
+        plans.append(PlannedSplit(split, is_assumed=False))
         arms.append(Factor(rng.choice(len(split.shares), IDS, p=plans[-1].shares), tuple("xyz"[: len(split.shares)])))
         people.append(rng.permutation(IDS))
         times.append(np.sort(rng.integers(0, nights * DAY, IDS)))

@@ -7,7 +7,7 @@ QUICK = {"simulations": 100, "diagnose": False}
 SPEND = np.random.default_rng(0).gamma(4, 5, 400)
 
 
-@pytest.mark.parametrize("name", ["account", "Member", "device"])
+@pytest.mark.parametrize("name", ["account", "Member", "device", "AccountName"])
 def test_a_bare_name_is_an_id_if_it_has_many_levels_and_a_kind_if_it_has_few(name):
     with pytest.raises(SettingsError, match=rf"{name} repeats \(40 IDs in 400 rows\)"):
         validate({name: [f"k{row % 40}" for row in range(400)], "spend": SPEND}, **QUICK)

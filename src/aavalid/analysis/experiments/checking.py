@@ -11,7 +11,7 @@ from aavalid.analysis.experiments.imbalance import Imbalance, find_imbalance, mi
 from aavalid.analysis.experiments.lineup import unit_strata
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric
 from aavalid.analysis.experiments.observing import Contrast
-from aavalid.analysis.experiments.sample_ratio import Plan, sample_ratio_problem
+from aavalid.analysis.experiments.sample_ratio import PlannedSplit, sample_ratio_problem
 from aavalid.analysis.experiments.scorecard import Scored, any_rates, failed, score
 from aavalid.errors import DataError
 from aavalid.messages import problems as sentences
@@ -39,7 +39,7 @@ def check_experiment(
     arms, sizes = enrolment.arms.levels, enrolment.sizes
     measured = [metric for metric in metrics if isinstance(metric, MeasuredMetric)]
     is_exact = any(not (each.settings.design.is_independent or each.settings.strata) for each in measured)
-    plan, clustering = Plan.of(split, arms, is_exact), find_clustering(enrolment, level)
+    plan, clustering = PlannedSplit.of(split, arms, is_exact), find_clustering(enrolment, level)
     real = RealArms(
         enrolment.arms.codes.astype(np.int64),
         len(arms),

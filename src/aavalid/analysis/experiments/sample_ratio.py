@@ -24,7 +24,7 @@ _MOST_IMBALANCE = 0.25  # Of the variance that coins would give. A few dropouts 
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedSplit:
     split: Split
     is_assumed: bool
     """No split was given, so the arms are taken to be equal."""
@@ -32,7 +32,7 @@ class Plan:
     """Each arm gets its exact share, and not a coin for each ID."""
 
     @classmethod
-    def of(cls, split: Split | None, arms: tuple[str, ...], is_exact: bool) -> "Plan":
+    def of(cls, split: Split | None, arms: tuple[str, ...], is_exact: bool) -> "PlannedSplit":
         if split and len(split.shares) != len(arms):
             raise DataError(
                 f"the split {split.label} has {len(split.shares)} arms, but the data has {len(arms)}; "
@@ -73,7 +73,7 @@ class _Part:
     tried: int
 
 
-def sample_ratio_problem(enrolment: Enrolment, plan: Plan, level: float) -> Problem | None:
+def sample_ratio_problem(enrolment: Enrolment, plan: PlannedSplit, level: float) -> Problem | None:
     arms, sizes, split = enrolment.arms.levels, enrolment.sizes, plan.split.label
     p_value = plan.p_value(sizes)
     is_off = p_value < level
@@ -100,7 +100,7 @@ def _differs_from_the_rest(part: _Part, sizes: Counts) -> bool:
     return levels_p_value(np.stack([part.sizes, sizes - part.sizes], axis=1)) * part.tried < LOCATING
 
 
-def _segments(enrolment: Enrolment, plan: Plan, level: float) -> Iterator[_Part]:
+def _segments(enrolment: Enrolment, plan: PlannedSplit, level: float) -> Iterator[_Part]:
     """Levels with few IDs are neither tested nor named, since a name could identify a person."""
     arms = enrolment.arms
     tables = {
@@ -120,7 +120,7 @@ def _segments(enrolment: Enrolment, plan: Plan, level: float) -> Iterator[_Part]
         yield _Part(place, table[:, off].sum(axis=1), float(p_values[off[0]]), tried)
 
 
-def _days(enrolment: Enrolment, plan: Plan, level: float) -> Iterator[_Part]:
+def _days(enrolment: Enrolment, plan: PlannedSplit, level: float) -> Iterator[_Part]:
     """The range of days of entry that fits the plan worst."""
     if enrolment.entry_times is None:
         return

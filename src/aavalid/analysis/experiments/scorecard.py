@@ -13,7 +13,7 @@ from aavalid.analysis.experiments.levels import ONE_LOOK
 from aavalid.analysis.experiments.lineup import lined_up
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric
 from aavalid.analysis.experiments.observing import SHUFFLE_STREAM, Contrast
-from aavalid.analysis.experiments.sample_ratio import Plan
+from aavalid.analysis.experiments.sample_ratio import PlannedSplit
 from aavalid.analysis.segments import segment_data
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
@@ -40,7 +40,7 @@ def score(
     metrics: Sequence[MeasuredMetric],
     arms: RealArms,
     names: tuple[str, ...],
-    plan: Plan,
+    plan: PlannedSplit,
     advance: Callable[[], None],
 ) -> dict[str, list[Scored]]:
     """By metric. `advance` is called as each is finished."""
@@ -67,7 +67,7 @@ def score(
     return _adjusted(scored)
 
 
-def failed(metric: FailedMetric, plan: Plan) -> list[Result]:
+def failed(metric: FailedMetric, plan: PlannedSplit) -> list[Result]:
     results = checks.failed(metric.name, metric.settings.changed({"splits": plan.split.label}), metric.reason)
     verdict: Verdict = "untestable" if metric.is_early else "error"
     return [replace(result, verdict=verdict, settings=metric.settings.written()) for result in results]
@@ -89,7 +89,7 @@ class _Judged(NamedTuple):
     """At the arms' exact shares, which the result's key only rounds."""
 
 
-def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: Plan) -> list[_Judged]:
+def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: PlannedSplit) -> list[_Judged]:
     codes, settings = arms.codes[metric.units], metric.settings
     sizes = np.bincount(codes, minlength=arms.count)
     if not sizes.all():
@@ -107,7 +107,9 @@ def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan:
     return judged
 
 
-def _at_own_sizes(name: str, data: MetricData, settings: MetricSettings, sizes: Counts, plan: Plan) -> list[_Judged]:
+def _at_own_sizes(
+    name: str, data: MetricData, settings: MetricSettings, sizes: Counts, plan: PlannedSplit
+) -> list[_Judged]:
     """Results go by the planned split's name if the sizes fit it."""
     fits = plan.p_value(sizes) >= ONE_LOOK
     # A balanced design that lost a few units is still divided as planned, or its pairs would not be split.

@@ -36,7 +36,7 @@ class Listed:
 
 
 @dataclass
-class Listing:
+class FoundExperiments:
     experiments: dict[str, Listed] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     """The exposure tables that could not be read."""
@@ -55,7 +55,7 @@ class Listing:
         return f"no exposure of an experiment {name!r} was found; {suggestion(name, self.experiments)}"
 
 
-def list_experiments(catalog: Catalog, as_of: date) -> Listing:
+def list_experiments(catalog: Catalog, as_of: date) -> FoundExperiments:
     """In order of name."""
     found: dict[str, Listed] = {}
     errors = []
@@ -66,7 +66,7 @@ def list_experiments(catalog: Catalog, as_of: date) -> Listing:
                 found[each.name] = replace(each, error=twice) if each.name in found else each
         except DataError as error:
             errors.append(table_error(exposures, error))
-    return Listing(dict(sorted(found.items())), errors)
+    return FoundExperiments(dict(sorted(found.items())), errors)
 
 
 def lint_exposures(catalog: Catalog, as_of: date) -> list[str]:

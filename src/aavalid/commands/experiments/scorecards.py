@@ -9,6 +9,7 @@ import pyarrow as pa
 from pydantic import JsonValue, ValidationError
 
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric, measure
+from aavalid.catalog.faults import explained
 from aavalid.commands.experiments.listing import Listed
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
@@ -124,8 +125,7 @@ def _entries(catalog: Catalog, experiment: Listed) -> Iterator[_Entry]:
                 own = metric.in_experiment(settings.analysis | settings.overrides.get(name, {}) | _IN_AN_EXPERIMENT)
                 yield _Entry(name, own, _unfit(catalog.sources[metric.source], experiment.exposures.id))
             except ValidationError as error:
-                reasons = "; ".join(each["msg"].removeprefix("Value error, ") for each in error.errors())
-                yield _Entry(name, metric, f"the experiment's `analysis` doesn't fit it: {reasons}")
+                yield _Entry(name, metric, f"the experiment's `analysis` doesn't fit it: {explained(error)}")
 
 
 def _too_early(metric: Metric, experiment: Listed, first_entry: int) -> str | None:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions
-from aavalid.sources.files.delimited_rows import Shape, read_rows
+from aavalid.sources.files.delimited_rows import RowFormat, read_rows
 from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, Row, find_header, header_notes
 
 # A comma goes last among equals, since it is also a decimal mark.
@@ -31,7 +31,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Cells:
         names = ["", *names]
         notes.append("The header has no name for the first column, which is taken for R's row names and left out.")
     full_rows = [row for row in head[header + 1 :] if len(row) == len(names) and any(row)]
-    cells = read_rows(content, Shape(delimiter, names, header + 1, full_rows), options)
+    cells = read_rows(content, RowFormat(delimiter, names, header + 1, full_rows), options)
     cells.notes.extend(notes)
     return cells
 

@@ -21,7 +21,7 @@ _BLOCK_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
-class Shape:
+class RowFormat:
     delimiter: str
     names: list[str]
     header_row: int
@@ -29,31 +29,31 @@ class Shape:
     """The first rows that have a field for every name."""
 
 
-def read_rows(content: bytes, shape: Shape, options: ReadOptions) -> Cells:
-    table, odd = _parse(content, shape, options)
+def read_rows(content: bytes, row_format: RowFormat, options: ReadOptions) -> Cells:
+    table, odd = _parse(content, row_format, options)
     if b'"' in content and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
-        _refuse_stray_quote(content, shape.delimiter)
+        _refuse_stray_quote(content, row_format.delimiter)
     rows = np.delete(np.arange(1, len(table) + len(odd.numbers) + 1), np.array(odd.numbers, dtype=np.int64) - 1)
     notes = []
     if odd.padded:
-        padded, _ = _parse("\n".join(odd.padded.values()).encode(), shape, options)
+        padded, _ = _parse("\n".join(odd.padded.values()).encode(), row_format, options)
         rows = np.append(rows, list(odd.padded))
         table, rows = pa.concat_tables([table, padded]).take(np.argsort(rows, kind="stable")), np.sort(rows)
     if odd.first_short:
         notes.append(f"Row {odd.first_short.number} and any other that ends early is read as ending in empty cells.")
-    first = int(np.searchsorted(rows, shape.header_row, side="right"))
+    first = int(np.searchsorted(rows, row_format.header_row, side="right"))
     columns = [column[first:] for column in table.columns]
     del table
     for position, column in enumerate(columns):  # one at a time, so that the file is never held twice
         columns[position] = trimmed(column)
-    return Cells(shape.names, columns, rows[first:], notes, is_comma_separated=shape.delimiter == ",")
+    return Cells(row_format.names, columns, rows[first:], notes, is_comma_separated=row_format.delimiter == ",")
 
 
 class _OddRows:
     """Arrow's handler for rows with too few or too many fields."""
 
-    def __init__(self, shape: Shape, options: ReadOptions) -> None:
-        self._shape, self._options = shape, options
+    def __init__(self, row_format: RowFormat, options: ReadOptions) -> None:
+        self._shape, self._options = row_format, options
         self.numbers: list[int] = []
         self.padded: dict[int, str] = {}
         self.first_short: pyarrow.csv.InvalidRow | None = None
@@ -86,21 +86,24 @@ class _OddRows:
         return self.misfit or (None if is_readable else self.first_short)
 
 
-def _parse(content: bytes, shape: Shape, options: ReadOptions) -> tuple[pa.Table, _OddRows]:
-    odd, table = _OddRows(shape, options), None
-    keys = [str(position) for position in range(len(shape.names))]
+def _parse(content: bytes, row_format: RowFormat, options: ReadOptions) -> tuple[pa.Table, _OddRows]:
+    odd, table = _OddRows(row_format, options), None
+    keys = [str(position) for position in range(len(row_format.names))]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             # With threads, Arrow can't tell a row's number.
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
-                delimiter=shape.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=odd
+                delimiter=row_format.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=odd,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
         )
     if row := odd.fault():
-        _look_for_second_table(content, shape, row.number)
+        _look_for_second_table(content, row_format, row.number)
         raise DataError(
             f"row {row.number} has {row.actual_columns} of the header's {row.expected_columns} fields; fix it, "
             f"leave it out with --drop-row {row.number}, or set --delimiter or --header-row"
@@ -110,11 +113,11 @@ def _parse(content: bytes, shape: Shape, options: ReadOptions) -> tuple[pa.Table
     return table, odd
 
 
-def _look_for_second_table(content: bytes, shape: Shape, misfit: int) -> None:
+def _look_for_second_table(content: bytes, row_format: RowFormat, misfit: int) -> None:
     """A row that doesn't fit may be the title or the header of another table."""
-    start, rows = max(shape.header_row + 1, misfit - TITLE_ROWS), []
+    start, rows = max(row_format.header_row + 1, misfit - TITLE_ROWS), []
     with suppress(csv.Error):
-        near = islice(csv.reader(_lines(content), delimiter=shape.delimiter), start, misfit + TITLE_ROWS)
+        near = islice(csv.reader(_lines(content), delimiter=row_format.delimiter), start, misfit + TITLE_ROWS)
         rows = [[cell.strip() for cell in row] for row in near]
     for at, row in enumerate(rows[: misfit - start], 1):
         if not any(row):

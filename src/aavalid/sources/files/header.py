@@ -12,13 +12,13 @@ TITLE_ROWS = 12
 """How far below an empty row a second table's first values are looked for."""
 NO_HEADER = "no row of column names was found; add one, or give its number with --header-row"
 
-Row = Sequence[str]
+TextRow = Sequence[str]
 
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+)?", re.IGNORECASE)
 _WORDS_FOR_VALUES = {word.lower() for word in (*MISSING, *BOOLEANS) if len(word) > 1}
 
 
-def find_header(rows: Sequence[Row]) -> int | None:
+def find_header(rows: Sequence[TextRow]) -> int | None:
     """The position of the row with the most names, up to the first row of data; None where that is no clear header."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
@@ -38,12 +38,12 @@ def find_header(rows: Sequence[Row]) -> int | None:
     return None if could_be_data or 2 * filled[best] < usual or not names[best] else best
 
 
-def header_notes(position: int, rows: Sequence[Row]) -> list[str]:
+def header_notes(position: int, rows: Sequence[TextRow]) -> list[str]:
     has_title = any(any(row) for row in rows[:position])
     return [f"Row {position + 1} is taken for the header, and what is above it is left out."] if has_title else []
 
 
-def refuse_second_table(rows: Sequence[Row], numbers: Sequence[int]) -> None:
+def refuse_second_table(rows: Sequence[TextRow], numbers: Sequence[int]) -> None:
     """`rows` follow an empty row. They start a table if, past any titles, a full row of names has values below it."""
     start = next((at for at, row in enumerate(rows) if has_value(row)), 0)
     if not start:
@@ -57,7 +57,7 @@ def refuse_second_table(rows: Sequence[Row], numbers: Sequence[int]) -> None:
         )
 
 
-def has_value(row: Row) -> bool:
+def has_value(row: TextRow) -> bool:
     return any(_is_value(cell) for cell in row)
 
 
