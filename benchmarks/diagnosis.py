@@ -45,6 +45,11 @@ def catalog():
     return [(name, groceries(), keys | own) for name, own in metrics.items()]
 
 
+def two_splits():
+    """A quarter of that catalog, also at 90/10, where most of its metrics have a fault of their own."""
+    return [(name, frame, keys | {"split": ["50/50", "90/10"]}) for name, frame, keys in catalog()[::4]]
+
+
 def single_looks():
     """Metrics of 1,000 to 2,200 IDs at an even and an uneven split, under two analyses."""
     households = groceries().groupby("id")[["sales_value", "quantity", "coupon_disc", "sales_9"]].sum()
@@ -81,13 +86,13 @@ def measure(cases, shows_remedies=False):
             diagnosed += 1
             first = result.remedies[0].description if result.remedies else "none"
             if shows_remedies:
-                print(f"  {name} {result.segment or ''}: {result.cause}: {first}", flush=True)
+                print(f"  {name} {result.segment or result.split}: {result.cause}: {first}", flush=True)
     return seconds[False], seconds[True], diagnosed
 
 
 def main(names=(), shows_remedies=False):
-    measure([*single_looks()[3:4], *catalog()[:1]])  # Loads the compiled code.
-    for cases in (single_looks, segments, catalog):
+    measure([*single_looks()[2::9], *catalog()[3:4]])  # Loads the compiled code.
+    for cases in (single_looks, segments, catalog, two_splits):
         if not names or cases.__name__ in names:
             verdicts, whole, diagnosed = measure(cases(), shows_remedies)
             print(f"{cases.__name__}: verdicts {verdicts:.2f} CPU s; with {diagnosed} diagnoses {whole:.2f} CPU s")

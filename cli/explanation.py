@@ -14,7 +14,7 @@ def show_explanation(found: Investigation, as_json: bool, catalog: Path) -> None
     """JSON gets stored and passed around, so it holds no IDs."""
     show(found.results, as_json, catalog=catalog)
     if not as_json:
-        lines = [line for result in found.results for line in _details(result)]
+        lines = [line for result in found.results for line in _details(result.without_peeking())]
         write(printable("\n".join([*lines, *_extreme_ids(found.extreme_ids)])) + "\n")
 
 
@@ -30,7 +30,7 @@ def _details(result: Result) -> Iterator[str]:
     if result.remedies:
         yield "  Remedies, on fresh A/A tests:"
         yield from _columns(
-            ("remedy", "false positives", "as losses", "as wins", "splits"),
+            ("remedy", "false positives", "as losses", "as wins", "A/A tests"),
             [
                 (
                     each.description,
@@ -59,7 +59,7 @@ def _evidence(evidence: Evidence) -> Iterator[str]:
 
 def _curve(safe: SafeRange) -> Iterator[str]:
     return _columns(
-        ("verdict", "IDs", "false positives", "as losses", "as wins", "splits"),
+        ("verdict", "IDs", "false positives", "as losses", "as wins", "A/A tests"),
         [
             (
                 point.verdict + (", extrapolated" if point.extrapolated else ""),

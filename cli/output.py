@@ -46,6 +46,8 @@ def _parts(results: list[TrackedResult], width: int, only_news: bool, catalog: P
     told_once = has_history or len({result.catalog_metric for result in results}) > 1
     shown = [result.without_peeking() for result in results] if has_history else results
     yield from layout.results_table(shown, width)
+    if has_history and any(result.last_look for result in results):
+        yield layout.paragraph("Where the team peeks, the table gives the last look alone.", style="dim")
     if not only_news:
         yield from layout.platform_gaps(results)
     if told_once:

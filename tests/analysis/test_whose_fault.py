@@ -55,6 +55,8 @@ def test_peeking_is_the_settings_fault_and_an_outlier_the_metrics(peeked):
 def test_a_metrics_own_remedy_mends_its_verdict_and_the_whole_one_mends_both(orders, peeked):
     own, whole = peeked["whale"].without_peeking().remedies[0], peeked["whale"].remedies[0]
     assert (own.settings.keys(), whole.settings) == ({"cap"}, own.settings | {"inference": "sequential"})
+    now = peeked["whale"].without_peeking().sensitivity.detectable_lift
+    assert own.detectable_lift_change == (now and pytest.approx(own.detectable_lift / now - 1))
     alone, both = (
         aavalid.validate(orders, "whale", **PEEKING | remedy.settings, seed=1, diagnose=False)[0]
         for remedy in (own, whole)
@@ -73,6 +75,11 @@ def test_peeking_is_one_finding_even_from_stored_results(peeked):
     (entry,) = json.loads(results_json(stored))["findings"]
     assert entry["metrics"] == ["root", "x"]
     assert "Use a sequential test, under `defaults`: that fixes 2 metrics" in entry["summary"]
+
+
+def test_a_finding_names_the_rule_even_if_every_metric_has_a_fault_of_its_own(peeked):
+    (finding,) = findings([peeked["whale"]])
+    assert (finding.settings, finding.metrics) == ({"inference": "sequential"}, ())
 
 
 def test_with_no_diagnosis_the_finding_is_to_look_once(peeked):

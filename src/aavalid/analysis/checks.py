@@ -7,7 +7,7 @@ import numpy as np
 
 from aavalid.analysis.diagnosis.causes import find_cause
 from aavalid.analysis.diagnosis.evidence import describe
-from aavalid.analysis.diagnosis.peeking import at_last_look
+from aavalid.analysis.diagnosis.peeking import at_last_look, last_look_sensitivity
 from aavalid.analysis.diagnosis.ranking import with_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.judging import judged
@@ -99,6 +99,8 @@ def _diagnosed(result: Result, simulation: Simulation | None, metric: PreparedMe
     has_fault = diagnose and (own.is_broken or own.failure is not None)
     if result.last_look and (has_fault or thorough):
         metric = at_last_look(metric)
+        if own.verdict != "untestable":
+            result = replace(result, last_look_sensitivity=last_look_sensitivity(metric, result.key.comparison))
     if simulation and (has_fault or thorough):
         found = simulation.last_look or simulation.judgement
         result = replace(result, safe_range=safe_range(metric, result.key.comparison, found, evidence, thorough))

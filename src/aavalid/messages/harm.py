@@ -14,12 +14,14 @@ def power_loss(result: Result) -> str:
     if result.fails_plain_test and (plain := result.plain_test):
         rate = plain.false_positive_rate or 0
         if result.metric_rates.failure == "conservative":
-            sign = f"with a plain test, {_too_few(rate, 'A/A tests', result.alpha)}"
+            when = " at the last look" if result.looks else ""
+            sign = f"with a plain test{when}, {_too_few(rate, 'A/A tests', result.alpha)}"
         else:
             sign = f"a plain test's p-values are off by up to {plain.ks_distance or 0:.2f}"
     else:
         sign = _too_few(result.false_positive_rate or 0, _tests(result, result), result.alpha)
-    if found is None or found.formula_lift is None:
+    # An outlier that arrives late spares the early looks, so their detectable lift would hide the loss.
+    if found is None or found.formula_lift is None or result.looks:
         return f"{sign}, so real effects will be missed"
     effect = "drop" if result.analysis.alternative == "less" else "lift"
     if found.detectable_lift is None:

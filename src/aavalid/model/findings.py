@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Literal
 
-from aavalid.model.remedies import Remedy
+from aavalid.model.remedies import RULE_KEYS, Remedy
 from aavalid.model.results import Result
+from aavalid.stats.rules import RULES
 
 _LOOK_ONCE = "look only once, at the end"
 _NEARLY_AS_MANY = 0.75  # A later first look delays every metric, so it must fix clearly more of them.
@@ -63,6 +64,10 @@ def _finding(results: Sequence[Result]) -> Finding:
     else:  # The verdict at the last look is the proof of this change, so it needs no diagnosis.
         description, settings, change = _LOOK_ONCE, _without_looks(results), None
         metrics = [metric for metric, own in series.items() if all(each.metric_verdict == "valid" for each in own)]
+        rules = [each for result in results for each in result.remedies or () if "inference" in each.settings]
+        if rules and not metrics:  # Every metric has a fault of its own, but its remedy shows which rule would do.
+            settings = {key: value for key, value in rules[0].settings.items() if key in RULE_KEYS}
+            description = f"use a {RULES[settings['inference']].title} test"
     return Finding(
         description=description,
         settings=settings,

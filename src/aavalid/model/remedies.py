@@ -16,6 +16,7 @@ EXAMPLE_LIFT = 0.2
 """The true lift at which `hidden_lift_share` is measured."""
 
 MOST_REMEDIES = 20
+RULE_KEYS = frozenset({"inference", *(key for rule in RULES.values() for key in rule.options)})
 
 _KIND_OF_KEY: dict[str, RemedyKind] = {
     **dict.fromkeys(("cap", "lower_cap", "cap_among"), "cap"),
@@ -83,8 +84,7 @@ class Remedy:
     @property
     def changes_only_rule(self) -> bool:
         """Whether it is another decision rule, perhaps with a later first look, which could suit every metric."""
-        rule_keys = {key for rule in RULES.values() for key in rule.options}
-        return self.settings.keys() - rule_keys - {"first_look"} == {"inference"}
+        return "inference" in self.settings and self.settings.keys() <= {*RULE_KEYS, "first_look"}
 
 
 def kinds_of(changes: Mapping[str, Any]) -> set[RemedyKind]:

@@ -145,6 +145,8 @@ class Result:
     looks: LookRates | None = None
     last_look: Rates | None = None
     """Where the team peeks at a test that is made for one look: the same A/A tests, judged at the last look alone."""
+    last_look_sensitivity: Sensitivity | None = None
+    """For a metric with a fault of its own. An outlier that arrives late leaves the early looks their power."""
     plain_test: Rates | None = None
     """Under a rule that promises at most alpha: the same A/A tests by a fixed, absolute test at the last look."""
     promise_verdict: Verdict | None = None
@@ -240,6 +242,7 @@ class Result:
         if self.last_look is None:
             return self
         own = replace(self, **vars(self.last_look), last_look=None, looks=None)
+        own = replace(own, sensitivity=self.last_look_sensitivity or self.sensitivity)
         if own.cause == "peeking":
             return replace(own, cause=None, remedies=None, ruled_out_remedies=None)
         return replace(own, remedies=self.metric_remedies or self.remedies, metric_remedies=None)

@@ -4,29 +4,26 @@ The metric is diagnosed at its last look, as if no one peeked. Remedies for the 
 peeking to the metric's own first remedy.
 """
 
-from dataclasses import replace
-
 from aavalid.analysis.diagnosis import candidates, probes
 from aavalid.analysis.diagnosis.candidates import Alternatives, Candidate, combined
 from aavalid.analysis.diagnosis.remedies import Search
 from aavalid.analysis.diagnosis.trials import Proven
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import DataError
-from aavalid.model.results import Result
+from aavalid.model.splits import Comparison
+from aavalid.stats.summaries import Sensitivity
 
 
 def at_last_look(metric: PreparedMetric) -> PreparedMetric:
     return metric.changed(looks=None, first_look=1) if metric.settings.looks else metric
 
 
-def with_last_look_sensitivity(result: Result, metric: PreparedMetric) -> Result:
-    """Peeking makes a lift look easier to detect, so a remedy at the last look is compared with that look alone."""
-    if result.sensitivity is None or result.verdict == "untestable":
-        return result
+def last_look_sensitivity(once: PreparedMetric, comparison: Comparison) -> Sensitivity | None:
+    """`once` is the metric at its last look."""
     try:
-        return replace(result, sensitivity=probes.quick_sensitivity(metric, result.key.comparison))
+        return probes.quick_sensitivity(once, comparison)
     except DataError:  # A custom test may raise on fresh replicates, which must not cost the metric its verdict.
-        return result
+        return None
 
 
 def find_peeking_remedies(search: Search) -> list[Proven]:

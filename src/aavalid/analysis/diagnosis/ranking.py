@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from aavalid.analysis.diagnosis import probes
 from aavalid.analysis.diagnosis.candidates import Candidate
-from aavalid.analysis.diagnosis.peeking import at_last_look, find_peeking_remedies, with_last_look_sensitivity
+from aavalid.analysis.diagnosis.peeking import at_last_look, find_peeking_remedies
 from aavalid.analysis.diagnosis.remedies import Search, find_remedies
 from aavalid.analysis.diagnosis.trials import Proven, Trial, changed_comparison, changed_metric
 from aavalid.analysis.judging import peeks
@@ -38,7 +38,7 @@ def with_remedies(
     if any(result.cause for result in own):
         # A remedy that changes the rule would pass at one look for the wrong reason.
         earlier = {key: remedy for key, remedy in earlier.items() if "inference" not in remedy.settings}
-        own = _WholeMetric(at_last_look(whole), own, find_remedies, wanted, is_last_look=True).advised(earlier)
+        own = _WholeMetric(at_last_look(whole), own, find_remedies, wanted).advised(earlier)
     results = [replace(result, metric_remedies=its.remedies) for result, its in zip(results, own, strict=True)]
     advised = _WholeMetric(whole, results, find_peeking_remedies, wanted).advised({})
     return [
@@ -81,20 +81,17 @@ def _in_order(found: Sequence[Proven], flaws: Callable[[Proven], tuple[bool, int
 
 
 class _WholeMetric:
-    def __init__(
-        self, whole: PreparedMetric, results: Sequence[Result], find: _Finder, wanted: int, is_last_look: bool = False
-    ) -> None:
+    def __init__(self, whole: PreparedMetric, results: Sequence[Result], find: _Finder, wanted: int) -> None:
         self.whole, self.results, self.find, self.wanted = whole, results, find, wanted
-        self.series = {_arms(result): result for result in reversed(results) if result.verdict != "error"}
+        self.series: dict[_Arms, Result] = {}
+        for result in results:
+            if result.verdict != "error":
+                self.series.setdefault(_arms(result), result)
         self.parts: dict[Segment | None, PreparedMetric] = {None: whole}
         # A remedy may adjust for a segment's column, so the segments need those too.
         for segment, *part in segment_data(replace(whole.data, candidate_covariates=whole.data.pre_experiment)):
             if any(segment == arms[0] for arms in self.series):
                 self.parts[segment] = prepare_segment(whole, *part)  # type: ignore[arg-type]
-        self.series = {
-            arms: with_last_look_sensitivity(result, self.parts[arms[0]]) if is_last_look and result.cause else result
-            for arms, result in reversed(self.series.items())
-        }
         self._broken: dict[str, dict[_Arms, str]] = {}
         self._found: dict[_Arms, list[Proven]] = {}
 
