@@ -36,7 +36,7 @@ def analysed(frames, arms, lift=0.0, members=True, **keys):
     """P-values and differences, as arrays of (look, replicate).
 
     Each look has a frame with a row per ID: `x`, which is NaN before the ID enters, `y` for a ratio, and covariates.
-    `members` marks a segment. A lift multiplies the treated IDs' `x`.
+    `members` marks a segment. A lift multiplies the treated IDs' `x`, unless it is a function that gives their values.
     """
     with np.errstate(all="ignore"):
         found = [_at_look(frame, np.where(frame.x.notna(), arms, -1), lift, members, keys) for frame in frames]
@@ -51,7 +51,8 @@ def calls(p_values, differences, alpha=0.05, **_):
 
 
 def _at_look(frame, arms, lift, members, keys):
-    x = frame.x.fillna(0).to_numpy() * np.where(arms == 1, 1 + lift, 1)
+    x = np.broadcast_to(frame.x.fillna(0).to_numpy(), arms.shape)
+    x = np.where(arms == 1, lift(x) if callable(lift) else x * (1 + lift), x)
     x, y = _capped(x, arms >= 0, keys), np.ones(arms.shape)
     if "y" in frame:
         percentiles = {key: value for key, value in keys.items() if isinstance(value, str)}

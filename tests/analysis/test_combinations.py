@@ -10,7 +10,7 @@ from scipy import stats
 import aavalid
 from tests import oracle
 from tests.stats.fits import RISK
-from tests.stats.given_arms import estimates_on_arms
+from tests.stats.given_arms import estimates_on_arms, on_arms
 
 IDS, DAYS, REPLICATES = 240, 3, 1_200
 STATISTICS = [
@@ -115,3 +115,18 @@ def test_a_combination_matches_brute_force(keys):
 
     json.dumps(result.to_dict(), allow_nan=False)
     assert result.catalog_metric in str(result)
+
+
+@pytest.mark.parametrize("split", ["50/50", "30/30"])
+def test_growthbook_caps_the_pre_period_at_the_metrics_own_cap(split):
+    rng = np.random.default_rng(2)
+    before = rng.lognormal(1, 1.5, IDS)
+    frame = pd.DataFrame({"x": before * rng.lognormal(-0.5, 0.5, IDS)})
+    days = np.datetime64("2026-03-02") + np.repeat([0, 1], IDS)
+    events = pd.DataFrame({"id": np.tile(np.arange(IDS), 2), "time": days, "x": np.r_[before, frame.x]})
+    keys = {"platform": "growthbook", "inference": "fixed", "effect": "absolute", "aggregate": "sum", "cap": "p95"}
+    for arms in oracle.random_arms(IDS, 3, rng, split):
+        cap = np.quantile(frame.x[arms >= 0], 0.95)
+        capped = frame.assign(before=np.minimum(before, cap))
+        expected = oracle.analysed([capped], arms[None], cap=cap, covariates=["before"])
+        assert on_arms(events, np.tile(arms, 2), pre_period_days=1, **keys) == pytest.approx(expected.ravel())

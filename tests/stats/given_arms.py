@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from aavalid.analysis.ordering import ordered
+from aavalid.analysis.ordering import aligned
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.table_check import table_source
 from aavalid.model.settings import MetricSettings
@@ -35,7 +35,7 @@ def estimates_on_arms(frame, arms, members=None, **keys):
     read = settings.model_copy(update={"segments": ("given",)})
     data = from_table(pa.table(columns), options, [read]).metric_data(read)
     is_member, codes = np.divmod(np.array(data.segments["given"].levels, int)[data.segments["given"].codes], 4)
-    rows = ordered(data, settings, None if members is None else is_member > 0, codes)
+    rows = replace(aligned(data, settings), members=None if members is None else is_member > 0, strata=codes)
     metric = replace(PreparedMetric.of(data, settings), rows=rows)
     shares = tuple(np.mean(codes == arm + 1) for arm in range(max(2, codes.max())))
     design = Given(metric.measurements.units, Allocation(shares, np.mean(codes > 0)))

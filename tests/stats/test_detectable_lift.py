@@ -13,6 +13,7 @@ IDS = 1_000
 def ids_with(shape, rng, ids=IDS):
     before = rng.lognormal(2, 1.2, ids)
     x = before * rng.lognormal(0, 0.6, ids)
+    x = rng.poisson(x / 20).astype(float) if shape == "counts" else x
     frame = pd.DataFrame({"x": x * (rng.random(ids) < 0.4) if shape == "sparse" else x, "before": before})
     return frame.assign(y=1.0 + rng.poisson(np.sqrt(before))) if shape == "ratio" else frame
 
@@ -22,7 +23,16 @@ def real_power(frame, keys, rng, replicates):
     (result,) = aavalid.validate(frame, **columns, **keys, diagnose=False)
     sign = -1 if keys.get("alternative") == "less" else 1
     arms = oracle.random_arms(len(frame), replicates, rng, **keys)
-    found = oracle.analysed([frame], arms, sign * result.sensitivity.detectable_lift, **keys)
+    lift, mean, persistence = (
+        sign * result.sensitivity.detectable_lift,
+        frame.x.mean(),
+        1 - frame.x.mean() / frame.x.var(),
+    )
+
+    def more_events(x):
+        return x + rng.poisson(lift * (mean + persistence * (x - mean)))
+
+    found = oracle.analysed([frame], arms, lift if (frame.x % 1).any() else more_events, **keys)
     return np.mean(oracle.calls(*found, **keys) == sign)
 
 
@@ -39,6 +49,9 @@ def real_power(frame, keys, rng, replicates):
         ("dense", {"split": "90/10", "covariates": ["before"]}),
         ("sparse", {"transform": "log1p", "split": "90/10"}),
         ("sparse", {"cap": "p99", "cap_among": "nonzero", "split": "80/20"}),
+        ("counts", {"cap": "p99", "split": "90/10"}),
+        ("counts", {"transform": "log1p", "split": "90/10"}),
+        ("dense", {"test": "mann_whitney", "cap": "p90", "split": "90/10"}),
         ("ratio", {"cap": "p99", "split": "90/10"}),
     ],
 )

@@ -20,12 +20,9 @@ _MAGNITUDES = (1e-90, 1e90)
 _MIXERS = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)  # SplitMix64's
 
 
-def ordered(
-    data: MetricData, settings: MetricSettings, members: Flags | None = None, strata: Counts | None = None
-) -> Measurements:
-    """Caps and looks are not applied yet. `strata`, if given, replace the design's own."""
-    if strata is None and settings.strata:
-        strata = stratum_codes(data, settings.strata)
+def ordered(data: MetricData, settings: MetricSettings, members: Flags | None = None) -> Measurements:
+    """Caps and looks are not applied yet. `members` marks a segment's rows, if it is to be simulated among all."""
+    strata = stratum_codes(data, settings.strata) if settings.strata else None
     data = replace(data, activity=data.activity if settings.looks else None)
     sample = _sample(data, settings)
     columns = [sample.values, sample.denominators, sample.event_squares, *(each.values for each in sample.covariates)]
@@ -94,7 +91,8 @@ def _sample(data: MetricData, settings: MetricSettings) -> Sample:
         data.denominators,
         data.event_squares if settings.needs_event_squares else None,
         _covariates(data, settings),
-        strides=data.counts if data.is_sampled else None,
+        # A small segment of a sample may have been sent whole.
+        strides=data.counts if data.is_sampled and data.ids > len(data.values) else None,
     )
 
 

@@ -19,7 +19,8 @@ from aavalid.stats.sample import collapse
 # The window reaches this many standard errors of the quantile to each side. The widest that fits is used.
 _WINDOW_ERRORS = (8, 4, 2)
 _WIDEST_LOGITS = 3.0
-_DEGREE, _FEWEST_VALUES = 3, 8
+_DEGREE = 2  # A cubic follows the data's chance gaps enough to move the false-positive rate by a tenth.
+_FEWEST_VALUES = 8
 # Among k values from a smooth distribution, the largest error in rank is under 0.8 sqrt(k) in 99.9% of samples.
 _CHANCE_ERROR = 0.8
 _KNOTS = 512
@@ -48,9 +49,8 @@ class SmoothValues:
             if inside.sum() < _FEWEST_VALUES:
                 return None
             values, own_ranks, own_logits = distinct[inside], ranks[inside], logits[inside]
-            curve = Polynomial.fit(own_logits, values - values[0], _DEGREE, w=np.sqrt(counts[inside]))
             grid = np.linspace(own_logits[0], own_logits[-1], _KNOTS)
-            knot_ranks, knot_values = total * special.expit(grid), values[0] + curve(grid)
+            knot_ranks, knot_values = total * special.expit(grid), _curve(own_logits, values, counts[inside], grid)
             worst = np.abs(np.interp(values, knot_values, knot_ranks) - own_ranks).max()
             if (np.diff(knot_values) > 0).all() and worst < _CHANCE_ERROR * np.sqrt(weight * counts[inside].sum()):
                 return cls(values, own_ranks, knot_ranks, knot_values)
@@ -101,6 +101,15 @@ def filled_in(
         np.concatenate([distinct[:first], values.clip(distinct[first], distinct[last]), distinct[last + 1 :]]),
         np.concatenate([counts[:first], np.diff(edges), counts[last + 1 :]]),
     )
+
+
+def _curve(logits: Floats, values: Floats, counts: Counts, grid: Floats) -> Floats:
+    """The fitted values on the grid. Positive values are fitted as logs, which makes a skewed tail nearly straight."""
+    least, weights = values[0], np.sqrt(counts)
+    if least <= 0:
+        return np.asarray(least + Polynomial.fit(logits, values - least, _DEGREE, w=weights)(grid))
+    curve = Polynomial.fit(logits, np.log1p((values - least) / least), _DEGREE, w=weights)
+    return np.asarray(least + least * np.expm1(curve(grid)))
 
 
 def _window(logits: Floats, quantile: float, errors: float, independent_values: float) -> Flags:
