@@ -203,7 +203,12 @@ def _compiled(
     if metric is None or (faults := [*faults, *metric_faults(metric, source)]):
         return _Outcome(faults)
     imported = ImportedMetric.model_construct(metric.model_fields_set, **dict(metric))
-    return _Outcome([], imported.model_copy(update={"imported_id": compiled.platform_id}), source)
+    by_inference = {
+        rule: {key: value for key, value in keys.items() if key not in settings}  # The catalog's own keys win.
+        for rule, keys in compiled.by_inference.items()
+    }
+    origin = {"imported_id": compiled.platform_id, "by_inference": by_inference}
+    return _Outcome([], imported.model_copy(update=origin), source)
 
 
 def _on_platform(section: Import, importer: Importer, name: str, entry: MetricEntry, metric: Metric) -> dict[str, Any]:

@@ -61,6 +61,8 @@ class ImportedMetric(Metric):
     imported_id: str | None = Field(None, exclude=True)
     on_platform: dict[str, Any] = Field({}, exclude=True)
     """The settings that the platform holds, as it has them."""
+    by_inference: dict[str, dict[str, Any]] = Field({}, exclude=True)
+    """The keys that the import would give under each decision rule, such as the organisation's alpha for it."""
 
     @property
     def platform_id(self) -> str | None:
@@ -74,8 +76,9 @@ class ImportedMetric(Metric):
         return replace(super().analysis, pending=written or tuple(differing))
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        origin = {"imported_id": self.imported_id, "on_platform": self.on_platform}
-        return super().changed(changes).model_copy(update=origin)
+        origin = {"imported_id": self.imported_id, "on_platform": self.on_platform, "by_inference": self.by_inference}
+        with_rule = self.by_inference.get(str(changes.get("inference")).strip().lower(), {})
+        return super().changed({**with_rule, **changes}).model_copy(update=origin)
 
     def in_experiment(self, keys: Mapping[str, Any]) -> Self:
         still_pending = {key: self.on_platform[key] for key in self.analysis.pending if key not in keys}

@@ -214,6 +214,17 @@ def test_an_override_is_pending_until_growthbook_has_it(api, load):
     assert load(defaults={"inference": "sequential"}).metrics["revenue"].analysis.pending == ("inference",)
 
 
+@pytest.mark.parametrize(("defaults", "alpha"), [({}, 0.01), ({"alpha": 0.02}, 0.02)])
+def test_another_rule_is_tried_as_the_organisation_would_run_it(api, load, defaults, alpha):
+    api.settings = gb.settings(confidenceLevel=0.9, pValueThreshold=0.01, sequentialTestingTuningParameter=900)
+    remedy = {"inference": "sequential"}
+    tried = load(defaults=defaults).metrics["revenue"].changed(remedy)
+    assert (tried.alpha, tried.tuning) == (alpha, 900)
+    assert tried == load(defaults=defaults | remedy).metrics["revenue"]
+    api.settings |= {"statsEngine": "frequentist", "sequentialTestingEnabled": True}
+    assert tried.non_default() == load(defaults=defaults).metrics["revenue"].non_default()
+
+
 def test_a_draft_is_tried_without_asking_again(api, load):
     catalog, asked = load(), len(api.requests)
     assert load_catalog(catalog.path, drafts={catalog.path: catalog.path.read_bytes()}).metrics == catalog.metrics

@@ -56,6 +56,8 @@ class Compiled:
     keys: dict[str, Any]
     """The metric's."""
     platform_id: str | None = None
+    by_inference: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The keys that the organisation's settings would give under each decision rule."""
 
 
 @dataclass(frozen=True)

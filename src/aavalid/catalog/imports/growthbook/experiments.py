@@ -12,11 +12,10 @@ from aavalid.catalog.imports.growthbook.definitions import parsed
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.growthbook.models import ExposureQuery, FactMetric, Organisation, Record
 from aavalid.catalog.imports.growthbook.replies import Item
-from aavalid.catalog.imports.growthbook.settings import settings_keys, usual_settings
+from aavalid.catalog.imports.growthbook.settings import rule_keys, settings_keys, usual_settings
 from aavalid.catalog.imports.growthbook.templates import filled_in
 from aavalid.errors import SettingsError
 from aavalid.model.experiments import ExperimentSettings, Exposures
-from aavalid.model.options import OPTIONS
 
 # An experiment is checked as GrowthBook analyses it, so these are set even where the catalog tries out other values.
 _PER_METRIC = (
@@ -187,13 +186,8 @@ def _design_keys(experiment: _Experiment) -> dict[str, Any]:
 def _analysis_keys(experiment: _Experiment, analysis: Organisation) -> dict[str, Any]:
     if analysis.attribution_model == "lookbackOverride":
         raise UnsupportedError("it counts all its metrics back from its last day")
-    tuning = round(analysis.sequential_testing_tuning_parameter)
-    return {
-        "inference": analysis.inference,
-        "alpha": analysis.alpha,
-        "tuning": tuning if analysis.inference == "sequential" else OPTIONS["tuning"].default,
-        "in_progress": experiment.settings.in_progress_conversions,
-    }
+    keys = {"inference": analysis.inference, "in_progress": experiment.settings.in_progress_conversions}
+    return keys | rule_keys(analysis, analysis.inference)
 
 
 def _scorecard(

@@ -22,12 +22,13 @@ from aavalid.catalog.imports.growthbook.columns import TableColumns
 from aavalid.catalog.imports.growthbook.definitions import Definitions, parsed
 from aavalid.catalog.imports.growthbook.legacy import as_fact_metric
 from aavalid.catalog.imports.growthbook.models import ColumnRef, FactMetric, FactTable
-from aavalid.catalog.imports.growthbook.settings import OF_EITHER, OF_METRIC, OF_ORGANISATION, settings_keys
+from aavalid.catalog.imports.growthbook.settings import OF_EITHER, OF_METRIC, OF_ORGANISATION, rule_keys, settings_keys
 from aavalid.catalog.imports.growthbook.templates import filled_in
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.fields import as_list
 from aavalid.model.suggestions import suggestion
 from aavalid.sources.query.conditions import parse_condition, refuse_unknown_functions
+from aavalid.stats.rules import RULES
 
 _DAY_COLUMN = "aavalid_day"
 _OWN_COLUMNS = ("aavalid_value", "aavalid_denominator")
@@ -133,7 +134,12 @@ class GrowthBookImporter:
             source = self._own_source(named, context)
             measures = [{"column": n, "aggregate": s.aggregate, "filter": f"{n} IS NOT NULL"} for n, s in named.items()]
         keys = _measure_keys(measures, metric.is_event_quantile) | keys
-        return Compiled(source_name, source, keys, None if self.definitions.is_handwritten else self._ids[name])
+        platform_id, organisation = (
+            None if self.definitions.is_handwritten else self._ids[name],
+            self.definitions.organisation,
+        )
+        by_inference = {rule: rule_keys(organisation, rule) for rule in RULES} if organisation else {}
+        return Compiled(source_name, source, keys, platform_id, by_inference)
 
     def _table(self, table_id: str) -> FactTable:
         tables = self.definitions.tables

@@ -233,11 +233,6 @@ class Organisation(Record):
         return "sequential" if self.sequential_testing_enabled else "fixed"
 
     @property
-    def alpha(self) -> float:
-        """A chance to win above the confidence level, or as far below, is a two-sided test."""
-        return round(2 * (1 - self.confidence_level), 10) if self.stats_engine == "bayesian" else self.p_value_threshold
-
-    @property
     def ignores_conversion_windows(self) -> bool:
         return self.attribution_model == "experimentDuration"
 

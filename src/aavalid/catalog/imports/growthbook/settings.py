@@ -7,7 +7,9 @@ from typing import Any
 
 from aavalid.catalog.imports.compiled import DefinitionError, MetricContext, UnsupportedError
 from aavalid.catalog.imports.growthbook.models import MINUTES, FactMetric, MetricDefaults, Organisation
+from aavalid.model.options import OPTIONS
 from aavalid.model.settings import MetricSettings
+from aavalid.stats.rules import RULES
 
 Keys = Iterator[tuple[str, Any]]
 
@@ -46,13 +48,25 @@ def usual_settings(inference: str = "bayesian") -> MetricSettings:
     return MetricSettings(column="any", platform="growthbook", inference=inference)
 
 
+def rule_keys(organisation: Organisation, inference: str) -> dict[str, Any]:
+    """What the organisation would run under a rule. It keeps a threshold for each engine, whichever is in use."""
+    # A chance to win above the confidence level, or as far below, is a two-sided test.
+    bayesian_alpha = round(2 * (1 - organisation.confidence_level), 10)
+    tuning = round(organisation.sequential_testing_tuning_parameter)
+    return {
+        "alpha": bayesian_alpha if inference == "bayesian" else organisation.p_value_threshold,
+        "tuning": tuning if inference == "sequential" else OPTIONS["tuning"].default,
+    }
+
+
 def _shared(organisation: Organisation, inference: str) -> Keys:
     if organisation.inference != "bayesian":
         yield "inference", organisation.inference
-    if organisation.alpha != usual_settings(inference=organisation.inference).alpha:
-        yield "alpha", organisation.alpha
-    if inference == organisation.inference == "sequential":
-        yield "tuning", round(organisation.sequential_testing_tuning_parameter)
+    if inference in RULES:  # A name that is not a rule is refused later.
+        usual = usual_settings("bayesian" if inference == "bayesian" else "fixed")
+        yield from (
+            (key, value) for key, value in rule_keys(organisation, inference).items() if value != getattr(usual, key)
+        )
     if organisation.regression_adjustment_enabled and organisation.regression_adjustment_days > 0:
         yield "pre_period_days", organisation.regression_adjustment_days
 
