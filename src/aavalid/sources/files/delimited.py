@@ -9,7 +9,7 @@ from itertools import islice
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions
 from aavalid.sources.files.delimited_rows import RowFormat, read_rows
-from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, Row, find_header, header_notes
+from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, TextRow, find_header, header_notes
 
 # A comma goes last among equals, since it is also a decimal mark.
 _DELIMITERS = "\t;|,"
@@ -36,9 +36,9 @@ def read_delimited(content: bytes, options: ReadOptions) -> Cells:
     return cells
 
 
-def _head(content: bytes, delimiter: str, options: ReadOptions) -> list[Row]:
+def _head(content: bytes, delimiter: str, options: ReadOptions) -> list[TextRow]:
     lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="")
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     with suppress(csv.Error):  # a stray quote, or the wrong delimiter; the full read reports what is amiss
         for row in islice(csv.reader(lines, delimiter=delimiter), options.last_row):
             rows.append([cell.strip().strip('"') for cell in row])
@@ -47,13 +47,13 @@ def _head(content: bytes, delimiter: str, options: ReadOptions) -> list[Row]:
     return rows
 
 
-def _header(rows: list[Row], options: ReadOptions) -> int | None:
+def _header(rows: list[TextRow], options: ReadOptions) -> int | None:
     if options.header_row is None:
         return find_header(rows)
     return options.header_row - 1 if any(any(row) for row in rows[options.header_row - 1 :][:1]) else None
 
 
-def _fit(rows: list[Row], header: int | None, delimiter: str) -> float:
+def _fit(rows: list[TextRow], header: int | None, delimiter: str) -> float:
     """The share of rows that the delimiter cuts into the header's columns. One column is the last resort."""
     if header is None:
         return _NO_HEADER_FIT
@@ -66,7 +66,7 @@ def _fit(rows: list[Row], header: int | None, delimiter: str) -> float:
     return _NO_FIT if width == 1 else (widths.count(width) + 1) / (len(widths) + 1)
 
 
-def _names(rows: list[Row], header: int) -> list[str]:
+def _names(rows: list[TextRow], header: int) -> list[str]:
     """The header, allowing for a delimiter at the end of it alone, or of the data rows alone."""
     names, body = list(rows[header]), [row for row in rows[header + 1 :] if any(row)]
     width = Counter(map(len, body)).most_common(1)[0][0] if body else len(names)
@@ -74,7 +74,7 @@ def _names(rows: list[Row], header: int) -> list[str]:
     return names if any(any(row[shared:]) for row in [names, *body]) else (names + [""] * width)[:width]
 
 
-def _has_row_names(content: bytes, rows: list[Row], header: int, delimiter: str) -> bool:
+def _has_row_names(content: bytes, rows: list[TextRow], header: int, delimiter: str) -> bool:
     """R's write.table starts each row with a name of its own, and gives these no cell in the header."""
     body = [row for row in rows[header + 1 :] if any(row)]
     if {len(row) for row in body} != {len(rows[header]) + 1} or not any(row[-1] for row in body):

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions, trimmed
-from aavalid.sources.files.header import TITLE_ROWS, Row, has_value, refuse_second_table
+from aavalid.sources.files.header import TITLE_ROWS, TextRow, has_value, refuse_second_table
 
 _BLOCK_BYTES = 1 << 24
 
@@ -25,7 +25,7 @@ class RowFormat:
     delimiter: str
     names: list[str]
     header_row: int
-    full_rows: list[Row]
+    full_rows: list[TextRow]
     """The first rows that have a field for every name."""
 
 
@@ -40,7 +40,9 @@ def read_rows(content: bytes, row_format: RowFormat, options: ReadOptions) -> Ce
         rows = np.append(rows, list(odd.padded))
         table, rows = pa.concat_tables([table, padded]).take(np.argsort(rows, kind="stable")), np.sort(rows)
     if odd.first_short:
-        notes.append(f"Row {odd.first_short.number} and any other that ends early is read as ending in empty cells.")
+        notes.append(
+            f"TextRow {odd.first_short.number} and any other that ends early is read as ending in empty cells."
+        )
     first = int(np.searchsorted(rows, row_format.header_row, side="right"))
     columns = [column[first:] for column in table.columns]
     del table
@@ -53,7 +55,7 @@ class _OddRows:
     """Arrow's handler for rows with too few or too many fields."""
 
     def __init__(self, row_format: RowFormat, options: ReadOptions) -> None:
-        self._shape, self._options = row_format, options
+        self._format, self._options = row_format, options
         self.numbers: list[int] = []
         self.padded: dict[int, str] = {}
         self.first_short: pyarrow.csv.InvalidRow | None = None
@@ -61,9 +63,9 @@ class _OddRows:
         self._short_rows = self._most_lacking = 0
 
     def __call__(self, row: pyarrow.csv.InvalidRow) -> str:
-        delimiter, lacking = self._shape.delimiter, row.expected_columns - row.actual_columns
+        delimiter, lacking = self._format.delimiter, row.expected_columns - row.actual_columns
         self.numbers.append(row.number)
-        if row.number <= self._shape.header_row or self._options.leaves_out(row.number):
+        if row.number <= self._format.header_row or self._options.leaves_out(row.number):
             return "skip"
         if not row.text.replace(delimiter, "").strip():
             self.padded[row.number] = delimiter * (row.expected_columns - 1) + " "
@@ -79,7 +81,7 @@ class _OddRows:
 
     def fault(self) -> pyarrow.csv.InvalidRow | None:
         """Short rows are read if they lack only notes, or if the file's writer always leaves off empty cells."""
-        full_rows = self._shape.full_rows
+        full_rows = self._format.full_rows
         lack_numbers = any(has_value(row[-self._most_lacking :]) for row in full_rows)
         is_habit = self._short_rows > 1 and all(row[-1] for row in full_rows)
         is_readable = is_habit or (full_rows and not lack_numbers)
