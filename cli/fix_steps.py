@@ -41,7 +41,7 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         _say(f"{metric_name} has these keys already, so nothing was written.")
         return 0
     with output.stdout_kept_clean(), output.progress(f"Diagnosing {name}", None):
-        result = fix.result_to_fix(catalog, name, split, options.as_of, options.number)
+        result = fix.result_to_fix(catalog, name, split, options.as_of, None if options.keys else options.number)
     if result.verdict == "error":
         raise DataError(wording.headline(result))
     remedies = fix.remedies_of(result)

@@ -79,19 +79,22 @@ def remedy_with_keys(result: Result, keys: Mapping[str, Any]) -> Remedy | None:
     return next((remedy for remedy in remedies_of(result) if are_same_keys(remedy.settings, keys)), None)
 
 
-def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, number: int = 1) -> Result:
+def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, number: int | None) -> Result:
     """The metric's worst series that has a remedy, with segments last. `name` may be a segment's.
 
-    The search for remedies goes on as far as `number`.
+    The search for remedies goes on as far as `number`, which is None where the user gave the keys.
     """
     metric_name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[metric_name], {}
-    search = metric.remedies.model_copy(update={"count": min(max(metric.remedies.count, number), MOST_REMEDIES)})
+    search = metric.remedies.model_copy(update={"count": min(max(metric.remedies.count, number or 1), MOST_REMEDIES)})
     metric = metric.model_copy(update={"diagnose": True, "remedies": search})
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
-    with suppress(HistoryError):  # History only says which remedy came first on earlier nights.
-        earlier = History(catalog).first_remedies([metric_name], as_of)
+    history = History(catalog)
+    if number:  # History says which remedy came first on earlier nights. A page's reader may have no access to it.
+        history.require_reachable()
+    with suppress(HistoryError):
+        earlier = history.first_remedies([metric_name], as_of)
     data = extract(catalog, metric.source, [metric_name], as_of).metric_data(metric)
     results = [
         result.dated(as_of)
