@@ -8,8 +8,8 @@ from typing import Any
 from aavalid.cli import output
 from aavalid.commands import catalog_edits, fix
 from aavalid.commands import fix_defaults as shared
-from aavalid.commands.backtest import Trial, backtest_dates, trial
-from aavalid.commands.catalog_edits import Draft
+from aavalid.commands.backtest import WindowResults, backtest_dates, check_window
+from aavalid.commands.catalog_edits import CatalogEdit
 from aavalid.errors import DataError, SettingsError
 from aavalid.messages import wording
 from aavalid.messages.findings import finding_advice, finding_problem
@@ -19,7 +19,7 @@ from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Result
 
-_Window = fix.Window | shared.SharedWindow
+_Window = fix.MetricWindow | shared.SharedWindow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +56,10 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
     )
     _say(wording.headline(judge(result)))
     if remedy:
-        change, number = fix.Change.of(remedy), remedies.index(remedy) + 1
+        change, number = fix.KeyChange.of(remedy), remedies.index(remedy) + 1
         _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {wording.remedy_cost(remedy)}")
     else:
-        change = fix.Change.between(options.keys, metric, asked)
+        change = fix.KeyChange.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")
     draft = catalog_edits.draft_entries(catalog, [metric_name], change.keys)
     windows = [
@@ -106,13 +106,13 @@ def fix_defaults(catalog: Catalog, options: FixOptions) -> int:
     return _conclude(draft, windows, remarks, options)
 
 
-def _backtest(draft: Draft, options: FixOptions) -> list[Trial]:
+def _backtest(draft: CatalogEdit, options: FixOptions) -> list[WindowResults]:
     dates = backtest_dates(draft.before, draft.names, options.as_of, options.windows)
     with output.stdout_kept_clean(), output.progress("Backtesting", 2 * len(dates) * len(draft.names)) as advance:
-        return [trial(draft, as_of, advance) for as_of in dates]
+        return [check_window(draft, as_of, advance) for as_of in dates]
 
 
-def _conclude(draft: Draft, windows: Sequence[_Window], remarks: Sequence[str], options: FixOptions) -> int:
+def _conclude(draft: CatalogEdit, windows: Sequence[_Window], remarks: Sequence[str], options: FixOptions) -> int:
     _say(*_backtest_summary(windows, options.windows), *remarks, "")
     for file in draft.files:
         _say(str(file.path), *file.diff, "")
@@ -136,7 +136,7 @@ def _say(*lines: str) -> None:
     output.write("".join(f"{output.printable(line)}\n" for line in lines))
 
 
-def _row(window: fix.Window) -> dict[str, str]:
+def _row(window: fix.MetricWindow) -> dict[str, str]:
     return {
         "as of": str(window.as_of),
         "without it": _verdict(window.before),

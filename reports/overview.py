@@ -29,7 +29,7 @@ class SharedRemedy:
 
 
 @dataclass(frozen=True)
-class Row:
+class GridRow:
     """A metric in the grid. Its segments are summed up here, and listed on its page."""
 
     checks: MetricChecks
@@ -152,7 +152,7 @@ class Overview:
         counts = Counter(row.analysis for row in self.rows if row.analysis)
         return max(counts, key=counts.__getitem__, default="")
 
-    def own_analysis(self, row: Row) -> str:
+    def own_analysis(self, row: GridRow) -> str:
         """Without the last parts, such as the rule and the platform, where every metric has the same."""
         return row.analysis.removesuffix(self._shared_ending)
 
@@ -230,11 +230,11 @@ def _columns(checks: list[Check]) -> list[str]:
     return common if len(common) <= _SPLIT_COLUMNS else [*common[: _SPLIT_COLUMNS - 1], "Other splits"]
 
 
-def _row(checks: MetricChecks, columns: list[str]) -> Row:
+def _row(checks: MetricChecks, columns: list[str]) -> GridRow:
     wholes = sorted((check for check in checks if not check.segment), key=lambda check: check.split)
     cells = grouped(wholes, lambda check: _split_of(check) if _split_of(check) in columns else columns[-1])
     broken = grouped((check for check in checks if check.segment and check.is_broken), lambda check: check.split)
-    return Row(checks, [[(one, broken.get(one.split, [])) for one in cells.get(column, [])] for column in columns])
+    return GridRow(checks, [[(one, broken.get(one.split, [])) for one in cells.get(column, [])] for column in columns])
 
 
 def _split_of(check: Check) -> str:

@@ -13,7 +13,7 @@ import pytest
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands import catalog_edits, fix
-from aavalid.commands.backtest import backtest_dates, trial
+from aavalid.commands.backtest import backtest_dates, check_window
 from aavalid.commands.demo.shop import build_demo
 from aavalid.errors import SettingsError
 from aavalid.sources.warehouse.extract import extract
@@ -198,10 +198,14 @@ def test_every_remedy_in_the_demo_goes_through_fix_and_comes_out_valid(tmp_path)
         data = extract(catalog, settings.source, [name], demo.last).metric_data(settings)
         for result in (each.dated(demo.last) for each in analyse(name, data, settings)):
             for remedy in result.remedies or ():
-                change = fix.Change.of(remedy)
+                change = fix.KeyChange.of(remedy)
                 draft = catalog_edits.draft_entries(catalog, [name], change.keys)
-                trials = [trial(draft, as_of) for as_of in backtest_dates(catalog, [name], demo.last, 1)]
-                tonight, past = (fix.window_of(each, result, change, settings.min_ids_ratio) for each in trials)
+                checked_windows = [
+                    check_window(draft, as_of) for as_of in backtest_dates(catalog, [name], demo.last, 1)
+                ]
+                tonight, past = (
+                    fix.window_of(each, result, change, settings.min_ids_ratio) for each in checked_windows
+                )
                 assert (tonight.after.verdict, tonight.fails, past.fails) == ("valid", False, False), (name, remedy)
                 assert past.after
                 catalog_edits.write(draft)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from aavalid.analysis.checks import failed
 from aavalid.analysis.table_check import TableCheck
-from aavalid.commands.catalog_edits import Draft
+from aavalid.commands.catalog_edits import CatalogEdit
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.results import Result
@@ -17,15 +17,15 @@ DAYS_APART = 7
 
 
 @dataclass(frozen=True)
-class Trial:
+class WindowResults:
     """The edited metrics' results in one window."""
 
     as_of: date
     before: list[Result]
     after: list[Result]
 
-    def judged_by(self, view: Callable[[Result], Result]) -> "Trial":
-        return Trial(self.as_of, list(map(view, self.before)), list(map(view, self.after)))
+    def judged_by(self, view: Callable[[Result], Result]) -> "WindowResults":
+        return WindowResults(self.as_of, list(map(view, self.before)), list(map(view, self.after)))
 
 
 def backtest_dates(catalog: Catalog, names: Iterable[str], as_of: date, windows: int) -> list[date]:
@@ -36,14 +36,14 @@ def backtest_dates(catalog: Catalog, names: Iterable[str], as_of: date, windows:
     return [as_of - timedelta(days=DAYS_APART * weeks) for weeks in range(1 + (windows if has_dates else 0))]
 
 
-def trial(draft: Draft, as_of: date, advance: Callable[[], None] = lambda: None) -> Trial:
+def check_window(draft: CatalogEdit, as_of: date, advance: Callable[[], None] = lambda: None) -> WindowResults:
     """With the settings that the edited catalog really gives."""
     versions = [
         {name: catalog.metrics[name].model_copy(update={"diagnose": False}) for name in draft.names}
         for catalog in (draft.before, draft.after)
     ]
     both = draft.after.model_copy(update={"sources": draft.before.sources | draft.after.sources})
-    return Trial(as_of, *check_versions(both, versions, as_of, advance))
+    return WindowResults(as_of, *check_versions(both, versions, as_of, advance))
 
 
 def check_versions(

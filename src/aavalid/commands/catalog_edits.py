@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from aavalid.catalog.faults import explained
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.yaml_edits import entry_lines, with_keys
 from aavalid.errors import SettingsError
@@ -38,7 +39,7 @@ class FileEdit:
 
 
 @dataclass(frozen=True)
-class Draft:
+class CatalogEdit:
     """An edit that loads, and gives the named metrics their new keys."""
 
     names: tuple[str, ...]
@@ -55,8 +56,7 @@ def changed_metric(name: str, metric: Metric, keys: Keys) -> Metric:
     try:
         return metric.changed(keys)
     except ValidationError as error:
-        faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
-        raise SettingsError(f"{name} can't take these keys: {'; '.join(faults).replace('Value error, ', '')}") from None
+        raise SettingsError(f"{name} can't take these keys: {explained(error)}") from None
 
 
 def is_same_metric(one: Metric, other: Metric) -> bool:
@@ -64,12 +64,12 @@ def is_same_metric(one: Metric, other: Metric) -> bool:
     return one.model_dump(exclude={"source"}) == other.model_dump(exclude={"source"})
 
 
-def draft_entries(catalog: Catalog, names: Collection[str], keys: Keys) -> Draft:
+def draft_entries(catalog: Catalog, names: Collection[str], keys: Keys) -> CatalogEdit:
     """An imported metric with no entry gets one in the main file, which is laid over the import."""
     return _checked(_draft(catalog, names, {}, dict.fromkeys(names, keys)), keys)
 
 
-def draft_defaults(catalog: Catalog, names: Collection[str], keys: Keys) -> Draft:
+def draft_defaults(catalog: Catalog, names: Collection[str], keys: Keys) -> CatalogEdit:
     """Sets the keys under `defaults`, and gives every other metric its present values in its own entry.
 
     Where that would edit more entries than there are named metrics, the keys go in those metrics' entries instead.
@@ -87,7 +87,7 @@ def draft_defaults(catalog: Catalog, names: Collection[str], keys: Keys) -> Draf
     return draft_entries(catalog, names, keys)
 
 
-def write(draft: Draft) -> None:
+def write(draft: CatalogEdit) -> None:
     """Files are overwritten in place, which keeps their owner, permissions and links.
 
     Each first grows to its new size by blank lines, so that a full disk is found before any text is replaced.
@@ -128,7 +128,7 @@ def _present(metric: Metric, keys: Keys) -> Keys:
     return {key: value for key, value in values.items() if value != keys[key]}
 
 
-def _draft(catalog: Catalog, names: Collection[str], defaults: Keys, entries: Mapping[str, Keys]) -> Draft:
+def _draft(catalog: Catalog, names: Collection[str], defaults: Keys, entries: Mapping[str, Keys]) -> CatalogEdit:
     main = catalog.path.resolve()
     by_file: dict[Path, dict[str, Keys]] = defaultdict(dict, {main: {}} if defaults else {})
     for name, keys in entries.items():
@@ -138,7 +138,7 @@ def _draft(catalog: Catalog, names: Collection[str], defaults: Keys, entries: Ma
         after = load_catalog(catalog.path, drafts={file.path: file.new_text.encode() for file in files})
     except SettingsError as error:
         raise SettingsError(f"nothing was written, since after the edit {error}") from None
-    return Draft(tuple(names), files, catalog, after)
+    return CatalogEdit(tuple(names), files, catalog, after)
 
 
 def _file_edit(path: Path, defaults: Keys, entries: Mapping[str, Keys]) -> FileEdit:
@@ -153,12 +153,12 @@ def _file_edit(path: Path, defaults: Keys, entries: Mapping[str, Keys]) -> FileE
     return FileEdit(path, old_text, text, (*places, *(("metrics", name) for name in entries)))
 
 
-def _has_taken(draft: Draft, name: str, keys: Keys) -> bool:
+def _has_taken(draft: CatalogEdit, name: str, keys: Keys) -> bool:
     expected = changed_metric(name, draft.before.metrics[name], keys)
     return name in draft.after.metrics and is_same_metric(draft.after.metrics[name], expected)
 
 
-def _checked(draft: Draft, keys: Keys) -> Draft:
+def _checked(draft: CatalogEdit, keys: Keys) -> CatalogEdit:
     if strays := list(_unasked_changes(draft, keys)):
         raise SettingsError(
             f"the edit would change {listed(strays)} too, as a YAML anchor or merge can, so nothing was written; "
@@ -167,7 +167,7 @@ def _checked(draft: Draft, keys: Keys) -> Draft:
     return draft
 
 
-def _unasked_changes(draft: Draft, keys: Keys) -> Iterator[str]:
+def _unasked_changes(draft: CatalogEdit, keys: Keys) -> Iterator[str]:
     before, after = draft.before, draft.after
     for name in before.metrics | after.metrics:
         old, new = before.metrics.get(name), after.metrics.get(name)

@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any, Self
 
 from aavalid.analysis.checks import analyse
-from aavalid.commands.backtest import Trial
+from aavalid.commands.backtest import WindowResults
 from aavalid.errors import DataError, SettingsError
 from aavalid.history.catalog_reference import expected_code
 from aavalid.history.file import HistoryError
@@ -21,7 +21,7 @@ from aavalid.sources.warehouse.extract import extract
 
 
 @dataclass(frozen=True)
-class Change:
+class KeyChange:
     """Keys of the catalog to set, and what is known to come with them."""
 
     keys: Mapping[str, Any]
@@ -41,7 +41,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Window:
+class MetricWindow:
     """The series that the change is for, in one window, without the change and with it."""
 
     as_of: date
@@ -116,7 +116,7 @@ def numbered_remedy(result: Result, number: int) -> Remedy:
     return remedies[number - 1]
 
 
-def window_of(trial: Trial, result: Result, change: Change, min_ids_ratio: float) -> Window:
+def window_of(results: WindowResults, result: Result, change: KeyChange, min_ids_ratio: float) -> MetricWindow:
     """A past window that failed to load, or loaded in part, is skipped."""
 
     def series(one: Result, replaced: Mapping[str, str]) -> tuple[str | None, str, int]:
@@ -124,21 +124,21 @@ def window_of(trial: Trial, result: Result, change: Change, min_ids_ratio: float
         return one.segment, replaced.get(split, split), one.key.comparison.arm
 
     own = series(result, change.replaced_splits)
-    new = {series(one, {}): one for one in trial.after}
-    old = next((one for one in trial.before if one.key == result.key), None)
-    if all(one.verdict == "error" for one in trial.after) and trial.as_of == result.as_of:
-        raise DataError(f"with this change, {result.catalog_metric} could not be checked: {trial.after[0].reason}")
+    new = {series(one, {}): one for one in results.after}
+    old = next((one for one in results.before if one.key == result.key), None)
+    if all(one.verdict == "error" for one in results.after) and results.as_of == result.as_of:
+        raise DataError(f"with this change, {result.catalog_metric} could not be checked: {results.after[0].reason}")
     if old and old.verdict == "error":
-        return Window(trial.as_of, skipped=old.reason)
+        return MetricWindow(results.as_of, skipped=old.reason)
     if own not in new or (new[own].ids is not None and (new[own].ids or 0) < min_ids_ratio * (result.ids or 0)):
-        return Window(trial.as_of, skipped=f"it has far fewer IDs than the window of {result.as_of}")
-    was_valid = {series(one, change.replaced_splits) for one in trial.before if one.verdict == "valid"}
+        return MetricWindow(results.as_of, skipped=f"it has far fewer IDs than the window of {result.as_of}")
+    was_valid = {series(one, change.replaced_splits) for one in results.before if one.verdict == "valid"}
     newly_broken = tuple(
         one
         for key, one in new.items()
         if key != own and key in was_valid and one.is_broken and series_label(*key[:2]) not in change.leaves_broken
     )
-    return Window(trial.as_of, old, new[own], newly_broken)
+    return MetricWindow(results.as_of, old, new[own], newly_broken)
 
 
 def _label_among(split: str, labels: list[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from aavalid.commands.backtest import Trial, check_versions
+from aavalid.commands.backtest import WindowResults, check_versions
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.findings import Finding, findings
@@ -60,11 +60,11 @@ def metrics_to_change(catalog: Catalog, keys: Mapping[str, Any], other_findings:
     return names
 
 
-def shared_window_of(trial: Trial) -> SharedWindow:
-    checked = frozenset(result.catalog_metric for result in trial.before if result.verdict != "error")
+def shared_window_of(results: WindowResults) -> SharedWindow:
+    checked = frozenset(result.catalog_metric for result in results.before if result.verdict != "error")
 
     def usable(results: Iterable[Result]) -> frozenset[str]:
         return checked - {one.catalog_metric for one in results if one.is_broken or one.verdict == "error"}
 
-    skipped = None if checked else trial.before[0].reason
-    return SharedWindow(trial.as_of, checked, usable(trial.before), usable(trial.after), skipped)
+    skipped = None if checked else results.before[0].reason
+    return SharedWindow(results.as_of, checked, usable(results.before), usable(results.after), skipped)
