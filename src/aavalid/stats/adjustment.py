@@ -25,7 +25,7 @@ class Fit:
     scales: list[tuple[float, float]]
     """Each covariate's mean and spread, which keep the normal equations well conditioned."""
     coefficients: list[Floats]
-    """For the intercept, and then each covariate."""
+    """The intercept's coefficient, and then each covariate's."""
 
     @classmethod
     def of(cls, sample: Sample) -> Self:

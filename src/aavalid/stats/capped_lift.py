@@ -50,7 +50,7 @@ class _Population(NamedTuple):
 
     raw: Sample
     tested: Sample
-    """As the test sees them with no lift."""
+    """The same rows as the test sees them with no lift."""
     level: float
     variance: float
 

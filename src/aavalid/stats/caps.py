@@ -17,7 +17,7 @@ class Caps:
 
     numbers: Sides = (None, None)
     percentiles: Sides = (None, None)
-    """Between 0 and 1."""
+    """Each percentile is a share between 0 and 1."""
     among_nonzero: bool = False
     covariates: tuple[int, ...] = ()
     """The places of the covariates that are capped at the value's bounds and at the denominator's, in that order."""

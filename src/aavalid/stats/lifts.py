@@ -26,7 +26,7 @@ class Arm:
     centre: float
     offset: Floats
     variance: Floats
-    """Of one unit, so that the estimate's is `variance / size`."""
+    """The variance of one unit, so that the estimate's is `variance / size`."""
     exposure: Floats
     """What the total is divided by: the size, or a ratio's denominator."""
     adjustment: tuple[Floats, Floats, Floats] | None = None
@@ -38,7 +38,7 @@ class Arm:
 
     @cached_property
     def raw_level(self) -> Floats:
-        """Before adjusting for covariates."""
+        """The level before adjusting for covariates."""
         return self.level + self.adjustment[0] if self.adjustment else self.level
 
 
@@ -152,7 +152,7 @@ class MoreEvents(Lift):
 
 
 def treated_population(data: Measurements, acting: Lift, look: int, lift: float) -> Sample:
-    """After caps and logs. The caps stay those of the untreated."""
+    """Every ID's value under the lift, after logs and the caps of the untreated IDs."""
     sample = data.of_members(data.known(look))
     return data.unadjusted(
         acting.treated_population(sample, lift) if lift and sample.ids else sample, data.bounds[look]

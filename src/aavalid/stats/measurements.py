@@ -39,13 +39,13 @@ class EventValues:
 @dataclass(frozen=True)
 class Measurements:
     raw: Sample
-    """At the last look, as in the data."""
+    """The values at the last look, before caps, logs and adjustment."""
     caps: Caps = field(default_factory=Caps)
     takes_logs: bool = False
     strata: Counts | None = None
     growth: Growth | None = None
     look_days: tuple[int, ...] = (0,)
-    """With growth, the days at whose ends the team looks."""
+    """The days, counted from 0, at whose ends the team looks."""
     events: EventValues | None = None
     members: Flags | None = None
     """For a segment, which rows are tested. The others only take part in the assignment and in setting the caps."""

@@ -17,7 +17,7 @@ _TYPICAL_IDS = 101  # The median of this many IDs is typical enough, and avoids 
 class Covariate:
     values: Floats
     levels: int = 0
-    """For a categorical one, whose values are codes."""
+    """The number of levels of a categorical covariate, whose values are codes. It is 0 for a numeric one."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _totals(starts: Flags, counts: Counts | None) -> Counts:
 
 
 def percentile(values: Floats, counts: Counts, share: float, nearest: bool = False) -> float:
-    """As `numpy.quantile` of the values repeated by their counts."""
+    """What `numpy.quantile` would give if each value were repeated by its count."""
     values, counts = collapse(values, counts)
     ends = np.cumsum(counts)
     position = round(share * (ends[-1] - 1)) if nearest else share * (ends[-1] - 1)

@@ -19,7 +19,7 @@ class Shape:
     """The sum of the squared deviations."""
     skewness: float
     extreme_rows: NDArray[np.intp]
-    """Furthest first."""
+    """The rows that lie furthest from the level, with the furthest first."""
     extreme_deviations: Floats
 
     @classmethod

@@ -46,7 +46,7 @@ class LookRates:
     """An entry per look."""
 
     days: tuple[int, ...]
-    """Of the experiment, from 1."""
+    """The day of the experiment, counted from 1."""
     false_positive_rates: tuple[float, ...]
     """The share of A/A tests that were significant at that look or an earlier one."""
     lower_rates: tuple[float, ...]

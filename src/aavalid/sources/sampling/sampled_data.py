@@ -18,7 +18,7 @@ Level = str | None
 """A segment's level, as the warehouse writes it in text."""
 
 
-class Tally(NamedTuple):
+class IdCounts(NamedTuple):
     ids: int
     kept_ids: int
     """Those that are in the metric's data."""
@@ -29,7 +29,7 @@ class Census:
     """The exact counts behind one statement's sample."""
 
     units: UnitSql
-    tallies: dict[tuple[str, Part | None], dict[Level, Tally]]
+    tallies: dict[tuple[str, Part | None], dict[Level, IdCounts]]
     """By the condition under which a unit is kept, and the segment's column if there is one."""
     levels: dict[Part, pa.ChunkedArray]
     """Each sampled unit's level of each segment."""
@@ -82,7 +82,7 @@ def refuse_unsampled(settings: MetricSettings) -> None:
     raise DataError(f"{reason}, so this metric can't be checked on a sample; give it a source without `sample_ids`")
 
 
-def _counted(factor: Factor, texts: pa.ChunkedArray, units: NDArray[np.intp], tallies: dict[Level, Tally]) -> Factor:
+def _counted(factor: Factor, texts: pa.ChunkedArray, units: NDArray[np.intp], tallies: dict[Level, IdCounts]) -> Factor:
     """The warehouse's text for a level may differ from our name for it, so a row of the level tells which is which."""
     rows = np.unique(factor.codes, return_index=True)[1]
     levels = [texts[int(unit)].as_py() for unit in units[rows]]

@@ -19,8 +19,8 @@ from aavalid.sources.columns import numbers, plain
 from aavalid.sources.query.layout import IDS, Part
 from aavalid.sources.query.unit_query import UnitQuery, unit_queries
 from aavalid.sources.query.value_sql import ValueSql
-from aavalid.sources.sampling.sampled_data import Census, Level, SampledData, Tally, refuse_unsampled
-from aavalid.sources.sampling.scans import Cell, Histogram, Scans
+from aavalid.sources.sampling.sampled_data import Census, IdCounts, Level, SampledData, refuse_unsampled
+from aavalid.sources.sampling.scans import Cell, Scans, ScoreHistogram
 from aavalid.sources.sampling.strides import Strides, strides_for, typical_fit, usual_stride
 from aavalid.sources.sampling.unit_sql import MetricSql, number
 from aavalid.sources.values.unit_table import UnitTable
@@ -77,8 +77,8 @@ class _Sampler:
             cells[cell.histogram][cell.level].append(cell)
         largest = usual_stride(self._checked_ids(cells[len(histograms)], run), sample_ids)
 
-        tallies: dict[tuple[str, Part | None], dict[Level, Tally]] = {}
-        strides: dict[Histogram, dict[Level, Strides]] = {}
+        tallies: dict[tuple[str, Part | None], dict[Level, IdCounts]] = {}
+        strides: dict[ScoreHistogram, dict[Level, Strides]] = {}
         for place, histogram in enumerate(histograms):
             counts = {level: _tally(own) for level, own in cells[place].items()}
             tallies[histogram.is_kept, histogram.segment], strides[histogram] = counts, {}
@@ -95,7 +95,7 @@ class _Sampler:
         sample = scans.sample({each: {None: Strides(2, ((1.0, 1),))} for each in histograms}, 2)
         return [scans.pilot(self._pilot_columns), scans.census(histograms), sample]
 
-    def _histograms(self, pilot: pa.Table | None) -> list[Histogram]:
+    def _histograms(self, pilot: pa.Table | None) -> list[ScoreHistogram]:
         """A metric's scores are its residual, and each predictor's distance from its median."""
         values, crowded = dict.fromkeys(self._pilot_columns, np.zeros(0)), []
         if pilot is not None:
@@ -114,7 +114,7 @@ class _Sampler:
             kept, faulty = f"WHEN {metric.is_kept} THEN", f"WHEN {metric.is_faulty} THEN {number(_FAULT_SCORE)}"
             scores = [f"CASE {faulty} {kept} ABS({residual}) END", *(f"CASE {kept} ABS{sql} END" for sql in centred)]
             groups = [None, *(part for part in segments if part not in crowded)]
-            histograms += [Histogram(score, metric.is_kept, group) for score in scores for group in groups]
+            histograms += [ScoreHistogram(score, metric.is_kept, group) for score in scores for group in groups]
         return list(dict.fromkeys(histograms))
 
     def _checked_ids(self, levels: dict[Level, list[Cell]], run: Run) -> int:
@@ -126,7 +126,7 @@ class _Sampler:
         return ids
 
     def _table(self, result: pa.Table) -> tuple[UnitTable, dict[Part, pa.ChunkedArray]]:
-        """With each unit's level of each segment."""
+        """The sampled units, and each unit's level of each segment."""
         sent, keys = self._scans.sent, {part: part._replace(role=IDS.role) for part in self._scans.segments}
         columns = dict(zip([*sent.parts, *keys.values(), IDS], result.columns, strict=True))
         query = replace(sent, unit_parts=[*sent.unit_parts, *keys.values(), IDS])
@@ -138,5 +138,5 @@ def _piloted(metric: MetricSql) -> list[str]:
     return [f"CASE WHEN {metric.is_kept} THEN {metric.value} END", *metric.predictors]
 
 
-def _tally(cells: list[Cell]) -> Tally:
-    return Tally(sum(int(cell.ids) for cell in cells), sum(int(cell.kept_ids) for cell in cells))
+def _tally(cells: list[Cell]) -> IdCounts:
+    return IdCounts(sum(int(cell.ids) for cell in cells), sum(int(cell.kept_ids) for cell in cells))

@@ -17,7 +17,7 @@ _LOTS = 2**31
 _MOST_ARGUMENTS = 100  # Trino's limit for a function is 127.
 
 
-class Histogram(NamedTuple):
+class ScoreHistogram(NamedTuple):
     """One score, counted over all the IDs or in each level of a segment."""
 
     score: str
@@ -54,7 +54,7 @@ class Scans:
         selected = _named([*columns, *self._levels], "p")
         return f"SELECT {selected} FROM {self._rows} ORDER BY {', '.join(order)} LIMIT {_PILOT_ROWS}"
 
-    def census(self, histograms: Sequence[Histogram]) -> str:
+    def census(self, histograms: Sequence[ScoreHistogram]) -> str:
         """The fields of Cell. Each unit's row is repeated for each histogram, and once more for the IDs."""
         scores, has_events = list(dict.fromkeys(each.score for each in histograms)), self._layout.has_events
         checked = self.units.column(BROKEN) if has_events else self.units.present_id()
@@ -81,7 +81,7 @@ class Scans:
                 ) AS c
             ) AS t GROUP BY aavalid_k, aavalid_level, aavalid_tier"""
 
-    def sample(self, strides: Mapping[Histogram, Mapping[Level, Strides]], largest: int) -> str:
+    def sample(self, strides: Mapping[ScoreHistogram, Mapping[Level, Strides]], largest: int) -> str:
         """The parts that are sent, each segment's level, and the unit's stride: the least that any score asks for."""
         scores = {score: f"r.aavalid_s{place}" for place, score in enumerate(dict.fromkeys(h.score for h in strides))}
         terms = [self._stride(scores[each.score], each.segment, levels, largest) for each, levels in strides.items()]

@@ -24,7 +24,7 @@ _TRIMMED = 0.01
 
 
 class Strides(NamedTuple):
-    """For one score in one group of IDs."""
+    """The strides that one score gives to one group of IDs."""
 
     usual: int
     beyond: tuple[tuple[float, int], ...]

@@ -30,7 +30,7 @@ class Units:
     strata: Counts | None = None
     """Each row's stratum, in ascending order."""
     strides: Counts | None = None
-    """As in Sample."""
+    """Only for a sample of the IDs: each row's IDs were sampled one in this many."""
 
     def at(self, rows: Positions) -> "Units":
         return Units(*(None if each is None else each[rows] for each in (self.counts, self.strata, self.strides)))  # type: ignore[arg-type]

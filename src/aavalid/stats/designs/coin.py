@@ -121,7 +121,7 @@ class Coin(Design):
         return self._fitting(self._drawn.units, len(self._drawn.counted_rows))
 
     def _counting_cost(self, flipped: Flipped) -> float:
-        """Of drawing a count per arm for each row that is not flipped."""
+        """The cost of drawing a count per arm for each row that is not flipped."""
         allocation, counts = self.allocation, self.units.counts[flipped.counted_rows]
         from_tables = int((counts * max(allocation.shares) <= LARGEST_MEAN).sum()) if allocation.resampled else 0
         stored = _FEWEST_WEIGHED_AS_ONE * _FLIPS_PER_WEIGHT  # The count is stored and read back, which takes longer.
@@ -203,7 +203,7 @@ class Coin(Design):
 
 
 def unit_blocks(units: int, width: int, are_picked: bool = False) -> list[slice]:
-    """For flipping, an even number of equal blocks, so that threads finish together."""
+    """Splits the units into an even number of equal blocks, so that threads finish together."""
     most = rows_per_step(width)
     pairs = max(1, math.ceil(units / (2 * most)))
     size = max(min(most, _FEWEST_UNITS_PER_BLOCK), 64 * math.ceil(units / (2 * pairs) / 64))

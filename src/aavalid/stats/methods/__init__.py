@@ -18,7 +18,7 @@ DEFAULT = "welch"
 @dataclass(frozen=True, kw_only=True)
 class Method(Entry):
     builders: "Mapping[Kind, Callable[[Measurements, Options], Test]]"
-    """By the kinds of metric that it accepts."""
+    """A builder for each kind of metric that it accepts."""
     needs: str = "one value per ID"
     """Those kinds in words, for a user who has another."""
     refuses: Mapping[Feature, str] = field(default_factory=dict)

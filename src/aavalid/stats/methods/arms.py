@@ -126,7 +126,7 @@ def normal(control: Arm, treatment: Arm) -> tuple[Floats, Floats, None]:
 
 
 def welch(control: Arm, treatment: Arm) -> tuple[Floats, Floats, Floats]:
-    """With the Welch-Satterthwaite degrees of freedom."""
+    """Unpooled variances, with the Welch-Satterthwaite degrees of freedom."""
     of_control, of_treatment, _ = normal(control, treatment)
     share = of_control / (of_control + of_treatment)
     return of_control, of_treatment, 1 / (share**2 / (control.size - 1) + (1 - share) ** 2 / (treatment.size - 1))

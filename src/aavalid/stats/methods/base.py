@@ -39,14 +39,14 @@ class Estimates:
     statistics: Floats
     sizes: tuple[Floats, Floats]
     degrees_of_freedom: Floats | None = None
-    """Without them, statistics are taken as normal."""
+    """If they are None, the statistics are taken as normal."""
     continuity: Floats | float = 0.0
     lift_errors: Floats | None = None
     """The standard errors, as shares of control's level."""
     totals: Callable[[], tuple[Floats, Floats]] | None = None
     """Each arm's total of the metric. Few rules need them, so they are computed on demand."""
     p_values: Floats | None = None
-    """From a custom test. Its statistics then give only the sign of the difference."""
+    """Only a custom test gives these. Its statistics then give only the sign of the difference."""
 
     @property
     def is_loss(self) -> Flags:

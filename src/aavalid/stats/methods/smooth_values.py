@@ -21,8 +21,8 @@ _WINDOW_ERRORS = (8, 4, 2)
 _WIDEST_LOGITS = 3.0
 _DEGREE = 2  # A cubic follows the data's chance gaps enough to move the false-positive rate by a tenth.
 _FEWEST_VALUES = 8
-# Among k values from a smooth distribution, the largest error in rank is under 0.8 sqrt(k) in 99.9% of samples.
-_CHANCE_ERROR = 0.8
+# Among k values from a smooth distribution, the largest error in rank is under sqrt(k) in 99.9% of samples.
+_CHANCE_ERROR = 1.0
 _KNOTS = 512
 _CELLS = 2**17  # For a billion IDs that were sampled one in 5,000, a standard error still spans over 100 cells.
 

@@ -25,9 +25,9 @@ _WINDOW_IDS = 20
 @dataclass(frozen=True)
 class Searches:
     arms: Counts
-    """Of (search, arm): whether the search is among that arm's values."""
+    """An array of (search, arm), which says whether the search is among that arm's values."""
     ranks: Callable[[Floats], Counts]
-    """From the arms' sizes to an array of (search, replicate)."""
+    """Turns the arms' sizes into the ranks to find, as an array of (search, replicate)."""
     counted: tuple[int, int]
     """For each arm, the search whose result is the threshold for counting `above`."""
 
@@ -40,7 +40,7 @@ class OrderStatistics:
     above: Floats
     ids: Floats
     share_variances: Floats
-    """Of `above / sizes`, by the delta method over IDs."""
+    """The variance of `above / sizes`, by the delta method over IDs."""
     values: Floats
 
     @classmethod
@@ -53,7 +53,7 @@ class _Window(NamedTuple):
     """For each row, how many of its values lie below the window."""
     rows: Positions
     values: Floats
-    """Ascending."""
+    """The window's values, in ascending order."""
     increments: Floats
     """What each value adds to its row's count below, to the square of that, and to its product with the row's size."""
 
@@ -163,7 +163,7 @@ def share_columns(below: Floats, events: Floats) -> Floats:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def share_variances(sums: Floats) -> Floats:
-    """Of each arm's share of values below the threshold, by the delta method over IDs. `sums` has the arms first."""
+    """The variance of each arm's share of values below the threshold, by the delta method over IDs."""
     below, below_squares, products, sizes, squares, ids = sums.swapaxes(0, 1)
     share = below / sizes
     return np.asarray((below_squares - 2 * share * products + share**2 * squares).clip(0) / sizes**2 * ids / (ids - 1))
