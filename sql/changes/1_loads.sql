@@ -1,5 +1,6 @@
 -- The partial-load guard: each night, with the count of IDs that is far below its usual one, if any.
 -- Usual is the median of the seven nights before. Short nights count too, so a lasting drop is accepted by its fifth.
+-- Of an even number of nights, the quantile 0.55 takes the upper middle one, so that it is a count that did occur.
 CREATE OR REPLACE VIEW loads AS
 WITH nights AS NOT MATERIALIZED (
     -- A night that is run with the guard off starts a new count, which is how a team accepts a drop at once.
@@ -17,12 +18,20 @@ usual AS (
     SELECT
         *,
         least(
-            median(ids) OVER same_metric, median(ids / window_days) OVER same_metric * window_days
+            quantile_disc(ids, 0.55) OVER same_metric,
+            quantile_disc(ids / window_days, 0.55) OVER same_metric * window_days
         ) AS usual_ids,
         least(
-            median(coalesce(loaded_ids, ids)) OVER any_metric,
-            median(coalesce(loaded_ids, ids) / window_days) OVER any_metric * window_days
-        ) AS usual_loaded_ids
+            quantile_disc(coalesce(loaded_ids, ids), 0.55) OVER any_metric,
+            quantile_disc(coalesce(loaded_ids, ids) / window_days, 0.55) OVER any_metric * window_days
+        ) AS usual_loaded_ids,
+        -- Under `nulls: zero`, a column that fails to load only adds zeros. So does an event that becomes rare, which
+        -- is a regression. So this count is watched only where it would make a broken metric look mended.
+        CASE WHEN
+            bool_or(metric_verdict IN ($broken_verdicts)) OVER same_metric
+            AND metric_verdict NOT IN ($broken_verdicts)
+            AND window_days IS NOT DISTINCT FROM max(window_days) OVER same_metric
+        THEN quantile_disc(nonzero_ids, 0.55) OVER same_metric END AS usual_nonzero_ids
     FROM nights
     WINDOW
         same_metric AS (
@@ -41,7 +50,7 @@ levels AS (
         whole.result_id,
         large.segment,
         own.result_id IS NULL AS is_gone,
-        median(CASE WHEN own.result_id IS NULL THEN 0 ELSE own.ids END) OVER (
+        quantile_disc(CASE WHEN own.result_id IS NULL THEN 0 ELSE own.ids END, 0.55) OVER (
             PARTITION BY
                 whole.metric, whole.split, large.segment,
                 whole.restarts, whole.metric_fingerprint, whole.segment_columns, whole.window_days
@@ -49,7 +58,7 @@ levels AS (
         ) AS usual_ids
     FROM (FROM nights WHERE segment = '' AND segment_columns <> '' AND verdict <> 'error') AS whole
     JOIN (
-        SELECT DISTINCT metric, split, segment FROM summaries WHERE segment <> '' AND ids >= $large_segment_ids
+        SELECT DISTINCT metric, split, segment FROM summaries WHERE segment <> '' AND ids >= $large_count
     ) AS large USING (metric, split)
     LEFT JOIN summaries AS own
         ON (own.metric, own.split, own.segment, own.as_of) = (whole.metric, whole.split, large.segment, whole.as_of)
@@ -58,13 +67,13 @@ levels AS (
 gone AS (
     SELECT result_id, max({'usual_ids': usual_ids, 'segment': segment}) AS largest_gone
     FROM levels
-    WHERE is_gone AND usual_ids >= $large_segment_ids
+    WHERE is_gone AND usual_ids >= $large_count
     GROUP BY result_id
 ),
 
 measured AS (
     SELECT
-        * EXCLUDE (restarts, usual_ids, usual_loaded_ids, largest_gone),
+        * EXCLUDE (restarts, usual_ids, usual_loaded_ids, usual_nonzero_ids, largest_gone),
         CASE
             WHEN NOT was_short THEN NULL
             WHEN segment = '' AND coalesce(loaded_ids, ids) < min_ids_ratio * usual_loaded_ids THEN
@@ -75,12 +84,14 @@ measured AS (
                 'usual_ids': largest_gone.usual_ids::BIGINT,
                 'segment': largest_gone.segment
             }
-            WHEN ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= $large_segment_ids) THEN {
+            WHEN ids < min_ids_ratio * usual_ids AND (segment = '' OR usual_ids >= $large_count) THEN {
                 'of': CASE WHEN segment = '' THEN 'values' ELSE 'segment' END,
                 'ids': ids,
                 'usual_ids': usual_ids::BIGINT,
                 'segment': nullif(segment, '')
             }
+            WHEN nonzero_ids < min_ids_ratio * usual_nonzero_ids AND usual_nonzero_ids >= $large_count THEN
+                {'of': 'nonzero', 'ids': nonzero_ids, 'usual_ids': usual_nonzero_ids, 'segment': nullif(segment, '')}
         END AS own_shortfall,
         coalesce(was_short, own_shortfall IS NOT NULL) AS is_short
     FROM usual LEFT JOIN gone USING (result_id)

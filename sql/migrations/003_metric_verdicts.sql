@@ -35,6 +35,7 @@ CREATE TABLE summaries (
     -- For the partial-load guard.
     ids BIGINT,
     loaded_ids BIGINT, -- `ids`, and those that the metric left out
+    nonzero_ids BIGINT,
     min_ids_ratio DOUBLE NOT NULL,
     metric_fingerprint VARCHAR NOT NULL, -- of the metric's own keys, apart from its source
     segment_columns VARCHAR NOT NULL,
@@ -86,7 +87,10 @@ stored AS (
         result_id,
         json_extract_string(
             fields,
-            ['$.reason', '$.failure', '$.cause', '$.evidence.raw_skewness', '$.evidence.skewness', '$.settings.segments']
+            [
+                '$.reason', '$.failure', '$.cause', '$.evidence.raw_skewness', '$.evidence.skewness',
+                '$.settings.segments', '$.evidence.nonzero_ids'
+            ]
         ) AS found
     FROM details
 ),
@@ -114,6 +118,7 @@ SELECT
     guarded.* EXCLUDE (source_fingerprint, usual_ids, usual_loaded_ids),
     window_days,
     metric_fingerprint,
+    found[7]::BIGINT AS nonzero_ids,
     CASE WHEN verdict = 'error' THEN found[1] END AS error_reason,
     coalesce(array_to_string(found[6]::JSON::VARCHAR[], ','), '') AS segment_columns,
     (

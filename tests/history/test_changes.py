@@ -1,4 +1,4 @@
-from statistics import median
+from statistics import median_high
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +18,7 @@ def by_the_rules(nights):
         if verdict == "error":
             yield None, None, None, False
             continue
-        usual = [median(earlier[-7:]) for earlier in (sizes[definition], loads) if earlier]
+        usual = [median_high(earlier[-7:]) for earlier in (sizes[definition], loads) if earlier]
         sizes[definition].append(ids)
         loads.append(ids)
         if ids < max(usual, default=0) / 2:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from aavalid.messages.wording import sentence
@@ -95,3 +97,16 @@ def test_a_segment_that_vanished_stays_broken_until_its_loss_has_lasted(tmp_path
     later = history.store([night(number, ids=700) for number in range(8, 12)]).results
     assert [result.suspect for result in later] == [True, True, True, False]
     assert len(history.snapshot().series) == 1
+
+
+def test_a_column_that_turns_to_zeros_is_no_recovery_but_an_event_that_becomes_rare_is_a_regression(tmp_path):
+    def mostly_zeros(number, verdict, metric):
+        result = night(number, verdict, metric=metric)
+        return replace(result, evidence=replace(result.evidence, nonzero_ids=80))
+
+    stories = {"mended": ("invalid", "valid"), "rare": ("valid", "invalid"), "sound": ("valid", "valid")}
+    earlier = [night(0, before, metric=name) for name, (before, _) in stories.items()]
+    tonight = [mostly_zeros(1, after, name) for name, (_, after) in stories.items()]
+    results = make_history(tmp_path, {name: {} for name in stories}).preview(earlier + tonight)[3:]
+    assert [result.change for result in results] == [None, "regressed", "steady"]
+    assert "Only 80 IDs had a value other than zero, where 500 is usual" in sentence(results[0])

@@ -36,7 +36,7 @@ _SCHEMA = pa.schema(
         "as_of": pa.date32(),
         "checked_at": pa.timestamp("us"),
         "counts_other_ids": pa.bool_(),
-        **dict.fromkeys(["ids", "loaded_ids", "window_days", "rules_version"], pa.int64()),
+        **dict.fromkeys(["ids", "loaded_ids", "nonzero_ids", "window_days", "rules_version"], pa.int64()),
         **dict.fromkeys([*_RATES.split(), "min_ids_ratio", "error_size", "error_margin", "skewness"], pa.float64()),
         **dict.fromkeys(_DRAWS, pa.large_list(pa.float32())),
     }
@@ -143,6 +143,7 @@ def _columns(result: Result) -> dict[str, object]:
         **{name: getattr(own, name) for name in ("failure", "false_positive_rate", "lower_rate", "higher_rate")},
         "segment": result.segment or "",
         "loaded_ids": None if result.ids is None else result.ids + (result.dropped_ids or 0),
+        "nonzero_ids": result.evidence and result.evidence.nonzero_ids,
         "error_reason": result.reason if is_error else None,
         "rate_low": low,
         "rate_high": high,

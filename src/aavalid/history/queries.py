@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from aavalid.history.movement import NOTABLE_RATIO, NOTABLE_SKEWNESS
 from aavalid.model.rates import BROKEN_VERDICTS
 
-_LARGE_SEGMENT_IDS = 100  # A segment of a few dozen IDs can halve by chance.
+_LARGE_COUNT = 100  # A count of a few dozen IDs can halve by chance.
 
 
 def run(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyConnection:
@@ -46,7 +46,7 @@ def _text(name: str) -> str:
     return Template(text).safe_substitute(
         worsenings=_text("worsenings") if "$worsenings" in text else "",
         broken_verdicts=", ".join(map(quoted, BROKEN_VERDICTS)),
-        large_segment_ids=_LARGE_SEGMENT_IDS,
+        large_count=_LARGE_COUNT,
         notable_ratio=NOTABLE_RATIO,
         notable_skewness=NOTABLE_SKEWNESS,
     )

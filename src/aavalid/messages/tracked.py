@@ -110,6 +110,8 @@ def describe_shortfall(shortfall: Shortfall | None) -> str:
         "source": f"The source loaded {ids}, where {usual} is usual, so the load may be partial.",
         "values": f"The source loaded as usual, but only {ids} had a value, where {usual} is usual. "
         "A column may have failed to load.",
+        "nonzero": f"Only {ids} had a value other than zero, where {usual} is usual. "
+        "A column may have failed to load, so this is not yet taken for a recovery.",
         "segment": f"The segment {segment} has {ids}, where {usual} is usual, so some of its rows may be missing.",
         "missing_segment": f"The segment {segment}, which usually has {usual} IDs, is gone or nearly so. "
         "Its rows may have failed to load.",

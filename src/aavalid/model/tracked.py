@@ -37,8 +37,8 @@ class Edit:
 class Shortfall:
     """Why a load is suspect: a count of IDs that is far below its usual one."""
 
-    of: Literal["source", "values", "segment", "missing_segment"]
-    """What is short: the IDs that loaded, those of them that have a value, one segment, or a segment that is gone."""
+    of: Literal["source", "values", "nonzero", "segment", "missing_segment"]
+    """What is short: the IDs that loaded, those with a value, those not at zero, a segment, or one that is gone."""
     ids: int
     usual_ids: int
     segment: str | None = None
