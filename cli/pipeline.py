@@ -185,7 +185,7 @@ def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
         if not (outcome := observer.outcome):
             raise
         outcome.problems.append(str(error))
-        _print(outcome, as_json, observer.catalog and observer.catalog.path)
+        _print(outcome, as_json, observer.catalog.path if observer.catalog else None)
         os._exit(outcome.exit_code)
 
 

@@ -19,6 +19,7 @@ from aavalid.flows.observer import observer
 from aavalid.flows.workers import workers_for
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics
+from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.render import render_report
 from aavalid.tasks.store import store_results
@@ -74,10 +75,11 @@ def _fill(
             stored = store_results(history, day, Payload((results, experiments))).take()
             outcome.flagged_experiments += stored.flagged_experiments
             observer().log_progress(f"{day} ({number} of {len(gaps)}): {verdict_counts(stored.results)}")
-            outcome.results += [
-                with_fields(result, p_values=None, differences=None)
-                for result in stored.results
-                if result.starts_episode or result.change == "recovered" or result.is_unchecked
-            ]
+            outcome.results += [with_fields(r, p_values=None, differences=None) for r in stored.results if _is_news(r)]
             if stored.spooled:
                 raise AavalidError(f"{held_history(stored)} The backfill stopped after {day}; run it again.")
+
+
+def _is_news(result: TrackedResult) -> bool:
+    has_changed = result.starts_episode or result.worsened or result.change in ("recovered", "rejudged")
+    return bool(has_changed or result.is_unchecked)

@@ -29,6 +29,7 @@ def test_a_path_or_a_bucket_url_is_read(text, location):
         ("file:///tmp/history.duckdb", "this kind of URL"),
         ("gcs://team/site", "this kind of URL"),
         ("s3:/team/site", "this kind of URL"),
+        ("md:history", "this kind of URL"),
         ("s3:team/site", "this kind of URL"),
         ("s3://key:hunter2@team/site", "credentials"),
         ("az://team/site?sig=hunter2", "credentials"),

@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 SCHEMES = ("s3", "gs", "az")
 
-# A scheme has two letters or more, since C:/data is a path on Windows. One slash shows that a URL was meant.
-_LOOKS_LIKE_URL = re.compile(rf"\s*([a-z][a-z0-9+.-]+:[/\\]|({'|'.join(SCHEMES)}):)", re.IGNORECASE)
+_LOOKS_LIKE_URL = re.compile(r"\s*[a-z][a-z0-9+.-]+:", re.IGNORECASE)  # Two letters or more, as C:/data is a path.
 _BUCKET_URL = re.compile(rf"({'|'.join(SCHEMES)})://([^/]*)/?(.*)", re.IGNORECASE | re.DOTALL)
 _BUCKET_NAME = re.compile(r"[A-Za-z0-9$][A-Za-z0-9._-]*")  # Azure's static websites are in the container $web.
 
