@@ -18,7 +18,9 @@ NOT_NUMBERS = ("plan", "born", "began", "zoned")
 def test_each_type_with_a_row_per_id(engine, duck, sample_ids):
     metrics = {name: {"column": name, "nulls": "drop"} for name in [*NUMBERS, *NOT_NUMBERS]}
     metrics["ratio"] = {"numerator": "price", "denominator": "exact", "nulls": "zero"}
-    metrics["adjusted"] = {"column": "exact", "nulls": "zero", "covariates": ["price", "plan"], "strata": "plan"}
+    metrics["adjusted"] = {"column": "exact", "nulls": "zero", "covariates": ["price", "plan"]}
+    if sample_ids is None:  # Strata need every ID.
+        metrics["adjusted"]["strata"] = "plan"
     metrics["segments"] = {"column": "big", "nulls": "zero", "segments": ["plan", "born", "tiny"]}
     assert_conforms(engine, duck, USERS, metrics, NOT_NUMBERS, sample_ids=sample_ids, pre_experiment=["rough"])
 
