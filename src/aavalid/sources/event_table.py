@@ -19,7 +19,7 @@ from aavalid.sources.query.conditions import condition_columns, filter_column
 from aavalid.sources.query.dialect import DUCKDB
 from aavalid.sources.query.layout import ENTRY, EVENTS, Layout, Part
 from aavalid.sources.query.per_unit_sql import per_unit_sql
-from aavalid.sources.query.timeline import DAY, Timeline, date_of, day_number
+from aavalid.sources.query.timeline import DAY, TimeFrame, date_of, day_number
 from aavalid.sources.query.unit_query import UnitQuery, unit_queries
 from aavalid.sources.query.value_sql import HISTORY, ROWS, TIME, ValueSql, flag, with_steps
 from aavalid.sources.source_data import SourceData
@@ -57,11 +57,11 @@ def read_events(table: pa.Table, source: Source, metrics: list[MetricSettings]) 
     return found
 
 
-def _timeline(source: Source, name: str, times: pa.ChunkedArray) -> tuple[Timeline, int]:
+def _timeline(source: Source, name: str, times: pa.ChunkedArray) -> tuple[TimeFrame, int]:
     """A table ends with the day of its last event. The number is that of its first day."""
     days, since_midnight = np.divmod(as_array(times, np.int64), DAY)
     stray_start, stray_end = stray_times(days, name)
-    timeline = Timeline(
+    timeline = TimeFrame(
         name,
         last_day=date_of(int(days.max())),
         dates_only=not since_midnight.any(),
@@ -90,7 +90,7 @@ def _unit_table(local: LocalTable, query: UnitQuery, filters: dict[str, str]) ->
     return UnitTable.of(query, result)
 
 
-def _run(local: LocalTable, timeline: Timeline | None, filters: dict[str, str], select: str) -> pa.Table:
+def _run(local: LocalTable, timeline: TimeFrame | None, filters: dict[str, str], select: str) -> pa.Table:
     added = {filter_column(sql): flag(condition) for sql, condition in filters.items()}
     added = {name: value for name, value in added.items() if name in select}
     if timeline:

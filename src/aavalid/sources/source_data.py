@@ -14,7 +14,8 @@ from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import as_array, from_array, is_missing, numbers, plain, taken
 from aavalid.sources.query.layout import ENTRY, IDS, PERIOD, Layout, Part
 from aavalid.sources.values.metric_reader import MetricReader
-from aavalid.sources.values.unit_table import Floats, UnitTable, total
+from aavalid.sources.values.unit_table import UnitTable, total
+from aavalid.stats.arrays import Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)  # a repr would put IDs in logs

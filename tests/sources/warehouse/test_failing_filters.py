@@ -24,7 +24,7 @@ def test_a_filter_that_fails_on_a_value_fails_only_its_metric_and_lint_finds_it(
     reading = typed.read("SELECT * FROM t", metrics, grain="event")
     assert (reading.by_id("good"), reading.by_id("all")) == ({1: 1, 2: 1}, {1: 2, 2: 1})
     assert reading.fault().startswith("in the filter, ")
-    assert ("kind is text, but is compared with a number" in reading.fault()) == sql.startswith("kind")
+    assert ("is text, but is compared with a number" in reading.fault()) == sql.startswith("kind")
     assert "ann@" not in reading.fault()
     assert check_columns(reading.catalog, "s", metrics, AS_OF) == {"x": reading.fault()}
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from sqlalchemy import URL
 from sqlglot import exp
 
-from aavalid.commands.init.table_facts import Sample, Warehouse, read_facts
+from aavalid.commands.init.table_facts import FirstRows, Warehouse, read_facts
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.source import USUAL_SAMPLE_IDS
 from aavalid.model.suggestions import likely_ids, role_of
@@ -113,14 +113,14 @@ def _listing_sql(url: URL) -> str:
 
 def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: date) -> Proposal:
     rows = select_all(warehouse.url.render_as_string(hide_password=False), table)
-    sample = Sample(warehouse, rows)
-    names = sample.schema.names
+    first = FirstRows(warehouse, rows)
+    names = first.schema.names
     ids = [find_column(id_column, names)] if id_column else likely_ids(names)
     if not ids:
         raise DataError(f"no column is named like an ID; pick one with --id: {', '.join(names)}")
-    key, numeric = sample.quoted(ids[0]), metric_columns(sample.schema, ids[0])
-    measured = {name: sample.quoted(name) for name in numeric if not (role_of(name) or sample.holds_codes(name))}
-    times = {name: sql for name in names if name != ids[0] and (sql := sample.as_time(name))}
+    key, numeric = first.quoted(ids[0]), metric_columns(first.schema, ids[0])
+    measured = {name: first.quoted(name) for name in numeric if not (role_of(name) or first.holds_codes(name))}
+    times = {name: sql for name in names if name != ids[0] and (sql := first.as_time(name))}
     facts = read_facts(warehouse, rows, key, measured, times, today)
     if not facts.distinct_ids:
         raise DataError("there is no row with an ID")
@@ -133,12 +133,12 @@ def _propose(warehouse: Warehouse, table: str, id_column: str | None, today: dat
     # An ID's own dates, such as of its sign-up, are rarely as recent as its events.
     time = max(facts.newest, key=facts.newest.__getitem__, default=None) if facts.ids_repeat else None
     if time:
-        columns.append(times[time] if times[time] == sample.quoted(time) else f"{times[time]} AS {sample.quoted(time)}")
+        columns.append(times[time] if times[time] == first.quoted(time) else f"{times[time]} AS {first.quoted(time)}")
         filters += [f"{times[time]} >= :start", f"{times[time]} < :end"]
     if facts.ids_repeat:
         metrics.append(ProposedMetric(None, "count"))
     for name in measured:
-        aggregate = "any" if pa.types.is_boolean(sample.schema.field(name).type) else "sum"
+        aggregate = "any" if pa.types.is_boolean(first.schema.field(name).type) else "sum"
         metrics.append(ProposedMetric(name, aggregate if facts.ids_repeat else None, name in facts.with_nulls))
     is_large = facts.distinct_ids > LARGE_IDS and dialect_named(dialect_of(warehouse.url)).hash is not None
     return Proposal(

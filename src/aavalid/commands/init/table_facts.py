@@ -19,7 +19,7 @@ from aavalid.sources.warehouse.sql_text import date_literal
 from aavalid.sources.warehouse.urls import dialect_of
 
 _LIMITS = Source(query="", id="", retries=0, timeout_seconds=300)
-_SAMPLE_ROWS = 1000
+_ROWS = 1000
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 _EPOCH_SECONDS = (946_684_800, 4_102_444_800)  # the years 2000 to 2100
 _EPOCH_UNITS = (1, 10**3, 10**6, 10**9)  # from seconds to nanoseconds
@@ -35,11 +35,11 @@ class Warehouse:
         return read(self.url, _LIMITS, sql, options=self.options, reads_data=reads_data)
 
 
-class Sample:
+class FirstRows:
     """A table's first rows. SQLite declares no types, so even those are taken from rows."""
 
     def __init__(self, warehouse: Warehouse, rows: str) -> None:
-        self._table = warehouse.read(f"{rows} LIMIT {_SAMPLE_ROWS}", reads_data=False)
+        self._table = warehouse.read(f"{rows} LIMIT {_ROWS}", reads_data=False)
         self._dialect = dialect_of(warehouse.url)
         self.schema: pa.Schema = self._table.schema
 

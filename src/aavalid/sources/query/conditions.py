@@ -39,7 +39,7 @@ class Condition:
     may_fail: bool
     """False if it only compares columns with values of their own kind, which no row can turn into an error."""
     mismatch: str | None
-    """Set where it compares text with a number, which some warehouses try row by row."""
+    """A column of text that it compares with a number, which some warehouses try row by row."""
 
     @classmethod
     def of(
@@ -60,7 +60,8 @@ class Condition:
         kinds = {identifier.name: kind_of(schema.field(name).type) for identifier, name in named}
         tests = [{_kind(side, kinds): side for side in sides} for sides in _comparisons(tree)]
         may_fail = not all(len(test) == 1 and None not in test for test in tests)
-        mismatch = next((test["text"].sql(dialect) for test in tests if {"text", "number"} <= test.keys()), None)
+        texts = (test["text"] for test in tests if {"text", "number"} <= test.keys())
+        mismatch = next((text.name for text in texts if isinstance(text, exp.Column)), None)
         for identifier, name in named:
             _point_at(identifier, (names or {}).get(name, name), schema.field(name).type)
         return cls(tree.sql(dialect, comments=False), tuple(name for _, name in named), may_fail, mismatch)

@@ -22,9 +22,9 @@ from aavalid.sources.columns import (
     loosely,
     not_numeric,
 )
-from aavalid.sources.query.timeline import SECOND, Span, Timeline
+from aavalid.sources.query.timeline import SECOND, Span, TimeFrame
 
-Role = Literal[
+PartRole = Literal[
     "id",
     "period",  # a switchback's period, counted from 1970
     "experiment",  # the number of a real experiment, in the timeline's order
@@ -78,14 +78,14 @@ class Scope(NamedTuple):
 class Part(NamedTuple):
     """A column of the table that has a row per unit."""
 
-    role: Role
+    role: PartRole
     column: str = ""
     also_not_null: str = ""
     """Only events that also have a value in this column count."""
     in_population: bool = False
     scope: Scope = Scope()
 
-    def total(self, role: Role) -> "Part":
+    def total(self, role: PartRole) -> "Part":
         """Another total of the same events."""
         if role == "events" or (role == "present" and not self.column and not self.also_not_null):
             return Part("events", scope=self.scope)
@@ -140,7 +140,7 @@ class Layout:
     has_events: bool = False
     population: pa.Schema | None = None
     pre_experiment: tuple[str, ...] = ()
-    timeline: Timeline | None = None
+    timeline: TimeFrame | None = None
     filter_errors: dict[str, str] = field(default_factory=dict)
     """Why a filter can't be used, by its SQL."""
 
@@ -222,8 +222,7 @@ class Layout:
         entered = self._population_names.like(wanted)
         names = entered or self._names.like(wanted) or [*self._names.all, *self._population_names.all]
         part = Part("value", find_column(wanted, names), in_population=bool(entered))
-        if self.kind(part) == "nested":
-            raise DataError(f"column {part.column!r} holds {self.type(part)}, but one value per row is needed")
+        self._require_one_value(part)
         return part
 
     def candidates(self, settings: MetricSettings) -> dict[str, Part]:
@@ -240,8 +239,8 @@ class Layout:
         for (part, _), measure in zip(self.measured(settings), settings.measures, strict=True):
             if part.column and measure.needs_numbers and self.kind(part) not in NUMERIC_KINDS:
                 raise not_numeric(part.column, self.type(part))
-            if measure.aggregate == "count_distinct" and self.kind(part) == "nested":
-                raise DataError(f"column {part.column!r} holds {self.type(part)}, but one value per row is needed")
+            if measure.aggregate == "count_distinct":
+                self._require_one_value(part)
 
     def parts(self, settings: MetricSettings) -> list[Part]:
         measured = self.measured(settings)
@@ -277,6 +276,10 @@ class Layout:
                 kept.append(settings)
         return kept
 
+    def _require_one_value(self, part: Part) -> None:
+        if self.kind(part) == "nested":
+            raise DataError(f"column {part.column!r} holds {self.type(part)}, but one value per row is needed")
+
     def _require_data(self, settings: MetricSettings) -> None:
         """The rules that depend on the data. Those that the keys alone decide are in catalog/cross_checks.py."""
         if timeline := self.timeline:
@@ -297,9 +300,9 @@ class Layout:
     def _totals(self, measured: list[Measured], settings: MetricSettings) -> list[Part]:
         return [EVENTS, *(each.part.total(role) for each in measured for role in self._roles(each, settings))]
 
-    def _roles(self, measured: Measured, settings: MetricSettings) -> list[Role]:
+    def _roles(self, measured: Measured, settings: MetricSettings) -> list[PartRole]:
         part, aggregate = measured
-        roles: list[Role] = ["events", "present"]
+        roles: list[PartRole] = ["events", "present"]
         if aggregate == "count" or not part.column:
             return roles
         if aggregate == "count_distinct":

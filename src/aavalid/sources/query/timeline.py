@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimeFrame:
     event_time: str
     last_day: date
     """Events and entries count up to the end of this day."""

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.query.layout import EVENTS, Layout, Measured
-from aavalid.sources.values.unit_table import Floats, PartColumns, total
+from aavalid.sources.values.unit_table import PartColumns, total
+from aavalid.stats.arrays import Floats
 
 
 class Values(NamedTuple):

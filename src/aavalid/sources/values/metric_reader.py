@@ -17,7 +17,8 @@ from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, na
 from aavalid.sources.query.layout import IDS, Layout, Measured, Part, waits_for_window, window_of
 from aavalid.sources.values.aggregates import Values, aggregated, has_value
 from aavalid.sources.values.step_reader import StepReader
-from aavalid.sources.values.unit_table import Floats, UnitTable, total
+from aavalid.sources.values.unit_table import UnitTable, total
+from aavalid.stats.arrays import Floats
 
 _EXACT_INTEGERS = 2.0**53
 """Above this, a float64 skips whole numbers."""

@@ -12,7 +12,8 @@ from aavalid.model.settings import MetricSettings
 from aavalid.sources.query.layout import DAYS, ENTRY, EVENTS, Layout, waits_for_window
 from aavalid.sources.query.timeline import DAY, date_of, day_number
 from aavalid.sources.values.aggregates import aggregated, counted_events, has_value
-from aavalid.sources.values.unit_table import Floats, UnitTable, total
+from aavalid.sources.values.unit_table import UnitTable, total
+from aavalid.stats.arrays import Floats
 
 
 class StepReader:

@@ -13,9 +13,9 @@ from aavalid.model.metric_data import entries_of
 from aavalid.sources.columns import from_array, is_null, numbers, plain, ranks, taken
 from aavalid.sources.query.layout import EVENTS, Part
 from aavalid.sources.query.unit_query import UnitQuery
+from aavalid.stats.arrays import Floats
 
 PartColumns = dict[Part, pa.ChunkedArray]
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, repr=False, eq=False)  # a repr would put IDs in logs

@@ -17,7 +17,7 @@ from aavalid.sources.columns import find_column, kind_of, matching_columns
 from aavalid.sources.query.conditions import Condition, UnknownColumnError, filter_column
 from aavalid.sources.query.dialect import DUCKDB
 from aavalid.sources.query.layout import Layout, population_column
-from aavalid.sources.query.timeline import Span, Timeline
+from aavalid.sources.query.timeline import Span, TimeFrame
 from aavalid.sources.query.value_sql import HISTORY, POPULATION, ROWS, TIME, flag, with_steps
 from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.dialects import dialect_named
@@ -170,7 +170,7 @@ class Queries:
         )
         return pa.schema([*schema, *map(others.field, names)])
 
-    def _timeline(self, layout: Layout, experiments: tuple[Span, ...]) -> Timeline | None:
+    def _timeline(self, layout: Layout, experiments: tuple[Span, ...]) -> TimeFrame | None:
         source, entry_time = self._source, None
         if source.event_time is None or not layout.has_events:
             self._check_times(self._queries[ROWS], None)
@@ -181,7 +181,7 @@ class Queries:
             entry_time = population_column(source.population.entry_time, layout.population)
             self._check_times(self._queries[POPULATION], layout.population.field(entry_time))
             names |= binds(source.population.query)
-        return Timeline(
+        return TimeFrame(
             event_time=event_time.name,
             last_day=_days_before(self._dates["end"], 1),
             start=self._dates.get("start") if "start" in names else None,
