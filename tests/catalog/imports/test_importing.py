@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from aavalid.errors import SettingsError
+from aavalid.history.definitions import definition_of
 from aavalid.model.catalog import select_metrics
-from tests.catalog.imports.helpers import read
+from tests.catalog.imports.helpers import read, values
 from tests.catalog.imports.manifest import manifest
 from tests.catalog.imports.test_growthbook import definitions, metric, ref
 
@@ -117,3 +118,11 @@ def test_a_pre_period_reaches_back_before_the_imported_querys_start(load, shop):
         section = {"population": {"query": f"select user_id as {unit}, entry_time from entries"}}
         data, _ = read(load(imported, section, metrics={"revenue": {"pre_period_days": 21}}), "revenue")
         assert data.covariates["pre_period"].sum() == earlier.amount.sum()
+
+
+def test_both_imports_can_be_sampled(load):
+    for imported in (SHOP, manifest()):
+        exact, sampled = (load(imported, {"metrics": "revenue"} | keys) for keys in ({}, {"sample_ids": 10_000}))
+        assert [source.sample_ids for source in sampled.sources.values()] == [10_000]
+        assert values(sampled, "revenue") == values(exact, "revenue")  # So small a source is sent whole.
+        assert definition_of(sampled, "revenue") == definition_of(exact, "revenue")
