@@ -4,6 +4,7 @@ import pytest
 
 from aavalid.alerts.dispatch import send_news
 from aavalid.history.store import History
+from aavalid.model.observed import Observed
 from tests.history.nights import day, experiment, make_catalog, night, peeked, rated
 
 ALERTS = {"blocks": "chat/all", "owners": {"growth": {"blocks": "chat/growth"}}}
@@ -73,11 +74,25 @@ def test_each_finding_of_an_experiment_is_told_once_to_its_owner(run):
     assert "sample_ratio" not in run.body
 
 
+def test_a_result_that_does_not_hold_is_not_news_again_when_its_metric_is_renamed(tmp_path):
+    arms = {"control": "old", "treatment": "new", "control_ids": 500, "treatment_ids": 500}
+    false_win = Observed(**arms, p_value=0.01, outcome="higher", holds=False, randomisation_p_value=0.2)
+    messages, flagged = [], []
+    for number, (name, keys) in enumerate([("m", {}), ("spend", {"renamed_from": "m"})]):
+        catalog = make_catalog(tmp_path, {name: keys}, alerts={"blocks": "chat/all"})
+        check = experiment(number, results=(night(number, metric=name, observed=false_win),))
+        flagged += History(catalog).store([night(number, metric=name)], [check]).flagged_experiments
+        send_news(catalog, History(catalog), {"chat/all": messages.append})
+    assert (len(messages), len(flagged)) == (1, 1)
+
+
 def test_experiments_that_one_error_stops_are_one_incident_told_once(run):
     def check(number, **fields):
         return run(experiments=[experiment(number, name=name, **fields) for name in ("a", "b")])
 
     assert check(0, error="No table.") == {"all": "2 experiments not checked"}
-    assert run.body == "No owner\n• 2 experiments not checked: a, b. No table."  # The report has no address.
+    assert (
+        run.body == "No owner\n• 2 experiments not checked: a, b. The reason: No table."
+    )  # The report has no address.
     assert check(1, error="No table.") == check(2) == {}
     assert check(3, error="No table.") == {"all": "2 experiments not checked"}

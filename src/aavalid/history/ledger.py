@@ -51,6 +51,10 @@ class Ledger:
             self._add_night(batch.filter(pc.field("as_of") == day))
         return result_ids
 
+    def renamed(self) -> dict[str, str]:
+        """Today's name for each that a metric has ever had."""
+        return dict(self.db.execute("SELECT earlier, metric FROM renames").fetchall()) | self.new_names
+
     def stored_json(self, result_ids: set[int]) -> dict[int, str]:
         texts = {result_id: self._added_json[result_id] for result_id in result_ids & self._added_json.keys()}
         if missing := result_ids - texts.keys():

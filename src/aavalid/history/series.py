@@ -51,7 +51,7 @@ def take_snapshot(ledger: Ledger, as_of: date | None) -> Snapshot:
         retired_listings={
             name: last_entries[name][1] if name in last_entries else Listing(name=name) for name in retired
         },
-        renamed=dict(ledger.db.execute("SELECT earlier, metric FROM renames").fetchall()) | ledger.new_names,
+        renamed=ledger.renamed(),
         is_past=as_of is not None,
         experiments=experiments,
     )

@@ -7,6 +7,7 @@ from typing import Self
 
 from aavalid.alerts.escaping import escaped, escaped_name, escaped_names
 from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unheard
+from aavalid.history.experiments import under_todays_name
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages.experiment_news import finding_sentences
 from aavalid.messages.page_names import experiment_page_path
@@ -34,12 +35,18 @@ class ExperimentNews(News):
 
 
 def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
-    """Each is told once ever, even if it goes and comes back."""
+    """Each is told once ever, even if it goes and comes back, or its metric is renamed."""
+    renamed = {old: new for old, new in snapshot.renamed.items() if old not in snapshot.listings}
+
+    def key_of(name: str, finding: str) -> Key:
+        return Key("experiment", topic=json.dumps([name, under_todays_name(finding, renamed)]))
+
+    heard = {key_of(*json.loads(key.topic)) for key, own in told.items() if key.kind == "experiment" and own.delivered}
     for stored in snapshot.experiments:
         if experiment := stored.checked:
             for finding, sentence in finding_sentences(experiment).items():
-                key = Key("experiment", topic=json.dumps([experiment.name, finding]))
-                yield from _if_unheard(snapshot, told, key, Heading.EXPERIMENT, experiment, sentence)
+                if (key := key_of(experiment.name, finding)) not in heard:
+                    yield from _if_unheard(snapshot, told, key, Heading.EXPERIMENT, experiment, sentence)
 
 
 def experiment_failures(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
@@ -64,7 +71,7 @@ def _if_unheard(
 
 def _why(experiment: ExperimentResult) -> str:
     if experiment.error:
-        return experiment.error
+        return f"The reason: {experiment.error}"
     first, *_ = failed = [result for result in experiment.results if result.verdict == "error"]
     more = len({result.catalog_metric for result in failed}) - 1
     return f"{first.metric}{f' and {more:,} more' if more else ''} could not be checked: {first.reason}"
