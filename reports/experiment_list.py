@@ -20,29 +20,37 @@ _COUNTED_AS: dict[Status, str] = {
 @dataclass(frozen=True)
 class ExperimentList:
     running: list[ExperimentResult]
-    """Those checked on the page's date, worst first."""
+    """Those whose newest check is not stale, worst first. A run of some metrics checks no experiment."""
     earlier: list[ExperimentResult]
     """Newest first."""
+    in_doubt: dict[str, ExperimentResult]
+    """By name, a running experiment's last check that gave results, if it found a fault. An error mends nothing."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
-        latest = [stored.latest for stored in snapshot.experiments]
-        running = [one for one in latest if one.as_of == snapshot.as_of]
-        earlier = [one for one in latest if one.as_of != snapshot.as_of]
+    def of(cls, snapshot: Snapshot, stale_after_days: int) -> Self:
+        running, earlier, in_doubt = [], [], {}
+        for stored in snapshot.experiments:
+            if (snapshot.as_of - (stored.latest.as_of or date.min)).days > stale_after_days:
+                earlier.append(stored.latest)
+                continue
+            running.append(stored.latest)
+            if stored.checked and status(stored.checked) in ("problem", "doubtful"):
+                in_doubt[stored.latest.name] = stored.checked
         return cls(
-            sorted(running, key=lambda one: get_args(Status).index(status(one))),
+            sorted(running, key=lambda one: (one.name not in in_doubt, get_args(Status).index(status(one)))),
             sorted(earlier, key=lambda one: one.as_of or date.min, reverse=True),
+            in_doubt,
         )
-
-    @property
-    def in_doubt(self) -> list[ExperimentResult]:
-        return [one for one in self.running if status(one) in ("problem", "doubtful")]
 
     @property
     def headline(self) -> str:
         """What follows the index's headline. filters.js words it in the same way for a filtered view."""
-        count = len(self.in_doubt)
-        return f"; {counted(count, 'experiment')} {'is' if count == 1 else 'are'} in doubt" if count else ""
+        counts = {"in doubt": len(self.in_doubt), "not checked": sum(one.error is not None for one in self.running)}
+        return "".join(
+            f"; {counted(count, 'experiment')} {'is' if count == 1 else 'are'} {words}"
+            for words, count in counts.items()
+            if count
+        )
 
     @property
     def summary(self) -> str:

@@ -66,7 +66,7 @@ def site_files(catalog: Catalog, snapshot: Snapshot, current_index: str | None =
         snapshot=snapshot,
         shown=latest,
         trends_by_owner={owner: trend_of(own) for owner, own in {**owned, "": checks}.items()},
-        experiments=ExperimentList.of(snapshot),
+        experiments=ExperimentList.of(snapshot, catalog.stale_after_days),
         unsupported=unsupported,
         stale_after_days=catalog.stale_after_days,
     )

@@ -89,9 +89,11 @@ function show() {
   const shown = metrics.filter((metric) => !metric.element.hidden);
   one("output").value = shown.length < metrics.length ? `${shown.length} of ${metrics.length}` : shown.length;
   one("#no-match").hidden = shown.length > 0;
-  const inDoubt = all("[data-in-doubt]:not([hidden])").length;
-  const ofExperiments = inDoubt ? `; ${inDoubt} ${inDoubt == 1 ? "experiment is" : "experiments are"} in doubt` : "";
-  one("h1").textContent = headline(shown) + ofExperiments;
+  const ofExperiments = ["in doubt", "not checked"].map((words) => {
+    const count = all(`[data-${words.replace(" ", "-")}]:not([hidden])`).length;
+    return count ? `; ${count} ${count == 1 ? "experiment is" : "experiments are"} ${words}` : "";
+  });
+  one("h1").textContent = headline(shown) + ofExperiments.join("");
   const inWords = (name, value) => (name == "search" ? value : form.elements[name].selectedOptions[0].text);
   const filters = chosen.map(([name, value]) => `${name} “${inWords(name, value)}”`).join(", ");
   one("#view").hidden = !filters;

@@ -149,7 +149,7 @@ def test_a_change_that_the_platform_lacks_is_not_counted_as_valid(visit, nights)
 
 
 def test_each_experiment_has_a_line_and_a_page(visit, nights, tmp_path):
-    checked = [experiment(0, name="old"), experiment(1, "sample_ratio", owner="ads"), experiment(1, name="banner")]
+    checked = [experiment(-9, name="old"), experiment(1, "sample_ratio", owner="ads"), experiment(1, name="banner")]
     make_history(tmp_path).store([night(0), night(1)], experiments=checked)
     page = visit(nights(None) / "index.html")
     assert page.inner_text("h1") == "Every metric is valid; 1 experiment is in doubt"
@@ -157,6 +157,17 @@ def test_each_experiment_has_a_line_and_a_page(visit, nights, tmp_path):
     assert page.locator("#experiments b a:visible").all_inner_texts() == ["checkout", "banner"]
     page.locator("#experiments b a").first.click()
     assert page.inner_text("h1") == "checkout"
+
+
+def test_an_experiments_problem_outlasts_a_night_that_does_not_check_it(visit, nights, tmp_path):
+    history, doubt = make_history(tmp_path), "Every metric is valid; 1 experiment is in doubt"
+    history.store([night(0)], experiments=[experiment(0, "sample_ratio")])
+    assert visit(nights(None, night(1)) / "index.html").inner_text("h1") == doubt
+    history.store([night(2)], experiments=[experiment(2, error="No such table.")])
+    index = nights(None) / "index.html"
+    for page in (visit(index), visit(index, java_script_enabled=False)):
+        assert page.inner_text("h1") == f"{doubt}; 1 experiment is not checked"
+        assert "On 1 Jan 2026: The arms' sizes" in page.inner_text("#experiments")
 
 
 def test_back_keeps_the_fold_open(visit, site):
