@@ -1,5 +1,6 @@
 """What a check of one real experiment found. The field names are part of the public contract."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
@@ -65,7 +66,7 @@ class ExperimentResult:
     @property
     def findings(self) -> list[str]:
         """A key for each thing that its owner should be told once. A key stays the same from night to night."""
-        false = [f"does_not_hold:{r.metric}:{r.observed.treatment}" for r in self.false_results if r.observed]
+        false = [_false_result_key(r.metric, r.observed.treatment) for r in self.false_results if r.observed]
         return [*dict.fromkeys(problem.kind for problem in self.serious_problems), *false]
 
     @property
@@ -79,6 +80,18 @@ class ExperimentResult:
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "ExperimentResult":
         return _adapter().validate_python(fields)
+
+
+def renamed_finding(key: str, renamed: Mapping[str, str]) -> str:
+    """A stored key of `findings`, under its metric's present name. `renamed` has that for each earlier name."""
+    for earlier, present in renamed.items():
+        if key.startswith(prefix := _false_result_key(earlier, "")):
+            return _false_result_key(present, key.removeprefix(prefix))
+    return key
+
+
+def _false_result_key(metric: str, treatment: str) -> str:
+    return f"does_not_hold:{metric}:{treatment}"
 
 
 @cache

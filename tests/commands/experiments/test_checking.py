@@ -129,7 +129,6 @@ def test_an_experiment_that_reuses_a_finished_ones_arms_is_told_so_when_checked_
 def test_what_is_too_early_is_no_error_and_what_is_wrong_fails_alone(shop):
     shop.expose("sound")
     shop.expose("anonymous").loc[:2, "arm"] = None
-    shop.expose("flag", share=1)
     totals = {"query": "SELECT user_id, 1 AS x FROM orders", "id": "user_id"}
     metrics = {
         "first_week": {"aggregate": "any", "window": "7d"},
@@ -139,13 +138,19 @@ def test_what_is_too_early_is_no_error_and_what_is_wrong_fails_alone(shop):
     keys = {"metrics": metrics, "sources": {"totals": totals}}
     found = shop.check(3, **keys, experiments={"sound": {"metrics": ["orders", *metrics]}})
     assert "NULL in" in (shop.check(**keys)["anonymous"].error or "")
-    assert "holds only 'new'" in found["flag"].error
     orders, early, typo, total = found["sound"].results
     assert (early.verdict, typo.verdict, total.verdict) == ("untestable", "error", "error")
     assert "too early" in early.reason
     assert "did you mean 'amount'" in typo.reason
     assert "grain: event" in total.reason
     assert orders.observed.adjusted_p_value
+
+
+def test_a_flag_with_one_arm_is_only_noted_unless_the_catalog_lists_it(shop):
+    shop.expose("flag", share=1)
+    checked = check_experiments(shop.catalog(), day(10))
+    assert (checked.experiments, checked.notes) == ([], ["Only one arm, so not checked: flag."])
+    assert "holds only 'new'" in shop.check(experiments={"flag": {"owner": "web"}})["flag"].error
 
 
 def test_an_exposure_table_that_cannot_be_read_is_one_error_which_lint_finds(shop):

@@ -120,7 +120,9 @@ def _described(found: ExperimentResult, experiment: Listed, catalog: Catalog, as
 
 
 def _notes(catalog: Catalog, everyone: list[Listed], chosen: list[Listed], as_of: date) -> Iterator[str]:
-    if passed_over := len(everyone) - len(chosen):
+    if flags := [each.name for each in everyone if each.is_flag and each.running]:
+        yield f"Only one arm, so not checked: {listed(flags)}."
+    if passed_over := sum(not each.is_flag for each in everyone) - len(chosen):
         yield f"--all also checks {counted(passed_over, 'finished experiment')}."
     seen = {each.name for each in everyone}
     if unseen := [n for n, own in catalog.experiments.items() if n not in seen and (own.start or date.min) < as_of]:

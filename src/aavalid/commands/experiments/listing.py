@@ -27,12 +27,15 @@ class Listed:
     end: date
     """Its data counts up to but not including this day."""
     running: bool
+    is_flag: bool
+    """It has only one arm, and the catalog doesn't list it: a feature flag, which exposure tables log too."""
     error: str | None = None
 
     def may_follow(self, other: "Listed") -> bool:
         """Whether it would matter if its arms followed the other's."""
         is_near = other.start < self.end and other.end + timedelta(days=_CARRY_OVER_DAYS) > self.start
-        return other is not self and is_near and other.exposures.id.casefold() == self.exposures.id.casefold()
+        has_same_ids = other.exposures.id.casefold() == self.exposures.id.casefold()
+        return other is not self and not other.is_flag and is_near and has_same_ids
 
 
 @dataclass
@@ -44,7 +47,7 @@ class FoundExperiments:
     def chosen(self, catalog: Catalog, names: Sequence[str], finished: bool) -> list[Listed]:
         """Those that are named, or else the running ones, with the finished ones too if asked."""
         if not names:
-            return [each for each in self.experiments.values() if each.running or finished]
+            return [each for each in self.experiments.values() if (each.running or finished) and not each.is_flag]
         if (absent := [name for name in names if name not in self.experiments]) and not self.errors:
             raise SettingsError("\n".join(self._why_absent(catalog, name) for name in absent))
         return [self.experiments[name] for name in dict.fromkeys(names) if name in self.experiments]
@@ -94,18 +97,19 @@ def _in_table(catalog: Catalog, exposures: Exposures, as_of: date) -> Iterator[L
     for name, days in table.days().items():
         is_unlisted = name not in catalog.experiments and name not in catalog.unsupported_experiments
         if name in own or (takes_unlisted and is_unlisted):
-            yield from _dated(name, own.get(name, ExperimentSettings()), exposures, table, days, as_of)
+            yield from _dated(name, own.get(name), exposures, table, days, as_of)
 
 
 def _dated(
     name: str,
-    settings: ExperimentSettings,
+    written: ExperimentSettings | None,
     exposures: Exposures,
     table: ExposureTable,
     days: list[ExposureDay],
     as_of: date,
 ) -> Iterator[Listed]:
     """Nothing, if it has no exposure between its `start` and its `end`."""
+    settings = written or ExperimentSettings()
     start, end = settings.start or date.min, settings.end or date.max
     days = [each for each in days if each.day is None or start <= each.day < end]
     if not days:
@@ -118,4 +122,7 @@ def _dated(
             f"the ID, the arm or the time is NULL in {counted(incomplete, 'exposure')}; "
             "leave those out in the exposure query"
         )
-    yield Listed(name, settings, exposures, table, min(dates), min(as_of, last_night), as_of <= last_night, error)
+    is_flag = written is None and len({arm for each in days for arm in each.arms}) == 1
+    yield Listed(
+        name, settings, exposures, table, min(dates), min(as_of, last_night), as_of <= last_night, is_flag, error
+    )

@@ -40,9 +40,7 @@ def read_rows(content: bytes, row_format: RowFormat, options: ReadOptions) -> Ce
         rows = np.append(rows, list(odd.padded))
         table, rows = pa.concat_tables([table, padded]).take(np.argsort(rows, kind="stable")), np.sort(rows)
     if odd.first_short:
-        notes.append(
-            f"Row {odd.first_short.number} and any other that ends early is read as ending in empty cells."
-        )
+        notes.append(f"Row {odd.first_short.number} and any other that ends early is read as ending in empty cells.")
     first = int(np.searchsorted(rows, row_format.header_row, side="right"))
     columns = [column[first:] for column in table.columns]
     del table

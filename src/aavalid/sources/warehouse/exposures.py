@@ -27,6 +27,8 @@ class ExposureDay:
     """None for the exposures that have no time."""
     incomplete: int
     """How many lack their ID, their arm or their time."""
+    arms: frozenset[str]
+    """The first and the last by name, which is enough to tell whether there are several."""
 
 
 @dataclass(frozen=True, repr=False)  # a repr would put IDs in logs
@@ -71,8 +73,9 @@ class ExposureTable:
         """By experiment, the days before the as-of date on which it has exposures."""
         found: dict[str, list[ExposureDay]] = {}
         rows = (column.to_pylist() for column in self._queries.run(self._days_sql()).columns)
-        for name, day, incomplete in zip(*rows, strict=True):
-            found.setdefault(name, []).append(ExposureDay(None if day is None else date_of(int(day)), int(incomplete)))
+        for name, day, incomplete, *arms in zip(*rows, strict=True):
+            when = None if day is None else date_of(int(day))
+            found.setdefault(name, []).append(ExposureDay(when, int(incomplete), frozenset(arms) - {None}))
         return found
 
     def first_exposures(self, spans: Mapping[str, tuple[date, date]]) -> dict[str, FirstExposures]:
@@ -104,9 +107,10 @@ class ExposureTable:
 
     def _days_sql(self) -> str:
         return f"""
-            SELECT x.aavalid_name, x.aavalid_day, SUM(x.aavalid_incomplete) AS aavalid_count FROM (
+            SELECT x.aavalid_name, x.aavalid_day, SUM(x.aavalid_incomplete) AS aavalid_count,
+                MIN(x.aavalid_arm) AS aavalid_least, MAX(x.aavalid_arm) AS aavalid_greatest FROM (
                 SELECT {self._experiment} AS aavalid_name, {floor_divided(f"r.{TIME}", DAY)} AS aavalid_day,
-                    {flag(self._is_incomplete)} AS aavalid_incomplete
+                    {flag(self._is_incomplete)} AS aavalid_incomplete, {self._arm} AS aavalid_arm
                 FROM {ROWS} AS r
                 WHERE {self._experiment} IS NOT NULL AND (r.{TIME} < {_time(self._as_of)} OR r.{TIME} IS NULL)
             ) AS x GROUP BY x.aavalid_name, x.aavalid_day"""
