@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aavalid.model.caps import Percentile, parse_cap
 from aavalid.stats.designs import DESIGNS
@@ -10,15 +10,13 @@ from aavalid.stats.limits import MinimumData
 from aavalid.stats.methods import METHODS, Kind
 from aavalid.stats.rules import RULES
 
-if TYPE_CHECKING:
-    from aavalid.model.analysis import Analysis
-
 
 @dataclass(frozen=True)
 class Gap:
     """Something that a platform does by default, and that we don't model."""
 
-    applies: "Callable[[Analysis], object]"
+    applies: Callable[[Any], object]
+    """Takes a result's `Analysis`, whose module imports this one."""
     text: str
     """The rest of a sentence that starts with the platform's name."""
 
