@@ -25,7 +25,7 @@ COULD_NOT_RUN = 2
 
 
 class _Commands(TyperGroup):
-    """Python and typer end a crash with exit code 1, which here means a finding."""
+    """Python and typer end a crash with exit code 1, which here means that a metric is broken."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -66,7 +66,7 @@ def _aavalid(
 ) -> None:
     """Find the A/B test metrics whose p-values can't be trusted.
 
-    Exit codes: 0 nothing to act on, 1 a finding, 2 something could not be run.
+    Exit codes: 0 nothing to act on, 1 something to act on, 2 something could not be run.
     """
 
 

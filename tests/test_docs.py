@@ -30,7 +30,7 @@ from aavalid.model.catalog import Metric
 from docs.reference import current_texts
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 DATA_SETS = ("cookie_cats.csv", "online_retail.parquet")
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?:#|--) ([\w/-]+\.(?:yaml|sql|py))\n")
@@ -47,7 +47,7 @@ def prose(page):
 
 def pages_with(*languages):
     chosen = [page for page in PAGES if any(blocks(page, language) for language in languages)]
-    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def save(path, text):
@@ -124,7 +124,9 @@ def test_catalogs_load(page, folder, monkeypatch):
         load_catalog(folder / "completed.yaml")
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("examples/*/README.md")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *ROOT.glob("examples/*/README.md")], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_relative_links_lead_somewhere(page):
     broken = []
     for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose(page)):
