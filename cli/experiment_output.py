@@ -44,19 +44,14 @@ def _parts(experiment: ExperimentResult, tells_errors: bool = True) -> Iterator[
     if experiment.error:
         yield layout.paragraph(f"It could not be checked: {experiment.error}", style="magenta")
         return
+    if not experiment.arms:
+        yield layout.paragraph("It has only just begun, so there is nothing to check yet.")
+        return
     yield layout.paragraph(f"{experiment_rows.arms_text(experiment)}.")
     rows = experiment_rows.rows(experiment)
     if rows:
         yield layout.table([_cells(row, len(experiment.arms) > 2) for row in rows])
-    doubts: dict[str, list[str]] = {}
-    for row in rows:
-        is_told = row.trust.tone == "valid" or (row.trust.tone == "invalid" and experiment.serious_problems)
-        is_told = is_told or (row.trust.tone == "error" and not tells_errors)
-        name = row.result.metric + (f" in {row.treatment}" if len(experiment.arms) > 2 else "")
-        for text in filter(None, ["" if is_told else row.trust.reason, row.caveat]):
-            doubts.setdefault(text, []).append(name)
-    for text, names in doubts.items():
-        yield layout.paragraph(f"{', '.join(names)}: {text}")
+    yield from _doubts(experiment, rows, tells_errors)
     for name, reason in experiment.unsupported_metrics.items():
         yield layout.paragraph(f"{name} can't be checked: {reason}")
     if chance := experiment_rows.chance_text(experiment):
@@ -66,6 +61,19 @@ def _parts(experiment: ExperimentResult, tells_errors: bool = True) -> Iterator[
         yield layout.paragraph(f"{label}: {problem.sentence}", style=style)
     if not experiment.problems:
         yield layout.paragraph("No problem was found in how it was assigned or logged.")
+
+
+def _doubts(experiment: ExperimentResult, rows: list[ScorecardRow], tells_errors: bool) -> Iterator[RenderableType]:
+    """Why results can't be trusted. A reason that several share is told once."""
+    doubts: dict[str, list[str]] = {}
+    for row in rows:
+        is_told = row.trust.tone == "valid" or (row.trust.tone == "invalid" and experiment.serious_problems)
+        is_told = is_told or (row.trust.tone == "error" and not tells_errors)
+        name = row.result.metric + (f" in {row.treatment}" if len(experiment.arms) > 2 else "")
+        for text in filter(None, ["" if is_told else row.trust.reason, row.caveat]):
+            doubts.setdefault(text, []).append(name)
+    for text, names in doubts.items():
+        yield layout.paragraph(f"{', '.join(names)}: {text}")
 
 
 def _cells(row: ScorecardRow, names_treatment: bool) -> dict[str, str]:

@@ -25,6 +25,7 @@ def experiments(
     from aavalid.commands.experiments.checking import check_experiments
     from aavalid.commands.outcome import Outcome
     from aavalid.flows.dates import refuse_future, today
+    from aavalid.messages.formats import counted
 
     catalog, as_of = load_catalog(catalog_path), as_of or today()
     refuse_future(as_of)
@@ -40,6 +41,8 @@ def experiments(
         experiment_output.show_experiments(checked.experiments)
     if not checked.experiments and not checked.errors:
         output.note(f"No experiment {'has an exposure' if finished else 'is running'} as of {as_of}.")
+    if checked.finished:
+        output.note(f"--all also checks {counted(checked.finished, 'finished experiment')}.")
     for text in [*checked.notes, *(f"Error: {error}" for error in checked.errors)]:
         output.note(text)
     if report:

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from prefect import task
+from prefect import get_run_logger, task
 
 from aavalid.commands.experiments.checking import CheckedExperiments, check_experiments
 from aavalid.errors import AavalidError
@@ -15,7 +15,10 @@ from aavalid.tasks.time_limit import within
 def check_running_experiments(catalog: Payload[Catalog], as_of: date) -> Payload[CheckedExperiments]:
     """Raises nothing, so that the night's metrics are stored whatever happens here."""
     try:
-        return Payload(check_experiments(catalog.contents, as_of, guard=within))
+        checked = check_experiments(catalog.contents, as_of, guard=within)
+        for note in checked.notes:
+            get_run_logger().warning("%s", note)
+        return Payload(checked)
     except AavalidError as fault:
         reason = str(fault)
     except Exception as fault:  # Its text may hold a password or an ID.

@@ -48,7 +48,10 @@ def headline(experiment: ExperimentResult) -> str:
     unchecked = f" {counted(errors, 'metric')} could not be checked." if errors else ""
     if false := len(experiment.false_results):
         return f"{counted(false, 'significant result')} {'does' if false == 1 else 'do'} not hold.{unchecked}"
-    return f"No problem was found{_significant(whole)}.{unchecked}"
+    if errors:
+        rest = _significant(whole) if any(result.observed for result in whole) else ""
+        return f"{unchecked.strip()} No problem was found in its assignment{rest}."
+    return f"No problem was found{_significant(whole)}."
 
 
 def _significant(results: list[Result]) -> str:

@@ -40,6 +40,8 @@ class ExperimentResult:
     end: date | None = None
     """The first day with an exposure, and the day before which data counts."""
     running: bool | None = None
+    last_night: date | None = None
+    """The last as-of date on which it is running, unless more exposures come."""
     owner: str | None = None
     description: str | None = None
     error: str | None = None

@@ -153,6 +153,22 @@ def test_a_flag_with_one_arm_is_only_noted_unless_the_catalog_lists_it(shop):
     assert "holds only 'new'" in shop.check(experiments={"flag": {"owner": "web"}})["flag"].error
 
 
+def test_one_exposure_just_before_midnight_is_no_error(shop):
+    log = shop.expose("x", 1, 10)
+    log.loc[0, "entry_time"] = pd.Timestamp(day(1)) - pd.Timedelta("1min")
+    found = shop.check(1, experiments={"x": {"owner": "web"}})["x"]
+    assert (found.error, found.results, found.owner) == (None, (), "web")
+
+
+def test_a_failed_exposure_table_fails_only_the_experiments_that_are_still_running(shop):
+    shop.expose("ended")
+    shop.expose("going")
+    stored = list(shop.check(experiments={"ended": {"end": day(10)}}).values())
+    failed = check_experiments(shop.catalog(exposures=EXPOSURES | {"query": "SELECT * FROM gone"}), day(11))
+    assert [(each.name, each.error) for each in failed.with_unread(stored, day(11))] == [("going", failed.errors[0])]
+    assert failed.with_unread(stored, day(30)) == []
+
+
 def test_an_exposure_table_that_cannot_be_read_is_one_error_which_lint_finds(shop):
     shop.expose("x")
     catalog = shop.catalog(exposures=EXPOSURES | {"query": "SELECT * EXCLUDE (arm) FROM exposures"})

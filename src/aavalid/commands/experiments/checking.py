@@ -12,9 +12,11 @@ from aavalid.commands.experiments.exposed import Exposed, by_table, numbered, re
 from aavalid.commands.experiments.listing import Listed, list_experiments
 from aavalid.commands.experiments.scorecards import Scorecards, scorecard_names
 from aavalid.errors import AavalidError
-from aavalid.messages.formats import counted, listed
+from aavalid.messages.formats import listed
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
+
+_FEW_IDS = 100  # So many can all miss an arm of a few percent.
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Takes a description and a total, and gives the function to call after each step."""
@@ -28,18 +30,26 @@ class CheckedExperiments:
     errors: list[str] = field(default_factory=list)
     """What went wrong apart from any one experiment, such as an exposure table that can't be read."""
     notes: list[str] = field(default_factory=list)
+    finished: int = 0
+    """How many experiments were passed over as finished."""
 
     def with_unread(self, stored: Sequence[ExperimentResult], as_of: date) -> list[ExperimentResult]:
-        """An exposure table that fails hides its experiments, so those that were last seen running get its error.
+        """An exposure table that fails hides its experiments, so those that must still be running get its error.
 
         Their owners are then alerted, and their pages say that the check failed.
         """
-        newest = max((each.as_of for each in stored if each.as_of), default=None)
         seen = {each.name for each in self.experiments}
         unread = [
-            ExperimentResult(name=each.name, as_of=as_of, running=True, owner=each.owner, error=self.errors[0])
+            ExperimentResult(
+                name=each.name,
+                as_of=as_of,
+                running=True,
+                last_night=each.last_night,
+                owner=each.owner,
+                error=self.errors[0],
+            )
             for each in (stored if self.errors else ())
-            if each.as_of == newest and each.name not in seen
+            if each.name not in seen and as_of <= (each.last_night or date.min)
         ]
         return [*self.experiments, *unread]
 
@@ -67,10 +77,13 @@ def check_experiments(
             scorecards = Scorecards(catalog, together)
             for each in together:
                 others = {o.name: assigned[o.name] for o in needed if each.may_follow(o) and o.name in assigned}
+                own = exposed.pop(each.name)
                 try:
-                    found[each.name] = _check(each, exposed.pop(each.name), scorecards, assigned, others, guard)
+                    found[each.name] = _check(each, own, scorecards, assigned, others, guard)
                 except AavalidError as error:
                     errors[each.name] = str(error)
+                    if _has_just_begun(each, own):
+                        found[each.name] = ExperimentResult(name=each.name)
                 advance()
     results = [
         _described(
@@ -78,8 +91,15 @@ def check_experiments(
         )
         for each in chosen
     ]
-    notes = [] if names or listing.errors else list(_notes(catalog, everyone, chosen, as_of))
-    return CheckedExperiments(results, listing.errors, notes)
+    notes = [] if names or listing.errors else list(_notes(catalog, everyone, as_of))
+    passed_over = 0 if names else sum(not each.is_flag for each in everyone) - len(chosen)
+    return CheckedExperiments(results, listing.errors, notes, passed_over)
+
+
+def _has_just_begun(experiment: Listed, exposed: Exposed) -> bool:
+    """An experiment that began just before midnight may lack an arm on its first night, with nothing wrong."""
+    is_first_night = experiment.running and (experiment.end - experiment.start).days == 1
+    return is_first_night and len(exposed.first.times) < _FEW_IDS
 
 
 def _check(
@@ -112,6 +132,7 @@ def _described(found: ExperimentResult, experiment: Listed, catalog: Catalog, as
         start=experiment.start,
         end=experiment.end,
         running=experiment.running,
+        last_night=experiment.last_night,
         owner=experiment.settings.owner,
         description=experiment.settings.description,
         results=tuple(light),
@@ -119,11 +140,9 @@ def _described(found: ExperimentResult, experiment: Listed, catalog: Catalog, as
     )
 
 
-def _notes(catalog: Catalog, everyone: list[Listed], chosen: list[Listed], as_of: date) -> Iterator[str]:
+def _notes(catalog: Catalog, everyone: list[Listed], as_of: date) -> Iterator[str]:
     if flags := [each.name for each in everyone if each.is_flag and each.running]:
         yield f"Only one arm, so not checked: {listed(flags)}."
-    if passed_over := sum(not each.is_flag for each in everyone) - len(chosen):
-        yield f"--all also checks {counted(passed_over, 'finished experiment')}."
     seen = {each.name for each in everyone}
     if unseen := [n for n, own in catalog.experiments.items() if n not in seen and (own.start or date.min) < as_of]:
         yield f"No exposure was found for {listed(unseen)}."

@@ -26,10 +26,15 @@ class Listed:
     start: date
     end: date
     """Its data counts up to but not including this day."""
-    running: bool
+    last_night: date
+    as_of: date
     is_flag: bool
     """It has only one arm, and the catalog doesn't list it: a feature flag, which exposure tables log too."""
     error: str | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.as_of <= self.last_night
 
     def may_follow(self, other: "Listed") -> bool:
         """Whether it would matter if its arms followed the other's."""
@@ -124,5 +129,5 @@ def _dated(
         )
     is_flag = written is None and len({arm for each in days for arm in each.arms}) == 1
     yield Listed(
-        name, settings, exposures, table, min(dates), min(as_of, last_night), as_of <= last_night, is_flag, error
+        name, settings, exposures, table, min(dates), min(as_of, last_night), last_night, as_of, is_flag, error
     )
