@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+import tempfile
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -22,7 +24,14 @@ DAMAGES = {
     "torn": lambda whole: whole[:20_000] + bytes(len(whole) - 20_000),
     "noise": lambda whole: b"<html>Bad gateway</html>" * 1000,
     "empty": lambda whole: b"",
+    "no tables": lambda whole: empty_database(),
 }
+
+
+def empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        duckdb.connect(path := Path(folder, "empty.duckdb")).close()
+        return path.read_bytes()
 
 
 @pytest.fixture(params=["disk", "bucket"])

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import SecretStr
 
 from aavalid.history.archive import BACKUP_SUFFIX, Archive
-from aavalid.history.file import HistoryError
+from aavalid.history.file import HistoryDamagedError, HistoryError
 from aavalid.history.pruning import Pruned
 from aavalid.storage.folder import Folder
 from aavalid.storage.location import Location
@@ -72,6 +72,11 @@ class Home(ABC):
             f"The history {self.location} is gone, but its last good copy is there. To restore it, run "
             f"`{shlex.join(['aavalid', 'copy-history', str(backup), str(self.location)])}`. To start again with an "
             "empty history, which replaces that copy, run once with --new-history."
+        )
+
+    def _emptied(self) -> HistoryDamagedError:
+        return HistoryDamagedError(
+            f"The history {self.location} is empty. If it has a last good copy, the next run restores that."
         )
 
     def _name_for_damaged(self) -> str:

@@ -159,13 +159,14 @@ class BucketHome(Home):
         self._fetched.write_bytes(content)
         with explaining("read", self.location), connect() as db:
             db.execute(f"ATTACH {quoted(self._fetched)} AS fetched (TYPE duckdb, READ_ONLY); USE fetched")
-            is_old = known_format(db, self.location) < len(migrations.STEPS)
+            if not (version := known_format(db, self.location)):
+                raise self._emptied()
             attach_new(db, self._working.path, "working")
             if not is_index(db, "fetched"):
                 db.execute("COPY FROM DATABASE fetched TO working")
                 return
             db.execute("USE memory; DETACH fetched")
             unpack_index(db, self._fetched, "working")
-            if is_old:  # A migration may rewrite the details.
+            if version < len(migrations.STEPS):  # A migration may rewrite the details.
                 self._archive.unpack_details(db, self._fetched, "working")
             self._index = self._fetched

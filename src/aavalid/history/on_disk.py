@@ -38,9 +38,7 @@ class DiskHome(Home):
         if self.file.exists or self._keeping.may_start_anew or not self._backup_path.exists():
             return self.file.exists
         if self.file.path.exists():
-            raise HistoryDamagedError(
-                f"The history {self.location} is empty. The next run restores its last good copy."
-            )
+            raise self._emptied()
         raise self._gone()
 
     @contextmanager
@@ -75,6 +73,10 @@ class DiskHome(Home):
             with suppress(HistoryHeldError), self._noting_damage(), self._file(0).attached() as db:
                 # A log is left only by a write that was cut off, and then any block may be torn.
                 checksums(db, "history", without=() if self.file.beside("wal").exists() else BULK_TABLES)
+                # A notebook that opens a missing file makes an empty one, which must not replace the copy.
+                is_empty = self.file.exists and newest_night(db, "history") is None
+                if is_empty and self._backup_path.exists() and not self._keeping.may_start_anew:
+                    raise self._emptied()
         except HistoryDamagedError:
             if not self._restore():
                 raise
