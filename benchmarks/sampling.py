@@ -149,11 +149,12 @@ def _growth(folder):
     }
     for ids in (2_000_000, 20_000_000):
         with duckdb.connect(file := folder / f"users{ids}.duckdb") as connection:
+            connection.execute("SET enable_progress_bar = false")
             connection.execute(f"CREATE TABLE users AS SELECT range AS id, {select} FROM range({ids})")
         start = time.process_time()
         found = _read(file, "SELECT * FROM users", metrics, sample_ids=200_000)
         rows = len(found["revenue"][0].values)
-        print(f"{ids:>13,} IDs: {rows:,} rows sent; the scans took {time.process_time() - start:.1f} CPU s")
+        print(f"{ids:>13,} IDs: {rows:,} rows for revenue; the scans took {time.process_time() - start:.1f} CPU s")
         _simulate(found)
     print("With that sample's weights multiplied by 50, as a billion IDs would give them:")
     _simulate({name: (_as_larger(data, 50), metric) for name, (data, metric) in found.items()})

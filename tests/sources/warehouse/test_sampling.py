@@ -142,3 +142,16 @@ def test_what_cannot_be_sampled_is_refused_with_the_reason(large, keys, message)
     sampled = SampledReading(large.catalog(USERS, metrics), SAMPLE_IDS)
     assert message in sampled.fault("x")
     assert sampled.data("other").is_sampled
+
+
+@pytest.mark.parametrize(
+    ("query", "metrics", "source"),
+    [
+        (USERS, {"x": CASES["cuped"]} | CASES, {}),
+        ("SELECT * FROM events", {"x": {"column": "x", "aggregate": "mean"}, "other": EVENT_CASES["looks"]}, EVENTS),
+    ],
+)
+def test_other_metrics_leave_a_metrics_sample_alone(large, query, metrics, source):
+    catalogs = (large.catalog(query, chosen, **source) for chosen in (metrics, {"x": metrics["x"]}))
+    together, alone = (SampledReading(catalog, SAMPLE_IDS) for catalog in catalogs)
+    assert together.by_id(field="counts") == alone.by_id(field="counts")

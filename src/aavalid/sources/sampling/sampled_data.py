@@ -1,5 +1,6 @@
 """A source's sampled rows, with the exact counts of the IDs that they stand for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.query.layout import Part
-from aavalid.sources.sampling.unit_sql import UnitSql
+from aavalid.sources.columns import numbers, taken
+from aavalid.sources.query.layout import IDS, Part
+from aavalid.sources.sampling.unit_sql import MetricSql, UnitSql
 from aavalid.sources.source_data import SourceData
 
 Level = str | None
@@ -33,6 +35,8 @@ class Census:
     """By the condition under which a unit is kept, and the segment's column if there is one."""
     levels: dict[Part, pa.ChunkedArray]
     """Each sampled unit's level of each segment."""
+    weights: dict[MetricSql, pa.ChunkedArray]
+    """Each sampled unit's weight in each metric. It is 0 where the unit was sent only for another metric."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +46,7 @@ class SampledData(SourceData):
 
     def metric_data(self, settings: MetricSettings) -> MetricData:
         refuse_unsampled(settings)
-        own = self._own_statement(settings)
+        own = self.narrowed(settings)
         data, units = own.aligned_data(settings)
         census = own.censuses[0]
         is_kept = census.units.metric(settings).is_kept
@@ -58,16 +62,23 @@ class SampledData(SourceData):
         return replace(data, counts=None, segments={name: replace(f, true_ids=()) for name, f in segments.items()})
 
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
-        return SourceData.metric_ids(self._own_statement(settings), settings)
+        return SourceData.metric_ids(self.narrowed(settings, self.layout.key_parts), settings)
 
-    def narrowed(self, settings: MetricSettings) -> SourceData:
-        return SourceData.narrowed(self._own_statement(settings), settings)
-
-    def _own_statement(self, settings: MetricSettings) -> "SampledData":
-        """A metric was sampled by the first statement that has its columns. Another would lack its extremes."""
-        for table, census in zip(self.tables, self.censuses, strict=False):
-            if SourceData(self.layout, (table,)).narrowed(settings).tables:
-                return replace(self, tables=(table,), censuses=(census,))
+    def narrowed(self, settings: MetricSettings, extra: Sequence[Part] = ()) -> "SampledData":
+        """Only the metric's own sample, so that its result doesn't depend on which other metrics were read with it."""
+        for table, census in zip(self.tables, self.censuses, strict=True):
+            if not SourceData(self.layout, (table,)).narrowed(settings).tables:
+                continue
+            if (metric := census.units.metric(settings)) in census.weights:
+                rows = np.flatnonzero(numbers(census.weights[metric], ""))
+                weights = taken(census.weights[metric], rows)
+                own = table.only([*extra, *self.layout.parts(settings)], self.layout.step_parts(settings)).at(rows)
+                levels = {part: taken(census.levels[part], rows) for part in metric.segments}
+                return replace(
+                    self,
+                    tables=(replace(own, columns=own.columns | {IDS: weights}),),
+                    censuses=(replace(census, levels=levels, weights={metric: weights}),),
+                )
         return replace(self, tables=(), censuses=())
 
 

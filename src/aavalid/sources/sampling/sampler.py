@@ -64,13 +64,14 @@ def _samplers(values: ValueSql, metrics: Sequence[MetricSettings], keep_ids: boo
 class _Sampler:
     def __init__(self, values: ValueSql, query: UnitQuery, metrics: Sequence[MetricSettings]) -> None:
         self._values, layout = values, values.layout
-        segments = [list(map(layout.attribute, settings.segments)) for settings in metrics]
-        self._scans = Scans(values, query, dict.fromkeys(part for own in segments for part in own))
-        self._metrics = list(zip(map(self._scans.units.metric, metrics), segments, strict=True))
-        self._pilot_columns = list(dict.fromkeys(sql for metric, _ in self._metrics for sql in _piloted(metric)))
+        segments = dict.fromkeys(layout.attribute(name) for settings in metrics for name in settings.segments)
+        self._scans = Scans(values, query, segments)
+        self._metrics = list(dict.fromkeys(map(self._scans.units.metric, metrics)))
+        self._pilot_columns = list(dict.fromkeys(sql for metric in self._metrics for sql in _piloted(metric)))
 
     def read(self, sample_ids: int, run: Run) -> tuple[UnitTable, Census]:
-        histograms = self._histograms(run(self._scans.pilot(self._pilot_columns)))
+        by_metric = self._histograms(run(self._scans.pilot(self._pilot_columns)))
+        histograms = _distinct(by_metric)
         answer = run(self._scans.census(histograms))
         cells: dict[int, dict[Level, list[Cell]]] = defaultdict(lambda: defaultdict(list))
         for cell in map(Cell, *(plain(column).to_pylist() for column in answer.columns)):
@@ -87,16 +88,19 @@ class _Sampler:
                 tiers = {int(cell.tier): int(cell.ids) for cell in cells[place][level] if cell.tier is not None}
                 kept, is_segment = counts[level].kept_ids, histogram.segment is not None
                 strides[histogram][level] = strides_for(tiers, kept, sample_ids, largest, is_segment)
-        table, levels = self._table(run(self._scans.sample(strides, largest)))
-        return table, Census(self._scans.units, tallies, levels)
+        result = run(self._scans.sample([{each: strides[each] for each in own} for own in by_metric], largest))
+        table, added = self._table(result)
+        levels = dict(zip(self._scans.segments, added, strict=False))
+        weights = dict(zip(self._metrics, added[len(levels) :], strict=True))
+        return table, Census(self._scans.units, tallies, levels, weights)
 
     def statements(self) -> list[str]:
-        scans, histograms = self._scans, self._histograms(None)
-        sample = scans.sample({each: {None: Strides(2, ((1.0, 1),))} for each in histograms}, 2)
-        return [scans.pilot(self._pilot_columns), scans.census(histograms), sample]
+        scans, by_metric = self._scans, self._histograms(None)
+        sample = scans.sample([{each: {None: Strides(2, ((1.0, 1),))} for each in own} for own in by_metric], 2)
+        return [scans.pilot(self._pilot_columns), scans.census(_distinct(by_metric)), sample]
 
-    def _histograms(self, pilot: pa.Table | None) -> list[ScoreHistogram]:
-        """A metric's scores are its residual, and each predictor's distance from its median."""
+    def _histograms(self, pilot: pa.Table | None) -> list[list[ScoreHistogram]]:
+        """Each metric's histograms. Its scores are its residual, and each predictor's distance from its median."""
         values, crowded = dict.fromkeys(self._pilot_columns, np.zeros(0)), []
         if pilot is not None:
             values = {sql: numbers(column, "") for sql, column in zip(values, pilot.columns, strict=False)}
@@ -104,7 +108,7 @@ class _Sampler:
             levels = zip(self._scans.segments, pilot.columns[len(values) :], strict=True)
             crowded = [part for part, column in levels if len(plain(column).unique()) > 10 * MAX_SEGMENT_LEVELS]
         histograms = []
-        for metric, segments in self._metrics:
+        for metric in self._metrics:
             table = np.stack([values[sql] for sql in _piloted(metric)])
             table = table[:, np.isfinite(table).all(axis=0)]
             intercept, slopes, medians = typical_fit(table[0], table[1:])
@@ -113,9 +117,9 @@ class _Sampler:
             residual = " - ".join([metric.value, number(intercept), *terms])
             kept, faulty = f"WHEN {metric.is_kept} THEN", f"WHEN {metric.is_faulty} THEN {number(_FAULT_SCORE)}"
             scores = [f"CASE {faulty} {kept} ABS({residual}) END", *(f"CASE {kept} ABS{sql} END" for sql in centred)]
-            groups = [None, *(part for part in segments if part not in crowded)]
-            histograms += [ScoreHistogram(score, metric.is_kept, group) for score in scores for group in groups]
-        return list(dict.fromkeys(histograms))
+            groups = [None, *(part for part in metric.segments if part not in crowded)]
+            histograms.append([ScoreHistogram(score, metric.is_kept, group) for score in scores for group in groups])
+        return histograms
 
     def _checked_ids(self, levels: dict[Level, list[Cell]], run: Run) -> int:
         """The number of units. If they break a rule, one more statement counts the rows that do, for the message."""
@@ -125,13 +129,18 @@ class _Sampler:
         refuse_no_rows(ids := int(whole.ids) if whole else 0)
         return ids
 
-    def _table(self, result: pa.Table) -> tuple[UnitTable, dict[Part, pa.ChunkedArray]]:
-        """The sampled units, and each unit's level of each segment."""
-        sent, keys = self._scans.sent, {part: part._replace(role=IDS.role) for part in self._scans.segments}
-        columns = dict(zip([*sent.parts, *keys.values(), IDS], result.columns, strict=True))
-        query = replace(sent, unit_parts=[*sent.unit_parts, *keys.values(), IDS])
+    def _table(self, result: pa.Table) -> tuple[UnitTable, list[pa.ChunkedArray]]:
+        """The sampled units, and for each the columns that sampling added."""
+        sent = self._scans.sent
+        added = [IDS._replace(column=name) for name in result.column_names[len(sent.parts) :]]
+        columns = dict(zip([*sent.parts, *added], result.columns, strict=True))
+        query = replace(sent, unit_parts=[*sent.unit_parts, *added])
         table = UnitTable.of(query, pa.table({str(part): columns[part] for part in query.parts}))
-        return table, {part: plain(table.columns[key]) for part, key in keys.items()}
+        return table, [plain(table.columns.pop(part)) for part in added]
+
+
+def _distinct(by_metric: list[list[ScoreHistogram]]) -> list[ScoreHistogram]:
+    return list(dict.fromkeys(histogram for own in by_metric for histogram in own))
 
 
 def _piloted(metric: MetricSql) -> list[str]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from aavalid.sources.query.layout import BROKEN, EVENTS, Part
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.unit_query import UnitQuery
-from aavalid.sources.query.value_sql import ValueSql, literal
+from aavalid.sources.query.value_sql import ValueSql, flag, literal
 from aavalid.sources.sampling.sampled_data import Level
 from aavalid.sources.sampling.strides import TIER_SHIFT, TIER_WIDTH, Strides
-from aavalid.sources.sampling.unit_sql import UnitSql, number
+from aavalid.sources.sampling.unit_sql import IS_LAST, UnitSql, number
 
 _PILOT_ROWS = 20_000
 _LOTS = 2**31
@@ -47,12 +47,16 @@ class Scans:
         """The parts that the last scan sends. Where steps need a key, it is a row number and not the ID."""
         self._rows = f"({per_unit_sql(values, parts)}) AS r"
         self._id, self._levels = self.units.column(self._layout.id_part), list(map(self.units.level, self.segments))
+        if self.units.has_steps:
+            events = f"COALESCE({self.units.column(EVENTS)}, 0)"
+            is_last = flag(f"{events} = MAX({events}) OVER (PARTITION BY {self._id})")
+            self._rows = f"(SELECT r.*, {is_last} AS {IS_LAST} FROM {self._rows}) AS r"
 
     def pilot(self, columns: Iterable[str]) -> str:
         """The columns, and then each segment's level."""
-        order = [self._values.lot(self._id), self._id, *([self.units.column(EVENTS)] if self.sent.step_parts else [])]
+        rows = self._rows + (f" WHERE r.{IS_LAST} = 1" if self.units.has_steps else "")
         selected = _named([*columns, *self._levels], "p")
-        return f"SELECT {selected} FROM {self._rows} ORDER BY {', '.join(order)} LIMIT {_PILOT_ROWS}"
+        return f"SELECT {selected} FROM {rows} ORDER BY {self._values.lot(self._id)}, {self._id} LIMIT {_PILOT_ROWS}"
 
     def census(self, histograms: Sequence[ScoreHistogram]) -> str:
         """The fields of Cell. Each unit's row is repeated for each histogram, and once more for the IDs."""
@@ -60,7 +64,7 @@ class Scans:
         checked = self.units.column(BROKEN) if has_events else self.units.present_id()
         columns, grouping = [*scores, *self._levels, checked], ""
         names = dict(zip(columns, (f"u.aavalid_u{place}" for place in range(len(columns))), strict=True))
-        if self.sent.step_parts:  # A unit's score is its greatest at any step.
+        if self.units.has_steps:  # A unit's score is its greatest at any step.
             columns, grouping = [f"MAX({sql})" for sql in columns], f" GROUP BY {self._id}"
         score = _chosen([*(names[each.score] for each in histograms), "NULL"])
         levels = [names[self.units.level(each.segment)] if each.segment else "NULL" for each in histograms]
@@ -81,19 +85,29 @@ class Scans:
                 ) AS c
             ) AS t GROUP BY aavalid_k, aavalid_level, aavalid_tier"""
 
-    def sample(self, strides: Mapping[ScoreHistogram, Mapping[Level, Strides]], largest: int) -> str:
-        """The parts that are sent, each segment's level, and the unit's stride: the least that any score asks for."""
-        scores = {score: f"r.aavalid_s{place}" for place, score in enumerate(dict.fromkeys(h.score for h in strides))}
-        terms = [self._stride(scores[each.score], each.segment, levels, largest) for each, levels in strides.items()]
-        stride, columns = _least(terms), [self.units.column(part) for part in self.sent.parts]
-        if self.sent.step_parts:
-            stride = f"MIN({stride}) OVER (PARTITION BY {self._id})"
+    def sample(self, metrics: Sequence[Mapping[ScoreHistogram, Mapping[Level, Strides]]], largest: int) -> str:
+        """The parts that are sent, each segment's level, and each metric's weight, which is 0 outside its own sample.
+
+        A unit's stride in a metric is the least that any of the metric's scores gives it.
+        """
+        scores = list(dict.fromkeys(histogram.score for metric in metrics for histogram in metric))
+        names = {score: f"r.aavalid_s{place}" for place, score in enumerate(scores)}
+        strides = [
+            _least([self._stride(names[each.score], each.segment, levels, largest) for each, levels in metric.items()])
+            for metric in metrics
+        ]
+        columns = [self.units.column(part) for part in self.sent.parts]
+        if self.units.has_steps:
+            strides = [f"MIN({stride}) OVER (PARTITION BY {self._id})" for stride in strides]
             if self._layout.id_part not in self.sent.unit_parts:
                 columns[columns.index(self._id)] = f"DENSE_RANK() OVER (ORDER BY {self._id})"
+        own = [f"r.aavalid_w{place}" for place in range(len(metrics))]
+        weights = [f"CASE WHEN r.aavalid_lot * {stride} < {_LOTS} THEN {stride} ELSE 0 END" for stride in own]
         return f"""
-            SELECT {_named([*columns, *self._levels, "r.aavalid_stride"], "o")} FROM (
-                SELECT r.*, {stride} AS aavalid_stride FROM (SELECT r.*, {_named(scores, "s")} FROM {self._rows}) AS r
-            ) AS r WHERE CAST({self._values.lot(self._id)} AS DOUBLE) * r.aavalid_stride < {_LOTS}"""
+            SELECT {_named([*columns, *self._levels, *weights], "o")} FROM (
+                SELECT r.*, {_named(strides, "w")}, CAST({self._values.lot(self._id)} AS DOUBLE) AS aavalid_lot
+                FROM (SELECT r.*, {_named(scores, "s")} FROM {self._rows}) AS r
+            ) AS r WHERE r.aavalid_lot * {_least(own)} < {_LOTS}"""
 
     def _stride(self, score: str, segment: Part | None, levels: Mapping[Level, Strides], largest: int) -> str:
         cases = [f"WHEN {score} IS NULL THEN {largest}"]

@@ -12,6 +12,9 @@ from aavalid.sources.columns import NUMERIC_KINDS
 from aavalid.sources.query.layout import EVENTS, Measured, Part, waits_for_window, window_of
 from aavalid.sources.query.value_sql import ValueSql, alias
 
+IS_LAST = "aavalid_is_last"
+"""Where a unit has a row for each step, this column is 1 on its last."""
+
 _LARGEST = 1e300
 
 
@@ -28,6 +31,7 @@ class MetricSql(NamedTuple):
     """The condition under which the unit is in the metric's data."""
     is_faulty: str
     """The condition under which it breaks a data rule."""
+    segments: tuple[Part, ...]
 
 
 class UnitSql:
@@ -35,6 +39,7 @@ class UnitSql:
 
     def __init__(self, values: ValueSql, parts: Sequence[Part]) -> None:
         self._layout, self._places = values.layout, {part: place for place, part in enumerate(parts)}
+        self.has_steps = any(part.role in ("day", "event") for part in parts)
         names = {part.column: alias(place) for part, place in self._places.items()}
         self._values = ValueSql(values.layout, values.dialect, names)
         """Only for a row per ID, where each part is one of the source's columns."""
@@ -72,8 +77,12 @@ class UnitSql:
             sides.append(f"COALESCE({value}, 0)")
             kept += [f"{value} IS NOT NULL"] if settings.nulls == "drop" else []
             faults.append(f"{value} IS NULL" if settings.nulls == "error" else is_infinite)
+        # Only looks see earlier steps. Which other steps there are depends on the metrics that share the statement.
+        if self.has_steps and (not settings.looks or settings.is_event_quantile):
+            kept.append(f"r.{IS_LAST} = 1")
+        segments = tuple(map(layout.attribute, settings.segments))
         is_faulty = " OR ".join(dict.fromkeys(faults)) or "1 = 0"
-        return MetricSql(sides[0], tuple(sides[1:]), " AND ".join(kept) or "1 = 1", is_faulty)
+        return MetricSql(sides[0], tuple(sides[1:]), " AND ".join(kept) or "1 = 1", is_faulty, segments)
 
     def _finite(self, part: Part) -> tuple[str, str]:
         """A unit's one value of a column, or NULL if it is missing or infinite; and the condition for infinite."""
