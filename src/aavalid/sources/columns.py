@@ -147,7 +147,9 @@ def factor(column: pa.ChunkedArray, name: str, limit: int | None = None) -> Fact
     """NULL, and NaN with it, is a level of its own."""
     codes, distinct = _encoded(_comparable(column, name))
     if limit is not None and len(distinct) > limit:
-        raise DataError(f"column {name!r} has {len(distinct):,} levels, over the limit of {limit}; group the rare ones")
+        raise DataError(  # A sampled source may have more levels than were sent.
+            f"column {name!r} has at least {len(distinct):,} levels, over the limit of {limit}; group the rare ones"
+        )
     try:
         texts = distinct.cast(pa.string()).to_pylist()
     except pa.ArrowException:
