@@ -53,8 +53,9 @@ baselines AS (
             CASE
                 WHEN NOT night.may_worsen OR night.rules_version < baseline.rules_version THEN NULL
                 WHEN night.has_new_cause THEN night.last_diagnosed_id
-                WHEN night.error_size - 2 * baseline.error_size
-                    > sqrt(night.error_margin ** 2 + (2 * baseline.error_margin) ** 2) THEN baseline.result_id
+                WHEN night.error_size >= 2 * baseline.error_size
+                    AND night.error_size - baseline.error_size > night.error_margin + baseline.error_margin
+                    THEN baseline.result_id
             END AS worse_than_id,
             2 * night.largest_recent_error <= baseline.error_size AS has_improved
         FROM baselines AS baseline

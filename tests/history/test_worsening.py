@@ -12,8 +12,8 @@ from tests.history.nights import ask, day, make_history, night, rated
 STORIES = {
     "an error that doubles is news once": ([0.10, 0.11, 0.30, 0.31, 0.29], [2]),
     "and again when it doubles again": ([0.10, 0.20, 0.25, 0.50], [1, 3]),
-    "a little short of double is not": ([0.10, 0.145, 0.152], []),
-    "a slow rise is caught": ([0.10, 0.11, 0.12, 0.13, 0.14, 0.15, 0.17, 0.18, 0.19], [6]),
+    "a little short of double is not": ([0.10, 0.145, 0.148], []),
+    "a slow rise is caught": ([0.10, 0.11, 0.12, 0.13, 0.14, 0.155, 0.17, 0.18, 0.19], [5]),
     "going back and forth is not news again": ([0.10, 0.30, 0.10, 0.30, 0.10, 0.30], [1]),
     "but a rise after a quiet week is": ([0.10, 0.30, *[0.10] * 7, 0.30], [1, 9]),
     "hovering at the limit is no doubling": ([0.08, *[0.064] * 8, 0.085], []),

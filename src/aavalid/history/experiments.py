@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 from aavalid.history.ledger import Ledger
 from aavalid.history.queries import run
 from aavalid.history.snapshot import StoredExperiment
-from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.experiment_results import ExperimentResult, renamed_finding
 
 
 def stored_experiments(ledger: Ledger, last: date) -> tuple[StoredExperiment, ...]:
@@ -30,17 +30,10 @@ def with_new_findings(ledger: Ledger, experiments: Sequence[ExperimentResult]) -
     return [each for each in experiments if any(is_new(each, key) for key in each.findings)]
 
 
-def under_todays_name(finding: str, renamed: Mapping[str, str]) -> str:
-    """A finding about one result has its metric in its key, as in 'does_not_hold:revenue:new'."""
-    kind, _, rest = finding.partition(":")
-    earlier = next((name for name in renamed if rest.startswith(f"{name}:")), None)
-    return finding if earlier is None else f"{kind}:{renamed[earlier]}{rest.removeprefix(earlier)}"
-
-
 def _findings_since(ledger: Ledger, last: date) -> dict[str, dict[str, date]]:
     since: dict[str, dict[str, date]] = defaultdict(dict)
     renamed = {old: new for old, new in ledger.renamed().items() if old not in ledger.catalog.metrics}
     for name, stored_key, first in run(ledger.db, "experiment_findings", last=last).fetchall():
-        key = under_todays_name(stored_key, renamed)
+        key = renamed_finding(stored_key, renamed)
         since[name][key] = min(first, since[name].get(key, first))
     return since

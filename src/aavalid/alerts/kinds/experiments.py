@@ -7,11 +7,10 @@ from typing import Self
 
 from aavalid.alerts.escaping import escaped, escaped_name, escaped_names
 from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unheard
-from aavalid.history.experiments import under_todays_name
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages.experiment_news import finding_sentences
 from aavalid.messages.page_names import experiment_page_path
-from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.experiment_results import ExperimentResult, renamed_finding
 
 _RECENT_DAYS = 7  # A new channel doesn't hear of experiments that finished long ago.
 
@@ -39,7 +38,7 @@ def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
     renamed = {old: new for old, new in snapshot.renamed.items() if old not in snapshot.listings}
 
     def key_of(name: str, finding: str) -> Key:
-        return Key("experiment", topic=json.dumps([name, under_todays_name(finding, renamed)]))
+        return Key("experiment", topic=json.dumps([name, renamed_finding(finding, renamed)]))
 
     heard = {key_of(*json.loads(key.topic)) for key, own in told.items() if key.kind == "experiment" and own.delivered}
     for stored in snapshot.experiments:
