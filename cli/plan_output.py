@@ -12,7 +12,6 @@ from aavalid.messages.findings import finding_sentence
 from aavalid.messages.formats import percent
 from aavalid.messages.results_json import results_json
 from aavalid.model.findings import findings
-from aavalid.model.tracked import TrackedResult
 
 
 def show_plan(plan: Plan, as_json: bool) -> None:
@@ -59,9 +58,11 @@ def _row(plan: Plan, answer: Answer) -> dict[str, str]:
 
 def _reason(plan: Plan, answer: Answer) -> str:
     """Peeking and errors are told once, for all the metrics that share them."""
-    own, duration = TrackedResult.of(answer.result.without_peeking()), plan.durations.get(answer.result.metric)
-    if answer.result.verdict == "valid":
-        return f"{own.metric}: {answer.reason}"
-    fault = "" if own.verdict in ("valid", "error") else wording.sentence(own)
-    no_days = plan_answers.why_no_days(plan, duration) if duration else None
-    return f"{fault or own.metric + ':'} {no_days}" if no_days else fault
+    result, duration = answer.result, plan.durations.get(answer.result.metric)
+    if result.verdict == "valid":
+        return f"{result.metric}: {answer.reason}"
+    fault = "" if result.verdict == "error" or result.metric_verdict == "valid" else wording.sentence(result)
+    power = plan_answers.power_after_remedy(plan, result) if result.is_broken else ""
+    if not power and duration:
+        power = plan_answers.why_no_days(plan, duration) or ""
+    return f"{fault or result.metric + ':'} {power}" if power else fault

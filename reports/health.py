@@ -42,7 +42,12 @@ class Trend:
             if recent[1:]
             else f"on {formats.day(usual.as_of)}"
         )
-        return f"{direction}: {now.broken:,} broken, against {then} {when}."
+        text = f"{direction}: {now.broken:,} broken, against {then} {when}."
+        if is_notable or abs(_broken_share(now) - _broken_share(recent[0])) < _NOTABLE_SHARE:
+            return text
+        # A step that is over half the span old is typical by now, and "Steady" would hide it.
+        oldest = f"{recent[0].broken:,} on {formats.day(recent[0].as_of)}"
+        return f"{now.broken:,} broken, as on most recent nights, against {oldest}."
 
     @property
     def shown(self) -> Sequence[Health]:

@@ -135,6 +135,7 @@ def test_the_table_and_the_page_give_the_first_remedy_and_what_was_not_checked(p
     assert outcome.exit_code == 1
     assert "invalid" in whale
     assert "cap at" in whale
+    assert "With its first remedy, it detects a lift of" in outcome.stdout
     for text in (outcome.stdout, Path("plan.html").read_text()):
         assert "Did not check lifetime" in text
         assert "14 days at 50/50" in text

@@ -71,6 +71,12 @@ def test_the_trend_says_which_way_the_catalog_and_each_team_are_going(visit, nig
         assert visit(site / "index.html", view).locator(".trend p:visible").all_inner_texts() == [f"{text} {since}"]
 
 
+def test_a_step_that_has_become_typical_is_not_called_steady(visit, nights):
+    site = nights(None, night(0), *(night(number, "invalid") for number in range(1, 5)))
+    text = visit(site / "index.html").inner_text(".trend p")
+    assert text == "1 broken, as on most recent nights, against 0 on 1 Jan 2026."
+
+
 def test_an_upgrade_is_neither_a_recovery_nor_a_break(visit, nights):
     before = [night(0, "invalid", metric="a", rules_version=1), night(0, metric="b", rules_version=1)]
     after = [peeked(1, metric="a", promise_verdict="invalid"), night(1, "invalid", metric="b", promise_verdict="valid")]

@@ -85,10 +85,21 @@ def why_no_days(plan: Plan, duration: DaysNeeded) -> str | None:
         return None
     if duration.ending == "error":
         return f"The window of {days} could not be checked: {duration.result.reason}"
-    need = "more data than there is" if duration.ending == "past_data" else "more data than a year's"
+    need = "more data than there is" if duration.ending == "past_data" else "more than a year of data"
     lift = detectable_lift(duration.result)
     detected = percent(lift) if lift else "no lift"
     return f"A lift of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
+
+
+def power_after_remedy(plan: Plan, result: Result) -> str:
+    """The days needed were found under the analysis that was just rejected, and a remedy changes the power."""
+    if plan.experiment.lift is None or not result.remedies:
+        return ""
+    lift = result.remedies[0].detectable_lift
+    if lift is not None and lift <= plan.experiment.lift:
+        return f"With its first remedy, it detects a lift of {percent(lift)} in these days."
+    detects = f"only a lift of {percent(lift)}" if lift else "no lift"
+    return f"With its first remedy, it detects {detects} in these days. Apply it, and plan again for the days needed."
 
 
 def unchecked_notes(plan: Plan) -> Iterator[str]:
@@ -114,7 +125,9 @@ def _answer(plan: Plan, result: Result) -> Answer:
         return Answer(result, False, f"It can't be tested. {days}".strip())
     if result.verdict == "invalid":
         cause = "" if result.cause in (None, "unknown") else f" (cause: {result.cause.replace('_', ' ')})"
-        return Answer(result, False, f"Its result can't be trusted{cause}. {days}".strip())
+        return Answer(
+            result, False, f"Its result can't be trusted{cause}. {power_after_remedy(plan, result) or days}".strip()
+        )
     if is_too_weak and not result.sensitivity:
         # A rank test or a custom test has no lift to measure.
         return Answer(result, None if asked else True, "Its result can be trusted, but its power is not known.")
