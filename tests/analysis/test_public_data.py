@@ -54,7 +54,7 @@ def test_every_reference_row_is_matched(public_data, lines, players):
 
 
 def test_retail_advice(lines):
-    (result,) = aavalid.validate(customers(lines), "net", split="90/10")
+    (result,) = aavalid.validate(customers(lines), "net", split="90/10", remedies={"count": 20})
     assert (result.failure, result.cause) == ("inflated", "skew")
     assert result.evidence.top_variance_shares[0] == pytest.approx(0.26, abs=0.01)
     first, *others = result.remedies

@@ -48,7 +48,7 @@ def test_peeking_is_the_settings_fault_and_an_outlier_the_metrics(peeked):
     assert (sound.verdict, sound.metric_verdict, sound.cause) == ("invalid", "valid", "peeking")
     assert (whale.verdict, whale.metric_verdict, whale.cause) == ("invalid", "invalid", "outliers")
     assert (sound.without_peeking().cause, sound.without_peeking().remedies) == (None, None)
-    assert "at its last look is valid" in wording.headline(sound.without_peeking())
+    assert "is valid: with no peeking" in wording.headline(sound.without_peeking())
     assert "Apart from peeking it is invalid" in str(whale)
 
 
@@ -124,8 +124,16 @@ def test_an_outlier_that_puts_a_metric_under_the_platforms_minimum_is_named_and_
     values = np.append(np.random.default_rng(0).gamma(2, 0.05, 3_000), -1e4)
     (result,) = aavalid.validate({"x": values}, platform="growthbook", min_total=145)
     assert (result.verdict, result.cause) == ("untestable", "outliers")
-    assert result.reason.endswith("GrowthBook shows no result until one arm's total reaches 145 and neither is zero")
+    assert result.reason.startswith("GrowthBook shows no result until one arm's total reaches 145 and neither is zero")
     assert "lower_cap" in result.remedies[0].settings
+
+
+def test_a_dominant_id_is_named_even_where_the_rest_is_too_skewed():
+    values = np.random.default_rng(0).lognormal(0, 1.5, 600)
+    before, after = (
+        aavalid.validate({"x": each}, split="90/10")[0] for each in (values, np.append(values, 4 * values.max()))
+    )
+    assert (before.verdict, before.cause, after.cause) == ("invalid", "skew", "outliers")
 
 
 def test_planted_regressions_are_flagged_with_their_cause():

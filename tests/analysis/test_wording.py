@@ -1,6 +1,7 @@
 """Sentences fit the kind of result, and name no small group of people."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -54,7 +55,10 @@ def test_ten_stores_are_ten(rng):
 )
 def test_an_untestable_metric_gets_the_one_reason_that_applies(frame, keys, reason):
     (result,) = aavalid.validate(frame, **keys, diagnose=False, simulations=1_000)
-    assert (result.verdict, result.reason.split(": ")[1]) == ("untestable", reason)
+    assert result.verdict == "untestable"
+    assert re.fullmatch(
+        rf"[\d.]+% of A/A tests have no p-value, because {reason}|{reason}, and .* fall short", result.reason
+    )
 
 
 def test_a_result_leads_with_three_short_lines(rng):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.commands.plan import Experiment, make_plan
+from aavalid.commands.plan import PlannedExperiment, make_plan
 from aavalid.model.splits import parse_split
 
 CATALOG = """
@@ -33,7 +33,7 @@ def test_a_long_window_is_found_as_a_full_check_of_it_would_be(tmp_path):
     (tmp_path / "aavalid.yaml").write_text(CATALOG)
 
     def planned(days, lift=None):
-        experiment = Experiment(days=days, lift=lift, split=parse_split("50/50"), as_of=end)
+        experiment = PlannedExperiment(days=days, lift=lift, split=parse_split("50/50"), as_of=end)
         return make_plan(load_catalog(tmp_path / "aavalid.yaml"), experiment, [])
 
     in_full = planned(84).results[0].sensitivity.detectable_lift

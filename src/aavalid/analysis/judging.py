@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.analysis.undefined import why_undefined
-from aavalid.messages.formats import percent
 from aavalid.model.rates import Rates
 from aavalid.model.results import OtherAnalysis, Result
 from aavalid.model.splits import Comparison
@@ -95,8 +94,7 @@ def _other_effect(metric: PreparedMetric) -> Effect | None:
 def _reason(metric: PreparedMetric, experiment: Experiment, simulation: Simulation) -> str | None:
     settings, found = metric.settings, simulation.last_look or simulation.judgement
     if found.verdict == "untestable":
-        why = why_undefined(metric, simulation.first_batch)
-        return f"{percent(found.undefined / found.simulations)} of A/A tests have no p-value: {why}"
+        return why_undefined(metric, simulation.first_batch, found.undefined / found.simulations)
     if (least_p := least_p_value(experiment)) > settings.alpha:
         return (
             f"this design can't reach alpha: with only {experiment.design.possible_assignments():,.0f} possible "

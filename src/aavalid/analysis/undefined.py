@@ -6,6 +6,7 @@ from dataclasses import fields
 import numpy as np
 
 from aavalid.analysis.prepared import PreparedMetric
+from aavalid.messages.formats import percent
 from aavalid.model.platforms import PLATFORMS
 from aavalid.stats.arrays import Flags
 from aavalid.stats.limits import MinimumData
@@ -14,27 +15,36 @@ from aavalid.stats.methods.base import Estimates, Replicates
 from aavalid.stats.rules.base import Rule, RuleOptions
 
 
-def why_undefined(metric: PreparedMetric, replicates: Replicates) -> str:
-    settings = metric.settings
+def why_undefined(metric: PreparedMetric, replicates: Replicates, share: float) -> str:
+    """`share` is that of all A/A tests which have none."""
+    settings, tests = metric.settings, f"{percent(share)} of A/A tests"
     if settings.method.undefined_when:
-        return settings.method.undefined_when
+        return f"{tests} have no p-value, because {settings.method.undefined_when}"
     estimates = replicates.estimates(0.0, settings.effect)
     undefined = _is_undefined(metric.rule.shown(estimates))
     # Reasons overlap, so each is listed before those that follow from it, and wins a tie.
-    reasons = dict(_reasons(metric, replicates, estimates))
+    reasons = {f"{text}, and {tests} fall short": flags for text, flags in _minimums(metric, estimates)}
+    reasons |= {
+        f"{tests} have no p-value, because {text}": flags for text, flags in _gaps(metric, replicates, estimates)
+    }
     return max(reasons, key=lambda reason: np.count_nonzero(reasons[reason] & undefined))
 
 
-def _reasons(metric: PreparedMetric, replicates: Replicates, estimates: Estimates) -> Iterator[tuple[str, Flags]]:
+def _minimums(metric: PreparedMetric, estimates: Estimates) -> Iterator[tuple[str, Flags]]:
+    """Each minimum of data that hides a result, and the replicates that fall short of it."""
     settings, least = metric.settings, metric.rule.options.minimum_data
-    shower = PLATFORMS[settings.platform].title if settings.platform else "`min_total`"
+    owner = PLATFORMS[settings.platform].title if settings.platform else "`min_total`"
     for part in fields(least):
         if value := getattr(least, part.name):
             alone = Rule(RuleOptions(settings.alpha, minimum_data=MinimumData(**{part.name: value})))
             hidden = _is_undefined(alone.shown(estimates))
             if (hidden & ~_is_undefined(estimates)).any():
-                yield f"{shower} shows no result until {_minimum_text(metric, part.name, value)}", hidden
-    is_small = np.minimum(*estimates.sizes)[LAST] < 2
+                yield f"{owner} shows no result until {_minimum_text(metric, part.name, value)}", hidden
+
+
+def _gaps(metric: PreparedMetric, replicates: Replicates, estimates: Estimates) -> Iterator[tuple[str, Flags]]:
+    """Each way in which the test itself can be undefined, and the replicates in which it is."""
+    settings, is_small = metric.settings, np.minimum(*estimates.sizes)[LAST] < 2
     yield "an arm has under two IDs", is_small
     absolute = replicates.estimates(0.0, "absolute")
     rest = _is_undefined(absolute) & ~is_small

@@ -31,13 +31,16 @@ Ending = Literal["found", "past_data", "past_limit", "error"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment:
+class PlannedExperiment:
     days: int
     split: Split
     as_of: date
     where: str | None = None
     lift: float | None = None
     """The relative lift that it should detect."""
+
+
+Experiment = PlannedExperiment
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class DaysNeeded:
 
 @dataclass
 class Plan:
-    experiment: Experiment
+    experiment: PlannedExperiment
     results: list[Result] = field(default_factory=list)
     durations: dict[str, DaysNeeded] = field(default_factory=dict)
     not_checked: dict[str, str] = field(default_factory=dict)
@@ -65,7 +68,7 @@ class Plan:
 
 
 def make_plan(
-    catalog: Catalog, experiment: Experiment, names: Sequence[str], advance: Callable[[], None] = lambda: None
+    catalog: Catalog, experiment: PlannedExperiment, names: Sequence[str], advance: Callable[[], None] = lambda: None
 ) -> Plan:
     """With no names, every metric. `advance` is called once per metric and window."""
     chosen = select_metrics(catalog, names)
@@ -100,7 +103,7 @@ class _Windows:
 
     catalog: Catalog
     source: str
-    experiment: Experiment
+    experiment: PlannedExperiment
     advance: Callable[[], None]
 
     def check(self, names: Iterable[str], days: int) -> dict[str, list[Result]]:

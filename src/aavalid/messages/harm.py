@@ -50,7 +50,8 @@ def harm(result: Result, found: Result | Rates | None = None) -> str:
         leaning = max(lower, higher) / rate if result.analysis.is_two_sided else 0
         side = "losses" if lower > higher else "wins"
         if leaning > _LEANING:
-            return f"{share}, {'nearly all' if leaning > _NEARLY_ALL else 'mostly'} as {side}"
+            unusual = "" if result.alpha == Analysis.alpha else f", where {expected} should"
+            return f"{share}, {'nearly all' if leaning > _NEARLY_ALL else 'mostly'} as {side}{unusual}"
         return f"{share}, where {expected} should"
     if found.failure == "lopsided":
         rates = f"{percent(lower)} false losses and {percent(higher)} false wins"
@@ -58,6 +59,8 @@ def harm(result: Result, found: Result | Rates | None = None) -> str:
     if found.failure == "conservative":
         return f"{_too_few(rate, tests, result.alpha)}, so real effects will be missed"
     if found.failure == "non_uniform":
+        if result.analysis.inference == "bayesian":
+            return f"{share}, but the chance to win is often far from right"
         extent = "uneven" if found.ks_distance is None else f"off by up to {found.ks_distance:.2f}"
         return f"{share}, but the p-values are {extent}"
     if is_ceiling:

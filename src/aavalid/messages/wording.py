@@ -48,15 +48,18 @@ def headline(result: Result) -> str:
         return f"{result.metric} at {result.split} was not judged. {shortfall_text(result)}"
     if result.verdict == "untestable":
         return f"{subject} can't be tested: {result.reason}."
+    apart = ""
+    if _is_without_peeking(result):
+        apart = "with no peeking, " if result.verdict == "valid" else "even with no peeking, "
     extrapolated = " The planned size is above the data's, so this is optimistic." if result.extrapolated else ""
     if result.verdict == "invalid" and (result.failure == "conservative" or _is_hidden_by_rule(result)):
-        return f"{subject} costs power: {power_loss(result)}{_reservation(result)}.{extrapolated}"
+        return f"{subject} costs power: {apart}{power_loss(result)}{_reservation(result)}.{extrapolated}"
     opening = {
         "valid": f"{subject} is valid",
         "borderline": f"Take care with {subject}",
         "invalid": f"Don't use {subject}",
     }[result.verdict]
-    return f"{opening}: {harm(result)}{_reservation(result)}.{extrapolated}"
+    return f"{opening}: {apart}{harm(result)}{_reservation(result)}.{extrapolated}"
 
 
 def explanation(result: Result) -> str:
@@ -137,12 +140,16 @@ def safe_range_text(result: Result) -> str:
     return f"{text} At the planned size, the most uneven valid split is {safe.most_uneven_split}."
 
 
+def _is_without_peeking(result: Result) -> bool:
+    """Whether it comes from `without_peeking`, so that its rates are those of the last look."""
+    return result.analysis.looks is not None and result.looks is None and result.false_positive_rate is not None
+
+
 def _subject(result: Result) -> str:
     """A platform's name stands for its own effect and rule. `describe` gives the analysis in full."""
     analysis, ending = result.analysis, ""
-    if analysis.looks and result.looks is None and result.false_positive_rate is not None:
-        # It comes from `without_peeking`, so its rates are those of the last look.
-        analysis, ending = replace(analysis, looks=None, first_look=None), " at its last look"
+    if _is_without_peeking(result):
+        analysis = replace(analysis, looks=None, first_look=None)
     if analysis.platform:
         platform = PLATFORMS[analysis.platform]
         usual = {
@@ -150,7 +157,7 @@ def _subject(result: Result) -> str:
             for key in ("effect", "inference")
             if getattr(analysis, key) == platform.defaults.get(key)
         }
-        analysis, ending = replace(analysis, **usual), f" on {platform.title}{ending}"
+        analysis, ending = replace(analysis, **usual), f" on {platform.title}"
     return qualified_name(replace(result, analysis=analysis)) + ending
 
 

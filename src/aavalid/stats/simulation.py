@@ -18,6 +18,9 @@ from aavalid.stats.rules.base import Calls, Rule, RuleOptions, first_calls
 from aavalid.stats.verdict import Judgement, Promise, judge
 
 _FLIPS_PER_P_VALUE = 25_000
+_CHEAP_SUMS = 4
+_TESTS_IN_CACHE = 80_000
+_SMALL_BATCH = 2_560  # The first batch gives the detectable lift, and so many give it to about 1%.
 
 IsDone = Callable[[Judgement], bool]
 
@@ -54,6 +57,14 @@ class Experiment:
     def promise(self) -> Promise:
         return _promise(self.rule, self.test.data.looks)
 
+    @property
+    def _batch_size(self) -> int:
+        """With few IDs and many looks, the tests cost more than the sums, and are quicker on arrays in cache."""
+        size, looks = self.test.batch_size(self.design), self.test.data.looks
+        if self.test.cost(self.design) > _CHEAP_SUMS * _FLIPS_PER_P_VALUE * looks:
+            return size
+        return min(size, max(_SMALL_BATCH, _TESTS_IN_CACHE // looks // _SMALL_BATCH * _SMALL_BATCH))
+
     def run(
         self,
         rounds: Sequence[int],
@@ -75,7 +86,7 @@ class Experiment:
         unfinished = [tally for tally in (plain, last, own, other) if tally]
         first_batch, done = None, 0
         for size in [self.design.exhaustive] if self.design.exhaustive else rounds:
-            for batch in Batch(size, seed, done).parts(self.test.batch_size(self.design)):
+            for batch in Batch(size, seed, done).parts(self._batch_size):
                 replicates = self.test.simulate(self.design, batch)
                 progress.replicates += batch.size
                 first_batch = first_batch or replicates

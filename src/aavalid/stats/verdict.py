@@ -31,7 +31,7 @@ class Promise(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measure:
+class BandedEstimate:
     """An estimate with its 99% interval, and the bands that it is held to."""
 
     estimate: float
@@ -62,10 +62,10 @@ class Measure:
 class Judgement:
     simulations: int
     undefined: int
-    rate: Measure
-    lower: Measure
-    higher: Measure
-    distance: Measure | None
+    rate: BandedEstimate
+    lower: BandedEstimate
+    higher: BandedEstimate
+    distance: BandedEstimate | None
     is_two_sided: bool
     floor: "Judgement | None" = None
     """Where the promise sets no lower limit, or peeking hides it: a one-look test of the same replicates.
@@ -162,7 +162,7 @@ class Judgement:
         return self.floor is not None and self.floor.may_be_insensitive
 
     @property
-    def _measures(self) -> list[Measure]:
+    def _measures(self) -> list[BandedEstimate]:
         """A one-sided test has one direction, whose rate is the false-positive rate."""
         directions = [self.lower, self.higher] if self.is_two_sided else []
         return [measure for measure in (self.rate, self.distance, *directions) if measure]
@@ -176,10 +176,10 @@ def judge(p_values: Floats, calls: Calls, promise: Promise, limits: Limits, is_e
     alpha, is_defined = promise.alpha, ~np.isnan(p_values)
     defined, found, lower = (int(np.count_nonzero(flags)) for flags in (is_defined, calls, calls < 0))
 
-    def rate(count: int, nominal: float, valid: Band, tolerated: Band) -> Measure:
+    def rate(count: int, nominal: float, valid: Band, tolerated: Band) -> BandedEstimate:
         bands = [(0 if promise.is_ceiling else low * nominal, high * nominal) for low, high in (valid, tolerated)]
         estimate = count / max(1, defined)
-        return Measure(estimate, (estimate, estimate) if is_exact else wilson(count, defined), *bands)
+        return BandedEstimate(estimate, (estimate, estimate) if is_exact else wilson(count, defined), *bands)
 
     return Judgement(
         simulations=len(p_values),
@@ -194,14 +194,14 @@ def judge(p_values: Floats, calls: Calls, promise: Promise, limits: Limits, is_e
     )
 
 
-def _distance_from_uniform(ordered: Floats, limits: Limits, is_exact: bool) -> Measure:
+def _distance_from_uniform(ordered: Floats, limits: Limits, is_exact: bool) -> BandedEstimate:
     """Kolmogorov and Smirnov's, with the Dvoretzky-Kiefer-Wolfowitz band."""
     count = max(1, len(ordered))
     excess = np.arange(1, len(ordered) + 1) / count - ordered
     distance = float(max(excess.max(), 1 / count - excess.min())) if len(ordered) else 1.0
     margin = 0 if is_exact else math.sqrt(math.log(2 / _RISK) / (2 * count))
     interval = max(0, distance - margin), min(1, distance + margin)
-    return Measure(distance, interval, (0, limits.valid_ks), (0, limits.invalid_ks))
+    return BandedEstimate(distance, interval, (0, limits.valid_ks), (0, limits.invalid_ks))
 
 
 def wilson(count: int, trials: int) -> Band:

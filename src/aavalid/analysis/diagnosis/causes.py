@@ -32,6 +32,7 @@ _FEWEST_EVENTS = 30  # With fewer other events, the largest are the event itself
 # Outliers: how many times as far out as the next ID they lie, and the share of the variance that they hold.
 _DWARFING_GAP, _DWARFING_SHARE = 8, 0.9  # These need no simulation.
 _APART_GAP, _DOMINANT_SHARE = 2, 0.5
+_OVERWHELMING_SHARE = 0.75  # IDs that stand apart and hold this are the first thing to fix, whatever else is wrong.
 _NOTABLE_SHARE = 0.1
 
 _MOST_POPULATIONS = 50
@@ -197,7 +198,8 @@ def _plain_outliers(case: _Case) -> Diagnosis | None:
     """A few IDs that dominate the others are the first thing to mend. The data shows them, so no split is simulated."""
     apart = [each for each in case.handfuls if each.gap >= _APART_GAP and each.variance_share > _DOMINANT_SHARE]
     found = case.dwarfing if case.dwarfing and case.dwarfing.ids <= HANDFUL else None
-    if not found and case.events <= _RARE_SHARE * case.metric.ids and apart:  # Or an uneven split would say "rare".
+    is_rare = case.events <= _RARE_SHARE * case.metric.ids  # An uneven split would then be blamed on the rare event.
+    if not found and apart and (is_rare or apart[-1].variance_share >= _OVERWHELMING_SHARE):
         found = apart[-1]
     return case.outliers(found) if found and case.events - found.ids >= _FEWEST_EVENTS else None
 

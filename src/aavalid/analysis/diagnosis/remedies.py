@@ -40,7 +40,7 @@ class Search:
             if self._holds(candidate) and self._prove(candidate):
                 return place
             # Most lists that fail at their mildest fail throughout, which their strongest shows.
-            if place == 0 and len(alternatives) > 2 and not self._holds(alternatives[-1]):
+            if place == 0 and len(alternatives) > 2 and not self._holds(_strongest(alternatives)):
                 break
         return None
 
@@ -50,7 +50,7 @@ class Search:
             if len(self.found) >= self.wanted or (self.found and self.has_spent(1)):
                 return
             simple = [candidate for candidate in alternatives if not self._has_simpler(candidate)]
-            if simple and self._holds(simple[-1], must_last=False):
+            if simple and self._holds(_strongest(simple), must_last=False):
                 any(self._holds(candidate, must_last=False) and self._prove(candidate) for candidate in simple)
 
     def has_spent(self, budgets: int) -> bool:
@@ -152,6 +152,11 @@ class _Queue:
         """Unless it sets the same keys, or the two can't go together."""
         whole = combined([self._base, candidate]) if self._base else None
         return whole if whole and changed_metric(self._search.metric, whole) else candidate
+
+
+def _strongest(alternatives: Alternatives) -> Candidate:
+    """The last of those that set the most keys, since caps on one side and on both take turns."""
+    return max(reversed(alternatives), key=lambda candidate: len(candidate.settings))
 
 
 def _comes_before(proven: Proven, invasiveness: float) -> bool:
