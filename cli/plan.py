@@ -51,7 +51,7 @@ def plan(
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli import output, plan_output
     from aavalid.commands.outcome import Outcome
-    from aavalid.commands.plan import Experiment, make_plan
+    from aavalid.commands.plan import PlannedExperiment, make_plan
     from aavalid.sources.warehouse.sql_text import without_comments
 
     today = datetime.now(UTC).date()
@@ -60,7 +60,9 @@ def plan(
     loaded = load_catalog(catalog)
     where = where and without_comments(where, loaded.warehouse)  # A comment may hold a secret.
     try:
-        experiment = Experiment(days=days, split=parse_split(split), as_of=as_of or today, where=where, lift=lift)
+        experiment = PlannedExperiment(
+            days=days, split=parse_split(split), as_of=as_of or today, where=where, lift=lift
+        )
     except ValueError as error:
         raise SettingsError(f"--split: {error}") from None
     with output.stdout_kept_clean(), output.progress("Simulating", None) as advance:
