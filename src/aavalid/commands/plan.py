@@ -40,9 +40,6 @@ class PlannedExperiment:
     """The relative lift that it should detect."""
 
 
-Experiment = PlannedExperiment
-
-
 @dataclass(frozen=True)
 class DaysNeeded:
     """How the search for a metric's days ended."""
