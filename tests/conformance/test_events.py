@@ -43,7 +43,9 @@ def test_a_filter_that_the_warehouse_cannot_run_fails_no_other_metric(engine, du
     found, expected = (each.read(QUERY, metrics, **EVENTS) for each in (engine, duck))
     assert_same(found, expected, "x")
     if faults := check_columns(found.catalog, "s", metrics, AS_OF):
-        assert faults == {"wrong": found.fault("wrong")}
+        assert list(faults) == ["wrong"]
+        # What follows is the warehouse's own text, which may name the job.
+        assert faults["wrong"].split(" (")[0] == found.fault("wrong").split(" (")[0]
     else:
         assert not found.data("wrong").values.any()
 
