@@ -208,7 +208,8 @@ def test_trinos_session_has_our_time_limit_and_zone_beside_the_urls_properties(e
 @pytest.mark.only("trino")
 def test_the_sql_for_athena_runs_on_trino_which_is_its_engine(engine, duck, monkeypatch):
     athena = urls.dialect_of(parse_url("awsathena+rest://127.0.0.1/shop"))
-    monkeypatch.setattr("aavalid.sources.warehouse.queries.dialect_of", lambda _: athena)
+    dialects = {"trino": athena, "duckdb": "duckdb"}
+    monkeypatch.setattr("aavalid.sources.warehouse.queries.dialect_of", lambda url: dialects[url.get_backend_name()])
     metrics = {"x": {"column": "x", "aggregate": "sum", "window": "2d"}}
     assert_conforms(engine, duck, "SELECT * FROM events", metrics, grain="event", event_time="seen")
 
