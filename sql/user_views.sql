@@ -35,6 +35,7 @@ SELECT
     json_extract_string(fields, '$.sensitivity')::JSON AS sensitivity,
     json_extract_string(fields, '$.looks')::JSON AS looks,
     json_extract_string(fields, '$.last_look')::JSON AS last_look,
+    json_extract_string(fields, '$.last_look_sensitivity')::JSON AS last_look_sensitivity,
     json_extract_string(fields, '$.plain_test')::JSON AS plain_test,
     json_extract_string(fields, '$.promise_verdict') AS promise_verdict,
     rules_version,
