@@ -217,11 +217,11 @@ def test_arms_and_segments_each_get_a_result(rng):
     assert results[-1].differences.std() == pytest.approx(france.std() * np.sqrt(1 / 3_000 + 1 / 1_500), rel=0.03)
 
 
-def test_a_level_too_small_for_any_test_is_named_and_raises_no_alarm(rng):
+def test_a_level_too_small_for_any_test_is_counted_and_raises_no_alarm(rng):
     frame = {"x": rng.normal(size=1_000), "country": ["FR"] * 970 + ["IS"] * 29 + ["MT"]}
     whole, france = aavalid.validate(frame, segments="country")
     assert (whole.verdict, france.verdict, france.unchecked_segments) == ("valid", "valid", None)
-    assert "under 30 IDs: country=IS and country=MT" in str(whole)
+    assert (whole.unchecked_segments, "country=" in str(whole)) == (2, False)
 
 
 def test_frames_of_any_kind_give_one_result(rng):
