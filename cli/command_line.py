@@ -6,8 +6,6 @@ from typing import Any
 
 import typer
 
-from aavalid.sources.warehouse.sql_text import without_comments
-
 _ABOUT_OUTPUT = ("report", "as_json")
 
 
@@ -16,6 +14,8 @@ def typed_command(context: typer.Context, **spelled: Any) -> str | None:
 
     `spelled` takes the place of those parameters' parsed values.
     """
+    from aavalid.sources.warehouse.sql_text import without_comments  # It is slow to import, and --help loads this file.
+
     words = ["aavalid", context.info_name or ""]
     for parameter in context.command.params:
         value: Any = (context.params | spelled).get(parameter.name or "")
