@@ -105,8 +105,8 @@ def source_data(monkeypatch):
     """Watches the sources' data in memory. The collector is off, so whatever Prefect's cycles hold stays."""
     watched = SimpleNamespace(alive=weakref.WeakSet(), alive_after_each=[])
 
-    def make_and_watch(data, *fields, make=SourceData.__init__):
-        make(data, *fields)
+    def make_and_watch(data, *fields, make=SourceData.__init__, **named):
+        make(data, *fields, **named)
         watched.alive.add(data)
         watched.alive_after_each.append(len(watched.alive))
 

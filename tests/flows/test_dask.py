@@ -52,8 +52,8 @@ def test_results_are_those_of_threads_if_a_worker_dies_and_errors_if_all_do(
     on_threads, draws_on_threads = aavalid("run", "--as-of", BREAKS, "--json"), shop.ask_history(draws)
     assert [metric for metric, verdict in on_threads.by_metric("verdict").items() if verdict == "error"] == ["misspelt"]
 
-    shop.history.unlink()
-    shop.edit(runner={"dask": address})
+    shop.history = shop.folder / "on_dask.duckdb"
+    shop.edit(runner={"dask": address}, history=shop.history.name)
     (shop.folder / "fuse").touch()
     on_dask = aavalid("run", "--as-of", BREAKS, "--json")
     assert {worker.poll() for worker in workers} == {None, -9}

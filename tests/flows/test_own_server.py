@@ -129,7 +129,9 @@ def test_a_run_that_is_stopped_leaves_no_process(shop, home, environment, stop):
     (shop.folder / "slow.py").write_text(SLOW_TEST)
     shop.edit(metrics={"slow": shop.metric("steady", test="slow:test", simulations=100)})
     log = shop.folder / "run.log"
-    with background([program("aavalid"), "run", "--as-of", BEFORE], log, env=environment) as run:
+    # A shell's background job ignores SIGINT, and so would a child of these tests.
+    as_in_a_terminal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with background([program("aavalid"), "run", "--as-of", BEFORE], log, env=environment, **as_in_a_terminal) as run:
         eventually((shop.folder / "started").exists)
         assert len(running_with(home)) == 2
         run.send_signal(stop)
