@@ -27,7 +27,7 @@ from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.reports.publish import has_report
-from aavalid.storage.location import Location, is_on_disk, lies_in
+from aavalid.storage.location import is_on_disk, lies_in
 
 _RUNS_TO_SEARCH = 50
 
@@ -51,13 +51,12 @@ def history_to_read(catalog: Catalog, new_history: bool) -> Iterator[History]:
         yield history
 
 
-def report_url(catalog: Catalog, index: Location | None) -> str | None:
-    """Where an alert may send its readers. `index` is what this run wrote, if it did."""
-    if catalog.report_url:
-        return catalog.report_url
+def local_report_url(catalog: Catalog) -> str | None:
+    """The address of a report on a disk that lasts. It asks Prefect's server, so call it before the night's work."""
+    folder = catalog.report_dir
     # A history in a bucket shows that this disk isn't expected to last.
-    if isinstance(index, Path) and is_on_disk(catalog.history) and not _is_in_throwaway_clone(index):
-        return index.parent.as_uri()
+    if isinstance(folder, Path) and is_on_disk(catalog.history) and not _is_in_throwaway_clone(folder):
+        return folder.as_uri()
     return None
 
 

@@ -14,7 +14,7 @@ from aavalid.flows.checking import check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
 from aavalid.flows.experiments import add_experiments
-from aavalid.flows.lasting import history_to_read, history_to_write, report_url
+from aavalid.flows.lasting import history_to_read, history_to_write, local_report_url
 from aavalid.flows.observer import observer
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.outage import load_for_night
@@ -62,8 +62,9 @@ def validate_metrics(
 
         if store:
             with history_to_write(outcome, loaded, new_history) as history:
+                local_url = local_report_url(loaded)  # The alerts must go out even if the server dies meanwhile.
                 _take_in(outcome, store_results(history, night, Payload(check(history))).take())
-                _tell(outcome, loaded, history)
+                _tell(outcome, loaded, history, local_url)
         else:
             with history_to_read(loaded, new_history) as history:
                 _take_in(outcome, history.trial(*check(history)))
@@ -91,8 +92,8 @@ def _take_in(outcome: Outcome, stored: Stored) -> None:
         outcome.problems.append(held_history(stored))
 
 
-def _tell(outcome: Outcome, catalog: Catalog, history: History) -> None:
+def _tell(outcome: Outcome, catalog: Catalog, history: History, local_url: str | None) -> None:
     with problems_noted(outcome):
         outcome.report = render_report(Payload(catalog), history)
-    linked = catalog.model_copy(update={"report_url": report_url(catalog, outcome.report)})
+    linked = catalog.model_copy(update={"report_url": catalog.report_url or (local_url if outcome.report else None)})
     outcome.problems += notify_owners(Payload((linked, outcome.flagged)), history)

@@ -35,7 +35,7 @@ def files_in(folder):
         ("aavalid.sources.warehouse.extract.extract", False),
         ("aavalid.tasks.simulate.analyse", False),
         ("aavalid.history.ledger.Ledger.add", False),
-        ("aavalid.reports.publish._write_draft", True),
+        ("aavalid.reports.publish._draft", True),
         ("pathlib.Path.replace", True),
         ("aavalid.alerts.dispatch.compose", True),
     ],
