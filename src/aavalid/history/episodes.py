@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +104,7 @@ def recovery(series: Series, since: date = date.min) -> Recovery:
     """What followed the last broken night, as far as it lies on or after `since`."""
     timeline = series.timeline
     broken = timeline.as_of[_broken_nights(timeline)]
-    first = max(since, (broken[-1] + 1).item()) if len(broken) else since
+    first = max(since, broken[-1].item() + timedelta(days=1)) if len(broken) else since
     is_after = timeline.as_of >= np.datetime64(first)
     valid = timeline.judged & (timeline.verdict == "valid") & is_after
     edits = [edit for redefined in series.redefinitions if redefined.as_of >= first for edit in redefined.edits]
