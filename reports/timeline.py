@@ -147,8 +147,8 @@ def _follows_gap(timeline: Timeline) -> NDArray[np.bool_]:
 
 def _date_ticks(timeline: Timeline, x: Axis) -> list[Tick]:
     """Evenly spaced days, or firsts of months, counted back from the last."""
-    first, last = timeline.as_of[0], timeline.as_of[-1]
-    days = np.arange(first, last + 1)
+    first, last, one_day = timeline.as_of[0], timeline.as_of[-1], np.timedelta64(1, "D")
+    days = np.arange(first, last + one_day, one_day)
     by_month = len(days) > _DAYS_FOR_MONTH_TICKS
     if by_month:
         days = days[days.astype("datetime64[M]") == days]
