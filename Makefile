@@ -58,7 +58,7 @@ CORE_TESTS := $(WHOLE_FLOWS) tests/stats/engine tests/analysis/test_validate.py 
 	tests/alerts tests/cli/test_check.py tests/cli/test_setup.py
 LOWEST_TESTS := $(CORE_TESTS) tests/conformance $(LOCAL_ROUTE_TESTS) tests/sources/warehouse/test_sql_text.py \
 	tests/sources/test_tables.py tests/sources/test_event_tables.py tests/catalog/imports
-IN_NEW_FOLDER := folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv"
+IN_NEW_FOLDER := folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" PREFECT_HOME="$$folder/prefect"
 TEST_TOOLS := hypothesis jsonschema openpyxl polars pytest pytest-xdist 'psycopg[binary]'
 lowest: $(UV) servers
 	$(IN_NEW_FOLDER) && $(UV) venv --quiet --python $(PYTHON) "$$VIRTUAL_ENV" && \

@@ -16,6 +16,9 @@ from filelock import FileLock
 
 from aavalid.flows.server.imports import garbage_collection_paused
 
+# The command reads this program's output, and Prefect prints there too, such as when a plug-in fails to load.
+sys.stdout = sys.stderr
+
 with garbage_collection_paused():
     from prefect.settings import get_current_settings
 
@@ -37,7 +40,7 @@ class _Server(uvicorn.Server):
 
 def _tell_parent(line: str) -> None:
     with suppress(BrokenPipeError):
-        print(line, flush=True)
+        print(line, file=sys.__stdout__, flush=True)
 
 
 def main(port: int, schedules: bool) -> None:

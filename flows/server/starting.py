@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,7 @@ FOR_ONE_RUN = {
 # Nothing restarts a command's own server, and by default Prefect would retry each request to it for a minute.
 FOR_OWN_SERVER = {"PREFECT_CLIENT_MAX_RETRIES": "1"}
 STOP_WAIT_SECONDS = 60
+_EXCEPTION = re.compile(r"[\w.]+(Error|Exception): ")
 
 
 def set_default_variables(variables: dict[str, str]) -> None:
@@ -65,7 +67,10 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
                 is_used = True
                 return _connect(line.strip())
             log.seek(0)
-            raise AavalidError("".join(["Prefect's server did not start.\n", *log.readlines()[-1:]]).strip())
+            lines = log.read().splitlines()
+            # Uvicorn's last words say only that it failed, so the exception before them is shown too.
+            reasons = [line for line in lines[:-1] if _EXCEPTION.match(line)][-1:] + lines[-1:]
+            raise AavalidError("\n".join(["Prefect's server did not start.", *reasons]))
 
         try:
             yield connect

@@ -236,3 +236,15 @@ def test_a_read_only_home_is_named_with_the_way_out(tmp_path):
     shown_by_the_command = ran.stderr.splitlines()[-1]
     assert f"{tmp_path / '.prefect'}, which can't be written to" in shown_by_the_command
     assert "Set PREFECT_HOME" in shown_by_the_command
+
+
+def test_a_server_that_cant_start_gives_its_reason_whatever_prefect_prints(shop, environment, tmp_path):
+    home, plugin = tmp_path / "newer", tmp_path / "broken-1.0.dist-info"
+    home.mkdir()
+    ask_prefect(home, "create table alembic_version as select 'of_a_later_release' as version_num")
+    plugin.mkdir()
+    (plugin / "METADATA").write_text("Name: broken\nVersion: 1.0\n")
+    (plugin / "entry_points.txt").write_text("[prefect.collections]\nbroken = no_such_module\n")
+    (tmp_path / "hosts.log").write_text("127.0.0.1")  # nothing need be reached for
+    ran = finish([program("aavalid"), "run", "--as-of", BEFORE], env=environment | {"PREFECT_HOME": str(home)})
+    assert (ran.returncode, "did not start" in ran.stderr, "of_a_later_release" in ran.stderr) == (2, True, True)
