@@ -65,9 +65,17 @@ def with_rare_event(orders, rng):
 
 
 def with_skew(orders, rng):
-    """Each customer's orders are scaled by a long-tailed factor of their own."""
+    """Each customer's orders are scaled by a long-tailed factor of their own.
+
+    A draw in which one customer holds over half of the variance has planted an outlier, so it is drawn again.
+    """
     codes, ids = pd.factorize(orders.id)
-    return orders.assign(x=orders.x * rng.gamma(0.05, 200, len(ids))[codes])
+    while True:
+        skewed = orders.assign(x=orders.x * rng.gamma(0.05, 200, len(ids))[codes])
+        totals = skewed.groupby("id").x.sum()
+        squares = (totals - totals.mean()) ** 2
+        if squares.max() <= squares.sum() / 2:
+            return skewed
 
 
 def plantings(orders, rng):

@@ -136,6 +136,13 @@ def test_a_dominant_id_is_named_even_where_the_rest_is_too_skewed():
     assert (before.verdict, before.cause, after.cause) == ("invalid", "skew", "outliers")
 
 
+def test_the_end_of_a_long_tail_is_skew_though_two_ids_hold_most_of_the_variance():
+    values = np.random.default_rng(0).gamma(0.05, 200, 1_600)
+    values = np.append(values, [2.8 * values.max()] * 2)
+    (result,) = aavalid.validate({"x": values}, split="95/5")
+    assert (sum(result.evidence.top_variance_shares[:2]) > 0.75, result.cause) == (True, "skew")
+
+
 def test_planted_regressions_are_flagged_with_their_cause():
     """The quick form of benchmarks/regressions.py, on a week of real orders."""
     week = regressions.groceries(days=7)[["id", "time", "sales_value"]].rename(columns={"sales_value": "x"})

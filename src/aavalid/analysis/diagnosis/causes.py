@@ -32,7 +32,8 @@ _FEWEST_EVENTS = 30  # With fewer other events, the largest are the event itself
 # Outliers: how many times as far out as the next ID they lie, and the share of the variance that they hold.
 _DWARFING_GAP, _DWARFING_SHARE = 8, 0.9  # These need no simulation.
 _APART_GAP, _DOMINANT_SHARE = 2, 0.5
-_OVERWHELMING_SHARE = 0.75  # IDs that stand apart and hold this are the first thing to fix, whatever else is wrong.
+# These are the first thing to fix, whatever else is wrong. A gap of two is common at the end of a long tail.
+_OVERWHELMING_GAP, _OVERWHELMING_SHARE = 3, 0.75
 _NOTABLE_SHARE = 0.1
 
 _MOST_POPULATIONS = 50
@@ -199,7 +200,9 @@ def _plain_outliers(case: _Case) -> Diagnosis | None:
     apart = [each for each in case.handfuls if each.gap >= _APART_GAP and each.variance_share > _DOMINANT_SHARE]
     found = case.dwarfing if case.dwarfing and case.dwarfing.ids <= HANDFUL else None
     is_rare = case.events <= _RARE_SHARE * case.metric.ids  # An uneven split would then be blamed on the rare event.
-    if not found and apart and (is_rare or apart[-1].variance_share >= _OVERWHELMING_SHARE):
+    if not is_rare:
+        apart = [each for each in apart if each.gap >= _OVERWHELMING_GAP and each.variance_share >= _OVERWHELMING_SHARE]
+    if not found and apart:
         found = apart[-1]
     return case.outliers(found) if found and case.events - found.ids >= _FEWEST_EVENTS else None
 
