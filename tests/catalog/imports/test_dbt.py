@@ -1,6 +1,7 @@
 import json
 import sys
 from datetime import date
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -135,6 +136,8 @@ def test_postgresql_gives_the_values_of_duckdb(load, postgres):
 
 @pytest.mark.parametrize("dialect", ["bigquery", "clickhouse", "databricks", "snowflake", "trino"])
 def test_the_other_warehouses_get_sql_that_parses(dialect, tmp_path):
+    if dialect == "clickhouse" and version("metricflow").startswith("0.213."):
+        pytest.skip("MetricFlow writes ClickHouse's SQL from 0.214 on")
     (tmp_path / "manifest.json").write_text(json.dumps(MANIFEST))
     importer = open_importer("dbt", tmp_path / "manifest.json", dialect)
     for name in ("nested", "converts", *RECENT):
