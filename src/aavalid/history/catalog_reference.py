@@ -9,6 +9,7 @@ from typing import Any
 from aavalid.history.definitions import definition_of, digest
 from aavalid.messages.remedy_settings import CatalogReference, defaults_fix_command
 from aavalid.model.catalog import Catalog
+from aavalid.storage.location import checkout_of
 
 _CODE_LENGTH = 6
 
@@ -20,7 +21,7 @@ def published_reference(catalog: Catalog, metric: str | None = None) -> CatalogR
 
 
 def repository_of(catalog: Catalog) -> Path | None:
-    return next((folder for folder in catalog.path.parents if (folder / ".git").exists()), None)
+    return checkout_of(catalog.path)
 
 
 def expected_code(catalog: Catalog, metric: str | None) -> str:

@@ -17,7 +17,7 @@ from aavalid.history.definitions import definition_of
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.storage.folder import Folder, StorageError
-from aavalid.storage.location import Location
+from aavalid.storage.location import Location, checkout_of
 from aavalid.storage.opening import open_folder
 
 REPORT_MARK = ".aavalid-catalog"
@@ -50,7 +50,7 @@ class _Property:
         self._catalog, self._folder, self._location = catalog, folder, mark
         self._what, self._is_used_by = what, is_used_by
         self._is_on_disk = isinstance(mark, Path)
-        self._root = mark.parent if isinstance(mark, Path) else _checkout(catalog.path) or catalog.path.parent
+        self._root = mark.parent if isinstance(mark, Path) else checkout_of(catalog.path) or catalog.path.parent
         self.mark: _Mark | None = None
         with suppress(FileNotFoundError, NotADirectoryError):
             self.mark = _Mark.parse(folder.read(mark.name))
@@ -125,13 +125,9 @@ def _continues(catalog: Catalog, mark: _Mark, *, has_same_name: bool) -> bool:
     return has_same_name and (2 * len(kept) > len(mark.fingerprints) or 2 * len(unedited) >= len(catalog.metrics))
 
 
-def _checkout(path: Path) -> Path | None:
-    return next((folder for folder in path.parents if (folder / ".git").exists()), None)
-
-
 def _are_clones(one: Path, other: Path) -> bool:
     """Whether they are at the same place in two Git checkouts."""
-    first, second = _checkout(one), _checkout(other)
+    first, second = checkout_of(one), checkout_of(other)
     return bool(first and second and one.relative_to(first) == other.relative_to(second))
 
 

@@ -80,6 +80,11 @@ def lies_in(location: Location, folder: Location) -> bool:
     return False
 
 
+def checkout_of(file: Path) -> Path | None:
+    """The root of the Git checkout that holds the file, if one does."""
+    return next((folder for folder in file.parents if (folder / ".git").exists()), None)
+
+
 def is_folder(location: Location) -> bool:
     """Judged without a request, so in a bucket only the root counts as a folder."""
     return location.is_dir() if isinstance(location, Path) else not location.key

@@ -19,7 +19,7 @@ from aavalid.catalog.loading import load_catalog
 from aavalid.catalog.variables import VARIABLE
 from aavalid.errors import SettingsError
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
-from aavalid.storage.location import BucketUrl, parse_location
+from aavalid.storage.location import BucketUrl, checkout_of, parse_location
 
 BUCKET_VARIABLE = "AAVALID_BUCKET"
 REQUIREMENTS_NAME = "aavalid-requirements.txt"
@@ -133,9 +133,8 @@ def _requirement(project: Project) -> tuple[str, list[str]]:
 
 def _repository_root(folder: Path) -> Path:
     """Outside a repository, the folder is taken for the root of a future one."""
-    candidates = (folder.resolve(), *folder.resolve().parents)
-    root = next((each for each in candidates if (each / ".git").exists()), candidates[0])
-    return folder if root == candidates[0] else root
+    root = checkout_of(folder.resolve() / REQUIREMENTS_NAME)
+    return root if root and root != folder.resolve() else folder
 
 
 def _remote(root: Path) -> str | None:
