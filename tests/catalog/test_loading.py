@@ -289,6 +289,7 @@ def test_exposures_and_experiments_are_read(load):
         (EXPOSURES + "experiments: {new: {analysis: {owner: me}}}", "analysis.owner: unknown key"),
         (EXPOSURES + "experiments: {new: {analysis: {inference: bayes}}}", "did you mean bayesian"),
         (EXPOSURES + "experiments: {new: {metrics: revenue, analysis: {tuning: 9}}}", "revenue, tuning needs"),
+        (EXPOSURES + "experiments: {new: {renamed_from: old}, old: {}}", "old is still an experiment"),
     ],
 )
 def test_faults_of_experiments_are_named(faults, text, problem):

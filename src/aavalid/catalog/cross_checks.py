@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aavalid.catalog.faults import Fault
 from aavalid.model.catalog import Catalog, Metric
+from aavalid.model.experiments import ExperimentSettings
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
 from aavalid.storage.location import is_folder, is_local_file, lies_in
@@ -114,16 +115,20 @@ def _time_faults(metric: MetricSettings, source: Source, name: str) -> Iterator[
             )
 
 
-def name_faults(name: str, metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[Fault]:
-    """History is kept by name, so no two metrics may lay claim to the same one."""
-    if not (name.endswith("]") or metric.renamed_from):  # Most names can't clash, and a catalog may have thousands.
-        return
-    for other_name, other in metrics.items():
-        if name.endswith("]") and any(name.startswith(f"{other_name}[{column}=") for column in other.segments):
-            yield Fault((), f"this is how a segment of {other_name} is named; rename the metric")
-        for earlier in metric.renamed_from:
+def name_faults(name: str, metrics: Mapping[str, Metric]) -> Iterator[Fault]:
+    """History is kept by name, so no two metrics may claim the same one."""
+    if name.endswith("]"):  # Most names can't clash, and a catalog may have thousands.
+        for other_name, other in metrics.items():
+            if any(name.startswith(f"{other_name}[{column}=") for column in other.segments):
+                yield Fault((), f"this is how a segment of {other_name} is named; rename the metric")
+    yield from rename_faults(name, metrics, "a metric")
+
+
+def rename_faults(name: str, entries: Mapping[str, Metric | ExperimentSettings], what: str) -> Iterator[Fault]:
+    for earlier in entries[name].renamed_from:
+        for other_name, other in entries.items():
             if earlier == other_name:
-                yield Fault(("renamed_from",), f"{earlier} is still a metric in the catalog; remove one of the two")
+                yield Fault(("renamed_from",), f"{earlier} is still {what} in the catalog; remove one of the two")
             elif other_name != name and earlier in other.renamed_from:
                 yield Fault(("renamed_from",), f"{other_name} claims the history of {earlier} too; keep it on one")
 

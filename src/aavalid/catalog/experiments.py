@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from aavalid.catalog.cross_checks import rename_faults
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import refuse_variables
@@ -44,6 +45,8 @@ class Experiments:
         for name, keys in entries.items():
             if name not in self.unsupported:
                 self._add_experiment(name, keys or {}, has_all_tables)
+        for name in self.experiments:
+            self.root.refuse_all(("experiments", name), rename_faults(name, self.experiments, "an experiment"))
 
     def _add_table(self, key: Key, keys: Any, sql_files: SqlFiles) -> None:
         if not isinstance(keys, dict):

@@ -197,9 +197,9 @@ class _Loader:
             self.homes["sources", name].refuse(("sources", name), "an import makes a source of this name; rename it")
         self.sources |= imports.sources
         self.metrics = imports.metrics | self.metrics
-        for name, metric in self.metrics.items():
+        for name in self.metrics:
             key = ("metrics", name)
-            self.homes.get(key, root).refuse_all(key, name_faults(name, metric, self.metrics))
+            self.homes.get(key, root).refuse_all(key, name_faults(name, self.metrics))
 
     def _top_keys(self, root: YamlFile) -> Catalog | None:
         """A catalog with no sources, metrics or imports yet."""

@@ -65,6 +65,7 @@ class ExperimentSettings(Section):
     owner: str | None = Field(None, description="Who is told of its problems.")
     description: str | None = Field(None, description="Shown on the experiment's page.")
     exposures: str | None = Field(None, description="With several exposure tables, the name of the one that logs it.")
+    renamed_from: Names = Field((), description="Earlier names, whose history carries over.")
 
     @model_validator(mode="after")
     def _refuse_nonsense(self) -> Self:
