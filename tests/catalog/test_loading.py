@@ -289,6 +289,10 @@ def test_exposures_and_experiments_are_read(load):
         (EXPOSURES + "experiments: {new: {analysis: {owner: me}}}", "analysis.owner: unknown key"),
         (EXPOSURES + "experiments: {new: {analysis: {inference: bayes}}}", "did you mean bayesian"),
         (EXPOSURES + "experiments: {new: {metrics: revenue, analysis: {tuning: 9}}}", "revenue, tuning needs"),
+        (EXPOSURES + "experiments: {new: {overrides: {revenu: {cap: p99}}}}", "overrides: no metric is named"),
+        (EXPOSURES + "experiments: {new: {overrides: {revenue: {cpa: p99}}}}", "revenue.cpa: unknown key"),
+        (EXPOSURES + "experiments: {new: {overrides: {revenue: {cap: high}}}}", "overrides.revenue.cap: 'high' is"),
+        (EXPOSURES + "experiments: {new: {overrides: {revenue: {tuning: 9}}}}", "overrides.revenue: tuning needs"),
         (EXPOSURES + "experiments: {new: {renamed_from: old}, old: {}}", "old is still an experiment"),
     ],
 )

@@ -412,3 +412,31 @@ def test_experiments_come_with_their_design_and_analysis(api, load, duck, shop):
         rows = connection.sql(sql).df()
     assert list(rows) == ["experiment", "arm", "entry_time", "user_id", "region"]
     assert list(rows.user_id) == list(shop.entries.user_id[shop.entries.entry_time >= "2024-02-05 12:00"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "revenue", "tips"),
+    [
+        ({"analysis": {"alpha": 0.01}}, ("sequential", 900, 0.01, None, None), ("sequential", 900, 0.01, None, "2h")),
+        ({"analysis": {"cap": "p99"}}, ("sequential", 900, 0.05, "p99", None), ("sequential", 900, 0.05, "p99", "2h")),
+        (
+            {"analysis": {"inference": "bayesian"}},
+            ("bayesian", None, 0.1, None, None),
+            ("bayesian", None, 0.1, None, "2h"),
+        ),
+        (
+            {"overrides": {"revenue": {"cap": "p99"}}},
+            ("sequential", 900, 0.05, "p99", None),
+            ("sequential", 900, 0.05, None, "2h"),
+        ),
+    ],
+)
+def test_an_entry_changes_only_the_keys_that_it_names_of_an_imported_analysis(api, load, entry, revenue, tips):
+    api.lists["factMetrics"] += [gb.fact_metric("tips", "tip")]
+    analysis = SEQUENTIAL | {"metricOverrides": [{"id": "fact__tips", "delayHours": 2}]}
+    api.lists["experiments"] = [gb.experiment("cart", ["fact__revenue", "fact__tips"], analysis)]
+    catalog = load({"experiments": True}, experiments={"cart": entry})
+    cart = catalog.experiments["cart"]
+    for name, expected in {"revenue": revenue, "tips": tips}.items():
+        runs = catalog.metrics[name].in_experiment(cart.analysis | cart.overrides.get(name, {})).analysis
+        assert (runs.inference, runs.tuning, runs.alpha, runs.cap, runs.delay) == expected
