@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from aavalid.analysis.table_check import CheckRequest, TableCheck, choose_metrics, named_metric, table_source
 from aavalid.messages import wording
 from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.settings import MetricSettings
 from aavalid.model.tracked import TrackedResult
 from aavalid.sources.frames import frame_columns
 from aavalid.sources.selection import folded
@@ -117,14 +119,8 @@ def validate(
         control: The control arm's level, where its name doesn't show it.
         pre_experiment: Columns that a remedy may adjust for.
         rows_are_units: Each row is randomised on its own, even if a column such as user_id repeats.
-        settings: Any metric key of the catalog, for all the metrics:
-            What is measured: column, numerator, denominator, nulls, quantile.
-            From events: aggregate, per, filter, threshold, window, delay, in_progress, no_events, pre_period_days.
-            Adjustments: cap, lower_cap, cap_among, transform, covariates.
-            The design: size, assignment, strata, segments.
-            The test: platform, test, effect, alternative, alpha.
-            The decision: inference, tuning, prior_sd, looks, first_look, min_total, min_lift.
-            The simulation: simulations, seed, limits, diagnose, remedies.
+        settings: Any metric key of the catalog, for all the metrics, such as cap="p99" or platform="growthbook".
+            `help(validate)` lists them all.
 
     Returns:
         A list of results, with `to_frame()`, and with `notes` on what was assumed of the frame.
@@ -164,6 +160,16 @@ def validate(
     for warning in pooled:
         warnings.warn(warning, stacklevel=2)
     return Results((Result.of(result) for result in results), check.notes + pooled, experiment)
+
+
+if validate.__doc__:  # `python -OO` drops docstrings.
+    # Python 3.13 and later remove a docstring's indentation, and earlier versions keep it.
+    validate.__doc__ = "\n".join(
+        [
+            f"{cleandoc(validate.__doc__)}\n\nSettings:",
+            *(f"    {key}: {field.description}" for key, field in MetricSettings.model_fields.items()),
+        ]
+    )
 
 
 def _own(name: str, keys: Mapping[str, Any], columns: list[str]) -> dict[str, Any]:

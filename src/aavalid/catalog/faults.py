@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from aavalid.errors import SettingsError
 from aavalid.model.catalog import LOADED_KEYS
+from aavalid.model.options import REGISTRIES
 from aavalid.model.settings import MetricSettings
 from aavalid.model.suggestions import closest, suggestion
 
@@ -17,8 +18,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 # Other keys depend on these. A section that is checked again without one would show errors that the user never made.
 _DEPENDED_ON = {
-    *("column", "numerator", "denominator", "aggregate", "per", "platform", "inference", "looks", "strata"),
-    *("period", "cap", "lower_cap", "test"),
+    *("column", "numerator", "denominator", "aggregate", "per", "platform", "looks", "strata"),
+    *("period", "cap", "lower_cap", *REGISTRIES),
     *("source", "query", "sql", "id", "grain", "event_time", "population", "window_days", "url", "token", "file"),
 }
 

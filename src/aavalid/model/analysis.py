@@ -1,7 +1,7 @@
 """The settings that say how arms are compared, and the record of the analysis that ran."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Literal
 
@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from aavalid.model.fields import Conflicts, Section, one_of
 from aavalid.model.options import OptionValues
 from aavalid.model.platforms import PLATFORMS
-from aavalid.stats.limits import Alternative, Effect, MinimumData
+from aavalid.stats.limits import Alternative, Effect
 from aavalid.stats.methods import CUSTOM, DEFAULT, METHODS, Kind, Method
 from aavalid.stats.rules import RULES, RuleEntry
 
@@ -57,19 +57,12 @@ class AnalysisSettings(Section):
         return self.test not in METHODS
 
     @property
-    def minimum_data(self) -> MinimumData:
-        least = PLATFORMS[self.platform].minimum_data if self.platform else MinimumData()
-        return least if self.min_total is None else replace(least, larger_total=self.min_total)
-
-    @property
     def rule(self) -> RuleEntry:
         return RULES[self.inference]
 
     def analysis_conflicts(self) -> Conflicts:
         yield self.rule.needs_looks and not self.looks, f"inference: {self.inference} needs looks: daily or weekly"
         yield self.first_look > 1 and not self.looks, "first_look needs looks: daily or weekly"
-        if self.platform and (reason := PLATFORMS[self.platform].unmodelled_rules.get(self.inference)):
-            yield True, f"platform: {self.platform} can't have inference: {self.inference}, since {reason}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +108,7 @@ class Analysis(OptionValues):
     promise: Literal["alpha", "at_most_alpha"] = "alpha"
     """The false-positive rate that the rule promises. A ceiling is judged from above only."""
     pending: tuple[str, ...] = ()
-    """The keys that the catalog sets otherwise than the platform, from which the metric is imported, has them."""
+    """For an imported metric, the keys whose values in the catalog differ from those on the platform."""
 
     @property
     def method(self) -> Method:

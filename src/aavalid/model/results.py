@@ -170,7 +170,7 @@ class Result:
     alpha: float = 0.05
     limits: Limits = field(default_factory=Limits)
     settings: dict[str, Any] = field(default_factory=dict)
-    """The metric's settings that differ from the defaults."""
+    """The metric's keys, as the user wrote them. `analysis` has what ran."""
     histograms: Histograms | None = field(default=None, repr=False)
     p_values: Draws = field(default=None, repr=False, compare=False)
     differences: Draws = field(default=None, repr=False, compare=False)

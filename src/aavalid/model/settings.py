@@ -1,7 +1,7 @@
 """A metric's settings. The catalog's keys, `check`'s options and `validate`'s arguments all come from this model."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from typing import Any, Self
 
@@ -12,9 +12,9 @@ from aavalid.model.definition import DefinitionSettings
 from aavalid.model.design import DesignSettings
 from aavalid.model.fields import Conflicts, Names
 from aavalid.model.options import OPTIONS, OptionSettings, owners_of
-from aavalid.model.platforms import PLATFORMS
+from aavalid.model.platforms import PLATFORMS, Platform
 from aavalid.model.remedies import REMEDY_KINDS, RemedySettings, catalog_keys, kinds_of
-from aavalid.stats.limits import Limits
+from aavalid.stats.limits import Limits, MinimumData
 from aavalid.stats.methods import CUSTOM, CUSTOM_KINDS, DEFAULT, METHODS, Kind, Method, accepting
 from aavalid.stats.registry import Entry, Feature
 
@@ -25,6 +25,7 @@ MIN_SIZE = 4  # Two IDs in each arm
 MIN_DEFAULT_SIMULATIONS = 10_000
 EXPECTED_FALSE_POSITIVES = 500  # A rate is then known to within a ninth of itself, at any alpha.
 
+_NO_PLATFORM = Platform(title="no platform")
 _KINDS: dict[Kind, str] = {
     "mean": "means",
     "ratio": "ratios",
@@ -77,14 +78,24 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
     @property
     def test_name(self) -> str:
         """The test that runs, where `test` leaves it to the kind of metric."""
-        if self.test != DEFAULT:
-            return self.test
-        return self.default_test
+        return self.default_test if self.test == DEFAULT else self.test
 
     @property
     def default_test(self) -> str:
-        of_platform = PLATFORMS[self.platform].tests.get(self.kind) if self.platform else None
-        return of_platform or (accepting(self.kind, self.features) or accepting(self.kind))[0]
+        return self._platform.tests.get(self.kind) or (accepting(self.kind, self.features) or accepting(self.kind))[0]
+
+    @property
+    def minimum_data(self) -> MinimumData:
+        least = self._platform.minimum_data
+        return least if self.min_total is None else replace(least, larger_total=self.min_total)
+
+    @property
+    def caps_pre_period(self) -> bool:
+        return self.is_capped and self._platform.caps_pre_period
+
+    @property
+    def _platform(self) -> Platform:
+        return PLATFORMS[self.platform] if self.platform else _NO_PLATFORM
 
     @property
     def method(self) -> Method:
@@ -127,6 +138,13 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
         return {key: getattr(self, key) for key in entry.options}
 
     @property
+    def rule_option_resets(self) -> dict[str, Any]:
+        """The keys to write beside another `inference`, which would refuse the options of this one."""
+        return {
+            key: option.default for key, option in self.rule.options.items() if getattr(self, key) != option.default
+        }
+
+    @property
     def restricts_remedies(self) -> bool:
         return self.platform is not None or set(self.remedies.allow) != set(REMEDY_KINDS)
 
@@ -134,7 +152,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
         """Why the team can't apply a remedy with these settings, if it can't."""
         if barred := sorted(kinds_of(changes) - set(self.remedies.allow)):
             return f"`remedies.allow` leaves out {' and '.join(barred)}"
-        return PLATFORMS[self.platform].rules_out(changes, self.default_test) if self.platform else None
+        return self._platform.rules_out(changes, self.default_test) if self.platform else None
 
     def written(self) -> dict[str, Any]:
         """The settings that the user gave, as plain values. One that equals a default is kept."""
@@ -143,7 +161,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
     def non_default(self) -> dict[str, Any]:
         """The fewest keys that give these settings. Two ways of writing one analysis have the same."""
         values = {key: getattr(self, key) for key in MetricSettings.model_fields}
-        defaults = _general_defaults() | _implied_defaults(values)
+        defaults = _general_defaults() | self._implied_defaults(values)
         if not (self.window or self.delay):  # Then no ID is in progress.
             defaults["in_progress"] = self.in_progress
         return self._plain([key for key, value in values.items() if value != defaults[key]])
@@ -166,7 +184,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
     def _resolve(self) -> Self:
         """The one place where the platform's defaults are laid under the user's keys, once those are parsed."""
         given = {key: getattr(self, key) for key in self.model_fields_set}
-        for key, value in _implied_defaults(given).items():
+        for key, value in self._implied_defaults(given).items():
             if key not in given:
                 # This goes round pydantic, so that `model_fields_set` keeps to the keys that the user wrote.
                 object.__setattr__(self, key, value)
@@ -174,11 +192,17 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
             raise ValueError("; ".join(reasons))
         return self
 
+    def _implied_defaults(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that follow from other keys, which are already parsed."""
+        return self._platform.defaults_beside(keys) | ({"assignment": "balanced"} if self.strata else {})
+
     def _conflicts(self) -> Conflicts:
         yield from self.definition_conflicts()
         yield from self.design_conflicts()
         yield from self.analysis_conflicts()
         yield from self._method_conflicts()
+        if reason := self._platform.unmodelled_rules.get(self.inference):
+            yield True, f"platform: {self.platform} can't have inference: {self.inference}, since {reason}"
         in_use = self._options_in_use()
         for key, option in OPTIONS.items():
             if key not in in_use and getattr(self, key) != option.default:
@@ -202,12 +226,6 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
                 f"test: {name} {method.refuses.get(feature)}, so it can't go with {setting}{source}",
             )
         yield method.needs_strata and not self.strata, f"test: {name} needs strata"
-
-
-def _implied_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that follow from other keys, which are already parsed."""
-    implied = PLATFORMS[keys["platform"]].defaults_beside(keys) if keys.get("platform") else {}
-    return implied | {"assignment": "balanced"} if keys.get("strata") else implied
 
 
 @cache
