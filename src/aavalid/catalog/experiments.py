@@ -1,13 +1,14 @@
 """Reads a catalog's `exposures` and `experiments`, and lays them over any that were imported."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 from aavalid.catalog.cross_checks import rename_faults
 from aavalid.catalog.faults import Fault, Key, settings_faults, unknown_key, validated
+from aavalid.catalog.imports.compiled import Experiments
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
@@ -21,17 +22,14 @@ EXPERIMENT_KEYS = ("exposures", "experiments")
 
 
 @dataclass
-class Experiments:
-    """Starts with what the imports gave. Faults go to the main file."""
+class ExperimentReader:
+    """Adds the catalog's own to `found`, which starts with what the imports gave. Faults go to the main file."""
 
     root: YamlFile
     metrics: Mapping[str, Metric]
     known_metrics: Collection[str]
     """With those that are faulty or can't be checked, which a scorecard may still name."""
-    tables: list[Exposures] = field(default_factory=list)
-    experiments: dict[str, ExperimentSettings] = field(default_factory=dict)
-    unsupported: Collection[str] = ()
-    """Imported experiments that can't be checked. An entry doesn't bring one back."""
+    found: Experiments
 
     def read(self, sql_files: SqlFiles) -> None:
         written = self.root.keys.get("exposures") or []
@@ -46,10 +44,10 @@ class Experiments:
         if entries and not written and "experiments" not in self.root.section("growthbook"):
             self.root.refuse(("experiments",), "needs `exposures`, the table that says who was in which arm")
         for name, keys in entries.items():
-            if name not in self.unsupported:
+            if name not in self.found.unsupported:  # An entry doesn't make such an import checkable.
                 self._add_experiment(name, keys or {}, has_all_tables)
-        for name in self.experiments:
-            self.root.refuse_all(("experiments", name), rename_faults(name, self.experiments, "an experiment"))
+        for name in self.found.by_name:
+            self.root.refuse_all(("experiments", name), rename_faults(name, self.found.by_name, "an experiment"))
 
     def _add_table(self, key: Key, keys: Any, sql_files: SqlFiles) -> None:
         if not isinstance(keys, dict):
@@ -59,9 +57,9 @@ class Experiments:
         if table:
             refuse_variables(table.model_dump(exclude={"query"}), key, self.root.refuse)
             faults += self._scorecard_faults(table.metrics)
-            if table.name in [other.name for other in self.tables]:
+            if table.name in [other.name for other in self.found.tables]:
                 faults.append(Fault(("name",), "each of several exposure tables needs a name of its own"))
-            self.tables.append(table)
+            self.found.tables.append(table)
         self.root.refuse_all(key, faults)
 
     def _add_experiment(self, name: str, keys: Any, has_all_tables: bool) -> None:
@@ -70,14 +68,14 @@ class Experiments:
             self.root.refuse(key, "should hold keys, such as {split: 90/10, control: old}")
             return
         refuse_variables(keys, key, self.root.refuse)
-        imported = self.experiments.get(name, ExperimentSettings())
+        imported = self.found.by_name.get(name, ExperimentSettings())
         experiment, faults = validated(ExperimentSettings, imported.model_dump(mode="json", exclude_unset=True) | keys)
         if experiment:
             analysis = experiment.analysis if "analysis" in keys else {}
             overrides = experiment.overrides if "overrides" in keys else {}
             experiment = experiment.model_copy(update=_merged_analysis(imported, analysis, overrides))
-            self.experiments[name] = experiment
-            names = [table.name for table in self.tables if table.name]
+            self.found.by_name[name] = experiment
+            names = [table.name for table in self.found.tables if table.name]
             if has_all_tables and experiment.exposures and experiment.exposures not in names:
                 hint = suggestion(experiment.exposures, names)
                 faults.append(Fault(("exposures",), f"no exposure table is named {experiment.exposures!r}; {hint}"))
@@ -100,7 +98,7 @@ class Experiments:
         if unknown := [(*section, key) for section, keys in sections.items() for key in keys if key not in known]:
             yield from (Fault(key, unknown_key(key[-1], known)) for key in unknown)
             return
-        tables = [table for table in self.tables if experiment.exposures in (None, table.name)]
+        tables = [table for table in self.found.tables if experiment.exposures in (None, table.name)]
         scorecard = experiment.metrics or [name for table in tables for name in table.metrics]
         names = [*scorecard, *overrides] if analysis else overrides
         tried = {name: self.metrics[name] for name in names if name in self.metrics}

@@ -10,7 +10,7 @@ from aavalid.catalog.imports.compiled import (
     EVENT_TIME,
     Api,
     DefinitionError,
-    ImportedExperiments,
+    Experiments,
     Importer,
     MetricContext,
     UnavailableError,
@@ -46,7 +46,7 @@ class MetricEntry:
     keys: dict[str, Any]
 
 
-def laid_over(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
+def merged_keys(defaults: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
     """`limits` and `remedies` are merged key by key."""
     nested = [key for key in ("limits", "remedies") if all(isinstance(one.get(key), dict) for one in (defaults, keys))]
     return defaults | keys | {key: defaults[key] | keys[key] for key in nested}
@@ -66,7 +66,7 @@ class Imports:
     unsupported: dict[str, str] = field(default_factory=dict)
     unmatched: dict[str, str] = field(default_factory=dict)
     """Entries whose metric an API doesn't have, each with a hint."""
-    experiments: ImportedExperiments = field(default_factory=ImportedExperiments)
+    experiments: Experiments = field(default_factory=Experiments)
     outage: UnavailableError | None = None
     _origins: dict[str, str] = field(default_factory=dict)
     """Which import each name comes from."""
@@ -146,15 +146,15 @@ class Imports:
             reasons = "".join(f"\n    {name}: {self.unsupported[name]}" for name in names)
             self.root.refuse((key,), f"{holder} has no metric that can be checked{reasons}")
         if isinstance(section, GrowthBookImport) and section.experiments:
-            self._add_experiments(key, importer, [name for name in names if name in self.metrics])
+            from aavalid.catalog.imports.growthbook.experiments import import_experiments
+            from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 
-    def _add_experiments(self, key: str, importer: Any, metrics: list[str]) -> None:
-        from aavalid.catalog.imports.growthbook.experiments import import_experiments
-
-        try:
-            self.experiments = import_experiments(importer, self.sections[key].unit, metrics)
-        except SettingsError as error:
-            self.root.refuse((key, "experiments"), str(error))
+            assert isinstance(importer, GrowthBookImporter)
+            try:
+                checkable = [name for name in names if name in self.metrics]
+                self.experiments = import_experiments(importer, section.unit, checkable)
+            except SettingsError as error:
+                self.root.refuse((key, "experiments"), str(error))
 
     def _add(self, key: str, importer: Importer, name: str) -> None:
         section, entry = self.sections[key], self.entries.get(name) or MetricEntry(self.root, self.defaults, {})
@@ -199,7 +199,7 @@ def _compiled(
     except UnsupportedError as reason:
         return _Outcome([Fault((), str(reason))])
     source = _source(section, compiled.source)
-    metric, faults = validated(Metric, laid_over(under | compiled.keys, overlay) | {"source": compiled.source_name})
+    metric, faults = validated(Metric, merged_keys(under | compiled.keys, overlay) | {"source": compiled.source_name})
     if metric is None or (faults := [*faults, *metric_faults(metric, source)]):
         return _Outcome(faults)
     imported = ImportedMetric.model_construct(metric.model_fields_set, **dict(metric))

@@ -11,9 +11,9 @@ from pydantic import SecretStr
 from aavalid.catalog.cross_checks import metric_faults, name_faults, path_faults, source_faults
 from aavalid.catalog.custom_tests import find_custom_tests_in
 from aavalid.catalog.database_file import database_file
-from aavalid.catalog.experiments import EXPERIMENT_KEYS, Experiments
+from aavalid.catalog.experiments import EXPERIMENT_KEYS, ExperimentReader
 from aavalid.catalog.faults import Fault, Key, unknown_key, validated
-from aavalid.catalog.importing import IMPORT_KEYS, Imports, MetricEntry, laid_over
+from aavalid.catalog.importing import IMPORT_KEYS, Imports, MetricEntry, merged_keys
 from aavalid.catalog.imports.compiled import UnavailableError
 from aavalid.catalog.secrets import option_faults
 from aavalid.catalog.sql_files import SqlFiles
@@ -72,8 +72,6 @@ class _Loader:
     """The file of every source and metric, faulty ones included."""
     sources: dict[str, Source] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
-    source_names: dict[str, str] = field(default_factory=dict)
-    """The source that each metric names, faulty metrics included."""
     entries: dict[str, MetricEntry] = field(default_factory=dict)
     """What is written under `metrics`."""
     dialect: str | None = None
@@ -87,25 +85,25 @@ class _Loader:
         catalog = self._top_keys(root)
         imports = Imports(root, _defaults(root), self.entries, reuses_replies=bool(self.drafts))
         imports.read(self.dialect, self.sql_files)
-        for name, entry in self.entries.items():
-            if not imports.takes(name):
-                self._add_metric(entry.file, name, laid_over(entry.defaults, entry.keys))
-        self._check_metrics(root)
+        self._add_metrics(root, [name for name in self.entries if not imports.takes(name)])
         self._join(root, imports)
-        known, imported = {*self.metrics, *self.entries, *imports.unsupported}, imports.experiments
-        experiments = Experiments(
-            root, self.metrics, known, imported.tables, imported.experiments, imported.unsupported
-        )
-        self.outage = imports.outage
+        self.outage, experiments = imports.outage, imports.experiments
         if not self.outage:  # A scorecard may name the metrics that are missing.
-            experiments.read(self.sql_files)
+            known = {*self.metrics, *self.entries, *imports.unsupported}
+            ExperimentReader(root, self.metrics, known, experiments).read(self.sql_files)
         if catalog is None:
             return None
-        found: dict[str, Any] = {"sources": self.sources, "metrics": self.metrics, "unsupported": imports.unsupported}
-        found |= {"exposures": tuple(experiments.tables), "experiments": experiments.experiments}
-        found |= {"unsupported_experiments": imported.unsupported, "unmatched_entries": imports.unmatched}
-        files = {name: entry.file.path.resolve() for name, entry in self.entries.items()}
-        catalog = catalog.model_copy(update={**found, **imports.sections, "metric_files": files})
+        found = {
+            "sources": self.sources,
+            "metrics": self.metrics,
+            "exposures": tuple(experiments.tables),
+            "experiments": experiments.by_name,
+            "unsupported": imports.unsupported,
+            "unsupported_experiments": experiments.unsupported,
+            "unmatched_entries": imports.unmatched,
+            "metric_files": {name: entry.file.path.resolve() for name, entry in self.entries.items()},
+        }
+        catalog = catalog.model_copy(update={**found, **imports.sections})
         if not (imports.sections or self.outage or any(file.faults for file in self.files.values())):
             root.refuse_all((), owner_faults(catalog))
         database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
@@ -133,7 +131,7 @@ class _Loader:
             if name not in (*own_keys, *SECTIONS):
                 misplaced = "belongs in the main catalog, not in an included file; move it there"
                 file.refuse((name,), misplaced if name in TOP_KEYS else unknown_key(name, (*own_keys, *SECTIONS)))
-        defaults = laid_over(defaults, _defaults(file))
+        defaults = merged_keys(defaults, _defaults(file))
         for name, keys in self._entries(file, "sources").items():
             self._add_source(file, name, keys)
         for name, keys in self._entries(file, "metrics").items():
@@ -167,16 +165,7 @@ class _Loader:
             refuse_variables(source.model_dump(exclude={"query", "population", "freshness"}), key, file.refuse)
             file.refuse_all(key, source_faults(source))
 
-    def _add_metric(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
-        metric, faults = validated(Metric, keys)
-        file.refuse_all(("metrics", name), faults)
-        refuse_variables(keys, ("metrics", name), file.refuse)
-        if isinstance(keys.get("source"), str):
-            self.source_names[name] = keys["source"]
-        if metric:
-            self.metrics[name] = metric
-
-    def _check_metrics(self, root: YamlFile) -> None:
+    def _add_metrics(self, root: YamlFile, names: list[str]) -> None:
         # A file or section that could not be read may hold the source or metric that seems to be missing.
         is_whole = not any(
             len(fault.key) < 2 and _may_hide_entries(fault) for file in self.files.values() for _, fault in file.faults
@@ -184,13 +173,18 @@ class _Loader:
         known = [str(name) for section, name in self.homes if section == "sources"]
         if is_whole and len(known) == len(self.homes) and root.keys.keys().isdisjoint(IMPORT_KEYS):
             root.refuse(("metrics",), "there are none; add one, such as `revenue: {source: NAME, column: revenue}`")
-        for name, source_name in self.source_names.items():
-            key = ("metrics", name)
-            file = self.homes[key]
-            if is_whole and source_name not in known:
-                file.refuse((*key, "source"), f"no source is named {source_name!r}; {suggestion(source_name, known)}")
-            if (metric := self.metrics.get(name)) and (source := self.sources.get(source_name)):
-                file.refuse_all(key, metric_faults(metric, source))
+        for name in names:
+            key, entry = ("metrics", name), self.entries[name]
+            file, keys = entry.file, merged_keys(entry.defaults, entry.keys)
+            metric, faults = validated(Metric, keys)
+            file.refuse_all(key, faults)
+            refuse_variables(keys, key, file.refuse)
+            if is_whole and isinstance(source := keys.get("source"), str) and source not in known:
+                file.refuse((*key, "source"), f"no source is named {source!r}; {suggestion(source, known)}")
+            if metric:
+                self.metrics[name] = metric
+                if metric.source in self.sources:
+                    file.refuse_all(key, metric_faults(metric, self.sources[metric.source]))
 
     def _join(self, root: YamlFile, imports: Imports) -> None:
         for name in imports.sources.keys() & self.sources.keys():

@@ -1,4 +1,4 @@
-"""The catalog's keys that hold secrets. A slip in YAML can turn a secret into a key, so keys there are secret too."""
+"""The catalog's keys that hold secrets. A typo in YAML can turn a secret into a key, so keys there are secret too."""
 
 import re
 from collections.abc import Iterator

@@ -47,7 +47,7 @@ class Metric(MetricSettings):
 
     @property
     def platform_id(self) -> str | None:
-        """What its platform knows it by. A metric that is renamed there keeps this, and so its history."""
+        """An imported metric's ID on its platform. If it is renamed there, it keeps this, and so its history."""
         return None
 
     def in_experiment(self, keys: Mapping[str, Any]) -> Self:

@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 DAY_SECONDS = 86_400
 MAX_DAYS = 3_660
-"""Ten years: longer than any experiment, so more is a slip in a unit or a date."""
+"""Ten years: longer than any experiment, so a larger value is a mistake."""
 
 _UNITS = {
     **dict.fromkeys(["s", "sec", "second", "seconds"], 1),

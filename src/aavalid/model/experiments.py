@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, model_validator
 
-from aavalid.model.fields import Names, Section
+from aavalid.model.fields import Names, Section, as_list
 from aavalid.model.splits import Split, parse_split
 
 QUIET_DAYS = 7
@@ -27,12 +27,8 @@ class Exposures(Section):
     )
 
 
-def _as_tables(value: object) -> object:
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
-
-
 ExposureTables = Annotated[
-    tuple[Exposures, ...], BeforeValidator(_as_tables, json_schema_input_type=Exposures | list[Exposures])
+    tuple[Exposures, ...], BeforeValidator(as_list, json_schema_input_type=Exposures | list[Exposures])
 ]
 """One table may be written without its list."""
 

@@ -46,7 +46,7 @@ class Observed:
     control_alone: Rates | None = None
     """The verdict on control's IDs, where the arms differ so much that pooling them changes it."""
     problems: tuple[ProblemKind, ...] = ()
-    """The experiment's own, other than minor ones."""
+    """The problems of the experiment as a whole, other than minor ones."""
 
     @property
     def is_significant(self) -> bool:

@@ -101,5 +101,5 @@ def catalog_keys(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def series_label(segment: str | None, split: str) -> str:
-    """As `leaves_broken` has it."""
+    """How `leaves_broken` names a series."""
     return f"{segment} at {split}" if segment else split

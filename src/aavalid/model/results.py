@@ -1,7 +1,7 @@
 """What the simulation found for one metric at one split. The field names are part of the public contract."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from functools import cache
 from typing import Annotated, Any, Literal, Self, get_args
@@ -70,7 +70,7 @@ class Evidence:
     design_effect: float | None = None
     """For `dependent_rows` and `ignored_strata`: the true variance over the one that the test assumes."""
     effective_clusters: float | None = None
-    """For `few_clusters`: how many equal ones would weigh as the experiment's do."""
+    """For `few_clusters`: the effective number of clusters, given their unequal sizes."""
 
     @property
     def is_very_rare(self) -> bool:
@@ -109,7 +109,7 @@ def _count_of_levels(stored: object) -> object:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What doesn't apply is None."""
+    """A field that doesn't apply is None."""
 
     __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
 
@@ -203,16 +203,8 @@ class Result:
     @property
     def metric_rates(self) -> Rates:
         """The metric's own verdict, failure and rates: those of the last look, where the team peeks."""
-        return self.last_look or Rates(
-            verdict=self.verdict,
-            failure=self.failure,
-            simulations=self.simulations or 0,
-            false_positive_rate=self.false_positive_rate,
-            lower_rate=self.lower_rate,
-            higher_rate=self.higher_rate,
-            rate_interval=self.rate_interval,
-            ks_distance=self.ks_distance,
-        )
+        own = {each.name: getattr(self, each.name) for each in fields(Rates)}
+        return self.last_look or Rates(**own | {"simulations": self.simulations or 0})
 
     @property
     def fails_plain_test(self) -> bool:
@@ -238,7 +230,7 @@ class Result:
         return self.is_broken or (self.observed is not None and self.observed.has_fault)
 
     def without_peeking(self) -> Self:
-        """The result as it is about the metric: with the last look's verdict and rates."""
+        """The metric's own result, with the last look's verdict and rates."""
         if self.last_look is None:
             return self
         own = replace(self, **vars(self.last_look), last_look=None, looks=None)
@@ -252,13 +244,13 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the two arrays."""
-        fields: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
+        plain: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
         derived = {name: getattr(self, name) for name in ("metric", "split", "segment", "metric_verdict")}
-        return derived | fields
+        return derived | plain
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Self:
-        result: Self = _adapter(cls).validate_python(fields)
+    def from_dict(cls, plain: dict[str, Any]) -> Self:
+        result: Self = _adapter(cls).validate_python(plain)
         return result
 
 

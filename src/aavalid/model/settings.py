@@ -186,7 +186,7 @@ class MetricSettings(OptionSettings, AnalysisSettings, DesignSettings, Definitio
         given = {key: getattr(self, key) for key in self.model_fields_set}
         for key, value in self._implied_defaults(given).items():
             if key not in given:
-                # This goes round pydantic, so that `model_fields_set` keeps to the keys that the user wrote.
+                # This bypasses pydantic, so that `model_fields_set` has only the keys that the user wrote.
                 object.__setattr__(self, key, value)
         if reasons := dict.fromkeys(reason for applies, reason in self._conflicts() if applies):
             raise ValueError("; ".join(reasons))

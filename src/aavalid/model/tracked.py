@@ -12,7 +12,7 @@ Change = Literal["new", "regressed", "still_broken", "recovered", "drifting", "s
 Onset = Literal["new", "regressed", "rejudged"]
 
 FEWEST_WINDOWS = 3
-"""For a long run to mean something. With fewer, one broken window says no more than its own night did."""
+"""The windows that a long run needs. With fewer, one broken window says no more than its own night did."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class TrackedResult(Result):
 
     @property
     def is_broken_in_long_run(self) -> bool:
-        """Tonight's verdict looks well, and hides windows that are not."""
+        """It is not broken tonight, but it is over its past windows."""
         return self.broken_since is None and self.long_run is not None and self.long_run.is_broken
 
     @property

@@ -42,10 +42,11 @@ class Api:
 
 
 @dataclass
-class ImportedExperiments:
+class Experiments:
     tables: list[Exposures] = field(default_factory=list)
-    experiments: dict[str, ExperimentSettings] = field(default_factory=dict)
+    by_name: dict[str, ExperimentSettings] = field(default_factory=dict)
     unsupported: dict[str, str] = field(default_factory=dict)
+    """The reason for each imported experiment that can't be checked."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Compiled:
     source: dict[str, Any]
     """The source's `query`, `id` and `event_time`."""
     keys: dict[str, Any]
-    """The metric's."""
+    """The metric's keys."""
     platform_id: str | None = None
     by_inference: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The keys that the organisation's settings would give under each decision rule."""
@@ -123,9 +124,9 @@ def stacked(parts: Sequence[EventRows], unit: str, dialect: str, texts: Collecti
         # A bare NULL has no type, which PostgreSQL refuses in a union of three.
         return exp.cast(exp.var(part.columns.get(name, "NULL")), "text" if name in texts else "int").sql(dialect)
 
-    selects = []
+    selects, identifier = [], exp.to_identifier(unit, quoted=True).sql(dialect)  # It may be `user` or `order`.
     for part in parts:
-        columns = [f"{part.id} AS {quoted(unit, dialect)}", f"{part.compared_time or part.time} AS {EVENT_TIME}"]
+        columns = [f"{part.id} AS {identifier}", f"{part.compared_time or part.time} AS {EVENT_TIME}"]
         columns += [f"{column(part, name)} AS {name}" for name in names]
         selects.append(in_window(columns, part.rows, part.id, part.time))
     return {"query": "\nUNION ALL\n".join(selects), "id": unit, "event_time": EVENT_TIME}
@@ -139,11 +140,6 @@ def in_window(columns: Sequence[str], rows: str, id_column: str, time: str) -> s
         f"WHERE {id_column} IS NOT NULL AND {time} >= :start AND {time} < :end",
     ]
     return "\n".join(lines)
-
-
-def quoted(name: str, dialect: str) -> str:
-    """A unit may be named `user` or `order`."""
-    return exp.to_identifier(name, quoted=True).sql(dialect)
 
 
 def before(time: exp.Expression, count: int, unit: str) -> exp.Expression:

@@ -1,4 +1,4 @@
-"""The fixed-horizon rule, which the others change in how a statistic becomes a p-value."""
+"""The fixed-horizon rule. The other rules override how it turns a statistic into a p-value."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from aavalid.catalog.imports.compiled import DefinitionError
 from aavalid.catalog.imports.growthbook.models import FactTable, RowFilter
-from aavalid.catalog.imports.growthbook.templates import filled_in
+from aavalid.catalog.imports.growthbook.templates import rendered_sql
 from aavalid.sources.warehouse.sql_text import without_comments
 
 _NUMBER = re.compile(r"-?(\d+|\d*\.\d+)")
@@ -50,7 +50,7 @@ class TableColumns:
 
     def expanded(self, sql: str, within: tuple[str, ...] = ()) -> str:
         """SQL that someone wrote over the table, with its templates filled in and its virtual columns written out."""
-        sql = without_comments(sql if within else filled_in(sql, self.dialect, self.table.event_name))
+        sql = without_comments(sql if within else rendered_sql(sql, self.dialect, self.table.event_name))
         if not (virtual := self.table.virtual_columns):
             return sql
         try:

@@ -7,13 +7,13 @@ from typing import Any
 from pydantic import model_validator
 from sqlglot import exp
 
-from aavalid.catalog.imports.compiled import ImportedExperiments, MetricContext, UnsupportedError, in_window
+from aavalid.catalog.imports.compiled import Experiments, MetricContext, UnsupportedError, in_window
 from aavalid.catalog.imports.growthbook.definitions import parsed
 from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 from aavalid.catalog.imports.growthbook.models import ExposureQuery, FactMetric, Organisation, Record
 from aavalid.catalog.imports.growthbook.replies import Item
 from aavalid.catalog.imports.growthbook.settings import rule_keys, settings_keys, usual_settings
-from aavalid.catalog.imports.growthbook.templates import filled_in
+from aavalid.catalog.imports.growthbook.templates import rendered_sql
 from aavalid.errors import SettingsError
 from aavalid.model.experiments import ExperimentSettings, Exposures
 
@@ -42,7 +42,7 @@ class _Phase(Record):
 
 
 class _Overrides(Record):
-    """What one experiment sets otherwise for one metric."""
+    """The settings that one experiment changes for one metric."""
 
     id: str
     window_type: str | None = None
@@ -68,7 +68,6 @@ class _Named(Record):
 
 
 class _Analysis(Record):
-    datasource_id: str | None = None
     assignment_query_id: str | None = None
     in_progress_conversions: str = "include"
     goals: tuple[_Named, ...] = ()
@@ -93,25 +92,25 @@ class _Experiment(Record):
     settings: _Analysis
 
 
-def import_experiments(importer: GrowthBookImporter, unit: str, metrics: Collection[str]) -> ImportedExperiments:
+def import_experiments(importer: GrowthBookImporter, unit: str, metrics: Collection[str]) -> Experiments:
     """`metrics` are the names that a scorecard may hold. Raises SettingsError."""
     found = importer.definitions
     if found.data_source is None or found.organisation is None:
         raise SettingsError("it needs `url`, or saved replies of /experiments, /data-sources and /settings")
     queries = {query.id: query for query in found.data_source.assignment_queries}
-    imported, restarts = ImportedExperiments(), dict[str, dict[str, datetime]]()
+    imported, restarts = Experiments(), dict[str, dict[str, datetime]]()
     for name, entry in _started(found.replies["experiments"], found.data_source.id).items():
         try:
             experiment = parsed(_Experiment, entry, "it")
             query = queries.get(experiment.settings.assignment_query_id or "")
             _refuse_unmodelled(experiment, query, unit)
             assert query is not None
-            filled_in(query.sql, importer.dialect)
+            rendered_sql(query.sql, importer.dialect)
             analysis = parsed(Organisation, found.replies["settings"] | entry["settings"], "its settings")
             overrides, left_out = _scorecard(importer, experiment, analysis, unit, metrics)
             keys = {"exposures": query.id, "metrics": [*overrides], "overrides": overrides}
             keys |= _design_keys(experiment) | {"analysis": _analysis_keys(experiment, analysis)}
-            imported.experiments[name] = parsed(ExperimentSettings, keys, "it")
+            imported.by_name[name] = parsed(ExperimentSettings, keys, "it")
         except UnsupportedError as reason:
             imported.unsupported[name] = str(reason)
             continue
@@ -129,7 +128,7 @@ def exposed_population(importer: GrowthBookImporter, unit: str) -> str | None:
     for query in source.assignment_queries if source else ():
         if query.identifier_type == unit and query.sql:
             try:
-                rows = filled_in(query.sql, importer.dialect)
+                rows = rendered_sql(query.sql, importer.dialect)
             except UnsupportedError:
                 continue
             return in_window([f"f.{unit}", "f.timestamp AS entry_time"], rows, f"f.{unit}", "f.timestamp")
@@ -263,7 +262,7 @@ def _exposures(query: ExposureQuery, restarts: dict[str, datetime], dialect: str
     unit = query.identifier_type
     columns = [f"{text('experiment_id').sql(dialect)} AS experiment", f"{text('variation_id').sql(dialect)} AS arm"]
     columns += ["f.timestamp AS entry_time", *(f"f.{name}" for name in (unit, *query.dimension_columns))]
-    sql = in_window(columns, filled_in(query.sql, dialect), f"f.{unit}", "f.timestamp")
+    sql = in_window(columns, rendered_sql(query.sql, dialect), f"f.{unit}", "f.timestamp")
     for name, start in restarts.items():
         instant = exp.cast(exp.Literal.string(f"{start.astimezone(UTC):%Y-%m-%d %H:%M:%S}"), "timestamp")
         is_earlier = exp.and_(

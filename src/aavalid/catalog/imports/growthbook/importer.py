@@ -23,7 +23,7 @@ from aavalid.catalog.imports.growthbook.definitions import Definitions, parsed
 from aavalid.catalog.imports.growthbook.legacy import as_fact_metric
 from aavalid.catalog.imports.growthbook.models import ColumnRef, FactMetric, FactTable
 from aavalid.catalog.imports.growthbook.settings import OF_EITHER, OF_METRIC, OF_ORGANISATION, rule_keys, settings_keys
-from aavalid.catalog.imports.growthbook.templates import filled_in
+from aavalid.catalog.imports.growthbook.templates import rendered_sql
 from aavalid.errors import DataError, SettingsError
 from aavalid.model.fields import as_list
 from aavalid.model.suggestions import suggestion
@@ -164,7 +164,7 @@ class GrowthBookImporter:
 
     def _rows(self, table: FactTable, unit: str) -> str:
         """A table that lacks the ID gets it from a join of the data source. A row counts for each ID it joins to."""
-        sql, source = filled_in(table.sql, self.dialect, table.event_name), self.definitions.data_source
+        sql, source = rendered_sql(table.sql, self.dialect, table.event_name), self.definitions.data_source
         if unit in table.user_id_types:
             return sql
         for other in table.user_id_types:
@@ -172,7 +172,7 @@ class GrowthBookImporter:
                 if join.sql and {unit, other} <= set(join.identifier_types):
                     stored = [one.column for one in table.columns if not (one.is_virtual or one.deleted)]
                     own = ", ".join(f"t.{name}" for name in stored if name != unit) if unit in stored else "t.*"
-                    pairs = f"SELECT DISTINCT {unit}, {other} FROM (\n{filled_in(join.sql, self.dialect)}\n) AS j"
+                    pairs = f"SELECT DISTINCT {unit}, {other} FROM (\n{rendered_sql(join.sql, self.dialect)}\n) AS j"
                     return f"SELECT i.{unit}, {own} FROM (\n{sql}\n) AS t\nJOIN ({pairs}) AS i ON i.{other} = t.{other}"
         raise UnsupportedError(f"its table {table.name} has no identifier {unit}, and no join leads to one")
 

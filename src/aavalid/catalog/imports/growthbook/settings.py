@@ -11,7 +11,7 @@ from aavalid.model.options import OPTIONS
 from aavalid.model.settings import MetricSettings
 from aavalid.stats.rules import RULES
 
-Keys = Iterator[tuple[str, Any]]
+_KeyValues = Iterator[tuple[str, Any]]
 
 OF_ORGANISATION = frozenset({"inference", "alpha", "tuning"})
 """The keys that GrowthBook sets for a whole organisation."""
@@ -59,7 +59,7 @@ def rule_keys(organisation: Organisation, inference: str) -> dict[str, Any]:
     }
 
 
-def _shared(organisation: Organisation, inference: str) -> Keys:
+def _shared(organisation: Organisation, inference: str) -> _KeyValues:
     if organisation.inference != "bayesian":
         yield "inference", organisation.inference
     if inference in RULES:  # A name that is not a rule is refused later.
@@ -71,7 +71,7 @@ def _shared(organisation: Organisation, inference: str) -> Keys:
         yield "pre_period_days", organisation.regression_adjustment_days
 
 
-def _minimums(metric: FactMetric, defaults: MetricDefaults) -> Keys:
+def _minimums(metric: FactMetric, defaults: MetricDefaults) -> _KeyValues:
     total = defaults.minimum_sample_size if metric.min_sample_size is None else metric.min_sample_size
     lift = defaults.min_percentage_change if metric.min_percent_change is None else metric.min_percent_change
     usual = usual_settings()
@@ -81,7 +81,7 @@ def _minimums(metric: FactMetric, defaults: MetricDefaults) -> Keys:
         yield "min_lift", lift
 
 
-def _window(metric: FactMetric, organisation: Organisation | None) -> Keys:
+def _window(metric: FactMetric, organisation: Organisation | None) -> _KeyValues:
     window = metric.window_settings
     if window.delay_minutes < 0:
         raise UnsupportedError("its delay is negative, and aavalid counts no events from before an ID's entry")
@@ -97,7 +97,7 @@ def _duration(minutes: float) -> str:
     return f"{minutes / MINUTES[unit]:.10g}{unit[0]}"
 
 
-def _quantile(metric: FactMetric) -> Keys:
+def _quantile(metric: FactMetric) -> _KeyValues:
     settings = metric.quantile_settings
     if settings is None:
         raise DefinitionError("it is a quantile with no quantileSettings")
@@ -108,7 +108,7 @@ def _quantile(metric: FactMetric) -> Keys:
         yield "per", "event"
 
 
-def _cap(metric: FactMetric) -> Keys:
+def _cap(metric: FactMetric) -> _KeyValues:
     """GrowthBook ignores a cap of zero, a percentile of 1, and any cap on a proportion."""
     cap = metric.capping_settings
     if metric.metric_type not in ("mean", "ratio") or not cap.value:
@@ -124,7 +124,7 @@ def _cap(metric: FactMetric) -> Keys:
         yield "cap", cap.value
 
 
-def _prior(metric: FactMetric, organisation: Organisation | None, own: Mapping[str, Any]) -> Keys:
+def _prior(metric: FactMetric, organisation: Organisation | None, own: Mapping[str, Any]) -> _KeyValues:
     prior = metric.prior_settings
     if not prior.override:
         if organisation is None or "prior_sd" in own:
@@ -135,7 +135,7 @@ def _prior(metric: FactMetric, organisation: Organisation | None, own: Mapping[s
     yield "prior_sd", prior.stddev if prior.proper else None
 
 
-def _adjustment(metric: FactMetric, is_switched_on: bool) -> Keys:
+def _adjustment(metric: FactMetric, is_switched_on: bool) -> _KeyValues:
     """A metric's own CUPED settings count only where the experiment's switch is on. No quantile is adjusted."""
     adjustment = metric.regression_adjustment_settings
     if is_switched_on and (adjustment.override or metric.metric_type == "quantile"):

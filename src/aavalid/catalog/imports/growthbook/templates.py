@@ -55,7 +55,7 @@ _CASES: dict[str, Callable[[str], str]] = {
 }
 
 
-def filled_in(sql: str, dialect: str, event_name: str | None = None) -> str:
+def rendered_sql(sql: str, dialect: str, event_name: str | None = None) -> str:
     """Raises UnsupportedError for a template whose value we can't know."""
 
     def formatted(match: re.Match[str]) -> str:
