@@ -93,9 +93,9 @@ class ExperimentReader:
     ) -> Iterator[Fault]:
         """Only for the keys that the catalog has. An import's own can change overnight, and must not stop a run."""
         yield from self._scorecard_faults(overrides, ("overrides",))
-        sections = {("analysis",): analysis, **{("overrides", name): keys for name, keys in overrides.items()}}
+        sections = [(("analysis",), analysis), *((("overrides", name), keys) for name, keys in overrides.items())]
         known = MetricSettings.model_fields
-        if unknown := [(*section, key) for section, keys in sections.items() for key in keys if key not in known]:
+        if unknown := [(*section, key) for section, keys in sections for key in keys if key not in known]:
             yield from (Fault(key, unknown_key(key[-1], known)) for key in unknown)
             return
         tables = [table for table in self.found.tables if experiment.exposures in (None, table.name)]

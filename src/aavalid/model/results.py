@@ -203,8 +203,8 @@ class Result:
     @property
     def metric_rates(self) -> Rates:
         """The metric's own verdict, failure and rates: those of the last look, where the team peeks."""
-        own = {each.name: getattr(self, each.name) for each in fields(Rates)}
-        return self.last_look or Rates(**own | {"simulations": self.simulations or 0})
+        own: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Rates)}
+        return self.last_look or replace(Rates(**own), simulations=self.simulations or 0)
 
     @property
     def fails_plain_test(self) -> bool:
