@@ -87,9 +87,18 @@ def sqlite(path):
         db.execute("create table orders (id)")
 
 
+def of_a_newer_duckdb(path):
+    with duckdb.connect() as db:
+        db.execute(f"attach '{path}' as later")
+    with path.open("r+b") as file:
+        file.seek(12)
+        file.write((500).to_bytes(8, "little"))
+
+
 @pytest.mark.parametrize(
     ("write", "message"),
     [
+        (of_a_newer_duckdb, "which another version wrote.*Upgrade DuckDB"),
         (newer, r"newer aavalid \(format 99.*Upgrade aavalid"),
         (warehouse, "not an aavalid history"),
         (sqlite, "not an aavalid history"),

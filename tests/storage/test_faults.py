@@ -106,7 +106,8 @@ def refusal_of(use):
 
 @every_provider
 @pytest.mark.parametrize(
-    ("fault", "said"), [(403, "refused the request (403"), (500, "failed (500"), (DROP, "did not answer")]
+    ("fault", "said"),
+    [(403, "refused the request (403"), (500, "failed (500"), (DROP, "did not answer, or the request failed.")],
 )
 def test_a_store_that_refuses_is_an_error_that_holds_no_credential(store, tmp_path, fault, said):
     catalog, store.proxy.rule = catalog_at(store.url, tmp_path), lambda request: fault
@@ -115,6 +116,12 @@ def test_a_store_that_refuses_is_an_error_that_holds_no_credential(store, tmp_pa
         assert said in text
         assert str(store.url) in text
         assert not [secret for secret in (KEY_ID, "Signature", "SharedKey", "Bearer") if secret in text]
+
+
+@every_provider
+def test_a_listing_that_is_refused_is_not_taken_for_a_missing_bucket(store):
+    store.proxy.rule = lambda request: 403
+    assert "refused the request (403" in refusal_of(open_folder(store.url).names)
 
 
 @every_provider
@@ -127,7 +134,7 @@ def test_a_missing_bucket_is_not_an_empty_history(store, tmp_path):
 @pytest.mark.parametrize(
     ("variable", "value", "said"),
     [
-        ("AWS_SECRET_ACCESS_KEY", "hunter2", "403 SignatureDoesNotMatch"),
+        ("AWS_SECRET_ACCESS_KEY", "hunter2", "refused the request (403 SignatureDoesNotMatch"),
         ("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}", "did not answer"),
         ("AWS_ENDPOINT_URL", "hunter2", "usable credentials and settings"),
         ("AWS_PROFILE", "misspelt", "ProfileNotFound"),

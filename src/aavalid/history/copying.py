@@ -13,8 +13,16 @@ from pydantic import SecretStr
 from aavalid.history import migrations
 from aavalid.history.archive import BACKUP_SUFFIX, Archive
 from aavalid.history.batches import spooled
-from aavalid.history.file import HistoryDamagedError, HistoryError, HistoryFile, explaining, known_format, make_views
-from aavalid.history.queries import quoted
+from aavalid.history.file import (
+    HistoryDamagedError,
+    HistoryError,
+    HistoryFile,
+    explaining,
+    known_format,
+    make_views,
+    noticing_damage,
+)
+from aavalid.history.probing import attach
 from aavalid.history.tables import attach_new, connect, is_index
 from aavalid.storage.folder import ConflictError
 from aavalid.storage.location import BucketUrl, Location
@@ -39,11 +47,7 @@ def copy_history(source: Location, target: Location) -> Copied:
     with explaining("write", target):
         _refuse_taken(source, target)
     try:
-        with (
-            tempfile.TemporaryDirectory(prefix="aavalid-") as scratch,
-            _whole(source, Path(scratch), copied) as db,
-            explaining("copy", source),
-        ):
+        with tempfile.TemporaryDirectory(prefix="aavalid-") as scratch, _whole(source, Path(scratch), copied) as db:
             query = "SELECT count(*), min(as_of), max(as_of) FROM history.summaries"
             [(copied.results, copied.first, copied.last)] = db.execute(query).fetchall()
             if isinstance(target, Path):
@@ -75,18 +79,16 @@ def _taken(target: Location) -> HistoryError:
 def _whole(source: Location, scratch: Path, copied: Copied) -> Iterator[DuckDBPyConnection]:
     """A connection on which the source is attached as `history`: whole, and at the current format."""
     folder, whole = open_folder(source.parent), scratch / "whole.duckdb"
-    with explaining("read", source), connect() as db:
+    local = source if isinstance(source, Path) else scratch / "fetched.duckdb"
+    with explaining("read", source), noticing_damage(local, source), connect() as db:
         if not folder.exists(source.name):
             raise HistoryError(f"There is no history at {source}.")
-        if isinstance(source, Path):
-            if spooled(source.with_name(f"{source.name}.waiting")):
-                raise HistoryError(
-                    f"Results are waiting beside {source}. Let the next run store them, and copy it then."
-                )
-            local = source
-        else:
-            (local := scratch / "fetched.duckdb").write_bytes(folder.read(source.name))
-        db.execute(f"ATTACH {quoted(local)} AS source (TYPE duckdb, READ_ONLY); USE source")
+        if local != source:
+            local.write_bytes(folder.read(source.name))
+        elif spooled(Path(f"{local}.waiting")):
+            raise HistoryError(f"Results are waiting beside {source}. Let the next run store them, and copy it then.")
+        attach(db, local, "source")
+        db.execute("USE source")
         version, is_packed = known_format(db, source), is_index(db, "source")
         if version == 1:
             raise HistoryError(f"{source} is from aavalid 0.1. Open it once with `aavalid report`, and copy it then.")
@@ -99,7 +101,7 @@ def _whole(source: Location, scratch: Path, copied: Copied) -> Iterator[DuckDBPy
             db.execute("COPY FROM DATABASE source TO whole")
         else:
             whole = local
-    with HistoryFile(whole, _WAIT_SECONDS, _ANY_WAREHOUSE, source).attached() as db:
+    with HistoryFile(whole, _WAIT_SECONDS, _ANY_WAREHOUSE, source).attached("copy") as db:
         yield db
 
 

@@ -1,6 +1,5 @@
 """Opens a history file on a local disk: briefly, in turn with other runs, and only if it is ours."""
 
-import re
 import shutil
 import sys
 import threading
@@ -16,7 +15,8 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from aavalid.errors import AavalidError
 from aavalid.history import migrations
-from aavalid.history.queries import quoted, run
+from aavalid.history.probing import InUseError, attach, flaw_of
+from aavalid.history.queries import run
 from aavalid.history.tables import attach_new, connect, is_index
 from aavalid.storage.folder import StorageError
 from aavalid.storage.location import Location
@@ -28,9 +28,6 @@ _SPARE_BYTES = 4_000_000
 _DRAFT = ("new", "new.wal")
 # DuckDB's lock belongs to the process, and the first thread to close the file would drop it for all.
 _THREAD_LOCK = threading.Lock()
-# What DuckDB says when the file is held by another process, by another process on Windows, and by this process.
-_HELD_SIGNS = ("Could not set lock", "already open in", "file handle conflict")
-_DAMAGE_SIGNS = ("Corrupt database", "Could not read enough bytes", "Could not read all bytes", "Serialization Error")
 _ELSEWHERE = "It was left as it is. Point the catalog's `history` at another file."
 
 
@@ -53,22 +50,37 @@ def explaining(verb: str, history: Location) -> Iterator[None]:
         yield
     except StorageError as fault:
         raise HistoryError(str(fault)) from None
+    except InUseError:
+        raise HistoryHeldError(f"The history {history} is in use by a run or a notebook. Try again.") from None
     except (OSError, duckdb.Error) as fault:
-        if "not a valid DuckDB database" in str(fault):
-            raise HistoryDamagedError(
-                f"{history} is not an aavalid history, nor any DuckDB file. {_ELSEWHERE}"
-            ) from None
-        if any(sign in str(fault) for sign in _HELD_SIGNS):
-            raise HistoryHeldError(f"The history {history} is in use by a run or a notebook. Try again.") from None
-        opening = f"Can't {verb} the history {history}: {_first_line(fault)}."
-        if any(sign in str(fault) for sign in _DAMAGE_SIGNS):
-            raise HistoryDamagedError(
-                f"{opening} The file is damaged or cut short. If it has a last good copy, the next run restores that. "
-                "Otherwise, move it away and backfill."
-            ) from fault
         raise HistoryError(
-            f"{opening} Check that the disk has room and that this user may write to the file and its folder."
+            f"Can't {verb} the history {history}: {_first_line(fault)}. Check that the disk has room and that this "
+            "user may write to the file and its folder."
         ) from fault
+
+
+@contextmanager
+def noticing_damage(file: Path, history: Location) -> Iterator[None]:
+    """If DuckDB fails, tests whether the file is to blame. The block must close its own connection to it."""
+    try:
+        yield
+    except duckdb.Error as fault:
+        match flaw_of(file) if file.exists() else None:
+            case "not_duckdb":
+                raise HistoryDamagedError(
+                    f"{history} is not an aavalid history, nor any DuckDB file. {_ELSEWHERE}"
+                ) from None
+            case "other_version":
+                raise HistoryError(
+                    f"DuckDB {duckdb.__version__} can't open {history}, which another version wrote: "
+                    f"{_first_line(fault)}. Upgrade DuckDB, or point the catalog's `history` at another file."
+                ) from fault
+            case "damaged":
+                raise HistoryDamagedError(
+                    f"Can't read the history {history}: {_first_line(fault)}. The file is damaged or cut short. If it "
+                    "has a last good copy, the next run restores that. Otherwise, move it away and backfill."
+                ) from fault
+        raise
 
 
 class HistoryFile:
@@ -88,9 +100,9 @@ class HistoryFile:
         return self.path.exists() and self.path.stat().st_size > 0
 
     @contextmanager
-    def attached(self) -> Iterator[DuckDBPyConnection]:
+    def attached(self, verb: str = "read") -> Iterator[DuckDBPyConnection]:
         """The file at the current format, attached as `history`, to be read. Where there is none, an empty history."""
-        with explaining("read", self._shown_as), self._opened(writes=False) as db:
+        with explaining(verb, self._shown_as), self._opened(writes=False) as db:
             yield db
 
     @contextmanager
@@ -143,7 +155,7 @@ class HistoryFile:
             self._was_held = True
             raise
         self._was_held = False
-        with locks, db:
+        with locks:
             yield db
 
     def _retrying(self) -> Retrying:
@@ -158,6 +170,7 @@ class HistoryFile:
             if not _THREAD_LOCK.acquire(timeout=self._wait_seconds):
                 raise self._held("another thread is using it")
             locks.callback(_THREAD_LOCK.release)
+            locks.enter_context(noticing_damage(self.path, self._shown_as))
             db = locks.enter_context(connect())
             # Opening a file for writing can change it, so it is only read until it is known to be ours.
             version = self._attach(db, read_only=True) if self.exists else 0
@@ -198,11 +211,10 @@ class HistoryFile:
 
     def _attach(self, db: DuckDBPyConnection, *, read_only: bool) -> int:
         try:
-            db.execute(f"ATTACH {quoted(self.path)} AS history (TYPE duckdb, READ_ONLY {read_only}); USE history")
-        except duckdb.Error as fault:
-            if any(sign in str(fault) for sign in _HELD_SIGNS):
-                raise self._held(re.split(r"\. (See also|However)", _first_line(fault))[0]) from None
-            raise
+            attach(db, self.path, "history", read_only=read_only)
+        except InUseError as fault:  # DuckDB's first sentence names the program.
+            raise self._held(_first_line(fault).partition(". ")[0]) from None
+        db.execute("USE history")
         version = known_format(db, self._shown_as)
         if is_index(db, "history"):
             raise HistoryError(

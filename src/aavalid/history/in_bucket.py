@@ -13,7 +13,14 @@ from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_a
 
 from aavalid.history import migrations
 from aavalid.history.archive import count_draws, first_kept_night, is_current, unpack_index
-from aavalid.history.file import HistoryDamagedError, HistoryError, HistoryFile, explaining, known_format
+from aavalid.history.file import (
+    HistoryDamagedError,
+    HistoryError,
+    HistoryFile,
+    explaining,
+    known_format,
+    noticing_damage,
+)
 from aavalid.history.home import Change, Home, Keeping, T, newest_night
 from aavalid.history.pruning import Pruned
 from aavalid.history.queries import quoted
@@ -157,7 +164,7 @@ class BucketHome(Home):
         """Makes the working file. That reads every block of what was fetched, and so finds any damage."""
         self._clear()
         self._fetched.write_bytes(content)
-        with explaining("read", self.location), connect() as db:
+        with explaining("read", self.location), noticing_damage(self._fetched, self.location), connect() as db:
             db.execute(f"ATTACH {quoted(self._fetched)} AS fetched (TYPE duckdb, READ_ONLY); USE fetched")
             if not (version := known_format(db, self.location)):
                 raise self._emptied()

@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 from uuid import uuid4
 
-from obstore.exceptions import AlreadyExistsError, BaseError, NotModifiedError, PreconditionError
+from obstore.exceptions import (
+    AlreadyExistsError,
+    BaseError,
+    NotModifiedError,
+    PermissionDeniedError,
+    PreconditionError,
+    UnauthenticatedError,
+)
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from aavalid.storage.clients import CREDENTIALS_ADVICE, Client, client_for
@@ -29,8 +36,8 @@ _CONTENT_TYPES = {".html": "text/html; charset=utf-8", ".json": "application/jso
 _GAP_BYTES = 64_000  # Ranges that lie closer than this are fetched in one request.
 
 
-class _NoAnswerError(StorageError):
-    """The store did not answer, so a write may or may not have happened."""
+class _RequestError(StorageError):
+    """A request failed without being refused, so a write may or may not have happened."""
 
 
 class BucketFolder:
@@ -61,8 +68,13 @@ class BucketFolder:
         try:
             with self._explaining("list", subfolder):
                 found = self._client.list_with_delimiter(self._key(subfolder) or None)["objects"]
-        except FileNotFoundError:
-            raise self._no_bucket() from None
+        except (FileNotFoundError, _RequestError) as fault:
+            # The client has one class for every failed listing. For a single object it tells a refusal from the rest.
+            self.version(_PROBE)
+            raise StorageError(
+                f"Can't list {self.url / subfolder}{_answer_in(fault.__context__)}, though the store answers. There "
+                f"may be no bucket named {self.url.bucket}. Check its name, and that the credentials may list it."
+            ) from None
         return {one["path"].removeprefix(self.url.key).lstrip("/"): one["size"] for one in found}
 
     def exists(self, name: str) -> bool:
@@ -138,14 +150,16 @@ class BucketFolder:
         return Lease(self, name).held(wait_seconds)
 
     # The client retries by itself, except a conditional write whose connection broke after it was sent.
-    @retry(retry=retry_if_exception_type(_NoAnswerError), stop=stop_after_attempt(2), reraise=True)
+    @retry(retry=retry_if_exception_type(_RequestError), stop=stop_after_attempt(2), reraise=True)
     def _put(self, name: str, content: bytes, mode: 'Literal["create", "overwrite"] | Version') -> Version:
         try:
             with self._explaining("write", name):
                 written = self._client.put(self._key(name), content, mode=mode)
         except FileNotFoundError:
             if isinstance(mode, str):
-                raise self._no_bucket() from None
+                raise StorageError(
+                    f"There is no bucket named {self.url.bucket}, for {self.url}. Check its name, or make it."
+                ) from None
             raise ConflictError from None
         return _version_of(written)
 
@@ -164,20 +178,33 @@ class BucketFolder:
     def _key(self, name: str) -> str:
         return (self.url / name).key
 
-    def _no_bucket(self) -> StorageError:
-        return StorageError(f"There is no bucket named {self.url.bucket}, for {self.url}. Check its name, or make it.")
-
     @contextmanager
     def _explaining(self, verb: str, name: str) -> Iterator[None]:
         """The client's errors quote the request and the answer, which can hold a key or a signature. None gets out."""
+        opening = f"Can't {verb} {self.url / name}"
         try:
             yield
         except (AlreadyExistsError, NotModifiedError, PreconditionError):
             raise ConflictError from None
         except FileNotFoundError:
             raise FileNotFoundError(f"{self.url / name} is missing") from None
+        except UnauthenticatedError as fault:
+            raise StorageError(
+                f"{opening}: no valid credentials could be got for it{_answer_in(fault)}. "
+                f"{CREDENTIALS_ADVICE[self.url.scheme]}."
+            ) from None
+        except PermissionDeniedError as fault:
+            raise StorageError(
+                f"{opening}: the store refused the request{_answer_in(fault)}. Check that the credentials are current, "
+                "and that they may read, list, write and delete there. A run with --no-store needs only to read and "
+                "list."
+            ) from None
         except BaseError as fault:
-            raise _explained(str(fault), f"Can't {verb} {self.url / name}", self.url.scheme) from None
+            region = " AWS_REGION must be the bucket's region." if self.url.scheme == "s3" else ""
+            raise _RequestError(
+                f"{opening}: the store did not answer, or the request failed{_answer_in(fault)}. Check the network, "
+                f"the endpoint and the credentials, or try again later.{region}"
+            ) from None
 
 
 def _version_of(answer: "ObjectMeta | PutResult") -> Version:
@@ -188,30 +215,8 @@ def _version_of(answer: "ObjectMeta | PutResult") -> Version:
     return version
 
 
-def _explained(text: str, opening: str, scheme: str) -> StorageError:
-    """Takes only the HTTP status and the provider's error code from the client's text."""
-    found = re.search(r"status code: (\d{3})", text)
-    code = re.search(r"<Code>([A-Za-z]{1,60})</Code>", text)
-    status = int(found[1]) if found else None
-    answer = f"{status} {code[1]}" if code else status
-    if status == 404:
-        return StorageError(f"{opening}: the store has no such bucket ({answer}). Check its name, or make it.")
-    if "Received redirect" in text or (code and code[1] == "AuthorizationHeaderMalformed"):
-        return StorageError(f"{opening}: the bucket is in another region. Set AWS_REGION to the bucket's region.")
-    if status in (400, 401, 403):
-        return StorageError(
-            f"{opening}: the store refused the request ({answer}). Check that the credentials are current, and that "
-            "they may read, list, write and delete there. A run with --no-store needs only to read and list."
-        )
-    if status == 501:
-        return StorageError(
-            f"{opening}: the store doesn't support the request ({answer}), such as a conditional write."
-        )
-    if status:
-        return StorageError(f"{opening}: the store failed ({answer}). Try again later.")
-    if "Error performing" not in text and "HTTP error" not in text:
-        return StorageError(f"{opening}: no credentials could be got for it. {CREDENTIALS_ADVICE[scheme]}.")
-    return _NoAnswerError(
-        f"{opening}: the store, or the service that gives its credentials, did not answer. Check the network, the "
-        "endpoint and the credentials."
-    )
+def _answer_in(fault: BaseException | None) -> str:
+    """The part of the client's error that is safe to quote: the HTTP status and the provider's code, if it has them."""
+    patterns = r"status code: (\d{3})", r"<Code>([A-Za-z]{1,60})</Code>"
+    found = [match[1] for pattern in patterns if (match := re.search(pattern, str(fault)))]
+    return f" ({' '.join(found)})" if found else ""
