@@ -62,7 +62,7 @@ def validate_metrics(
 
         if store:
             with history_to_write(outcome, loaded, new_history) as history:
-                local_url = local_report_url(loaded)  # The alerts must go out even if the server dies meanwhile.
+                local_url = local_report_url(loaded, history)
                 _take_in(outcome, store_results(history, night, Payload(check(history))).take())
                 _tell(outcome, loaded, history, local_url)
         else:
@@ -96,4 +96,4 @@ def _tell(outcome: Outcome, catalog: Catalog, history: History, local_url: str |
     with problems_noted(outcome):
         outcome.report = render_report(Payload(catalog), history)
     linked = catalog.model_copy(update={"report_url": catalog.report_url or (local_url if outcome.report else None)})
-    outcome.problems += notify_owners(Payload((linked, outcome.flagged)), history)
+    outcome.problems += notify_owners(Payload((linked, outcome)), history)

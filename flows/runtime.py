@@ -14,6 +14,9 @@ from aavalid.flows.server.starting import prefect_server, set_default_variables
 
 # A command prints its own results and errors. The server still gets the log.
 QUIET_CONSOLE = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+# Three retries of a request take 14 s, which outlasts a server's restart. Prefect's five take a minute, and a run that
+# has lost its server makes several requests as it ends.
+_RETRIES = 3
 
 RunFlow = Callable[[str, Observer, dict[str, Any]], None]
 
@@ -29,11 +32,14 @@ def flow_runner() -> Iterator[RunFlow]:
 def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, parameters: dict[str, Any]) -> None:
     """Leaves the outcome with the observer. The flow is named, so that it is imported while the server starts."""
     with garbage_collection_paused():
+        from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
         flow = resolve_name(entrypoint)
     own_url = connect()
     observed = observing.set(observer)
     try:
-        state = flow(**parameters, return_state=True)
+        with temporary_settings(set_defaults={PREFECT_CLIENT_MAX_RETRIES: _RETRIES}):
+            state = flow(**parameters, return_state=True)
         if observer.outcome is None:
             state.result()  # raises whatever stopped the flow
         if own_url and observer.last_task_run:

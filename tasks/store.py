@@ -14,6 +14,5 @@ from aavalid.tasks.payload import Payload
 def store_results(
     history: History, as_of: date, night: Payload[tuple[list[Result], list[ExperimentResult]]]
 ) -> Payload[Stored]:
-    """Its run's name is how a deployment later learns that it has stored a night."""
     with night.used() as (results, experiments):
         return Payload(history.store(results, experiments))

@@ -27,14 +27,20 @@ def log_experiments(shop):
     shop.catalog["sources"] = {"events": events}
 
 
-def test_a_problem_is_stored_shown_and_alerted_once_to_its_owner(aavalid, shop, webhook):
+def test_a_problem_is_stored_shown_and_alerted_once_to_its_owner(aavalid, shop, server, webhook):
     log_experiments(shop)
     shop.edit(
         exposures={"query": "select * from exposures where entry_time < :end", "id": "person"},
         experiments={"lossy": {"owner": "growth"}},
         alerts={"owners": {"growth": {"urls": [f"json://{webhook.address}"]}}},
     )
-    runs = [aavalid("run", "--as-of", night, "--json") for night in (BEFORE, BREAKS, STILL)]
+    runs, events = [], []
+    for night in (BEFORE, BREAKS, STILL):
+        runs.append(aavalid("run", "--as-of", night, "--json"))
+        events += server.events(server.last_run())
+    [event] = events
+    assert (event["event"], event["resource"]["aavalid.owner"]) == ("aavalid.experiment.in-doubt", "growth")
+    assert (event["payload"]["name"], event["payload"]["problems"][0]["kind"]) == ("lossy", "sample_ratio")
     assert [run.code for run in runs] == [0, 1, 0]
     found = {each["name"]: [p["kind"] for p in each["problems"]] for each in json.loads(runs[2].out)["experiments"]}
     # Later entrants have more days behind them, so losing some also makes the arms differ before their entry.

@@ -90,8 +90,9 @@ def is_folder(location: Location) -> bool:
     return location.is_dir() if isinstance(location, Path) else not location.key
 
 
-def is_on_disk(location: Location) -> bool:
-    return isinstance(location, Path)
+def browser_url(location: Location) -> str | None:
+    """What opens it in a browser on this machine. A bucket has no such address of its own."""
+    return location.as_uri() if isinstance(location, Path) else None
 
 
 def is_local_file(location: Location) -> bool:
