@@ -1,5 +1,6 @@
 """The recipes that run a catalog each night in a fresh container: on a Prefect worker, or in GitHub Actions."""
 
+import io
 import json
 import re
 import shlex
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from ruamel.yaml import YAML
+from ruamel.yaml.tokens import ScalarToken
 from sqlalchemy import URL
 
 from aavalid.catalog.loading import load_catalog
@@ -86,8 +89,7 @@ def recipe(kind: str, project: Project, local_deployments: str) -> Recipe:
     steps = []
     fields: dict[str, Any] = {"requirements": requirements, "variables": sorted({name for name, _ in variables})}
     if kind == "worker":
-        deployments = local_deployments[local_deployments.index("definitions:") :]
-        fields["deployments"] = deployments.replace("catalog: aavalid.yaml", f"catalog: {json.dumps(catalog)}")
+        fields["deployments"] = _deployments(local_deployments, catalog)
         fields["repository"] = _remote(root) or _NO_REPOSITORY
         templates = {folder / "prefect.yaml": "prefect.yaml.j2"}
         if fields["repository"] == _NO_REPOSITORY:
@@ -109,10 +111,23 @@ def recipe(kind: str, project: Project, local_deployments: str) -> Recipe:
     return Recipe(files, {folder / REQUIREMENTS_NAME: f"{requirement}\n"}, steps + install_steps)
 
 
+def _deployments(local_deployments: str, catalog: str) -> str:
+    """The sections of the plain prefect.yaml that a worker's recipe shares, with the catalog's path in the clone."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.preserve_quotes = True
+    yaml.indent(sequence=4, offset=2)
+    sections = yaml.load(local_deployments)
+    for deployment in sections["deployments"]:
+        deployment["parameters"]["catalog"] = catalog
+    yaml.dump({name: sections[name] for name in ("definitions", "deployments")}, text)
+    return text.getvalue()
+
+
 def _variables(catalog_text: str) -> Iterator[tuple[str, bool]]:
     """Each environment variable that the catalog names outside comments, and whether it has a default there."""
-    for match in VARIABLE.finditer(re.sub(r"(?m)(^|\s)#.*", "", catalog_text)):
-        yield match[1], match[2] is not None
+    for token in YAML().scan(catalog_text):
+        if isinstance(token, ScalarToken):
+            yield from ((match[1], match[2] is not None) for match in VARIABLE.finditer(token.value))
 
 
 def _requirement(project: Project) -> tuple[str, list[str]]:
