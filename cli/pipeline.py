@@ -129,10 +129,11 @@ def demo(
         shop = build_demo(folder)
         note(f"Checking a generated shop from {shop.first} to {shop.last}.")
         span = {"first": shop.first, "last": shop.last, "every": shop.every}
-        outcome = run_flow("backfill.backfill_metrics", load_catalog(shop.catalog_path), **span)
+        outcome = run_flow("backfill.backfill_metrics", load_catalog(shop.catalog_path), new_history=True, **span)
     if outcome.exit_code == 2:
         _finish(outcome, False, shop.catalog_path)
-    show([result for result in outcome.results if result.as_of == shop.last], as_json=False, catalog=shop.catalog_path)
+    last_night = [result for result in outcome.results if result.as_of == shop.last]
+    show(last_night, as_json=False, only_news=True, catalog=shop.catalog_path)
     write(f"\nOpen the report:\n{outcome.report}\n")
 
 
