@@ -45,29 +45,41 @@ usual AS (
 ),
 
 levels AS (
-    -- Each large level on each night of its metric. One that is gone, or too small to check, has no row of its own.
+    -- Each level on each night of its metric. One that is gone, or too small to check, has no row of its own.
     SELECT
         whole.result_id,
-        large.segment,
+        known.segment,
         own.result_id IS NULL AS is_gone,
-        quantile_disc(CASE WHEN own.result_id IS NULL THEN 0 ELSE own.ids END, 0.55) OVER (
-            PARTITION BY
-                whole.metric, whole.split, large.segment,
-                whole.restarts, whole.metric_fingerprint, whole.segment_columns, whole.window_days
-            ORDER BY whole.as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
-        ) AS usual_ids
+        CASE WHEN is_gone THEN 0 ELSE own.ids END AS level_ids,
+        quantile_disc(level_ids, 0.55) OVER week_before AS usual_ids,
+        CASE WHEN count(level_ids) OVER week_before = 7 THEN min(level_ids) OVER week_before END AS fewest_ids,
+        -- A level with no row has at most the IDs that the other levels of its column leave over.
+        least(
+            $min_segment_ids - 1,
+            whole.ids - coalesce(sum(own.ids) OVER (PARTITION BY whole.result_id, split_part(known.segment, '=', 1)), 0)
+        ) AS most_ids_left,
+        whole.min_ids_ratio
     FROM (FROM nights WHERE segment = '' AND segment_columns <> '' AND verdict <> 'error') AS whole
-    JOIN (
-        SELECT DISTINCT metric, split, segment FROM summaries WHERE segment <> '' AND ids >= $large_count
-    ) AS large USING (metric, split)
+    JOIN (SELECT DISTINCT metric, split, segment FROM summaries WHERE segment <> '') AS known USING (metric, split)
     LEFT JOIN summaries AS own
-        ON (own.metric, own.split, own.segment, own.as_of) = (whole.metric, whole.split, large.segment, whole.as_of)
+        ON (own.metric, own.split, own.segment, own.as_of) = (whole.metric, whole.split, known.segment, whole.as_of)
+    WINDOW week_before AS (
+        PARTITION BY
+            whole.metric, whole.split, known.segment,
+            whole.restarts, whole.metric_fingerprint, whole.segment_columns, whole.window_days
+        ORDER BY whole.as_of ROWS BETWEEN 7 PRECEDING AND 1 PRECEDING
+    )
 ),
 
 gone AS (
+    -- A small level can slip under the size that is checked by chance, or every weekend. So it counts as gone only if
+    -- it is far below each of the seven nights before: by five standard deviations of a Poisson count.
     SELECT result_id, max({'usual_ids': usual_ids, 'segment': segment}) AS largest_gone
     FROM levels
-    WHERE is_gone AND usual_ids >= $large_count
+    WHERE is_gone AND (
+        usual_ids >= $large_count
+        OR most_ids_left < least(min_ids_ratio * fewest_ids, fewest_ids - 5 * sqrt(fewest_ids))
+    )
     GROUP BY result_id
 ),
 

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from aavalid.messages.wording import sentence
@@ -97,6 +98,26 @@ def test_a_segment_that_vanished_stays_broken_until_its_loss_has_lasted(tmp_path
     later = history.store([night(number, ids=700) for number in range(8, 12)]).results
     assert [result.suspect for result in later] == [True, True, True, False]
     assert len(history.snapshot().series) == 1
+
+
+def suspect_nights(tmp_path, counts, unchecked=0):
+    """Of a metric with a large level, one with these counts, and `unchecked` IDs in levels too small to check."""
+    results = []
+    for number, count in enumerate(counts):
+        results += [night(number, ids=900 + count + unchecked), night(number, segment="c=UK", ids=900)]
+        results += [night(number, segment="c=IE", ids=count)] if count >= 30 else []
+    tracked = make_history(tmp_path, {"m": {"segments": "c"}}).preview(results)
+    return [(one.as_of.day - 1, one.shortfall.segment) for one in tracked if one.suspect and not one.segment]
+
+
+@pytest.mark.parametrize(("usual", "unchecked"), [(32, 0), (50, 10), (80, 200)])
+def test_a_small_segment_that_vanishes_is_suspect(tmp_path, usual, unchecked):
+    assert suspect_nights(tmp_path, [usual] * 7 + [0, 0], unchecked) == [(7, "c=IE")]
+
+
+def test_a_small_segment_that_dips_by_chance_or_every_weekend_is_not(tmp_path):
+    assert suspect_nights(tmp_path, np.random.default_rng(0).poisson(33, 200).tolist()) == []
+    assert suspect_nights(tmp_path, ([70] * 5 + [0, 0]) * 3) == []
 
 
 def test_a_column_that_turns_to_zeros_is_no_recovery_but_an_event_that_becomes_rare_is_a_regression(tmp_path):

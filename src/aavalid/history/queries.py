@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.history.movement import NOTABLE_RATIO, NOTABLE_SKEWNESS
 from aavalid.model.rates import BROKEN_VERDICTS
+from aavalid.model.settings import MIN_SEGMENT_IDS
 
 _LARGE_COUNT = 100  # A count of a few dozen IDs can halve by chance.
 
@@ -47,6 +48,7 @@ def _text(name: str) -> str:
         worsenings=_text("worsenings") if "$worsenings" in text else "",
         broken_verdicts=", ".join(map(quoted, BROKEN_VERDICTS)),
         large_count=_LARGE_COUNT,
+        min_segment_ids=MIN_SEGMENT_IDS,
         notable_ratio=NOTABLE_RATIO,
         notable_skewness=NOTABLE_SKEWNESS,
     )
