@@ -1,7 +1,9 @@
 -- News with no date is an end.
 DELETE FROM announcements
 WHERE channel = getvariable('channel')
-    AND (kind, metric, segment, split, topic) IN (SELECT kind, metric, segment, split, topic FROM news);
+    AND (kind, metric, segment, split, experiment, topic) IN (
+        SELECT kind, metric, segment, split, experiment, topic FROM news
+    );
 
 INSERT INTO announcements BY NAME
 SELECT

@@ -151,6 +151,7 @@ CREATE TABLE experiment_checks (
     findings VARCHAR[] NOT NULL
 );
 
--- News that is not about a series, such as an experiment's, has a topic, and '' for its metric, segment and split.
+-- News that is not about a series has an experiment, a topic or both, and '' for its metric, segment and split.
+ALTER TABLE announcements ADD COLUMN experiment VARCHAR DEFAULT '';
 ALTER TABLE announcements ADD COLUMN topic VARCHAR DEFAULT '';
 ALTER TABLE announcements ADD COLUMN rules_version INTEGER DEFAULT 1;

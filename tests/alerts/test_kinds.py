@@ -86,6 +86,22 @@ def test_a_result_that_does_not_hold_is_not_news_again_when_its_metric_is_rename
     assert (len(messages), len(flagged)) == (1, 1)
 
 
+def test_a_renamed_experiment_keeps_its_history_and_is_not_told_of_again(tmp_path):
+    messages = []
+
+    def check(number, name, *problems, **keys):
+        catalog = make_catalog(tmp_path, alerts={"blocks": "chat/all"}, exposures={"query": "e", "id": "id"}, **keys)
+        history = History(catalog)
+        flagged = history.store([], [experiment(number, *problems, name=name)]).flagged_experiments
+        send_news(catalog, history, {"chat/all": messages.append})
+        return len(flagged), len(messages), [stored.latest.name for stored in history.snapshot().experiments]
+
+    assert check(0, "old", "sample_ratio") == (1, 1, ["old"])
+    assert check(1, "new", "sample_ratio", experiments={"new": {"renamed_from": "old"}}) == (0, 1, ["new"])
+    assert check(2, "new", "sample_ratio") == (0, 1, ["new"])
+    assert check(3, "new", "sample_ratio", "clustered") == (1, 2, ["new"])
+
+
 def test_experiments_that_one_error_stops_are_one_incident_told_once(run):
     def check(number, **fields):
         return run(experiments=[experiment(number, name=name, **fields) for name in ("a", "b")])

@@ -34,12 +34,18 @@ def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable
     try:
         # Overlapping runs take turns, so the second finds the news told. The history is free while messages travel.
         with history.turn("alerts", _SECONDS_PER_CHANNEL * len(channels)):
-            for channel, news, message in history.update(partial(_outbox, catalog, channels)):
-                if fault := channel.deliver(message):
-                    delivery.failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
-                else:
-                    delivery.sent.append(channel.name)
-                    history.update(partial(_mark_delivered, channel, news))
+            outbox, delivered = history.update(partial(_outbox, catalog, channels)), {}
+            try:
+                for channel, news, message in outbox:
+                    if fault := channel.deliver(message):
+                        failure = f"The alert to {channel.name} failed: {fault}. The next run tries again."
+                        delivery.failures.append(failure)
+                    else:
+                        delivery.sent.append(channel.name)
+                        delivered[channel.key] = news
+            finally:
+                if delivered:  # In one write for all channels, since in a bucket each write uploads the index.
+                    history.update(partial(_mark_delivered, delivered))
     except HistoryError as fault:
         delivery.failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
     return delivery
@@ -58,8 +64,9 @@ def _outbox(catalog: Catalog, channels: Sequence[Channel], ledger: Ledger) -> li
     return outbox
 
 
-def _mark_delivered(channel: Channel, news: Sequence[News], ledger: Ledger) -> None:
-    record(ledger.db, channel.key, news, delivered=True)
+def _mark_delivered(by_channel: Mapping[str, Sequence[News]], ledger: Ledger) -> None:
+    for channel, news in by_channel.items():
+        record(ledger.db, channel, news, delivered=True)
 
 
 def _is_for(channel: Channel, item: News, catalog: Catalog) -> bool:

@@ -11,12 +11,13 @@ from aavalid.model.results import RULES_VERSION
 
 
 class Key(NamedTuple):
-    """What the history remembers a piece of news by. It names a series, or else has a topic."""
+    """What the history remembers a piece of news by. It names a series, or else an experiment, a topic or both."""
 
     kind: str
     metric: str = ""
     segment: str = ""
     split: str = ""
+    experiment: str = ""
     topic: str = ""
 
 

@@ -14,8 +14,11 @@ from aavalid.model.experiment_results import ExperimentResult, renamed_finding
 def stored_experiments(ledger: Ledger, last: date) -> tuple[StoredExperiment, ...]:
     """Each one's newest checks up to a date, in order of name."""
     rows = run(ledger.db, "newest_experiments", last=last).fetchall()
-    texts = ledger.stored_json({result_id for _, *ids in rows for result_id in ids if result_id})
-    checks = {result_id: ExperimentResult.from_dict(json.loads(text)) for result_id, text in texts.items()}
+    names = {result_id: name for name, *ids in rows for result_id in ids if result_id}
+    checks = {
+        result_id: ExperimentResult.from_dict(json.loads(text) | {"name": names[result_id]})  # It may be renamed.
+        for result_id, text in ledger.stored_json(set(names)).items()
+    }
     since = _findings_since(ledger, last)
     return tuple(StoredExperiment(checks[latest], checks.get(checked), since[name]) for name, latest, checked in rows)
 

@@ -13,7 +13,7 @@ from aavalid.model.catalog import Catalog
 
 
 class Ledger:
-    """History as today's catalog sees it: renamed metrics go by their new names."""
+    """History as today's catalog sees it: renamed metrics and experiments go by their new names."""
 
     def __init__(
         self,
@@ -34,12 +34,14 @@ class Ledger:
         for old, new in self.new_names.items():
             if old in stored:
                 run(db, "rename", old=old, new=new)
+        self._rename_experiments()
 
     def add_spooled(self, path: Path) -> None:
         batch = read_spooled(path, self.catalog.warehouse)
         names = [self.new_names.get(name, name) for name in batch["metric"].to_pylist()]
         self.db.register("waiting", batch.drop_columns("metric").append_column("metric", pa.array(names, pa.string())))
         self.add(fetch_table(self.db, "not_yet_stored").replace_schema_metadata(batch.schema.metadata))
+        self._rename_experiments()
 
     def add(self, batch: pa.Table) -> range:
         """Returns the rows' result IDs. A rerun that is worse than the stored result is not added."""
@@ -58,9 +60,9 @@ class Ledger:
     def stored_json(self, result_ids: set[int]) -> dict[int, str]:
         texts = {result_id: self._added_json[result_id] for result_id in result_ids & self._added_json.keys()}
         if missing := result_ids - texts.keys():
-            # A literal list is tested inside the scan, so the other rows' text is never unpacked.
-            listed = ", ".join(map(str, sorted(missing)))
-            texts.update(self.db.execute(f"FROM history.details WHERE result_id IN ({listed})").fetchall())
+            # With a filter on `result_id` alone, DuckDB would read the text of nearly every row between them.
+            rows = "SELECT rowid FROM history.details WHERE result_id IN (SELECT unnest(?::BIGINT[]))"
+            texts.update(self.db.execute(f"FROM history.details WHERE rowid IN ({rows})", [[*missing]]).fetchall())
         if missing := result_ids - texts.keys():
             texts.update(self._archived(missing))
         return texts
@@ -71,6 +73,12 @@ class Ledger:
         result_ids = range(first, first + len(rows))
         self._added_json.update(zip(result_ids, rows["fields"].to_pylist(), strict=True))
         return rows.append_column("result_id", pa.array(result_ids, pa.int64())), result_ids
+
+    def _rename_experiments(self) -> None:
+        experiments = self.catalog.experiments
+        for new, settings in experiments.items():
+            for old in set(settings.renamed_from) - experiments.keys():
+                run(self.db, "rename_experiment", old=old, new=new)
 
     def _add_experiments(self, checks: pa.Table) -> None:
         self.db.register("incoming", checks)

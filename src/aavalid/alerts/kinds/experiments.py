@@ -1,6 +1,5 @@
 """News of real experiments: a problem, a significant result that doesn't hold, or a check that failed."""
 
-import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -34,13 +33,15 @@ class ExperimentNews(News):
 
 
 def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
-    """Each is told once ever, even if it goes and comes back, or its metric is renamed."""
+    """Each is told once ever, even if it goes and comes back, or is renamed."""
     renamed = {old: new for old, new in snapshot.renamed.items() if old not in snapshot.listings}
 
     def key_of(name: str, finding: str) -> Key:
-        return Key("experiment", topic=json.dumps([name, renamed_finding(finding, renamed)]))
+        return Key("experiment", experiment=name, topic=renamed_finding(finding, renamed))
 
-    heard = {key_of(*json.loads(key.topic)) for key, own in told.items() if key.kind == "experiment" and own.delivered}
+    heard = {
+        key_of(key.experiment, key.topic) for key, own in told.items() if key.kind == "experiment" and own.delivered
+    }
     for stored in snapshot.experiments:
         if experiment := stored.checked:
             for finding, sentence in finding_sentences(experiment).items():
@@ -51,7 +52,7 @@ def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
 def experiment_failures(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
     newest = max((stored.latest.as_of for stored in snapshot.experiments if stored.latest.as_of), default=None)
     for stored in snapshot.experiments:
-        experiment, key = stored.latest, Key("experiment_failing", topic=stored.latest.name)
+        experiment, key = stored.latest, Key("experiment_failing", experiment=stored.latest.name)
         if experiment.is_unchecked and experiment.as_of == newest:
             yield from _if_unheard(snapshot, told, key, Heading.EXPERIMENT_NOT_CHECKED, experiment, _why(experiment))
         elif key in told:
