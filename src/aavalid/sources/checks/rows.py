@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from aavalid.errors import DataError
 from aavalid.messages.wording import counted
 from aavalid.sources.columns import as_array, is_missing, numbers, plain
-from aavalid.sources.query.layout import BROKEN, Layout, Part
+from aavalid.sources.query.layout import SIGN, Layout, Part, Sign
 from aavalid.sources.query.timeline import DAY
 from aavalid.sources.query.unit_query import UnitQuery
 from aavalid.sources.query.value_sql import POPULATION, ROWS, TIME, ValueSql, rounded_down
@@ -42,7 +42,7 @@ def check_result(query: UnitQuery, result: pa.Table, values: ValueSql, run: Call
     Counting the rows that break a rule takes a statement of its own, which is run only if the result shows a sign.
     """
     layout, timeline = query.layout, query.layout.timeline
-    if layout.has_events and (not result.num_rows or (numbers(result.column(query.parts.index(BROKEN)), "") > 0).any()):
+    if layout.has_events and Sign(numbers(result.column(query.parts.index(SIGN)), "").max(initial=0)).is_doubtful:
         judge_counted(run(counting_sql(values)), layout)
     if not (timeline and timeline.experiments):
         refuse_no_rows(result.num_rows, "the data outside the washout" if timeline and timeline.washout else "the data")

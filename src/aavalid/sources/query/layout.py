@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -29,7 +30,7 @@ PartRole = Literal[
     "period",  # a switchback's period, counted from 1970
     "experiment",  # the number of a real experiment, in the timeline's order
     "ids",  # how many IDs a sampled row stands for
-    "broken",  # 1 if the rules on IDs and times may be broken
+    "sign",  # what the unit shows of the rules on IDs and times: a Sign
     "value",  # the ID's one value of the column
     "varies",  # 1 if the ID's rows disagree on that value
     "entry",  # the time of the ID's entry
@@ -100,7 +101,22 @@ class Measured(NamedTuple):
 
 
 IDS, EVENTS, ENTRY, DAYS = Part("ids"), Part("events"), Part("entry"), Part("day")
-PERIOD, EXPERIMENT, BROKEN = Part("period"), Part("experiment"), Part("broken")
+PERIOD, EXPERIMENT, SIGN = Part("period"), Part("experiment"), Part("sign")
+
+
+class Sign(IntEnum):
+    """What a row shows of the rules on IDs and times. The greatest among all the rows says if a rule may be broken."""
+
+    NO_EVENT = 0
+    MIDNIGHT_EVENT = 1
+    TIMED_ENTRY = 2
+    """Events that have no time of day would seem to precede it."""
+    SOUND_EVENT = 3
+    BROKEN = 4
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self not in (Sign.MIDNIGHT_EVENT, Sign.SOUND_EVENT)
 
 
 def window_of(settings: MetricSettings) -> Scope:

@@ -1,10 +1,13 @@
-"""The statement that gives a row per unit: who entered, and the totals of their events."""
+"""The statement that gives a row per unit: who entered, and the totals of their events.
+
+It names the source's query once, since many warehouses would scan the source again for each mention.
+"""
 
 from collections.abc import Sequence
 
-from aavalid.sources.query.layout import EXPERIMENT, Part, population_column
-from aavalid.sources.query.timeline import DAY, SECOND, day_number
-from aavalid.sources.query.totals_sql import ENTRY_TIME, EXPERIMENT_NUMBER, TotalsSql
+from aavalid.sources.query.layout import EXPERIMENT, PERIOD, Part, Sign, population_column
+from aavalid.sources.query.timeline import DAY, SECOND, TimeFrame, day_number
+from aavalid.sources.query.totals_sql import EVENT_TIME, Events, TotalsSql
 from aavalid.sources.query.value_sql import (
     HISTORY,
     POPULATION,
@@ -15,12 +18,12 @@ from aavalid.sources.query.value_sql import (
     alias,
     differs,
     flag,
+    floor_divided,
     literal,
     rounded_down,
 )
 
 _ENTRIES = "aavalid_entries AS n"
-_ENTRANT = "n.aavalid_entrant"
 
 
 def per_unit_sql(values: ValueSql, parts: Sequence[Part]) -> str:
@@ -28,8 +31,7 @@ def per_unit_sql(values: ValueSql, parts: Sequence[Part]) -> str:
     layout = values.layout
     if not layout.has_events:
         return f"SELECT {_aliased([values.readable(part) for part in parts])} FROM {ROWS} AS r"
-    needs_entries = layout.population is not None or any(part.scope.counts_from_entry for part in parts)
-    return (_FromEntries if needs_entries else _FromEvents)(values, parts).select()
+    return (_FromEvents if layout.population is None else _FromPopulation)(values, parts).select()
 
 
 def _aliased(columns: list[str]) -> str:
@@ -41,70 +43,98 @@ class _FromEvents:
 
     def __init__(self, values: ValueSql, parts: Sequence[Part]) -> None:
         self._values, self._layout, self._parts = values, values.layout, parts
-        splits = sorted((part for part in parts if part.role in ("day", "event")), key=lambda part: part.role)
-        self._totals = TotalsSql(values, "t", splits)
+        timeline = self._layout.timeline
         self._is_broken = f"{values.present(self._layout.id_part)} IS NULL"
-        if self._layout.timeline:
-            self._is_broken += f" OR r.{TIME} IS NULL"
+        self._has_earlier = any(part.scope.before for part in parts)
+        self._rows, self._is_usual, self._is_history = f"{ROWS} AS r", "1 = 1", "1 = 0"
+        if timeline:
+            self._is_broken += f" OR {EVENT_TIME} IS NULL"
+            self._end = str(timeline.end_time)
+            if self._has_earlier:
+                self._rows, self._is_usual, self._is_history = _with_history(timeline)
+        splits = sorted((part for part in parts if part.role in ("day", "event")), key=lambda part: part.role)
+        self._totals = TotalsSql(values, self._events(), splits)
 
     def select(self) -> str:
-        columns = _aliased([self._column(part) for part in self._parts])
-        rows, timeline = f"{ROWS} AS r", self._layout.timeline
-        if timeline:
-            counts = f"r.{TIME} < {timeline.end_time}"
-            if timeline.period and timeline.washout:
-                period_start = rounded_down(f"r.{TIME}", timeline.period.seconds * SECOND)
-                counts += f" AND r.{TIME} >= {period_start} + {timeline.washout.seconds * SECOND}"
-            rows += f" WHERE ({counts}) OR {self._is_broken}"
-        return f"WITH {self._totals.steps(rows)} SELECT {columns} FROM {self._totals.table} AS t"
+        return self._totals.select(_aliased([self._column(part) for part in self._parts]))
+
+    def _events(self) -> Events:
+        timeline, id_part = self._layout.timeline, self._layout.id_part
+        keys = {id_part: self._values.raw(id_part)}
+        if timeline is None:
+            return Events(self._rows, keys, "NULL")
+        counts = f"{EVENT_TIME} < {self._end}"
+        if timeline.period:
+            length = timeline.period.seconds * SECOND
+            keys[PERIOD] = floor_divided(EVENT_TIME, length)
+            if timeline.washout:
+                counts += f" AND {EVENT_TIME} >= {keys[PERIOD]} * {length} + {timeline.washout.seconds * SECOND}"
+        rows = f"{self._rows} WHERE ({counts}) OR {self._is_broken}"
+        if not any(part.scope.counts_from_entry for part in self._parts):
+            return Events(rows, keys, EVENT_TIME)
+        first = f"MIN(CASE WHEN {self._is_usual} THEN {EVENT_TIME} END) OVER (PARTITION BY {keys[id_part]})"
+        rows = f"(SELECT r.*, {self._as_entry(first)} AS aavalid_entry FROM {rows}) AS r"
+        return Events(f"{rows} WHERE {self._is_wanted('r.aavalid_entry')}", keys, "r.aavalid_entry", self._has_earlier)
+
+    def _as_entry(self, time: str) -> str:
+        """Where events have only dates, those of each ID's first day would otherwise seem to precede its entry."""
+        return rounded_down(time, DAY) if self._layout.timeline and self._layout.timeline.dates_only else time
+
+    def _is_wanted(self, entry: str, has_entered: str = "1 = 1") -> str:
+        counts = f"{has_entered} AND {EVENT_TIME} >= {entry} AND {EVENT_TIME} < {self._end}"
+        is_earlier = f"{self._is_history} AND {has_entered} AND {EVENT_TIME} < {entry}"
+        return f"({self._is_usual} AND (({counts}) OR {self._is_broken})) OR ({is_earlier})"
 
     def _column(self, part: Part) -> str:
-        if part.role == "broken":
-            return self._totals.any_row(self._is_broken)
+        if part.role == "sign":
+            return self._sign()
+        if part.role == "open":
+            return flag(f"{self._totals.total(Part('entry'))} + {part.scope.settling_time} >= {self._unit_end()}")
         total = self._totals.total(part)
-        return self._values.readable(part, total) if part.role == "id" else total
+        return self._values.readable(self._layout.entered_id(), total) if part.role == "id" else total
+
+    def _unit_end(self) -> str:
+        return self._end
+
+    def _sign(self) -> str:
+        sign = f"CASE WHEN {self._is_broken} THEN {Sign.BROKEN:d} ELSE {Sign.SOUND_EVENT:d} END"
+        return self._totals.greatest(sign, "NULL")
 
 
-class _FromEntries(_FromEvents):
-    """Every ID that entered, with its events from then on. With no population, the events stand in for one."""
+class _FromPopulation(_FromEvents):
+    """Every ID that entered, with its events from then on."""
 
     def __init__(self, values: ValueSql, parts: Sequence[Part]) -> None:
+        assert values.layout.timeline is not None, "an entry needs times"
+        self._timeline, self._entrant, self._entries = (
+            values.layout.timeline,
+            values.layout.entered_id(),
+            SelectList("n"),
+        )
+        self._is_broken_entry = f"{values.present(self._entrant)} IS NULL OR p.{TIME} IS NULL"
         super().__init__(values, parts)
-        assert self._layout.timeline is not None, "an entry needs times"
-        self._timeline = self._layout.timeline
-        self._entries, self._summary = SelectList("n"), SelectList("s")
-        self._before = TotalsSql(values, "b")
-        self._entrant = self._layout.entered_id()
-        self._table, name = (POPULATION, "p") if self._entrant.in_population else (ROWS, "r")
-        self._name, self._time = name, f"{name}.{TIME}"
-        self._is_broken_entry = f"{values.present(self._entrant)} IS NULL OR {self._time} IS NULL"
-        self._end = "n.aavalid_end" if self._timeline.experiments else str(self._timeline.end_time)
 
     def select(self) -> str:
         columns = _aliased([self._column(part) for part in self._parts])
-        event_id = self._values.raw(self._layout.id_part)
-        events = f"""{ROWS} AS r LEFT JOIN {_ENTRIES} ON {event_id} = {_ENTRANT}
-            WHERE (n.aavalid_entered = 1 AND r.{TIME} >= {ENTRY_TIME} AND r.{TIME} < {self._end})
-            OR {self._is_broken}"""
-        steps = f"aavalid_entries AS ({self._entries_sql()}), {self._totals.steps(events)}"
-        joins = f"LEFT JOIN {self._totals.table} AS t ON {self._same_unit(self._totals)}"
-        if any(part.scope.before for part in self._parts):
-            earlier = f"{HISTORY} AS r JOIN {_ENTRIES} ON {event_id} = {_ENTRANT} WHERE r.{TIME} < {ENTRY_TIME}"
-            steps += f", {self._before.steps(earlier)}"
-            joins += f" LEFT JOIN {self._before.table} AS b ON {self._same_unit(self._before)}"
-        if summary := str(self._summary).removeprefix(","):
-            joins += f" CROSS JOIN (SELECT {summary} FROM {self._totals.table} AS t) AS s"
-        return f"WITH {steps} SELECT {columns} FROM {_ENTRIES} {joins}"
+        return self._totals.select(columns, f"aavalid_entries AS ({self._entries_sql()}),")
+
+    def _events(self) -> Events:
+        keys = {self._layout.id_part: "n.aavalid_entrant"}
+        if self._timeline.experiments:
+            keys, self._end = {EXPERIMENT: "n.aavalid_experiment", **keys}, "n.aavalid_end"
+        # Where an outer join finds no row, ClickHouse gives 0 or '' and not NULL.
+        rows = f"""{self._rows} LEFT JOIN {_ENTRIES} ON {self._values.raw(self._layout.id_part)} = n.aavalid_entrant
+            WHERE {self._is_wanted("n.aavalid_entry", "n.aavalid_entered = 1")}"""
+        return Events(rows, keys, "n.aavalid_entry", self._has_earlier, _ENTRIES)
 
     def _entries_sql(self) -> str:
-        entrant, entry = self._values.raw(self._entrant), f"MIN({self._time})"
-        if self._timeline.dates_only:  # or the events of each ID's first day would all seem to precede its entry
-            entry = rounded_down(entry, DAY)
+        entrant, time = self._values.raw(self._entrant), f"p.{TIME}"
+        entry = self._as_entry(f"MIN({time})")
         columns = f"{entrant} AS aavalid_entrant, {entry} AS aavalid_entry, 1 AS aavalid_entered {self._entries}"
         if not (spans := self._timeline.experiments):
             return f"""
-                SELECT {columns} FROM {self._table} AS {self._name}
-                WHERE {self._time} < {self._end} OR {self._is_broken_entry} GROUP BY {entrant}"""
+                SELECT {columns} FROM {POPULATION} AS p
+                WHERE {time} < {self._end} OR {self._is_broken_entry} GROUP BY {entrant}"""
         assert self._layout.population is not None, "experiments come from an exposure table"
         name = Part("value", population_column("experiment", self._layout.population), in_population=True)
         numbers = " ".join(f"WHEN {literal(span.name)} THEN {number}" for number, span in enumerate(spans))
@@ -117,39 +147,41 @@ class _FromEntries(_FromEvents):
             SELECT p.aavalid_number AS aavalid_experiment, MIN({end}) AS aavalid_end, {columns} FROM (
                 SELECT p.*, CASE CAST({self._values.raw(name)} AS VARCHAR) {numbers} END AS aavalid_number
                 FROM {POPULATION} AS p
-            ) AS p WHERE {self._time} >= {start} AND {self._time} < {end} AND NOT ({self._is_broken_entry})
+            ) AS p WHERE {time} >= {start} AND {time} < {end} AND NOT ({self._is_broken_entry})
             GROUP BY p.aavalid_number, {entrant}"""
 
-    def _same_unit(self, totals: TotalsSql) -> str:
-        same = f"{_ENTRANT} = {totals.key(self._layout.id_part)}"
-        return f"{same} AND {EXPERIMENT_NUMBER} = {totals.key(EXPERIMENT)}" if self._timeline.experiments else same
-
     def _column(self, part: Part) -> str:
-        if part.role == "broken":
-            return self._may_be_broken()
-        if part.role == "experiment":
-            return EXPERIMENT_NUMBER
-        if part.role == "id":
-            return self._values.readable(part, _ENTRANT)
-        if part.role == "entry":
-            return ENTRY_TIME
-        if part.role == "open":
-            return flag(f"{ENTRY_TIME} + {part.scope.settling_time} >= {self._end}")
-        if part.in_population:
-            value = self._values.comparable(part)
-            least = f"MIN({value})"
-            varies = differs(least, f"MAX({value})", f"COUNT({value})", "COUNT(*)")
-            return f"n.{self._entries.add(least if part.role == 'value' else varies)}"
-        return (self._before if part.scope.before else self._totals).total(part)
+        if not part.in_population:
+            return super()._column(part)
+        value = self._values.comparable(part)
+        least = f"MIN({value})"
+        varies = differs(least, f"MAX({value})", f"COUNT({value})", "COUNT(*)")
+        return self._totals.of_entry(f"n.{self._entries.add(least if part.role == 'value' else varies)}")
 
-    def _may_be_broken(self) -> str:
-        signs = [f"n.{self._entries.add(f'MAX({flag(self._is_broken_entry)})')} = 1"]
-        if self._entrant.in_population:
-            # The join loses an event with no ID, so those are looked for among all the totals.
-            broken = self._summary.add(f"MAX({self._totals.any_row(self._is_broken)})")
-            signs += [f"s.{self._summary.add('COUNT(*)')} = 0", f"s.{broken} = 1"]
-            if not self._timeline.dates_only:
-                is_timed = self._totals.any_row(f"r.{TIME} > {rounded_down(f'r.{TIME}', DAY)}")
-                any_timed = self._summary.add(f"MAX({is_timed})")
-                signs.append(f"(s.{any_timed} = 0 AND {ENTRY_TIME} > {rounded_down(ENTRY_TIME, DAY)})")
-        return flag(" OR ".join(signs))
+    def _unit_end(self) -> str:
+        return self._totals.of_entry(self._end) if self._timeline.experiments else self._end
+
+    def _sign(self) -> str:
+        is_broken_entry = f"n.{self._entries.add(f'MAX({flag(self._is_broken_entry)})')} = 1"
+        is_timed = "1 = 1" if self._timeline.dates_only else _is_timed(EVENT_TIME)
+        return self._totals.greatest(
+            f"""CASE WHEN {self._is_broken} THEN {Sign.BROKEN:d} WHEN {EVENT_TIME} < n.aavalid_entry
+                THEN {Sign.NO_EVENT:d} WHEN {is_timed} THEN {Sign.SOUND_EVENT:d} ELSE {Sign.MIDNIGHT_EVENT:d} END""",
+            f"""CASE WHEN {is_broken_entry} THEN {Sign.BROKEN:d}
+                WHEN {_is_timed("n.aavalid_entry")} THEN {Sign.TIMED_ENTRY:d} ELSE {Sign.NO_EVENT:d} END""",
+        )
+
+
+def _with_history(timeline: TimeFrame) -> tuple[str, str, str]:
+    """Rows that reach back over the pre-period, and the conditions for those of the usual query and of the longer."""
+    if timeline.rows_since:
+        since = day_number(timeline.rows_since) * DAY
+        return f"{HISTORY} AS r", f"({EVENT_TIME} >= {since} OR {EVENT_TIME} IS NULL)", "1 = 1"
+    both = (
+        f"SELECT r.*, 1 AS aavalid_usual FROM {ROWS} AS r UNION ALL SELECT r.*, 0 AS aavalid_usual FROM {HISTORY} AS r"
+    )
+    return f"({both}) AS r", "r.aavalid_usual = 1", "r.aavalid_usual = 0"
+
+
+def _is_timed(time: str) -> str:
+    return f"{time} > {rounded_down(time, DAY)}"

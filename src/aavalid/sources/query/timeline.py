@@ -37,6 +37,8 @@ class TimeFrame:
     last_day: date
     """Events and entries count up to the end of this day."""
     start: date | None = None
+    rows_since: date | None = None
+    """Where it is known that an earlier :start only adds earlier rows, the day from which the usual query has them."""
     entry_time: str | None = None
     """The population's column. With no population, an ID enters with its first event."""
     runs_to_end: bool = True

@@ -1,19 +1,34 @@
 """The SQL that totals each unit's events."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from aavalid.sources.columns import holds_nan
 from aavalid.sources.query.conditions import filter_column
 from aavalid.sources.query.layout import DAYS, Part, Scope
-from aavalid.sources.query.timeline import DAY, SECOND, day_number
+from aavalid.sources.query.timeline import DAY, day_number
 from aavalid.sources.query.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
 
-ENTRY_TIME, EXPERIMENT_NUMBER = "n.aavalid_entry", "n.aavalid_experiment"
-_EVENT_TIME = f"r.{TIME}"
+EVENT_TIME = f"r.{TIME}"
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _LIMB = 2**26
 _SMALLEST_SCALE = 1e-250
 """The scale of a unit whose values are all zero, or nearly."""
+
+
+class Events(NamedTuple):
+    """The rows to total, which go by `r`."""
+
+    rows: str
+    """What follows FROM."""
+    keys: dict[Part, str]
+    """The SQL of each part that tells one unit from another."""
+    entry: str
+    """The time of the unit's entry, or a time whose least is that."""
+    has_earlier: bool = False
+    """Whether there are events from before the entry too. Only a pre-period's totals count those."""
+    entries: str | None = None
+    """A table with a row per unit, which `rows` is joined to. It adds the units that have no event."""
 
 
 class TotalsSql:
@@ -22,34 +37,45 @@ class TotalsSql:
     Every total is made of sums, counts and extremes that are exact, so a unit's last row is the same either way.
     """
 
-    def __init__(self, values: ValueSql, name: str, splits: Sequence[Part] = ()) -> None:
-        self._values, self._layout, self._name = values, values.layout, name
-        self._events, self._ranges, self._scaled, self._groups, self._running = (SelectList(name + s) for s in "evugr")
-        self._keys = {part: self._events.add(self._key_value(part)) for part in [*self._layout.key_parts, *splits]}
-        self._unit = ", ".join(self._keys[part] for part in self._layout.key_parts)
-        self._order = ", ".join(dict.fromkeys(f"{self._keys[part]} NULLS FIRST" for part in splits))
-        self.table = f"aavalid_{name}_totals"
+    def __init__(self, values: ValueSql, events: Events, splits: Sequence[Part] = ()) -> None:
+        self._values, self._layout, self._source = values, values.layout, events
+        self._events, self._ranges, self._scaled, self._groups, self._running = map(SelectList, "evugr")
+        self._of_entry: dict[str, str] = {}
+        """By column, its value in the row that `entries` adds for each unit. Other columns are NULL there."""
+        self._keys = {part: self._add(sql, sql) for part, sql in events.keys.items()}
+        self._unit = ", ".join(self._keys.values())
+        self._keys |= {part: self._add(self._split_value(part)) for part in splits}
+        order, self._where = [self._keys[part] for part in splits], ""
+        self._is_step = None
+        if splits and (events.has_earlier or events.entries):
+            # The entry and the earlier events come first, and make a row of their own only if no event follows.
+            self._is_step = self._add(flag(" AND ".join(self._conditions(Scope())) or "1 = 1"), "0")
+            is_active = self._running.add(f"MAX({self._is_step}) OVER (PARTITION BY {self._unit})")
+            order, self._where = [self._is_step, *order], f" WHERE t.{self._is_step} = t.{is_active}"
+        self._order = ", ".join(dict.fromkeys(f"{key} NULLS FIRST" for key in order))
 
-    def steps(self, rows: str) -> str:
-        """For a WITH clause, once every total has been asked for. `rows` is what follows FROM."""
-        name, keys = f"aavalid_{self._name}", ", ".join(dict.fromkeys(self._keys.values()))
-        return f"""
-            {name}_events AS (SELECT {str(self._events).removeprefix(",")} FROM {rows}),
-            {name}_ranges AS (SELECT * {self._ranges} FROM {name}_events),
-            {name}_scaled AS (SELECT * {self._scaled} FROM {name}_ranges),
-            {name}_groups AS (SELECT {keys} {self._groups} FROM {name}_scaled GROUP BY {keys}),
-            {self.table} AS (SELECT * {self._running} FROM {name}_groups)"""
-
-    def key(self, part: Part) -> str:
-        return f"{self._name}.{self._keys[part]}"
+    def select(self, columns: str, steps: str = "") -> str:
+        """The statement, once every total has been asked for. `steps` begin its WITH clause."""
+        keys = ", ".join(dict.fromkeys(filter(None, [*self._keys.values(), self._is_step])))
+        events = f"SELECT {str(self._events).removeprefix(',')} FROM {self._source.rows}"
+        if self._source.entries:
+            entries = ", ".join(f"{self._of_entry.get(name, 'NULL')} AS {name}" for name in self._events.names)
+            events += f" UNION ALL SELECT {entries} FROM {self._source.entries}"
+        return f"""WITH {steps}
+            aavalid_events AS ({events}),
+            aavalid_ranges AS (SELECT * {self._ranges} FROM aavalid_events),
+            aavalid_scaled AS (SELECT * {self._scaled} FROM aavalid_ranges),
+            aavalid_groups AS (SELECT {keys} {self._groups} FROM aavalid_scaled GROUP BY {keys}),
+            aavalid_totals AS (SELECT * {self._running} FROM aavalid_groups)
+            SELECT {columns} FROM aavalid_totals AS t{self._where}"""
 
     def total(self, part: Part) -> str:
         if part.role == "id" and self._order and self._layout.kind(part) in ("text", "unknown"):
             return self._so_far("FIRST_VALUE", self._keys[part])  # A collation may take two spellings for one ID.
         if part in self._keys:
-            return self.key(part)
+            return f"t.{self._keys[part]}"
         if part.role == "entry":
-            return self._extreme("MIN", _EVENT_TIME)
+            return self.of_entry(self._source.entry)
         if part.role in ("value", "varies"):
             return self._attribute(part)
         if part.role == "max_raw_value":
@@ -64,26 +90,23 @@ class TotalsSql:
             return self._distinct(part)
         return self._of_numbers(part)
 
-    def any_row(self, condition: str) -> str:
-        """1 if any event of this row meets the condition. It doesn't carry over to the unit's later rows."""
-        return self._greatest(self._events.add(flag(condition)))
+    def of_entry(self, value: str) -> str:
+        """A value that a unit has from its entry on."""
+        return self._aggregate("MIN", self._add(value, value))
+
+    def greatest(self, of_event: str, of_entry: str) -> str:
+        return self._aggregate("MAX", self._add(of_event, of_entry))
+
+    def _add(self, of_event: str, of_entry: str = "NULL") -> str:
+        name = self._events.add(of_event)
+        self._of_entry.setdefault(name, of_entry)
+        return name
 
     def _extreme(self, function: str, value: str) -> str:
         return self._aggregate(function, self._events.add(value))
 
-    def _greatest(self, value: str) -> str:
-        return f"{self._name}.{self._groups.add(f'MAX({value})')}"
-
-    def _key_value(self, part: Part) -> str:
-        if part.role == "id":
-            return self._values.raw(part)
-        if part.role == "experiment":
-            return EXPERIMENT_NUMBER
-        if part.role == "event":
-            return self._counted(part, self._values.finite(part))
-        timeline = self._layout.timeline
-        assert timeline is not None, "days and periods need times"
-        return floor_divided(_EVENT_TIME, timeline.period.seconds * SECOND if part != DAYS and timeline.period else DAY)
+    def _split_value(self, part: Part) -> str:
+        return self._counted(part, floor_divided(EVENT_TIME, DAY) if part == DAYS else self._values.finite(part))
 
     def _counted(self, part: Part, value: str) -> str:
         """The value, or NULL for an event that doesn't count."""
@@ -95,21 +118,21 @@ class TotalsSql:
     def _conditions(self, scope: Scope) -> list[str]:
         conditions = [f"r.{filter_column(sql)} = 1" for sql in scope.filters]
         first, last = scope.bounds
-        if first:
-            conditions.append(f"{_EVENT_TIME} - {ENTRY_TIME} >= {first}")
+        if first or self._source.has_earlier:
+            conditions.append(f"{EVENT_TIME} - {self._source.entry} >= {first}")
         if last is not None:
-            conditions.append(f"{_EVENT_TIME} - {ENTRY_TIME} < {last}")
+            conditions.append(f"{EVENT_TIME} - {self._source.entry} < {last}")
         # Another metric's longer pre-period may have brought earlier events, which must not change this one.
         if scope.before and self._layout.timeline and (start := self._layout.timeline.start):
-            conditions.append(f"{_EVENT_TIME} >= {day_number(start) * DAY + first}")
+            conditions.append(f"{EVENT_TIME} >= {day_number(start) * DAY + first}")
         return conditions
 
     def _attribute(self, part: Part) -> str:
-        value = self._values.comparable(part)
-        least, rows = self._extreme("MIN", value), self._count("1")
-        if part.role == "varies":
-            return differs(least, self._extreme("MAX", value), self._count(value), rows)
-        return f"CASE WHEN {rows} > 0 THEN {least} END"  # where an outer join finds no row, ClickHouse gives 0 or ''
+        value = self._counted(part, self._values.comparable(part))
+        least = self._extreme("MIN", value)
+        if part.role == "value":
+            return least
+        return differs(least, self._extreme("MAX", value), self._count(value), self._count(self._counted(part, "1")))
 
     def _of_numbers(self, part: Part) -> str:
         value = self._events.add(self._counted(part, self._values.finite(part)))
@@ -124,7 +147,7 @@ class TotalsSql:
         return self._float_sum(value, self._over_unit(f"MAX(ABS({value}))"))
 
     def _count(self, value: str) -> str:
-        return self._whole_sum("COUNT(*)" if value == "1" else f"COUNT({self._events.add(value)})")
+        return self._whole_sum(f"COUNT({self._events.add(value)})")
 
     def _distinct(self, part: Part) -> str:
         """Each value counts on the first row that has it, which with looks is on its first day.
@@ -152,7 +175,7 @@ class TotalsSql:
         if self._order:
             rows = f"PARTITION BY {self._unit} ORDER BY {self._order} {_SO_FAR}"
             column = self._running.add(f"{function}({column}) OVER ({rows})")
-        return f"{self._name}.{column}"
+        return f"t.{column}"
 
     def _over_unit(self, aggregate: str) -> str:
         return self._ranges.add(f"{aggregate} OVER (PARTITION BY {self._unit})")
@@ -168,7 +191,7 @@ class TotalsSql:
         high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
         limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
         highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
-        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * {self._greatest(scale)})"
+        return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * t.{self._groups.add(f'MAX({scale})')})"
 
     def _squares(self, column: str) -> str:
         """Distances are taken from the ID's least event, so that a large mean costs no digits."""

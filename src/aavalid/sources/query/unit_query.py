@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.query.layout import BROKEN, Layout, Part
+from aavalid.sources.query.layout import SIGN, Layout, Part
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class UnitQuery:
     def parts(self) -> list[Part]:
         """The statement's columns."""
         keys = self.layout.key_parts if self.reads_ids else []
-        broken = [BROKEN] if self.layout.has_events else []
-        return list(dict.fromkeys([*keys, *broken, *self.unit_parts, *self.step_parts]))
+        sign = [SIGN] if self.layout.has_events else []
+        return list(dict.fromkeys([*keys, *sign, *self.unit_parts, *self.step_parts]))
 
 
 def _batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int | None) -> list[list[MetricSettings]]:

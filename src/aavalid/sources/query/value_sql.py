@@ -75,6 +75,10 @@ class SelectList:
     def add(self, expression: str) -> str:
         return self._names.setdefault(expression, f"aavalid_{self._prefix}{len(self._names)}")
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._names.values())
+
     def __str__(self) -> str:
         """To follow a first column."""
         return "".join(f", {expression} AS {name}" for expression, name in self._names.items())

@@ -16,7 +16,7 @@ from aavalid.errors import DataError
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.checks.rows import counting_sql, judge_counted, refuse_no_rows
 from aavalid.sources.columns import numbers, plain
-from aavalid.sources.query.layout import IDS, Part
+from aavalid.sources.query.layout import IDS, Part, Sign
 from aavalid.sources.query.unit_query import UnitQuery, unit_queries
 from aavalid.sources.query.value_sql import ValueSql
 from aavalid.sources.sampling.sampled_data import Census, IdCounts, Level, SampledData, refuse_unsampled
@@ -124,7 +124,7 @@ class _Sampler:
     def _checked_ids(self, levels: dict[Level, list[Cell]], run: Run) -> int:
         """The number of units. If they break a rule, one more statement counts the rows that do, for the message."""
         whole = next((cell for cells in levels.values() for cell in cells), None)
-        if whole is None or whole.is_broken or whole.distinct_ids < whole.ids:
+        if whole is None or Sign(whole.sign or 0).is_doubtful or whole.distinct_ids < whole.ids:
             judge_counted(run(counting_sql(self._values)), self._values.layout)
         refuse_no_rows(ids := int(whole.ids) if whole else 0)
         return ids

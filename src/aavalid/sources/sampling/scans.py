@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from aavalid.sources.query.layout import BROKEN, EVENTS, Part
+from aavalid.sources.query.layout import EVENTS, SIGN, Part, Sign
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.unit_query import UnitQuery
 from aavalid.sources.query.value_sql import ValueSql, flag, literal
@@ -35,7 +35,7 @@ class Cell(NamedTuple):
     ids: int
     kept_ids: int
     distinct_ids: int
-    is_broken: int | None
+    sign: int | None
 
 
 class Scans:
@@ -61,7 +61,7 @@ class Scans:
     def census(self, histograms: Sequence[ScoreHistogram]) -> str:
         """The fields of Cell. Each unit's row is repeated for each histogram, and once more for the IDs."""
         scores, has_events = list(dict.fromkeys(each.score for each in histograms)), self._layout.has_events
-        checked = self.units.column(BROKEN) if has_events else self.units.present_id()
+        checked = self.units.column(SIGN) if has_events else self.units.present_id()
         columns, grouping = [*scores, *self._levels, checked], ""
         names = dict(zip(columns, (f"u.aavalid_u{place}" for place in range(len(columns))), strict=True))
         if self.units.has_steps:  # A unit's score is its greatest at any step.
@@ -71,12 +71,14 @@ class Scans:
         level = _chosen([*levels, "NULL"]) if any(each.segment for each in histograms) else "''"
         numbers = " UNION ALL ".join(f"SELECT {place} AS aavalid_k" for place in range(len(histograms) + 1))
         tier = f"CEIL(LN(aavalid_score) / {number(TIER_WIDTH)} + {number(TIER_SHIFT)})"
-        distinct, broken = (
-            ("COUNT(*)", "MAX(aavalid_checked)") if has_events else ("COUNT(DISTINCT aavalid_checked)", "0")
+        distinct, sign = (
+            ("COUNT(*)", "MAX(aavalid_checked)")
+            if has_events
+            else ("COUNT(DISTINCT aavalid_checked)", f"{Sign.SOUND_EVENT:d}")
         )
         return f"""
             SELECT aavalid_k, aavalid_level, aavalid_tier, COUNT(*) AS aavalid_ids,
-                COUNT(aavalid_score) AS aavalid_kept, {distinct} AS aavalid_distinct, {broken} AS aavalid_broken
+                COUNT(aavalid_score) AS aavalid_kept, {distinct} AS aavalid_distinct, {sign} AS aavalid_sign
             FROM (
                 SELECT c.*, CASE WHEN aavalid_score > 0 THEN {tier} END AS aavalid_tier FROM (
                     SELECT k.aavalid_k, {level} AS aavalid_level, {score} AS aavalid_score,

@@ -24,6 +24,7 @@ from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.reading import Shrink, read
 from aavalid.sources.warehouse.sql_text import binds, bound, shown_condition
+from aavalid.sources.warehouse.start_bound import only_adds_earlier_rows
 from aavalid.sources.warehouse.translation import translated
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
 
@@ -90,7 +91,7 @@ class Queries:
                 population = self._join_columns(population, more_columns, wanted)
         layout = Layout(schema, source.id, source.grain == "event", population, source.pre_experiment)
         layout.entered_id()
-        if timeline := self._timeline(layout, experiments):
+        if timeline := self._timeline(layout, experiments, earlier):
             self._times = dict.fromkeys([ROWS, HISTORY], self.microseconds(timeline.event_time))
             self._times |= {POPULATION: self.microseconds(timeline.entry_time)} if timeline.entry_time else {}
         if where:
@@ -170,7 +171,7 @@ class Queries:
         )
         return pa.schema([*schema, *map(others.field, names)])
 
-    def _timeline(self, layout: Layout, experiments: tuple[Span, ...]) -> TimeFrame | None:
+    def _timeline(self, layout: Layout, experiments: tuple[Span, ...], earlier: dict[str, date]) -> TimeFrame | None:
         source, entry_time = self._source, None
         if source.event_time is None or not layout.has_events:
             self._check_times(self._queries[ROWS], None)
@@ -185,6 +186,7 @@ class Queries:
             event_time=event_time.name,
             last_day=_days_before(self._dates["end"], 1),
             start=self._dates.get("start") if "start" in names else None,
+            rows_since=self._rows_since(event_time.name, earlier),
             entry_time=entry_time,
             runs_to_end="end" in names,
             dates_only=dates_only,
@@ -192,6 +194,13 @@ class Queries:
             washout=source.washout,
             experiments=experiments,
         )
+
+    def _rows_since(self, event_time: str, earlier: dict[str, date]) -> date | None:
+        usual, longer, dialect = self._queries[ROWS], self._queries[HISTORY], self.dialect.name
+        if usual == longer:
+            return date.min
+        bounds = self.bound("x >= :start"), bound("x >= :start", earlier, dialect)
+        return self._dates["start"] if only_adds_earlier_rows(usual, longer, bounds, event_time, dialect) else None
 
     def _check_times(self, sql: str, time: pa.Field | None) -> bool:
         """Returns whether the column holds only dates."""
