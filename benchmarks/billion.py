@@ -68,9 +68,10 @@ def night(ids):
     results = [analyse(name, data.metric_data(metric), metric)[0] for name, metric in catalog.metrics.items()]
     seconds = time.process_time() - start
     assert all(result.ids == ids and result.sampled for result in results), results
+    valid = sum(result.verdict == "valid" for result in results)
     print(
         f"{ids:,} IDs: {len(sent)} statements sent {sum(sent) / 1e6:.0f} MB; aavalid took {seconds:.1f} CPU s and "
-        f"{_peak_gb():.2f} GB for {len(results)} metrics, of which {sum(r.verdict == 'valid' for r in results)} are valid",
+        f"{_peak_gb():.2f} GB for {len(results)} metrics, of which {valid} are valid",
         flush=True,
     )
     return seconds

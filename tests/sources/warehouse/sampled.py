@@ -20,7 +20,9 @@ class SampledReading(Reading):
             return self.sent[-1]
 
         values = ValueSql(queries.prepare(metrics), queries.dialect)
-        super().__init__(catalog, read_sample(values, metrics, sample_ids, run, keep_ids))
+        super().__init__(
+            catalog, read_sample(values, metrics, sample_ids, run, values.layout.key_parts if keep_ids else [])
+        )
 
 
 def assert_samples(sampled, whole, name):

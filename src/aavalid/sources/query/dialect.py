@@ -48,7 +48,7 @@ DUCKDB = Dialect(
     backends=("duckdb",),
     connector="connectors:DuckDB",
     microseconds="EPOCH_US({0})",
-    hash="CAST(HASH(XOR(HASH({0}), HASH('aavalid'))) >> 33 AS BIGINT)",  # It takes any type, and salts it itself.
+    hash="CAST(HASH(XOR(HASH({0}), HASH({1}))) >> 33 AS BIGINT)",  # It takes any type, so its salt comes apart.
     max_totals=MANY_TOTALS,
 )
 HASH = "AAVALID_HASH"

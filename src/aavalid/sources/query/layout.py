@@ -29,6 +29,7 @@ PartRole = Literal[
     "id",
     "period",  # a switchback's period, counted from 1970
     "experiment",  # the number of a real experiment, in the timeline's order
+    "arm",  # its arm, as text. A statement that has this leaves out the IDs that were in several.
     "ids",  # how many IDs a sampled row stands for
     "sign",  # what the unit shows of the rules on IDs and times: a Sign
     "value",  # the ID's one value of the column
@@ -101,7 +102,7 @@ class Measured(NamedTuple):
 
 
 IDS, EVENTS, ENTRY, DAYS = Part("ids"), Part("events"), Part("entry"), Part("day")
-PERIOD, EXPERIMENT, SIGN = Part("period"), Part("experiment"), Part("sign")
+PERIOD, EXPERIMENT, ARM, SIGN = Part("period"), Part("experiment"), Part("arm"), Part("sign")
 
 
 class Sign(IntEnum):

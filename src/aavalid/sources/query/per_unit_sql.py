@@ -5,7 +5,7 @@ It names the source's query once, since many warehouses would scan the source ag
 
 from collections.abc import Sequence
 
-from aavalid.sources.query.layout import EXPERIMENT, PERIOD, Part, Sign, population_column
+from aavalid.sources.query.layout import ARM, ENTRY, EXPERIMENT, PERIOD, Part, Sign, population_column
 from aavalid.sources.query.timeline import DAY, SECOND, TimeFrame, day_number
 from aavalid.sources.query.totals_sql import EVENT_TIME, Events, TotalsSql
 from aavalid.sources.query.value_sql import (
@@ -16,6 +16,7 @@ from aavalid.sources.query.value_sql import (
     SelectList,
     ValueSql,
     alias,
+    by_number,
     differs,
     flag,
     floor_divided,
@@ -26,12 +27,12 @@ from aavalid.sources.query.value_sql import (
 _ENTRIES = "aavalid_entries AS n"
 
 
-def per_unit_sql(values: ValueSql, parts: Sequence[Part]) -> str:
-    """The parts, in order, under the names that `alias` gives."""
+def per_unit_sql(values: ValueSql, parts: Sequence[Part], keeps_entry: bool = False) -> str:
+    """The parts, in order, under the names that `alias` gives. `keeps_entry` makes each entry a step of its own."""
     layout = values.layout
     if not layout.has_events:
         return f"SELECT {_aliased([values.readable(part) for part in parts])} FROM {ROWS} AS r"
-    return (_FromEvents if layout.population is None else _FromPopulation)(values, parts).select()
+    return (_FromEvents if layout.population is None else _FromPopulation)(values, parts, keeps_entry).select()
 
 
 def _aliased(columns: list[str]) -> str:
@@ -41,7 +42,7 @@ def _aliased(columns: list[str]) -> str:
 class _FromEvents:
     """Every ID that has an event. A row that breaks a rule is kept, so that it can mark the result as broken."""
 
-    def __init__(self, values: ValueSql, parts: Sequence[Part]) -> None:
+    def __init__(self, values: ValueSql, parts: Sequence[Part], keeps_entry: bool) -> None:
         self._values, self._layout, self._parts = values, values.layout, parts
         timeline = self._layout.timeline
         self._is_broken = f"{values.present(self._layout.id_part)} IS NULL"
@@ -53,7 +54,7 @@ class _FromEvents:
             if self._has_earlier:
                 self._rows, self._is_usual, self._is_history = _with_history(timeline)
         splits = sorted((part for part in parts if part.role in ("day", "event")), key=lambda part: part.role)
-        self._totals = TotalsSql(values, self._events(), splits)
+        self._totals = TotalsSql(values, self._events(), splits, keeps_entry)
 
     def select(self) -> str:
         return self._totals.select(_aliased([self._column(part) for part in self._parts]))
@@ -89,7 +90,7 @@ class _FromEvents:
         if part.role == "sign":
             return self._sign()
         if part.role == "open":
-            return flag(f"{self._totals.total(Part('entry'))} + {part.scope.settling_time} >= {self._unit_end()}")
+            return flag(f"{self._totals.total(ENTRY)} + {part.scope.settling_time} >= {self._unit_end()}")
         total = self._totals.total(part)
         return self._values.readable(self._layout.entered_id(), total) if part.role == "id" else total
 
@@ -104,7 +105,7 @@ class _FromEvents:
 class _FromPopulation(_FromEvents):
     """Every ID that entered, with its events from then on."""
 
-    def __init__(self, values: ValueSql, parts: Sequence[Part]) -> None:
+    def __init__(self, values: ValueSql, parts: Sequence[Part], keeps_entry: bool) -> None:
         assert values.layout.timeline is not None, "an entry needs times"
         self._timeline, self._entrant, self._entries = (
             values.layout.timeline,
@@ -112,7 +113,7 @@ class _FromPopulation(_FromEvents):
             SelectList("n"),
         )
         self._is_broken_entry = f"{values.present(self._entrant)} IS NULL OR p.{TIME} IS NULL"
-        super().__init__(values, parts)
+        super().__init__(values, parts, keeps_entry)
 
     def select(self) -> str:
         columns = _aliased([self._column(part) for part in self._parts])
@@ -135,22 +136,31 @@ class _FromPopulation(_FromEvents):
             return f"""
                 SELECT {columns} FROM {POPULATION} AS p
                 WHERE {time} < {self._end} OR {self._is_broken_entry} GROUP BY {entrant}"""
-        assert self._layout.population is not None, "experiments come from an exposure table"
-        name = Part("value", population_column("experiment", self._layout.population), in_population=True)
         numbers = " ".join(f"WHEN {literal(span.name)} THEN {number}" for number, span in enumerate(spans))
-        start, end = (
-            f"CASE p.aavalid_number {' '.join(f'WHEN {n} THEN {day_number(day) * DAY}' for n, day in days)} END"
-            for days in (enumerate(span.start for span in spans), enumerate(span.end for span in spans))
-        )
+        start = by_number("p.aavalid_number", [day_number(span.start) * DAY for span in spans])
+        end = by_number("p.aavalid_number", [day_number(span.end) * DAY for span in spans])
         # An exposure with no ID or no time is reported by the check of its own experiment, and fails no other.
+        counts = f"{time} >= {start} AND {time} < {end} AND NOT ({self._is_broken_entry})"
+        if any(span.stride > 1 for span in spans):
+            counts += f" AND {self._values.is_drawn(entrant, by_number('p.aavalid_number', [s.stride for s in spans]))}"
+        having = f"HAVING MIN({self._exposed('arm')}) = MAX({self._exposed('arm')})" if ARM in self._parts else ""
         return f"""
             SELECT p.aavalid_number AS aavalid_experiment, MIN({end}) AS aavalid_end, {columns} FROM (
-                SELECT p.*, CASE CAST({self._values.raw(name)} AS VARCHAR) {numbers} END AS aavalid_number
-                FROM {POPULATION} AS p
-            ) AS p WHERE {time} >= {start} AND {time} < {end} AND NOT ({self._is_broken_entry})
-            GROUP BY p.aavalid_number, {entrant}"""
+                SELECT p.*, CASE {self._exposed("experiment")} {numbers} END AS aavalid_number FROM {POPULATION} AS p
+            ) AS p WHERE {counts} GROUP BY p.aavalid_number, {entrant} {having}"""
+
+    def _exposed(self, column: str) -> str:
+        """A column of the exposure table, as text."""
+        assert self._layout.population is not None, "experiments come from an exposure table"
+        part = Part("value", population_column(column, self._layout.population), in_population=True)
+        return f"CAST({self._values.raw(part)} AS VARCHAR)"
 
     def _column(self, part: Part) -> str:
+        if part == ARM:
+            arm = self._exposed("arm")
+            return self._totals.of_entry(f"n.{self._entries.add(f'MIN({arm})')}")
+        if part.role == "id" and self._timeline.salt:
+            return self._values.pseudonym(self._totals.total(part), self._timeline.salt)
         if not part.in_population:
             return super()._column(part)
         value = self._values.comparable(part)

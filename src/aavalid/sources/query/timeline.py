@@ -29,6 +29,8 @@ class Span(NamedTuple):
     name: str
     start: date
     end: date
+    stride: int = 1
+    """Only one of its IDs in this many is read."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class TimeFrame:
     washout: Duration | None = None
     experiments: tuple[Span, ...] = ()
     """Where the population is an exposure table, each ID in each of these experiments is a unit."""
+    salt: str | None = None
+    """If set, the IDs of experiments are sent as pseudonyms."""
     stray_start: str | None = None
     """In a file, why the first day can't be relied on."""
     stray_end: str | None = None

@@ -35,9 +35,10 @@ class TotalsSql:
     """Gives a row per unit. With `splits` it gives a row per day or value of each, which holds the totals so far.
 
     Every total is made of sums, counts and extremes that are exact, so a unit's last row is the same either way.
+    The totals at a unit's entry make a row of their own only if no event follows, or with `keeps_entry`.
     """
 
-    def __init__(self, values: ValueSql, events: Events, splits: Sequence[Part] = ()) -> None:
+    def __init__(self, values: ValueSql, events: Events, splits: Sequence[Part], keeps_entry: bool) -> None:
         self._values, self._layout, self._source = values, values.layout, events
         self._events, self._ranges, self._scaled, self._groups, self._running = map(SelectList, "evugr")
         self._of_entry: dict[str, str] = {}
@@ -48,10 +49,12 @@ class TotalsSql:
         order, self._where = [self._keys[part] for part in splits], ""
         self._is_step = None
         if splits and (events.has_earlier or events.entries):
-            # The entry and the earlier events come first, and make a row of their own only if no event follows.
             self._is_step = self._add(flag(" AND ".join(self._conditions(Scope())) or "1 = 1"), "0")
             is_active = self._running.add(f"MAX({self._is_step}) OVER (PARTITION BY {self._unit})")
-            order, self._where = [self._is_step, *order], f" WHERE t.{self._is_step} = t.{is_active}"
+            order, self._where = (
+                [self._is_step, *order],
+                "" if keeps_entry else f" WHERE t.{self._is_step} = t.{is_active}",
+            )
         self._order = ", ".join(dict.fromkeys(f"{key} NULLS FIRST" for key in order))
 
     def select(self, columns: str, steps: str = "") -> str:

@@ -26,13 +26,13 @@ class UnitQuery:
         return list(dict.fromkeys([*keys, *sign, *self.unit_parts, *self.step_parts]))
 
 
-def _batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int | None) -> list[list[MetricSettings]]:
-    """The metrics in groups, each of which needs at most so many columns, unless one metric alone needs more."""
+def batches(layout: Layout, metrics: Iterable[MetricSettings], max_parts: int) -> list[list[MetricSettings]]:
+    """The metrics in groups, each of which needs at most so many totals, unless one metric alone needs more."""
     groups: list[list[MetricSettings]] = []
     held: set[Part] = set()
     for settings in layout.readable(metrics):
         parts = set(layout.parts(settings))
-        if not groups or (max_parts and len(held) + len(parts - held) > max_parts):
+        if not groups or (layout.has_events and len(held) + len(parts - held) > max_parts):
             groups.append([])
             held = set()
         groups[-1].append(settings)
@@ -50,7 +50,7 @@ def unit_queries(
     metrics, found = list(metrics), []
     for of_quantiles in (False, True):
         chosen = [settings for settings in metrics if settings.is_event_quantile == of_quantiles]
-        for group in _batches(layout, chosen, max_totals if layout.has_events else None):
+        for group in batches(layout, chosen, max_totals):
             parts = list(dict.fromkeys([*extra, *(part for settings in group for part in layout.parts(settings))]))
             steps = list(dict.fromkeys(part for settings in group for part in layout.step_parts(settings)))
             found.append(UnitQuery(layout, parts, steps, reads_ids=bool(steps) or not layout.has_events))

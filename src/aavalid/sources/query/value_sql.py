@@ -3,10 +3,11 @@
 All of our SQL is written in DuckDB's dialect, and translated for other warehouses.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
+from aavalid.errors import DataError
 from aavalid.sources.columns import holds_nan
 from aavalid.sources.query.dialect import DUCKDB, HASH, Dialect
 from aavalid.sources.query.layout import Layout, Part
@@ -15,6 +16,9 @@ ROWS, POPULATION, HISTORY = "aavalid_rows", "aavalid_population", "aavalid_histo
 """The names of the user's queries: the source's, its population's, and the source's again with an earlier start."""
 TIME = "aavalid_time"
 """Where events have times, each of those has this column too."""
+
+LOTS = 2**31
+"""The number of values that `ValueSql.lot` can have."""
 
 _LARGEST = "1.7976931348623157e308"
 
@@ -40,6 +44,11 @@ def alias(place: int) -> str:
 
 def flag(condition: str) -> str:
     return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
+
+
+def by_number(number: str, values: Iterable[object]) -> str:
+    """The value in the place that `number` gives."""
+    return f"CASE {number} {' '.join(f'WHEN {place} THEN {value}' for place, value in enumerate(values))} END"
 
 
 def floor_divided(time: str, length: int) -> str:
@@ -104,15 +113,27 @@ class ValueSql:
             return value
         return f"CAST({value} AS {'DOUBLE' if kind == 'decimal' else 'VARCHAR'})"
 
-    def lot(self, id_sql: str) -> str:
-        """A whole number from 0 to 2^31 - 1 that only the ID decides. The dialect must have a hash.
+    def lot(self, id_sql: str, salt: str = "aavalid") -> str:
+        """A whole number below LOTS that only the ID decides.
 
         It is salted, since a team may put IDs into buckets by the very same hash.
         """
-        assert self.dialect.hash is not None, "a warehouse with no hash is refused first"
+        if self.dialect.hash is None:
+            raise DataError(
+                "`sample_ids` chooses IDs by a hash, and aavalid knows none on this warehouse; remove the key"
+            )
         if self.dialect is DUCKDB:  # Our SQL is not translated for it.
-            return self.dialect.hash.format(id_sql)
-        return f"{HASH}('aavalid' || CAST({id_sql} AS VARCHAR))"
+            return self.dialect.hash.format(id_sql, literal(salt))
+        return f"{HASH}({literal(salt)} || CAST({id_sql} AS VARCHAR))"
+
+    def is_drawn(self, id_sql: str, stride: str) -> str:
+        """A condition that one ID in `stride` meets."""
+        return f"CAST({self.lot(id_sql)} AS DOUBLE) * {stride} < {LOTS}"
+
+    def pseudonym(self, sql: str, salt: str) -> str:
+        """A negative number of 62 bits that stands for the value, and that no one can trace without the salt."""
+        high, low = (f"CAST({self.lot(f'CAST({sql} AS VARCHAR)', salt + half)} AS BIGINT)" for half in "ab")
+        return f"CASE WHEN {sql} IS NOT NULL THEN -1 - {high} * {LOTS} - {low} END"
 
     def number(self, part: Part) -> str:
         forms = {

@@ -1,7 +1,9 @@
 """A source's sampled rows, with the exact counts of the IDs that they stand for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from aavalid.errors import DataError
+from aavalid.model.custom import MARK
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import numbers, taken
-from aavalid.sources.query.layout import IDS, Part
+from aavalid.sources.query.layout import EXPERIMENT, IDS, Part
+from aavalid.sources.query.timeline import Span
 from aavalid.sources.sampling.unit_sql import MetricSql, UnitSql
 from aavalid.sources.source_data import SourceData
+from aavalid.sources.values.unit_table import total
 
 Level = str | None
 """A segment's level, as the warehouse writes it in text."""
@@ -64,6 +69,19 @@ class SampledData(SourceData):
     def metric_ids(self, settings: MetricSettings) -> pa.Array | None:
         return SourceData.metric_ids(self.narrowed(settings, self.layout.key_parts), settings)
 
+    def of_experiment(self, number: int, span: Span) -> "SampledData":
+        """The sample of one of the timeline's experiments."""
+        tables, censuses = [], []
+        for table, census in zip(self.tables, self.censuses, strict=True):
+            rows = np.flatnonzero(total(table.columns, EXPERIMENT) == number)
+            tallies = {
+                (is_kept, None): own.get(str(number), IdCounts(0, 0)) for (is_kept, _), own in census.tallies.items()
+            }
+            weights = {metric: taken(column, rows) for metric, column in census.weights.items()}
+            tables.append(table.at(rows))
+            censuses.append(Census(census.units, {key: {None: own} for key, own in tallies.items()}, {}, weights))
+        return SampledData(self.layout.of_experiment(span), tuple(tables), censuses=tuple(censuses))
+
     def narrowed(self, settings: MetricSettings, extra: Sequence[Part] = ()) -> "SampledData":
         """Only the metric's own sample, so that its result doesn't depend on which other metrics were read with it."""
         for table, census in zip(self.tables, self.censuses, strict=True):
@@ -86,11 +104,17 @@ def refuse_unsampled(settings: MetricSettings) -> None:
     """At any size of the source, so that a metric doesn't begin to fail on the night that its source has grown."""
     if not settings.design.is_independent:
         reason = "balanced arms and strata are drawn from all the IDs"
-    elif settings.method.needs_every_id:
+    elif settings.method.needs_every_id or (settings.has_custom_test and _takes_rows(settings.test)):
         reason = f"test: {settings.test_name} reads each ID's own row"
     else:
         return
     raise DataError(f"{reason}, so this metric can't be checked on a sample; give it a source without `sample_ids`")
+
+
+def _takes_rows(custom_test: str) -> bool:
+    with suppress(Exception, SystemExit):  # The analysis reports a test that can't be imported.
+        return not hasattr(resolve_name(custom_test), MARK)
+    return False
 
 
 def _counted(factor: Factor, texts: pa.ChunkedArray, units: NDArray[np.intp], tallies: dict[Level, IdCounts]) -> Factor:

@@ -133,7 +133,9 @@ def _source_data(queries: Queries, layout: Layout, source: Source, metrics: list
     values = ValueSql(layout, queries.dialect)
     try:
         if source.sample_ids:
-            return read_sample(values, metrics, source.sample_ids, partial(_run, queries), keep_ids)
+            return read_sample(
+                values, metrics, source.sample_ids, partial(_run, queries), layout.key_parts if keep_ids else []
+            )
         found = unit_queries(layout, metrics, queries.dialect.max_totals, layout.key_parts if keep_ids else [])
         return SourceData(layout, tuple(_unit_table(queries, values, query) for query in found))
     except WithheldError:

@@ -22,7 +22,7 @@ def only_adds_earlier_rows(usual: str, longer: str, bounds: tuple[str, str], eve
 def _rest(sql: str, bound: str, event_time: str, dialect: str) -> str | None:
     """The query without that condition."""
     query = parse_one(sql, dialect)
-    if not isinstance(query, exp.Select) or not _ROW_BY_ROW >= {key for key, value in query.args.items() if value}:
+    if not isinstance(query, exp.Select) or not {key for key, value in query.args.items() if value} <= _ROW_BY_ROW:
         return None
     # An unknown function may be an aggregate, and a star with options may replace the time.
     stars = [star for column in query.expressions for star in column.find_all(exp.Star) if any(star.args.values())]
