@@ -36,7 +36,7 @@ class FixOptions:
 def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptions) -> int:
     metric_name = metric_named(catalog, name)
     metric = catalog.metrics[metric_name]
-    asked = catalog_edits.changed_metric(metric_name, metric, options.keys)
+    asked = catalog_edits.metric_with_keys(metric_name, metric, options.keys)
     if options.keys and catalog_edits.is_same_metric(metric, asked):
         _say(f"{metric_name} has these keys already, so nothing was written.")
         return 0
@@ -63,7 +63,8 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")
     draft = catalog_edits.draft_entries(catalog, [metric_name], change.keys)
     windows = [
-        fix.window_of(each.judged_by(judge), result, change, metric.min_ids_ratio) for each in _backtest(draft, options)
+        fix.metric_window(each.judged_by(judge), result, change, metric.min_ids_ratio)
+        for each in _backtest(draft, options)
     ]
     output.show_rows("\nBacktest", [_row(window) for window in windows if not window.skipped])
     remarks = []
@@ -122,7 +123,7 @@ def _conclude(draft: CatalogEdit, windows: Sequence[_Window], remarks: Sequence[
     if options.dry_run:
         _say("Nothing was written: this is a dry run.")
         return 0
-    catalog_edits.write(draft)
+    catalog_edits.save_edit(draft)
     platforms = {draft.after.metrics[name].platform for name in draft.names}
     only = platforms.pop() if len(platforms) == 1 else None
     where = f"on {PLATFORMS[only].title}" if only else "where your experiments are analysed"

@@ -108,11 +108,12 @@ def test_a_mistake_is_named_and_nothing_is_written(aavalid, shop, line, message)
     assert message in outcome.stderr
 
 
-def test_an_entry_that_others_share_is_left_alone(aavalid, shop):
+def test_a_metric_that_shares_the_entry_keeps_its_own_settings(aavalid, shop):
     shop.write_text(text := TEAM.replace("spend: ", "spend: &spend") + "    tips: {<<: *spend, seed: 1}\n")
     outcome = aavalid(FIX)
-    assert (outcome.exit_code, shop.read_text()) == (2, text)
-    assert "would change tips too" in outcome.stderr
+    expected = text.replace("p99.999", "p99.5").replace("seed: 1", "seed: 1, cap: p99.999")
+    assert (outcome.exit_code, shop.read_text()) == (0, expected)
+    assert "+    tips: {<<: *spend, seed: 1, cap: p99.999}" in outcome.stdout
 
 
 def test_keys_that_are_given_are_backtested_and_written_as_they_are(aavalid, shop):
@@ -127,33 +128,48 @@ SPEND = "source: users, column: amount"
 
 
 @pytest.mark.parametrize(
-    ("metrics", "changed"),
+    "metrics",
     [
-        (f"spend: {{{SPEND}, cap: &limit 90000, tags: [*limit]}}", "other keys of spend"),
-        (f"spend: {{{SPEND}, cap: &limit 90000}}, tips: {{{SPEND}, cap: *limit}}", "tips"),
-        (f"spend: &all {{{SPEND}}}, tips: *all", "tips"),
+        f"spend: {{{SPEND}, cap: &limit 90000}}, tips: {{{SPEND}, cap: *limit}}",
+        f"spend: &all {{{SPEND}}}, tips: *all",
+        f"tips: &all {{{SPEND}}}, spend: *all",
+        f"spend: &all {{{SPEND}}}, tips: &more {{<<: *all, seed: 1}}, fees: {{<<: *more, seed: 2}}",
     ],
 )
-def test_an_edit_that_reaches_further_through_an_anchor_is_refused(shop, metrics, changed):
+def test_an_edit_reaches_no_other_metric_through_an_anchor(shop, metrics):
     shop.write_text(f"metrics: {{{metrics}}}")
-    with pytest.raises(SettingsError, match=f"would change {changed} too"):
+    before, keys = load_catalog(Path("aavalid.yaml")), {"cap": "p99", "cap_among": "nonzero"}
+    catalog_edits.save_edit(catalog_edits.draft_entries(before, ["spend"], keys))
+    for name, new in load_catalog(Path("aavalid.yaml")).metrics.items():
+        assert catalog_edits.is_same_metric(new, before.metrics[name].changed(keys if name == "spend" else {}))
+
+
+def test_an_edit_that_reaches_another_key_through_an_anchor_is_refused(shop):
+    shop.write_text(f"metrics: {{spend: {{{SPEND}, cap: &limit 90000, tags: [*limit]}}}}")
+    with pytest.raises(SettingsError, match="would change other keys of spend too"):
         catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p99"})
 
 
 def test_a_metric_that_is_merged_in_keeps_its_keys(shop):
     shop.write_text(text := f"metrics:\n  <<:\n    spend: {{{SPEND}, owner: ads}}\n")
-    catalog_edits.write(catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p99"}))
+    catalog_edits.save_edit(catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p99"}))
     assert shop.read_text() == text.replace("ads", "ads, cap: p99")
 
 
-def test_the_file_keeps_its_owner_and_its_links(shop):
+def test_the_file_is_replaced_whole_and_keeps_its_owner_and_its_symlink(shop):
+    real = shop.rename("real.txt")
+    shop.symlink_to(real)
     if os.geteuid() == 0:
-        os.chown(shop, 1234, 5678)
-    Path("link.txt").hardlink_to(shop)
-    before = shop.stat()
-    catalog_edits.write(catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p9"}))
-    assert (shop.stat().st_uid, shop.stat().st_gid) == (before.st_uid, before.st_gid)
-    assert Path("link.txt").read_text() == TEAM.replace("p99.999", "p9")
+        os.chown(real, 1234, 5678)
+    os.utime(real, (0, 0))
+    before = real.stat()
+    draft = catalog_edits.draft_entries(load_catalog(Path("aavalid.yaml")), ["spend"], {"cap": "p9"})
+    with real.open() as opened_before:
+        catalog_edits.save_edit(draft)
+        assert opened_before.read() == TEAM
+    assert (real.stat().st_uid, real.stat().st_gid) == (before.st_uid, before.st_gid)
+    assert real.stat().st_mtime > 0
+    assert (shop.is_symlink(), real.read_text()) == (True, TEAM.replace("p99.999", "p9"))
 
 
 def test_a_full_disk_leaves_the_file_whole(shop):
@@ -162,7 +178,7 @@ def test_a_full_disk_leaves_the_file_whole(shop):
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(TEAM) + 5, limits[1]))
     try:
         with pytest.raises(SettingsError, match="can't write"):
-            catalog_edits.write(draft)
+            catalog_edits.save_edit(draft)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
@@ -174,7 +190,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(shop):
     draft = catalog_edits.draft_entries(catalog, ["spend"], {"cap": "p99"})
     shop.write_text("theirs")
     with pytest.raises(SettingsError, match="was edited"):
-        catalog_edits.write(draft)
+        catalog_edits.save_edit(draft)
     assert shop.read_text() == "theirs"
 
 
@@ -204,11 +220,11 @@ def test_every_remedy_in_the_demo_goes_through_fix_and_comes_out_valid(tmp_path)
                     check_window(draft, as_of) for as_of in backtest_dates(catalog, [name], demo.last, 1)
                 ]
                 tonight, past = (
-                    fix.window_of(each, result, change, settings.min_ids_ratio) for each in checked_windows
+                    fix.metric_window(each, result, change, settings.min_ids_ratio) for each in checked_windows
                 )
                 assert (tonight.after.verdict, tonight.fails, past.fails) == ("valid", False, False), (name, remedy)
                 assert past.after
-                catalog_edits.write(draft)
+                catalog_edits.save_edit(draft)
                 assert load_catalog(demo.catalog_path).metrics == draft.after.metrics
                 shutil.copy(original, demo.catalog_path)
                 fixed.append(name)

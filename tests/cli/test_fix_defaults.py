@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from aavalid.catalog.loading import load_catalog
-from aavalid.commands.catalog_edits import draft_defaults, write
+from aavalid.commands.catalog_edits import draft_defaults, save_edit
 from tests.catalog.imports.test_growthbook import definitions, metric
 
 TOP = """\
@@ -78,7 +78,7 @@ def test_a_shared_change_that_fixes_nothing_is_not_written(aavalid, shop):
 
 
 def test_a_few_metrics_get_the_keys_in_their_own_entries(shop):
-    write(draft_defaults(load_catalog(shop), ["a", "b"], SEQUENTIAL))
+    save_edit(draft_defaults(load_catalog(shop), ["a", "b"], SEQUENTIAL))
     expected = OWN.replace("amount}", "amount, inference: sequential}").replace(
         "items}", "items, inference: sequential}"
     )
@@ -89,7 +89,7 @@ def test_an_included_files_own_defaults_do_not_undo_it(shop):
     Path("team.yaml").write_text("defaults: {inference: bayesian}\nmetrics:\n  theirs: {column: amount}\n")
     shop.write_text(f"{TOP}{OWN}include: team.yaml\n")
     names = ["a", "b", "c", "whale", "theirs"]
-    write(draft_defaults(load_catalog(shop), names, SEQUENTIAL))
+    save_edit(draft_defaults(load_catalog(shop), names, SEQUENTIAL))
     assert rules(shop) == dict.fromkeys(names, "sequential") | {"once": "fixed"}
 
 

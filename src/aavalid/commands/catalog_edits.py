@@ -2,11 +2,12 @@
 
 import difflib
 import os
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ class CatalogEdit:
         return any(("defaults",) in file.places for file in self.files)
 
 
-def changed_metric(name: str, metric: Metric, keys: Keys) -> Metric:
+def metric_with_keys(name: str, metric: Metric, keys: Keys) -> Metric:
     try:
         return metric.changed(keys)
     except ValidationError as error:
@@ -65,8 +66,18 @@ def is_same_metric(one: Metric, other: Metric) -> bool:
 
 
 def draft_entries(catalog: Catalog, names: Collection[str], keys: Keys) -> CatalogEdit:
-    """An imported metric with no entry gets one in the main file, which is laid over the import."""
-    return _checked(_draft(catalog, names, {}, dict.fromkeys(names, keys)), keys)
+    """An imported metric with no entry gets one in the main file, which is laid over the import.
+
+    A metric that shares an edited entry through a YAML anchor gets its present values in its own entry.
+    """
+    entries = dict.fromkeys(names, keys)
+    draft = _draft(catalog, names, {}, entries)
+    sharers = {
+        name: _present(metric, keys)
+        for name, metric in catalog.metrics.items()
+        if name not in names and not is_same_metric(metric, draft.after.metrics.get(name, metric))
+    }
+    return _checked(_draft(catalog, names, {}, entries | sharers) if sharers else draft, keys)
 
 
 def draft_defaults(catalog: Catalog, names: Collection[str], keys: Keys) -> CatalogEdit:
@@ -87,43 +98,41 @@ def draft_defaults(catalog: Catalog, names: Collection[str], keys: Keys) -> Cata
     return draft_entries(catalog, names, keys)
 
 
-def write(draft: CatalogEdit) -> None:
-    """Files are overwritten in place, which keeps their owner, permissions and links.
-
-    Each first grows to its new size by blank lines, so that a full disk is found before any text is replaced.
-    """
-    edit = draft.files[0]
+def save_edit(draft: CatalogEdit) -> None:
+    """Each file is replaced in one step, and only once all the new ones are on the disk."""
+    path = draft.files[0].path
     try:
-        with ExitStack() as stack:
-            opened: list[tuple[FileEdit, FileIO]] = []
+        with ExitStack() as scratch:
+            new_files = {}
             for edit in draft.files:
-                file = stack.enter_context(edit.path.open("r+b", buffering=0))
-                if file.read() != edit.old_text.encode():
-                    raise SettingsError(
-                        f"{edit.path} was edited during the backtest, so nothing was written; run fix again"
-                    )
-                opened.append((edit, file))
-            with ExitStack() as undo:
-                for edit, file in opened:
-                    undo.callback(file.truncate, file.tell())
-                    _write_all(file, b"\n" * (len(edit.new_text.encode()) - file.tell()))
-                undo.pop_all()
-            for edit, file in opened:
-                file.seek(0)
-                _write_all(file, edit.new_text.encode())
-                file.truncate()
+                path = edit.path.resolve()  # So that a symlink still leads to the file.
+                folder = scratch.enter_context(tempfile.TemporaryDirectory(prefix=".aavalid-", dir=path.parent))
+                new_files[path] = Path(folder, path.name)
+                _write_successor(path, new_files[path], edit)
+            for path, new_file in new_files.items():
+                new_file.replace(path)
     except OSError as error:
-        raise SettingsError(f"can't write {edit.path}: {error.strerror}") from None
+        raise SettingsError(f"can't write {path}: {error.strerror}") from None
 
 
-def _write_all(file: FileIO, content: bytes) -> None:
-    while content:
-        content = content[file.write(content) :]
-    os.fsync(file.fileno())
+def _write_successor(path: Path, new_file: Path, edit: FileEdit) -> None:
+    """With the old file's permissions, and with its group and owner as far as this user may set them."""
+    with path.open("r+b") as old:  # A read-only file is refused here, since a rename would replace it.
+        if old.read() != edit.old_text.encode():
+            raise SettingsError(f"{path} was edited during the backtest, so nothing was written; run fix again")
+    with new_file.open("wb") as new:
+        if hasattr(os, "chown"):  # Windows has none.
+            with suppress(OSError):
+                os.chown(new_file, -1, path.stat().st_gid)
+                os.chown(new_file, path.stat().st_uid, -1)
+        shutil.copystat(path, new_file)
+        new.write(edit.new_text.encode())
+        new.flush()
+        os.fsync(new.fileno())
 
 
 def _present(metric: Metric, keys: Keys) -> Keys:
-    """The metric's values of those keys that new defaults would change."""
+    """The metric's values of those keys that the edit would change."""
     values = metric.model_dump(mode="json", include=set(keys))
     return {key: value for key, value in values.items() if value != keys[key]}
 
@@ -154,7 +163,7 @@ def _file_edit(path: Path, defaults: Keys, entries: Mapping[str, Keys]) -> FileE
 
 
 def _has_taken(draft: CatalogEdit, name: str, keys: Keys) -> bool:
-    expected = changed_metric(name, draft.before.metrics[name], keys)
+    expected = metric_with_keys(name, draft.before.metrics[name], keys)
     return name in draft.after.metrics and is_same_metric(draft.after.metrics[name], expected)
 
 

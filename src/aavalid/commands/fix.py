@@ -116,7 +116,7 @@ def numbered_remedy(result: Result, number: int) -> Remedy:
     return remedies[number - 1]
 
 
-def window_of(results: WindowResults, result: Result, change: KeyChange, min_ids_ratio: float) -> MetricWindow:
+def metric_window(results: WindowResults, result: Result, change: KeyChange, min_ids_ratio: float) -> MetricWindow:
     """A past window that failed to load, or loaded in part, is skipped."""
 
     def series(one: Result, replaced: Mapping[str, str]) -> tuple[str | None, str, int]:
