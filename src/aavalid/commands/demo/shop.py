@@ -64,7 +64,8 @@ def _claim(folder: Path) -> date:
 
 
 def _write_warehouse(path: Path, last_night: date) -> None:
-    with duckdb.connect(path) as warehouse:
+    # The environments of `make demo` and of pip may have different versions of DuckDB.
+    with duckdb.connect(path, config={"storage_compatibility_version": "v1.0.0"}) as warehouse:
         for name, table in shop_tables(last_night).items():
             warehouse.from_df(table).create(name)
 
