@@ -1,7 +1,6 @@
 """Real experiments, as the terminal shows them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from rich.console import RenderableType
 
@@ -26,14 +25,9 @@ def show_headlines(experiments: Sequence[ExperimentResult] | None) -> None:
 
 def show_with_verdicts(experiment: ExperimentResult) -> None:
     """A file's experiment, after its metrics' verdicts and remedies."""
-    results = [
-        result
-        if result.segment or (result.observed and result.observed.control_alone)
-        else replace(result, observed=None)
-        for result in experiment.results
-        if result.verdict != "valid" or len(experiment.results) <= _MOST_VERDICTS
-    ]
-    output.show(results, as_json=False)
+    is_short = len(experiment.results) <= _MOST_VERDICTS
+    results = [result for result in experiment.results if is_short or result.verdict != "valid"]
+    output.show(results, as_json=False, experiments=[experiment])
     if not experiment.error:  # The verdicts have told it.
         output.show_parts(list(_parts(experiment, tells_errors=False)))
 

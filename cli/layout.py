@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich import box
@@ -13,14 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from aavalid.messages import wording
-from aavalid.messages.brief import brief_analysis
-from aavalid.messages.descriptions import not_modelled
+from aavalid.messages.descriptions import brief_analysis, not_modelled
 from aavalid.messages.findings import finding_advice, finding_problem
-from aavalid.messages.remedies import further_cost
+from aavalid.messages.remedies import as_shown, further_cost
 from aavalid.messages.remedy_settings import apply_to_defaults, how_to_apply
 from aavalid.messages.tracked import shortfall_text
 from aavalid.model.findings import findings
-from aavalid.model.remedies import MOST_REMEDIES, Remedy, RemedySettings
+from aavalid.model.remedies import MOST_REMEDIES, RemedySettings
 from aavalid.model.results import Result, severity
 from aavalid.model.tracked import TrackedResult
 
@@ -122,29 +121,34 @@ def _cells(result: TrackedResult) -> dict[str, str]:
     }
 
 
-def advice(results: Sequence[TrackedResult], catalog: Path | None, told_once: bool) -> Iterator[RenderableType]:
+def block(title: str, word: str, lines: Iterable[str]) -> Iterator[RenderableType]:
+    """A heading in the colour of its verdict or answer, and then indented lines."""
+    yield paragraph(f"\n{title}: {word}", style=_COLOURS[word])
+    yield from (paragraph(line, 2) for line in lines if line)
+
+
+def diagnoses(
+    results: Sequence[TrackedResult], catalog: Path | None, told_once: bool, beside_scorecard: bool
+) -> Iterator[RenderableType]:
     """What is wrong, why, and what to do, for the last date's results. `told_once` leaves peeking to its finding."""
     last, has_remedies = _last_date(results), False
     for result in last:
-        lines = [wording.explanation(result), wording.advice(result), *wording.notes(result)]
-        is_plain = result.verdict == "valid" and not any(lines)
+        lines = wording.lines(result, beside_scorecard)
+        is_plain = result.verdict == "valid" and not lines[1:]
         if is_plain or result.is_unchecked or (told_once and result.cause == "peeking" and result.last_look):
             continue
-        yield paragraph(f"\n{result.metric} at {result.split}: {result.verdict}", style=_COLOURS[result.verdict])
-        yield from (paragraph(line, 2) for line in (wording.headline(result), *lines) if line)
-        for number, remedy in enumerate(_printed_remedies(result), start=1):
-            has_remedies = True
+        yield from block(f"{result.metric} at {result.split}", result.verdict, lines)
+        for number, proved in enumerate((result.remedies or ())[: _remedy_count(result)], start=1):
+            remedy, has_remedies = as_shown(result, proved), True
+            yield paragraph(f"\nRemedy {number}: {remedy.description}", 2, "bold")
             cost = further_cost(remedy) if number == 1 else wording.remedy_cost(remedy)
-            yield paragraph(f"Remedy {number}: {remedy.description}{f' ({cost})' if cost else ''}", 2)
-            yield paragraph(how_to_apply(result, remedy, catalog), 4, "cyan")
+            for text, style in ((cost, ""), (how_to_apply(result, remedy, catalog), "cyan")):
+                if text:
+                    yield paragraph(text, 4, style)
     yield from _not_checked(last)
     if has_remedies and not any(_remedy_count(result) != RemedySettings().count for result in last):
         more = "The command `explain` lists" if catalog else f"`--remedies count={MOST_REMEDIES}` looks for"
         yield paragraph(f"\n{more} more remedies.", style="dim")
-
-
-def _printed_remedies(result: Result) -> Sequence[Remedy]:
-    return (result.remedies or ())[: _remedy_count(result)]
 
 
 def _remedy_count(result: Result) -> int:
@@ -155,27 +159,31 @@ def shared_findings(results: Sequence[TrackedResult], catalog: Path | None) -> I
     """What is wrong with the settings that the last date's metrics share."""
     judged = [result for result in _last_date(results) if not result.is_unchecked]
     for finding in findings(judged):
-        yield paragraph("\nThe settings: invalid", style=_COLOURS["invalid"])
-        yield paragraph(finding_problem(finding), 2)
-        yield paragraph(finding_advice(finding, has_catalog=catalog is not None), 2)
+        lines = finding_problem(finding), finding_advice(finding, has_catalog=catalog is not None)
+        yield from block("The settings", "invalid", lines)
         if catalog:  # The command changes them all, however few were checked.
             yield paragraph("For every metric of the catalog that peeks:", 4)
         yield paragraph(apply_to_defaults(finding.settings, judged[0].as_of, catalog), 4, "cyan")
 
 
-def platform_gaps(results: Sequence[Result]) -> Iterator[RenderableType]:
-    """How each platform's own analysis may differ from ours, told once."""
+def platform_notes(results: Sequence[Result]) -> Iterator[RenderableType]:
+    """Why a Bayesian rule expects more than 5%, and how each platform may differ from us. Each is told once."""
+    bayesian = (result for result in results if result.analysis.inference == "bayesian")
+    for text in dict.fromkeys(map(wording.expected_text, bayesian)):
+        yield paragraph(f"Bayesian: {text}", style="dim")
     if gaps := dict.fromkeys(text for result in results for text in not_modelled(result.analysis)):
         yield paragraph(f"Not modelled: {' '.join(gaps)}", style="dim")
 
 
 def news(results: Sequence[TrackedResult]) -> Iterator[RenderableType]:
-    """A sentence for each metric that broke or worsened on the last date, at its worst split."""
+    """Each metric that broke or worsened on the last date, at its worst split."""
     last, told = _last_date(results), set()
     for result in last:
         if result.is_flagged and result.catalog_metric not in told:
             told.add(result.catalog_metric)
-            yield paragraph(f"\n{wording.sentence(result)}")
+            headline, *others = wording.lines(result)
+            yield paragraph(f"\n{headline}", style=_COLOURS[result.verdict])
+            yield from (paragraph(line, 2) for line in others)
     yield from _not_checked(last)
 
 

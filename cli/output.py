@@ -37,22 +37,24 @@ def show(
     if as_json:
         write(results_json(results, experiments) + "\n")
     elif results:
-        show_parts(_parts([TrackedResult.of(result) for result in results], _console().width, only_news, catalog))
+        show_parts(_parts([TrackedResult.of(result) for result in results], only_news, catalog, bool(experiments)))
 
 
-def _parts(results: list[TrackedResult], width: int, only_news: bool, catalog: Path | None) -> Iterator[RenderableType]:
+def _parts(
+    results: list[TrackedResult], only_news: bool, catalog: Path | None, beside_scorecard: bool
+) -> Iterator[RenderableType]:
     """Results with a history go by the metric's own verdict. Peeking is told once, unless one metric is checked."""
     has_history = any(result.change for result in results)
     told_once = has_history or len({result.catalog_metric for result in results}) > 1
     shown = [result.without_peeking() for result in results] if has_history else results
-    yield from layout.results_table(shown, width)
+    yield from layout.results_table(shown, _console().width)
     if has_history and any(result.last_look for result in results):
         yield layout.paragraph("Where the team peeks, the table gives the last look alone.", style="dim")
     if not only_news:
-        yield from layout.platform_gaps(results)
+        yield from layout.platform_notes(results)
     if told_once:
         yield from layout.shared_findings(results, catalog)
-    yield from layout.news(shown) if only_news else layout.advice(shown, catalog, told_once)
+    yield from layout.news(shown) if only_news else layout.diagnoses(shown, catalog, told_once, beside_scorecard)
 
 
 def show_rows(title: str, rows: Sequence[Mapping[str, str]]) -> None:

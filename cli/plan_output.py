@@ -1,9 +1,12 @@
 """What `aavalid plan` prints."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
-from aavalid.cli import output
+from rich.console import RenderableType
+
+from aavalid.cli import layout, output
 from aavalid.commands import plan_answers
 from aavalid.commands.plan import Plan
 from aavalid.commands.plan_answers import Answer
@@ -24,9 +27,9 @@ def show_plan(plan: Plan, as_json: bool) -> None:
         return
     output.write(f"{plan_answers.QUESTION} {plan_answers.overall_answer(plan)}\n")
     output.show_rows(plan_answers.description(plan), [_row(plan, answer) for answer in answers])
-    reasons = [_reason(plan, answer) for answer in answers if answer.word != "yes"]
-    shared = [finding_sentence(finding) for finding in findings(plan.results)]
-    output.show_paragraphs([*shared, *filter(None, reasons), *plan_answers.unchecked_notes(plan)])
+    output.show_paragraphs(map(finding_sentence, findings(plan.results)))
+    output.show_parts(part for answer in answers if answer.word != "yes" for part in _reasons(answer))
+    output.show_paragraphs(plan_answers.unchecked_notes(plan))
 
 
 def _json_fields(plan: Plan, answer: Answer) -> dict[str, Any]:
@@ -36,7 +39,10 @@ def _json_fields(plan: Plan, answer: Answer) -> dict[str, Any]:
         "can_run_reason": answer.reason,
         "days_needed": duration and duration.days_needed,
         "days_needed_verdict": duration.result.verdict if duration and duration.days_needed else None,
-        "days_needed_reason": duration and plan_answers.why_no_days(plan, duration),
+        "days_needed_reason": plan_answers.days_sentence(plan, duration)
+        if duration and not duration.days_needed
+        else None,
+        "days_needed_remedy": duration and duration.remedy and duration.remedy.description,
     }
 
 
@@ -56,13 +62,13 @@ def _row(plan: Plan, answer: Answer) -> dict[str, str]:
     }
 
 
-def _reason(plan: Plan, answer: Answer) -> str:
+def _reasons(answer: Answer) -> Iterator[RenderableType]:
     """Peeking and errors are told once, for all the metrics that share them."""
-    result, duration = answer.result, plan.durations.get(answer.result.metric)
-    if result.verdict == "valid":
-        return f"{result.metric}: {answer.reason}"
-    fault = "" if result.verdict == "error" or result.metric_verdict == "valid" else wording.sentence(result)
-    power = plan_answers.power_after_remedy(plan, result) if result.is_broken else ""
-    if not power and duration:
-        power = plan_answers.why_no_days(plan, duration) or ""
-    return f"{fault or result.metric + ':'} {power}" if power else fault
+    result = answer.result
+    if result.verdict == "error" and not answer.days:
+        return
+    has_own_fault = result.metric_verdict not in ("valid", "error")
+    lines = wording.lines(result) if has_own_fault else []
+    if not (has_own_fault and result.is_broken):
+        lines.append(answer.finding)
+    yield from layout.block(f"{result.metric} at {result.split}", answer.word, [*lines, answer.days])

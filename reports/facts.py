@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aavalid.history.movement import raw_shape
-from aavalid.messages.wording import number, percent
+from aavalid.messages.formats import number, percent
 from aavalid.model.results import Result
 from aavalid.stats.methods import Kind
 
@@ -17,11 +17,15 @@ _LEVEL_AND_LARGEST: dict[Kind, tuple[str, str]] = {
 }
 
 
-def data_rows(nights: list[Result]) -> dict[str, list[str]]:
+def figures_by_night(nights: list[Result]) -> dict[str, list[str]]:
     """A figure per night under each label. A night that lacks one, after an edit for instance, has a dash."""
     figures = [dict(_figures(night)) for night in nights]
     labels = dict.fromkeys(label for night in reversed(figures) for label in night)
     return {label: [night.get(label, percent(None)) for night in figures] for label in labels}
+
+
+def quantile_name(result: Result) -> str:
+    return f"p{100 * (result.analysis.quantile or 0):g} per {'ID' if result.analysis.per == 'id' else 'event'}"
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str]]:
@@ -31,18 +35,16 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     yield "IDs", f"{result.ids:,}"
     if result.dropped_ids:
         yield "IDs left out", f"{result.dropped_ids:,}"
-    if analysis.quantile is not None and evidence.quantile_value is not None:
-        yield (
-            f"p{100 * analysis.quantile:g} per {'ID' if analysis.per == 'id' else 'event'}",
-            number(evidence.quantile_value),
-        )
+    if evidence.quantile_value is not None:
+        yield quantile_name(result), number(evidence.quantile_value)
     if raw := raw_shape(result):
         yield "Share of zeros", percent(raw.zero_share)
         if analysis.per == "id":
             yield "Non-zero IDs", f"{evidence.nonzero_ids:,}"
         yield level, number(raw.mean)
         yield largest, number(raw.largest_value)
-        yield "Skewness", number(raw.skewness)
+        if analysis.quantile is None:
+            yield "Skewness", number(raw.skewness)
     if analysis.is_capped:
         yield (
             f"{level}, capped{' among non-zero values' if analysis.cap_among == 'nonzero' else ''}",

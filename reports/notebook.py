@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.findings import findings
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports.commands import for_notebook
+from aavalid.reports.experiment_page import ExperimentView
 from aavalid.reports.templating import render
 
 
@@ -13,6 +15,16 @@ def result_html(result: Result) -> str:
     return results_html([result])
 
 
-def results_html(results: Iterable[Result]) -> str:
+def results_html(
+    results: Iterable[Result], experiment: ExperimentResult | None = None, notes: Iterable[str] = ()
+) -> str:
     tracked = [TrackedResult.of(result) for result in results]
-    return render("notebook.html", results=tracked, findings=findings(tracked), snippets=for_notebook)
+    view = experiment and ExperimentView(experiment)
+    return render(
+        "notebook.html",
+        results=tracked,
+        findings=findings(tracked),
+        snippets=for_notebook,
+        experiment=view,
+        notes=notes,
+    )

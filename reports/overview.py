@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aavalid.history.episodes import incident_of
-from aavalid.messages.brief import brief_analysis
-from aavalid.messages.descriptions import pending_change
+from aavalid.messages.descriptions import brief_analysis, pending_change
 from aavalid.model.findings import Finding, findings
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports import standings
@@ -17,8 +16,8 @@ from aavalid.reports.strips import Strips
 
 _SPLIT_COLUMNS = 3
 
-Incident = list[MetricChecks]
-"""Metrics that broke or failed together. One source can fail hundreds."""
+MetricGroup = list[MetricChecks]
+"""The metrics of one incident, which broke or failed together. One source can fail hundreds."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +88,11 @@ class Overview:
         """The script hides whatever belongs to a row that the filters hide."""
 
     @cached_property
-    def news(self) -> list[Incident]:
+    def news(self) -> list[MetricGroup]:
         return _incidents(self._broken(*standings.NEWS))
 
     @cached_property
-    def still_broken(self) -> list[Incident]:
+    def still_broken(self) -> list[MetricGroup]:
         return _incidents(self._broken(standings.STILL_BROKEN))
 
     @cached_property
@@ -106,12 +105,12 @@ class Overview:
         return [[check for check in row.checks if word.applies(check)] for row in self.rows if word in row.words]
 
     @cached_property
-    def unchecked(self) -> list[Incident]:
+    def unchecked(self) -> list[MetricGroup]:
         groups = grouped((check for check in self._checks if not check.is_current), _why_unchecked)
         return [by_metric(group) for _, group in sorted(groups.items(), key=lambda item: item[0][0])]
 
     @cached_property
-    def failed_reruns(self) -> list[Incident]:
+    def failed_reruns(self) -> list[MetricGroup]:
         failed = (check for check in self._checks if check.failed_rerun)
         return [by_metric(group) for group in grouped(failed, lambda one: _incident(one, one.failed_rerun)).values()]
 
@@ -203,8 +202,8 @@ def _remedy_names(check: Check) -> list[str]:
     return [remedy.description for remedy in remedies or () if not remedy.changes_question]
 
 
-def _incidents(metrics: Iterable[MetricChecks]) -> list[Incident]:
-    together: dict[Hashable, Incident] = defaultdict(list)
+def _incidents(metrics: Iterable[MetricChecks]) -> list[MetricGroup]:
+    together: dict[Hashable, MetricGroup] = defaultdict(list)
     for checks in metrics:
         together[_incident(checks[0], checks[0].result)].append(checks)
     return list(together.values())

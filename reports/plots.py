@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.messages.wording import number, percent
+from aavalid.messages.formats import number, percent
 from aavalid.model.analysis import Analysis
 from aavalid.model.results import Result
 from aavalid.reports import formats
@@ -21,7 +21,7 @@ def three_plots(result: Result, compared_with: Result | None = None) -> list[Cha
     """Empty for a result with no simulation. Two results shown together share the p-value histogram's scale."""
     if not (histograms := result.histograms):
         return []
-    differences = _differences(histograms, *_estimate_names(result.analysis))
+    differences = _differences(histograms, result.analysis)
     if result.ks_distance is None:  # Its p-values are not meant to be even.
         return [differences]
     return [
@@ -80,7 +80,9 @@ def _ecdf(histograms: Histograms) -> Chart:
     )
 
 
-def _differences(histograms: Histograms, title: str, estimate: str) -> Chart:
+def _differences(histograms: Histograms, analysis: Analysis) -> Chart:
+    title, estimate = _estimate_names(analysis)
+    scale, unit = (100, "%") if analysis.effect == "relative" else (1, "")
     low, high = histograms.difference_range
     mean, sd = histograms.difference_mean, histograms.difference_sd
     shares = np.divide(histograms.difference_counts, sum(histograms.difference_counts))
@@ -96,7 +98,7 @@ def _differences(histograms: Histograms, title: str, estimate: str) -> Chart:
         title,
         f"Histogram of {estimate}, which should follow the normal curve. "
         f"Its mean is {number(mean)} and its standard deviation {number(sd)}.",
-        x.ticks(ticks, formats.compact),
+        x.ticks(ticks, lambda tick: formats.compact(scale * tick) + unit),
         y_ticks,
         {"bars fine": plane.bars(edges, shares), "ideal": plane.line(curve, normal)},
     )

@@ -1,7 +1,6 @@
 """One self-contained page, for results that are not stored: those of `check` and of `plan`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from aavalid.commands import plan_answers
@@ -26,7 +25,6 @@ def render_single(
 ) -> str:
     """`command` is the one that made the results."""
     views = [ExperimentView(experiment) for experiment in experiments]
-    results = map(_without_scorecard_row, results) if experiments else results
     worst_first = sorted(results, key=lambda result: (not result.is_broken, severity(result)))
     return _render(
         "single.html", worst_first, title=title, notes=notes, command=command, experiments=views, snippets=for_check
@@ -45,12 +43,6 @@ def render_plan(plan: Plan, catalog: Catalog, command: str | None = None) -> str
         experiments=(),
         snippets=for_plan,
     )
-
-
-def _without_scorecard_row(result: Result) -> Result:
-    """The experiment's scorecard gives each metric's own result, but not a segment's, nor control's alone."""
-    is_told = result.observed and not (result.segment or result.observed.control_alone)
-    return replace(result, observed=None) if is_told else result
 
 
 def _render(template: str, results: Sequence[Result], **view: object) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from aavalid.history.snapshot import Timeline
 from aavalid.reports.charts import runs
 
-NIGHTS = 30
+_SHOWN_NIGHTS = 30
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Strips:
 
     @classmethod
     def of(cls, timelines: Iterable[Timeline]) -> Self:
-        recent = [timeline.as_of[-NIGHTS:] for timeline in timelines]
-        return cls(np.unique(np.concatenate([np.empty(0, "datetime64[D]"), *recent]))[-NIGHTS:])
+        recent = [timeline.as_of[-_SHOWN_NIGHTS:] for timeline in timelines]
+        return cls(np.unique(np.concatenate([np.empty(0, "datetime64[D]"), *recent]))[-_SHOWN_NIGHTS:])
 
     @property
     def first(self) -> date:

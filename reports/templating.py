@@ -11,12 +11,26 @@ from aavalid.messages import experiment_news, wording
 from aavalid.messages.descriptions import not_modelled
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.findings import finding_advice, finding_problem
+from aavalid.messages.formats import capitalized, counted, number, p_value, percent
 from aavalid.messages.page_names import experiment_page_path, page_path
+from aavalid.messages.remedies import as_shown
+from aavalid.messages.remedy_settings import yaml_lines
 from aavalid.messages.tracked import history_text, long_run_text, shortfall_text
 from aavalid.reports import bands, facts, formats, plots, standings, timeline, trends
 from aavalid.reports.equal_arms import results_with_equal_arms
 
 _SCRIPTS = ("navigation.js", "filters.js")
+_FILTERS = (
+    formats.day,
+    number,
+    p_value,
+    counted,
+    percent,
+    capitalized,
+    page_path,
+    experiment_page_path,
+    results_with_equal_arms,
+)
 _SENTENCES = (
     edits_listed,
     finding_advice,
@@ -25,7 +39,9 @@ _SENTENCES = (
     long_run_text,
     not_modelled,
     record_text,
+    as_shown,
     shortfall_text,
+    yaml_lines,
 )
 
 
@@ -43,18 +59,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {
-        "day": formats.day,
-        "number": wording.number,
-        "p_value": formats.p_value,
-        "counted": wording.counted,
-        "yaml": formats.yaml,
-        "percent": wording.percent,
-        "page_path": page_path,
-        "experiment_page_path": experiment_page_path,
-        "capitalized": formats.capitalized,
-        "with_equal_arms": results_with_equal_arms,
-    }
+    environment.filters |= {each.__name__: each for each in _FILTERS}
     # The pages' content security policy lets these scripts run, and nothing load.
     digests = [hashlib.sha256(environment.get_template(name).render().encode()).digest() for name in _SCRIPTS]
     environment.globals |= {

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from aavalid.history.episodes import Episode, episodes
 from aavalid.history.snapshot import Series, Timeline
 from aavalid.messages.edits import edits_listed
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports import formats
 from aavalid.reports.bands import DIRECTIONS, LEGEND, Bands, direction_bands, rate_bands
@@ -22,7 +22,7 @@ _MOST_TICKS = 4
 _DAYS_FOR_MONTH_TICKS = 90
 _LONGEST_STEP = 1.5  # As a multiple of the usual step. Months differ in length, but a skipped run doubles the step.
 _STEPS_OF_A_SCHEDULE = 3
-_FLAGS = {"regressed": "▼", "recovered": "▲", "redefined": "◆"}
+_FLAGS = {"regressed": "▼", "worsened": "▽", "recovered": "▲", "redefined": "◆"}
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def events(series: Series) -> list[Event]:
         Event(edit.as_of, "redefined", formats.day(edit.as_of), f"Redefined: {edits_listed(edit.edits)}.")
         for edit in series.redefinitions
     ]
-    found += map(_episode_event, episodes(series.timeline))
+    found += (_episode_event(episode, series.timeline.as_of[-1].item()) for episode in episodes(series.timeline))
     found += [
-        Event(day, "regressed", formats.day(day), "It got much worse.")
+        Event(day, "worsened", formats.day(day), "It got much worse.")
         for day in series.timeline.as_of[series.timeline.worsened].tolist()
     ]
     return sorted(found, key=lambda event: event.first, reverse=True)
@@ -52,7 +52,7 @@ def unchecked_stretches(timeline: Timeline) -> list[Event]:
     dates, found = timeline.as_of.tolist(), []
     for run in runs(np.where(timeline.judged, "judged", timeline.reason)):
         if not timeline.judged[run.start]:
-            what = f"{'Suspect load' if timeline.suspect[run.start] else 'Error'}. {timeline.reason[run.start]}"
+            what = f"{'Suspect load.' if timeline.suspect[run.start] else 'Error:'} {timeline.reason[run.start]}"
             found.append(Event(dates[run.start], "error", _span(dates[run.start], dates[run.stop - 1]), what))
     for night in np.flatnonzero(_follows_gap(timeline)):
         first, last = dates[night - 1] + timedelta(days=1), dates[night] - timedelta(days=1)
@@ -64,12 +64,15 @@ def _span(first: date, last: date) -> str:
     return " to ".join(dict.fromkeys(map(formats.day, (first, last))))
 
 
-def _episode_event(episode: Episode) -> Event:
-    since = {"new": " from its first check", "rejudged": " from an upgrade of aavalid"}.get(episode.onset, "")
-    borderline = episode.nights - episode.broken_nights
-    what = f"Broken for {counted(episode.nights, 'night')}{since}" + (
-        f", {borderline:,} of them borderline" if borderline else ""
-    )
+def _episode_event(episode: Episode, newest: date) -> Event:
+    """Where it was not judged every night, as in a weekly backfill, the days and the checks are both given."""
+    days = ((episode.recovered or newest + timedelta(days=1)) - episode.first).days
+    what = f"Broken for {counted(days, 'night')}"
+    what += {"new": " from its first check", "rejudged": " from an upgrade of aavalid"}.get(episode.onset, "")
+    if episode.nights < days:
+        what += f", and judged on {episode.nights:,} of them"
+    if borderline := episode.nights - episode.broken_nights:
+        what += f". It was borderline on {counted(borderline, 'night')}"
     if episode.recovered is None:
         return Event(episode.first, "regressed", f"Since {formats.day(episode.first)}", f"{what}.")
     end = "An upgrade of aavalid then judged it differently" if episode.rejudged else "It then recovered"
@@ -122,7 +125,7 @@ def rates_over_time(series: Series, result: TrackedResult) -> list[Chart]:
     title = "False positives at the last look" if result.last_look else "False positives"
     charts = [Chart(title, f"The false-positive rate {span}.", ticks, y_ticks, shapes, flags, legend, span)]
 
-    if result.analysis.is_two_sided:
+    if result.analysis.is_two_sided and known.any():
         plane, y_ticks, shapes = frame(direction_bands, timeline.lower_rate[known], timeline.higher_rate[known])
         shapes |= trace(plane, "higher", timeline.higher_rate) | trace(plane, "lower", timeline.lower_rate)
         description = f"The rates of false losses and false wins {span}."
@@ -163,8 +166,9 @@ def _date_ticks(timeline: Timeline, x: Axis) -> list[Tick]:
 
 
 def _flags(timeline: Timeline, x: Axis, days: NDArray[np.float64]) -> list[Flag]:
+    own_columns = {"redefined": timeline.redefined, "worsened": timeline.worsened}
     return [
         Flag(x.percent(days[night]), glyph, event, timeline.as_of[night].item())
         for event, glyph in _FLAGS.items()
-        for night in np.flatnonzero(timeline.redefined if event == "redefined" else timeline.change == event)
+        for night in np.flatnonzero(own_columns.get(event, timeline.change == event))
     ]

@@ -146,7 +146,7 @@ def test_a_finding_exits_1_with_the_sentence_and_options_to_paste(aavalid, frame
 
 
 def test_the_first_remedy_is_given_as_options_that_make_the_metric_valid(aavalid, frame):
-    options = aavalid("check shop.csv --metric whale").stdout.partition("Remedy 1")[2].splitlines()[1]
+    options = aavalid("check shop.csv --metric whale").stdout.partition("Remedy 1")[2].splitlines()[2]
     assert results(aavalid(f"check shop.csv --metric whale --json {options}"))[0]["verdict"] == "valid"
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -92,6 +93,31 @@ def test_days_needed_are_the_first_whole_weeks_that_detect_the_lift(plan, visits
     assert len(windows) == len(set(windows))
 
 
+def test_an_invalid_metrics_days_are_those_with_its_first_remedy(plan, visits):
+    (entry,) = json.loads(plan("--days 7 --lift 1.2% --metric whale --json").stdout)["results"]
+    remedy = entry["remedies"][0]
+
+    def detects(days):
+        recent = visits[visits["day"] >= pd.Timestamp(END - timedelta(days))].groupby("who")[["whale"]].max()
+        (result,) = validate(recent, "whale", simulations=2000, diagnose=False, **remedy["settings"])
+        return result.sensitivity.detectable_lift <= 0.012
+
+    assert (entry["verdict"], entry["days_needed_verdict"]) == ("invalid", "valid")
+    assert entry["days_needed_remedy"] == remedy["description"]
+    assert entry["days_needed"] == next(filter(detects, range(7, 50, 7)))
+
+
+def test_a_metric_that_needs_more_ids_gets_the_days_at_which_it_is_sound(visits):
+    def result(days):
+        found = by_pandas(visits, days, "spend")
+        return replace(found, verdict="invalid") if days < 21 else found
+
+    search = planning.DaysSearch(0.5, 7, result(7))
+    while search.next_days:
+        search.record(result(search.next_days))
+    assert search.duration.days_needed == 21
+
+
 def test_a_lift_past_the_data_is_said_to_be(plan, visits):
     (entry,) = json.loads(plan("--days 14 --lift 1% --metric spend --json").stdout)["results"]
     all_data = by_pandas(visits, DAYS_OF_DATA, "spend").sensitivity.detectable_lift
@@ -135,7 +161,7 @@ def test_the_table_and_the_page_give_the_first_remedy_and_what_was_not_checked(p
     assert outcome.exit_code == 1
     assert "invalid" in whale
     assert "cap at" in whale
-    assert "With its first remedy, it detects a lift of" in outcome.stdout
+    assert "With its first remedy, a lift of 20% needs" in outcome.stdout
     for text in (outcome.stdout, Path("plan.html").read_text()):
         assert "Did not check lifetime" in text
         assert "14 days at 50/50" in text

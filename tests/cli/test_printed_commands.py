@@ -160,3 +160,13 @@ def test_a_checks_page_has_its_command_and_each_remedys_options_give_its_rate(aa
         [result] = json.loads(run(aavalid, f"{command} {options} --json").stdout)["results"]
         assert result["verdict"] == "valid"
         assert result["false_positive_rate"] == pytest.approx(remedy["false_positive_rate"], abs=0.02)
+
+
+def test_a_real_experiment_gets_no_option_that_would_change_its_arms(aavalid):
+    rng = np.random.default_rng(0)
+    arms = pd.DataFrame({"arm": np.where(np.arange(2_000) % 10, "control", "new"), "x": rng.lognormal(0, 1.5, 2_000)})
+    arms.sample(frac=1, random_state=0).to_csv("arms.csv", index=False)
+    outcome = aavalid("check arms.csv --arm arm --split 90/10 --remedies allow=split --report check.html")
+    assert "Remedy 1: in the next experiment, use" in outcome.stdout
+    assert "--split" not in outcome.stdout
+    assert [text.split()[:2] for text in snippets(Path("check.html"))] == [["aavalid", "check"]]

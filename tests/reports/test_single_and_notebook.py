@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+import aavalid
 from aavalid.analysis.checks import analyse
 from aavalid.model.metric_data import MetricData
 from aavalid.model.settings import MetricSettings
@@ -71,3 +72,10 @@ def test_odd_data_is_drawn_with_real_numbers(values, settings):
     html = render_single(results, "odd")
     assert results[0].verdict != "error"
     assert not re.search(r"\b(nan|inf|None(?! of))\b", html.partition("<main>")[2])
+
+
+def test_a_notebook_shows_a_real_experiments_problem_and_scorecard():
+    results = aavalid.validate({"arm": ["old"] * 300 + ["new"] * 150, "x": np.arange(450) % 7}, "x", arm="arm")
+    html = results_html(results, results.experiment, ["<a note>"])
+    assert "300 in old" in html
+    assert html.index("sizes don&#39;t fit the plan") < html.index("Trust it?") < html.index("&lt;a note&gt;")

@@ -147,7 +147,7 @@ def test_looks_a_ceiling_other_analyses_and_a_real_experiment_are_shown(shown, m
     page = shown(result)
     text = " ".join(page.inner_text("main").split())
     for expected in (
-        "1.0% within the valid range, up to 6.25%",
+        "1.0% within the limit of 6.25%",
         "safe to look from day 2 on",
         "False positives by day of the experiment",
         "As a relative lift 9.0%",
@@ -172,7 +172,7 @@ def test_the_timeline_breaks_at_gaps_keeps_each_nights_band_and_lists_its_episod
         "31 Jan 2026\tRedefined: alpha: 0.1 was added.",
         "3 Jan 2026\tIt got much worse.",
         "2 Jan 2026 to 4 Jan 2026\tBroken for 2 nights. It then recovered.",
-        "30 Jan 2026\tError. The query failed.",
+        "30 Jan 2026\tError: The query failed.",
         "5 Jan 2026 to 28 Jan 2026\tNot run.",
     ]
     label, flag = (chart.locator(one).last.bounding_box() for one in ("text.x", ".redefined text"))
@@ -186,9 +186,10 @@ def test_a_weekly_backfill_before_nightly_runs_is_no_gap_and_an_episode_counts_e
     story = {38: "invalid", 39: "borderline", 40: "error", 41: "error", 42: "invalid", 45: "valid", 46: "valid"}
     page = visit(nights(None, *weekly, *(night(n, verdict) for n, verdict in story.items())) / "metrics/m.html")
     assert page.locator(".events tr").all_inner_texts() == [
-        "8 Feb 2026 to 15 Feb 2026\tBroken for 3 nights, 1 of them borderline. It then recovered.",
+        "8 Feb 2026 to 15 Feb 2026\tBroken for 7 nights, and judged on 3 of them. "
+        "It was borderline on 1 night. It then recovered.",
         "13 Feb 2026 to 14 Feb 2026\tNot run.",
-        "10 Feb 2026 to 11 Feb 2026\tError. The query failed.",
+        "10 Feb 2026 to 11 Feb 2026\tError: The query failed.",
     ]
 
 

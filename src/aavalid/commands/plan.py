@@ -1,7 +1,7 @@
 """The catalog, checked for one planned experiment on the most recent days. Nothing is stored."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Literal
@@ -11,6 +11,7 @@ from aavalid.analysis.table_check import TableCheck
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric, select_metrics
 from aavalid.model.durations import DAY_SECONDS
+from aavalid.model.remedies import Remedy, catalog_keys
 from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
 from aavalid.model.splits import Split
@@ -49,6 +50,8 @@ class DaysNeeded:
     """The days needed; or else the last window that added data, or the one that failed."""
     result: Result
     """In that window. Of several treatments, the one that needs the largest lift."""
+    remedy: Remedy | None = None
+    """What every window was checked with, since the metric as it is can't be trusted in the planned days."""
 
     @property
     def days_needed(self) -> int | None:
@@ -102,14 +105,18 @@ class _Windows:
     source: str
     experiment: PlannedExperiment
     advance: Callable[[], None]
+    remedies: Mapping[str, Remedy] = field(default_factory=dict)
+    """By metric, what to apply to it first."""
 
     def check(self, names: Iterable[str], days: int) -> dict[str, list[Result]]:
         # The window and the split set the experiment's size, and `where` is its one segment.
         keys: dict[str, object] = {"splits": (self.experiment.split,), "size": None, "segments": ()}
         window: dict[str, int | None] = {"window_days": days}
-        if days != self.experiment.days:  # Other windows only measure the lift, and end on the same fresh day.
+        if days != self.experiment.days or self.remedies:  # These only measure the lift, and end on the same fresh day.
             keys["diagnose"], window["freshness"] = False, None
         metrics = {name: self.catalog.metrics[name].model_copy(update=keys) for name in names}
+        for name in metrics.keys() & self.remedies.keys():
+            metrics[name] = metrics[name].changed(catalog_keys(self.remedies[name].settings))
         source = self.catalog.sources[self.source].model_copy(update=window)
         catalog = self.catalog.model_copy(update={"sources": {self.source: source}, "metrics": metrics})
         try:
@@ -140,6 +147,10 @@ def _with_fewer_replicates(metric: Metric) -> Metric:
 
 def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, lift: float) -> dict[str, DaysNeeded]:
     """The shortest window that any metric waits for is read next, for all that wait for it."""
+    remedies = {name: remedy for name, results in planned.items() if (remedy := _needed_remedy(results))}
+    if remedies:
+        windows = replace(windows, remedies=remedies)
+        planned = planned | windows.check(remedies, days)
     searches = {
         name: DaysSearch(lift, days, _weakest(results))
         for name, results in planned.items()
@@ -150,7 +161,15 @@ def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, l
         shortest = min(waiting.values())
         for name, results in windows.check([name for name in waiting if waiting[name] == shortest], shortest).items():
             searches[name].record(_weakest(results))
-    return {name: search.duration for name, search in searches.items()}
+    return {name: replace(search.duration, remedy=remedies.get(name)) for name, search in searches.items()}
+
+
+def _needed_remedy(results: list[Result]) -> Remedy | None:
+    """The first remedy of a broken metric. If that asks for more IDs, more days are the remedy."""
+    worst = min(results, key=severity)
+    return (
+        worst.remedies[0] if worst.is_broken and worst.remedies and "size" not in worst.remedies[0].settings else None
+    )
 
 
 def _outlasts(metric: Metric, days: int) -> bool:
@@ -166,14 +185,16 @@ def _detectable_lift(result: Result) -> float:
 
 
 class DaysSearch:
-    """Looks for the shortest window that detects a lift. IDs return, so days can't be scaled: each one is measured."""
+    """Looks for the shortest sound window that detects a lift. IDs return, so each length has to be measured."""
 
     duration: DaysNeeded
 
     def __init__(self, lift: float, days: int, result: Result) -> None:
         self._lift = lift
+        # An old outlier may break every longer window, and says nothing against a metric that is sound now.
+        self._may_be_broken_after = math.inf if result.is_broken else days
         self.next_days: int | None = None
-        if _detectable_lift(result) <= lift:
+        if self._is_enough(days, result):
             self._failed_days = 0
             self._found(days, result)
         else:
@@ -183,7 +204,7 @@ class DaysSearch:
         """Takes the result in the window of `next_days`."""
         assert self.next_days is not None
         days, self.next_days, last = self.next_days, None, self.duration
-        if _detectable_lift(result) <= self._lift:
+        if self._is_enough(days, result):
             self._found(days, result)
         elif last.ending == "found":
             self._failed_days = days
@@ -199,6 +220,9 @@ class DaysSearch:
         else:  # A week with no data may be a holiday, so the data has ended only if twice the window adds none.
             self.next_days = next((longer for longer in DURATIONS if longer >= 2 * last.days), DURATIONS[-1])
 
+    def _is_enough(self, days: int, result: Result) -> bool:
+        return _detectable_lift(result) <= self._lift and (not result.is_broken or days > self._may_be_broken_after)
+
     def _found(self, days: int, result: Result) -> None:
         """Windows that were skipped on the way are tried after all, since an outlier can break the rule of thumb."""
         self.duration = DaysNeeded("found", days, result)
@@ -208,7 +232,7 @@ class DaysSearch:
         """Skips what would be too short even if each day brought only new IDs, but at most doubles the window."""
         self.duration = DaysNeeded("error" if result.verdict == "error" else "past_limit", days, result)
         self._failed_days = days
-        growth = min(2.0, (_detectable_lift(result) / self._lift) ** 2)
+        growth = 2.0 if result.is_broken else min(2.0, (_detectable_lift(result) / self._lift) ** 2)
         longer = [later for later in DURATIONS if later > days]
         self.next_days = max((later for later in longer if later <= growth * days), default=min(longer, default=None))
 

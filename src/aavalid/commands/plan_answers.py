@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from aavalid.commands.plan import DaysNeeded, Plan
-from aavalid.messages.formats import counted, percent
+from aavalid.messages.formats import capitalized, counted, percent, with_full_stop
+from aavalid.messages.tracked import cause_name
 from aavalid.model.results import Result
 
 QUESTION = "Can I run this experiment?"
@@ -15,7 +16,14 @@ class Answer:
     result: Result
     can_run: bool | None
     """Its p-value can be trusted, and it detects the lift that was asked for. None if it could not be checked."""
-    reason: str
+    finding: str
+    """What the planned days show."""
+    days: str = ""
+    """The days that the lift needs, where they differ from the plan."""
+
+    @property
+    def reason(self) -> str:
+        return f"{self.finding} {self.days}".strip()
 
     @property
     def word(self) -> str:
@@ -41,10 +49,8 @@ def overall_answer(plan: Plan) -> str:
         return "Unknown: no metric could be checked."
     if yes + no + unknown == 1:
         return "Yes." if yes else "No."
-    if not (no or unknown):
-        return f"Yes, for all {yes:,} metrics."
-    if not (yes or unknown):
-        return f"No, for all {no:,} metrics."
+    if not (unknown or (yes and no)):
+        return f"{'Yes' if yes else 'No'}, for {'both' if yes + no == 2 else f'all {yes + no:,}'} metrics."
     counts = [(word, count) for word, count in (("yes", yes), ("no", no), ("unknown", unknown)) if count]
     (word, count), *others = counts
     return f"{word.capitalize()} for {counted(count, 'metric')}{''.join(f', {w} for {n:,}' for w, n in others)}."
@@ -71,35 +77,29 @@ def days_text(duration: DaysNeeded | None) -> str:
     if duration is None:
         return ""
     verdict = duration.result.verdict
-    return {
+    text = {
         "found": f"{duration.days}" if verdict == "valid" else f"{duration.days} ({verdict})",
         "past_data": f"over {duration.days} (all the data)",
         "past_limit": f"over {duration.days}",
         "error": "error",
     }[duration.ending]
+    return f"{text}, with the remedy" if duration.remedy else text
 
 
-def why_no_days(plan: Plan, duration: DaysNeeded) -> str | None:
-    days = counted(duration.days, "day")
-    if duration.ending == "found":
-        return None
+def days_sentence(plan: Plan, duration: DaysNeeded) -> str:
+    days, result = counted(duration.days, "day"), duration.result
     if duration.ending == "error":
-        return f"The window of {days} could not be checked: {duration.result.reason}"
-    need = "more data than there is" if duration.ending == "past_data" else "more than a year of data"
-    lift = detectable_lift(duration.result)
-    detected = percent(lift) if lift else "no lift"
-    return f"A lift of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
-
-
-def power_after_remedy(plan: Plan, result: Result) -> str:
-    """The days needed were found under the analysis that was just rejected, and a remedy changes the power."""
-    if plan.experiment.lift is None or not result.remedies:
-        return ""
-    lift = result.remedies[0].detectable_lift
-    if lift is not None and lift <= plan.experiment.lift:
-        return f"With its first remedy, it detects a lift of {percent(lift)} in these days."
-    detects = f"only a lift of {percent(lift)}" if lift else "no lift"
-    return f"With its first remedy, it detects {detects} in these days. Apply it, and plan again for the days needed."
+        text = f"the window of {days} could not be checked: {result.reason}"
+    elif duration.ending == "found":
+        caveat = "" if result.verdict == "valid" else f", at which length it is {result.verdict}"
+        text = f"a lift of {target(plan)} needs {days}{caveat}."
+    elif result.is_broken:
+        text = f"more days don't help: on the data of the last {days}, it is {result.verdict}."
+    else:
+        need = "more data than there is" if duration.ending == "past_data" else "more than a year of data"
+        detected = percent(lift) if (lift := detectable_lift(result)) else "no lift"
+        text = f"a lift of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
+    return f"With its first remedy, {text}" if duration.remedy else capitalized(text)
 
 
 def unchecked_notes(plan: Plan) -> Iterator[str]:
@@ -107,7 +107,7 @@ def unchecked_notes(plan: Plan) -> Iterator[str]:
     errors = {result.metric: result.reason for result in plan.results if result.verdict == "error"}
     for opening, reasons in (("Did not check", plan.not_checked), ("Error in", errors)):
         for reason, names in _by_reason(reasons):
-            yield f"{opening} {', '.join(names)}: {reason}"
+            yield f"{opening} {', '.join(names)}: {with_full_stop(reason)}"
 
 
 def _by_reason(reasons: Mapping[str, str | None]) -> Iterator[tuple[str, list[str]]]:
@@ -117,32 +117,18 @@ def _by_reason(reasons: Mapping[str, str | None]) -> Iterator[tuple[str, list[st
 
 def _answer(plan: Plan, result: Result) -> Answer:
     asked, lift, duration = plan.experiment.lift, detectable_lift(result), plan.durations.get(result.metric)
-    is_too_weak = lift is None or (asked is not None and lift > asked)
-    days = _days_needed(plan, duration) if duration and is_too_weak else ""
+    days = days_sentence(plan, duration) if duration else ""
     if result.verdict == "error":
-        return Answer(result, None, f"It could not be checked. {days}".strip())
+        return Answer(result, None, "It could not be checked.", days)
     if result.verdict == "untestable":
-        return Answer(result, False, f"It can't be tested. {days}".strip())
+        return Answer(result, False, "It can't be tested.", days)
     if result.verdict == "invalid":
-        cause = "" if result.cause in (None, "unknown") else f" (cause: {result.cause.replace('_', ' ')})"
-        return Answer(
-            result, False, f"Its result can't be trusted{cause}. {power_after_remedy(plan, result) or days}".strip()
-        )
-    if is_too_weak and not result.sensitivity:
-        # A rank test or a custom test has no lift to measure.
+        cause = "" if result.cause in (None, "unknown") else f" (cause: {cause_name(result.cause)})"
+        return Answer(result, False, f"Its result can't be trusted{cause}.", days)
+    if not result.sensitivity:  # A rank test or a custom test has no lift to measure.
         return Answer(result, None if asked else True, "Its result can be trusted, but its power is not known.")
-    if is_too_weak:
-        detects = f"only a lift of {percent(lift)}" if lift else "no lift"
-        return Answer(result, False, f"It detects {detects}. {days}".strip())
+    if lift is None or (asked is not None and lift > asked):
+        return Answer(result, False, f"It detects {f'only a lift of {percent(lift)}' if lift else 'no lift'}.", days)
     doubt = "Its error rates are borderline. " if result.verdict == "borderline" else ""
-    is_longer = duration and duration.days_needed and duration.days < plan.experiment.days
-    enough = f" {_days_needed(plan, duration)}" if duration and is_longer else ""
-    return Answer(result, True, f"{doubt}It detects a lift of {percent(lift)} or more.{enough}")
-
-
-def _days_needed(plan: Plan, duration: DaysNeeded) -> str:
-    if reason := why_no_days(plan, duration):
-        return reason
-    verdict = duration.result.verdict
-    caveat = "" if verdict == "valid" else f", at which length it is {verdict}"
-    return f"A lift of {target(plan)} needs {counted(duration.days, 'day')}{caveat}."
+    needs_fewer = duration and duration.days_needed and duration.days < plan.experiment.days
+    return Answer(result, True, f"{doubt}It detects a lift of {percent(lift)} or more.", days if needs_fewer else "")

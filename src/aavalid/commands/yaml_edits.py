@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, events
 
-from aavalid.messages.remedy_settings import yaml_value
+from aavalid.messages.remedy_settings import yaml_lines, yaml_value
 
 _INDENT = 2
 
@@ -126,9 +126,9 @@ def _added(text: str, node: _Node, keys: Mapping[str, Any]) -> str:
         return _inserted(text, node.end, list(_block_lines(keys, first - _line_start(text, first))))
     if node.children:
         end = node.children[-1].end
-        return f"{text[:end]}, {_flow_pairs(keys)}{text[end:]}"
+        return f"{text[:end]}, {yaml_lines(keys, ', ')}{text[end:]}"
     merged = f"<<: {text[node.start : node.end]}, " if node.anchored else ""
-    return _replaced(text, node, f"{{{merged}{_flow_pairs(keys)}}}")
+    return _replaced(text, node, f"{{{merged}{yaml_lines(keys, ', ')}}}")
 
 
 def _set_items(text: str, node: _Node, values: list[Any]) -> str:
@@ -171,13 +171,6 @@ def _block_lines(keys: Mapping[str, Any], indent: int) -> Iterator[str]:
             yield from _block_lines(value, indent + _INDENT)
         else:
             yield f"{' ' * indent}{yaml_value(name)}: {yaml_value(value)}"
-
-
-def _flow_pairs(keys: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{yaml_value(name)}: " + (f"{{{_flow_pairs(value)}}}" if isinstance(value, Mapping) else yaml_value(value))
-        for name, value in keys.items()
-    )
 
 
 def _replaced(text: str, node: _Node, new: str) -> str:

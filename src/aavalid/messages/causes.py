@@ -29,8 +29,8 @@ def _constant(result: Result, evidence: Evidence) -> str:
 
 def _skew(result: Result, evidence: Evidence) -> str:
     share = evidence.top_variance_shares[0]
-    top = f"; one ID holds {percent(share)} of the variance" if share >= _NOTABLE_SHARE else ""
-    return f"It is too skewed for this size and split (skewness {number(evidence.skewness)}){top}."
+    top = f" One ID holds {percent(share)} of the variance." if share >= _NOTABLE_SHARE else ""
+    return f"It is too skewed for this size and split: its skewness is {number(evidence.skewness)}.{top}"
 
 
 def _rare_event(result: Result, evidence: Evidence) -> str:

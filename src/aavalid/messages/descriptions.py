@@ -11,6 +11,14 @@ from aavalid.stats.designs import DESIGNS
 from aavalid.stats.methods import METHODS
 from aavalid.stats.rules import RULES
 
+_AGGREGATES: dict[str | None, str] = {
+    "count": "the number of {}",
+    "count_distinct": "the number of distinct {}",
+    "mean": "the average {}",
+    "max": "the largest {}",
+    "any": "any {}",
+}
+
 
 def describe(result: Result) -> str:
     """The check in words: its statistic, unit, test and design, such as 'p95 of latency per event, Mood's test'."""
@@ -36,6 +44,11 @@ def describe(result: Result) -> str:
         once = f" once {_pending_keys(analysis)} changed there" if analysis.pending else ""
         parts.append(f"as on {PLATFORMS[analysis.platform].title}{once}")
     return ", ".join(parts)
+
+
+def brief_analysis(result: Result) -> str:
+    """For a row that names the metric, such as "p95 per event, Mood's test". The column is left out."""
+    return describe(result).replace(f" of {result.analysis.column} per ", " per ", 1)
 
 
 def pending_change(analysis: Analysis) -> str | None:
@@ -65,11 +78,11 @@ def statistic_text(analysis: Analysis) -> str:
     statistic = "ranks" if analysis.method.estimates == "ranks" else "mean"
     if analysis.quantile is not None:
         statistic = f"p{100 * analysis.quantile:g}"
-    measured = analysis.column or "events"
-    if analysis.aggregate not in (None, "sum"):
-        measured = f"{analysis.aggregate}({measured})"
+    measured = _AGGREGATES.get(analysis.aggregate, "{}").format(analysis.column or "events")
     if analysis.threshold:
         return f"share of IDs with {measured} {analysis.threshold}"
+    if analysis.aggregate == "any" and statistic == "mean":
+        return f"share of IDs with {measured}"
     return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from aavalid.messages.formats import counted, number, percent
+from aavalid.messages.formats import capitalized, counted, number, percent, with_full_stop
 from aavalid.messages.harm import harm
 from aavalid.messages.observations import chance
 from aavalid.messages.problems import arm_sizes
@@ -121,7 +121,7 @@ def _level(level: float) -> str:
 
 def _no_result(result: Result) -> Trust:
     reason = result.reason or "the test is undefined on these arms"
-    reason = f"{reason[:1].upper()}{reason[1:]}{'' if reason.endswith(('.', '?')) else '.'}"
+    reason = with_full_stop(capitalized(reason))
     return (
         Trust("error", "Not checked", reason) if result.verdict == "error" else Trust("unchecked", "No result", reason)
     )
@@ -163,8 +163,9 @@ def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong
         among = f"Among {results} results, chance gives one as strong {percent(adjusted)} of the time."
         return Trust("borderline", "If planned", f"It holds if it was the one result to watch. {among}")
     if (observed.randomisation_p_value or 0) < _ALMOST_NONE:
-        return Trust("valid", "Yes", "It holds: almost no A/A test looks as strong.")
-    return Trust("valid", "Yes", f"It holds: {as_strong}.")
+        as_strong = "almost no A/A test looks as strong"
+    caveat = " Go by that, since the test's own p-value is not valid here." if result.verdict == "invalid" else ""
+    return Trust("valid", "Yes", f"It holds: {as_strong}.{caveat}")
 
 
 def _adjustment(result: Result, observed: Observed) -> str:

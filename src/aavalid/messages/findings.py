@@ -1,9 +1,7 @@
 """A finding about shared settings, in sentences."""
 
-from aavalid.messages.formats import counted, percent
+from aavalid.messages.formats import NOTABLE_CHANGE, capitalized, counted, percent
 from aavalid.model.findings import Finding
-
-_NOTABLE_CHANGE = 0.05  # In a detectable lift. Less is within the simulation's noise.
 
 
 def finding_sentence(finding: Finding) -> str:
@@ -20,11 +18,11 @@ def finding_problem(finding: Finding) -> str:
 
 def finding_advice(finding: Finding, has_catalog: bool = True) -> str:
     where = ", under `defaults`" if has_catalog and len(finding.affected) > 1 else ""
-    change = f"{finding.description[0].upper()}{finding.description[1:]}{where}"
+    change = f"{capitalized(finding.description)}{where}"
     if not finding.metrics:
         return f"{change}. Each metric needs a remedy of its own too."
     text = f"{change}: that fixes {counted(len(finding.metrics), 'metric')}"
-    if (lift := finding.detectable_lift_change) is not None and abs(lift) >= _NOTABLE_CHANGE:
+    if (lift := finding.detectable_lift_change) is not None and abs(lift) >= NOTABLE_CHANGE:
         size = f"{1 + lift:.1f} times as large" if lift > 0 else f"{percent(-lift)} smaller"
         text += f", and makes {'its' if len(finding.metrics) == 1 else 'their'} detectable lift {size}"
     return f"{text}."

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+SMALLEST_SHARE = 1e-5  # That is written out
+NOTABLE_CHANGE = 0.05  # In a lift. Less is within the simulation's noise, or lost in rounding.
+
 
 def percent(share: float | None) -> str:
     if share is None:
         return "\N{EN DASH}"
     size = abs(share)
-    if 0 < size < 1e-5:
+    if 0 < size < SMALLEST_SHARE:
         return "under 0.001%"
     if 0.995 <= size < 1:
         return f"{min(size, 0.999):.1%}" if share > 0 else f"{share:.1%}"
@@ -16,6 +19,15 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capitalized(text: str) -> str:
+    """`str.capitalize` would put the rest, such as a column's name, in lower case."""
+    return text[:1].upper() + text[1:]
+
+
+def with_full_stop(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def number(value: float) -> str:

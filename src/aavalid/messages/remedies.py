@@ -1,42 +1,61 @@
 """Remedies and their costs, in sentences. Every remedy is valid, so what tells them apart is what they cost."""
 
-from aavalid.messages.formats import listed, percent
-from aavalid.model.remedies import EXAMPLE_LIFT, Remedy
+from dataclasses import replace
+
+from aavalid.messages.formats import NOTABLE_CHANGE, SMALLEST_SHARE, capitalized, listed, percent
+from aavalid.model.remedies import EXAMPLE_LIFT, Remedy, kinds_of
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 
 _NAMED_SERIES = 3
-_NOTABLE_CHANGE = 0.05  # In a lift. Less is within the simulation's noise, or lost in rounding.
 
 
 def advice(result: Result) -> str:
-    """What to do: the first remedy, with its cost in power and whatever else could rule it out."""
+    return " ".join(advice_parts(result)).strip()
+
+
+def advice_parts(result: Result) -> tuple[str, str]:
+    """What to do: the first remedy, and then its cost in power and whatever else could rule it out."""
     if result.remedies is None or TrackedResult.of(result).suspect:
-        return ""
+        return "", ""
     if not result.remedies:
-        return _without_remedy(result)
+        return _without_remedy(result), ""
     first = result.remedies[0]
-    needs_more_ids = result.cause == "rare_event" and "size" in first.settings
-    action = f"{first.description[0].upper()}{first.description[1:]}{', or drop the metric' if needs_more_ids else ''}"
-    power = _power(first, "drop" if result.analysis.alternative == "less" else "lift")
+    action = capitalized(as_shown(result, first).description)
+    if result.cause == "rare_event" and "size" in first.settings:
+        action += ", or drop the metric"
+    effect = "drop" if result.analysis.alternative == "less" else "lift"
+    power = _power(first, effect)
     if first.capped_share and first.detectable_lift:
-        power += f", but none that is all in the top {percent(first.capped_share)} of IDs"
-    return f"{action}. It then {'; '.join([power, *_caveats(first)])}."
+        power += f", unless the {effect} is all in {_top_ids(first.capped_share)}"
+    return f"{action}.", " ".join([f"It then {power}.", *_caveats(first)])
+
+
+def as_shown(result: Result, remedy: Remedy) -> Remedy:
+    """A real experiment is judged on the arms that it had. Another split or size is advice, with no option to type."""
+    if result.observed is None or not kinds_of(remedy.settings) & {"split", "size"}:
+        return remedy
+    return replace(remedy, description=f"in the next experiment, {remedy.description}", settings={}, replaced_splits={})
 
 
 def remedy_cost(remedy: Remedy) -> str:
-    """All of its costs, as clauses."""
-    top = remedy.capped_share and f"a lift that is all in the top {percent(remedy.capped_share)} of IDs reads as 0%"
-    return "; ".join(filter(None, [f"it {_power(remedy, 'lift')}", further_cost(remedy), top or "", *_caveats(remedy)]))
+    """All of its costs."""
+    top = remedy.capped_share and f"A lift that is all in {_top_ids(remedy.capped_share)} reads as 0%."
+    return " ".join(filter(None, [f"It {_power(remedy, 'lift')}.", further_cost(remedy), top or "", *_caveats(remedy)]))
 
 
 def further_cost(remedy: Remedy) -> str:
-    """The costs that `advice` leaves out, as clauses."""
+    """The costs that `advice` leaves out."""
     costs = _cap_costs(remedy)
-    if remedy.replaced_splits:
-        verb = "is" if len(remedy.replaced_splits) == 1 else "are"
-        costs.append(f"a change of plan, since {listed(list(remedy.replaced_splits))} {verb} no longer checked")
-    return "; ".join(costs)
+    if splits := list(remedy.replaced_splits):
+        costs.append(
+            f"This is a change of plan, since {listed(splits)} {'are' if splits[1:] else 'is'} no longer checked."
+        )
+    return " ".join(costs)
+
+
+def _top_ids(share: float) -> str:
+    return f"the top {percent(share)} of IDs" if share >= SMALLEST_SHARE else "the top few IDs"
 
 
 def _without_remedy(result: Result) -> str:
@@ -45,8 +64,10 @@ def _without_remedy(result: Result) -> str:
         return f"No remedy that you can apply is valid. It would work to {best.description}, but {best.ruled_out_by}."
     if result.cause == "rare_event" and result.is_broken:
         return "Don't use this metric: no remedy comes out valid."
+    if result.cause == "few_clusters":
+        return "Randomise more units: no other remedy comes out valid."
     if result.cause == "constant" and not result.analysis.is_capped and result.analysis.quantile is None:
-        return "Check the query and the load."
+        return f"Check the query{', the filter' if result.analysis.filter else ''} and the load."
     return "None of the remedies that were tried comes out valid."
 
 
@@ -54,7 +75,7 @@ def _power(remedy: Remedy, effect: str) -> str:
     lift, change = remedy.detectable_lift, remedy.detectable_lift_change
     if lift is None:
         return f"detects no relative {effect}"
-    is_notable = change is not None and abs(change) >= _NOTABLE_CHANGE
+    is_notable = change is not None and abs(change) >= NOTABLE_CHANGE
     return f"detects a {effect} of {percent(lift)}" + (
         f", against {percent(lift / (1 + change))} now" if change and is_notable else ""
     )
@@ -64,18 +85,18 @@ def _caveats(remedy: Remedy) -> list[str]:
     caveats = []
     if remedy.changes_question:
         is_cap = remedy.removed_share is not None
-        caveats.append("so hard a cap changes the question" if is_cap else "it no longer compares means")
+        caveats.append("A cap this low changes the question." if is_cap else "It no longer compares means.")
     if (traffic := remedy.traffic_change or 0) > 0:
-        caveats.append(f"it needs {_times(traffic)} the traffic")
+        caveats.append(f"It needs {_times(traffic)} the traffic.")
     elif (exposure := remedy.exposure_change or 0) > 0:
-        caveats.append(f"it exposes {_times(exposure)} as many IDs to the treatment")
+        caveats.append(f"It exposes {_times(exposure)} as many IDs to the treatment.")
     if remedy.extrapolated:
-        caveats.append("that is an optimistic extrapolation")
+        caveats.append("That is more IDs than the data has, so the estimate is optimistic.")
     if broken := remedy.leaves_broken:
         more = [f"{len(broken) - _NAMED_SERIES} more"] if broken[_NAMED_SERIES:] else []
-        caveats.append(f"it leaves {listed([*broken[:_NAMED_SERIES], *more])} broken")
+        caveats.append(f"But it leaves {listed([*broken[:_NAMED_SERIES], *more])} broken.")
     if remedy.lasts is False:
-        caveats.append("it holds tonight, but may not last")
+        caveats.append("It holds tonight, but may not last.")
     return caveats
 
 
@@ -86,12 +107,12 @@ def _cap_costs(remedy: Remedy) -> list[str]:
         effects.append(
             f"removes {percent(total)} of the total" if total >= 0 else f"adds {percent(-total)} to the total"
         )
-    costs = [f"the cap {', and '.join(effects)}"] if effects else []
+    costs = [f"The cap {', and '.join(effects)}."] if effects else []
     if (ratio := remedy.ratio_change) is not None:
-        costs.append(f"it {'raises' if ratio > 0 else 'lowers'} the ratio by {percent(abs(ratio))}")
-    if (hidden := remedy.hidden_lift_share) is not None and abs(hidden) >= _NOTABLE_CHANGE:
+        costs.append(f"It {'raises' if ratio > 0 else 'lowers'} the ratio by {percent(abs(ratio))}.")
+    if (hidden := remedy.hidden_lift_share) is not None and abs(hidden) >= NOTABLE_CHANGE:
         seen = percent(EXAMPLE_LIFT * (1 - hidden))
-        costs.append(f"a true change of {percent(EXAMPLE_LIFT)} reads as {seen} if every ID changes alike")
+        costs.append(f"If every ID changes alike, a true change of {percent(EXAMPLE_LIFT)} reads as {seen}.")
     return costs
 
 

@@ -104,13 +104,15 @@ def validate_arguments(remedy: Remedy) -> str:
     return ", ".join(f"{key}={value!r}" for key, value in remedy.settings.items())
 
 
-def yaml_lines(keys: Mapping[str, Any]) -> str:
-    return "\n".join(f"{key}: {yaml_value(value)}" for key, value in keys.items())
+def yaml_lines(keys: Mapping[str, Any], separator: str = "\n") -> str:
+    return separator.join(f"{yaml_value(key)}: {yaml_value(value)}" for key, value in keys.items())
 
 
 def yaml_value(value: object) -> str:
     """On one line, and safe inside brackets too. JSON is YAML, so it serves for whatever needs quotes."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(yaml_value, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{yaml_lines(value, ', ')}}}"
     is_plain = isinstance(value, str) and re.fullmatch(r"[^\W\d][\w.]*|[\d.]+%?(/[\d.]+%?)+", value)
     return str(value) if is_plain and str(value).lower() not in _YAML_WORDS else json.dumps(value, ensure_ascii=False)

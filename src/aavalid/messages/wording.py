@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from aavalid.messages.causes import CAUSES
 from aavalid.messages.descriptions import describe, pending_change, qualified_name, statistic_text
-from aavalid.messages.formats import counted, number, percent
+from aavalid.messages.formats import counted, number, percent, with_full_stop
 from aavalid.messages.harm import harm, power_loss
 from aavalid.messages.observations import observed_text
-from aavalid.messages.remedies import advice, remedy_cost
+from aavalid.messages.remedies import advice, advice_parts, remedy_cost
 from aavalid.messages.tracked import history_text, shortfall_text
 from aavalid.model.analysis import Analysis
 from aavalid.model.platforms import PLATFORMS
@@ -17,11 +17,13 @@ from aavalid.model.tracked import TrackedResult
 
 __all__ = [
     "advice",
+    "advice_parts",
     "counted",
     "describe",
     "expected_text",
     "explanation",
     "headline",
+    "lines",
     "notes",
     "number",
     "percent",
@@ -34,8 +36,13 @@ __all__ = [
 
 
 def sentence(result: Result) -> str:
+    return " ".join(lines(result))
+
+
+def lines(result: Result, beside_scorecard: bool = False) -> list[str]:
+    """What is wrong, why, what to do, and any notes."""
     result = TrackedResult.of(result)
-    return " ".join(part for part in (headline(result), explanation(result), advice(result), *notes(result)) if part)
+    return list(filter(None, [headline(result), explanation(result), advice(result), *notes(result, beside_scorecard)]))
 
 
 def headline(result: Result) -> str:
@@ -43,7 +50,7 @@ def headline(result: Result) -> str:
     result = TrackedResult.of(result)
     subject = _subject(result)
     if result.verdict == "error":
-        return f"{result.metric} could not be checked: {_stop(result.reason or '')}"
+        return f"{result.metric} could not be checked: {with_full_stop(result.reason or '')}"
     if result.suspect:
         return f"{result.metric} at {result.split} was not judged. {shortfall_text(result)}"
     if result.verdict == "untestable":
@@ -69,12 +76,14 @@ def explanation(result: Result) -> str:
     return CAUSES[result.cause](result, result.evidence)
 
 
-def notes(result: Result) -> list[str]:
-    """What else a reader should know, after what is wrong, why, and what to do."""
+def notes(result: Result, beside_scorecard: bool = False) -> list[str]:
+    """What else a reader should know. A scorecard gives a metric's real result, but not a segment's or control's."""
     result = TrackedResult.of(result)
     if result.suspect:
         return []
-    parts = [_at_last_look(result), history_text(result), observed_text(result), _relative_warning(result)]
+    is_on_scorecard = beside_scorecard and not (result.segment or (result.observed and result.observed.control_alone))
+    observed = "" if is_on_scorecard else observed_text(result)
+    parts = [_at_last_look(result), history_text(result), observed, _relative_warning(result)]
     if result.dropped_ids:
         total = result.dropped_ids + (result.ids or 0)
         has_window = result.analysis.window or result.analysis.delay
@@ -95,7 +104,7 @@ def expected_text(result: Result) -> str:
     tail = 100 * result.alpha / (2 if analysis.is_two_sided else 1)
     above, below = f"above {100 - tail:g}%", f"below {tail:g}%"
     when = {"two-sided": f"{above} or {below}", "greater": above, "less": below}[analysis.alternative]
-    rule = f"A result is decisive when the chance to win is {when}."
+    rule = f"A result counts as significant when its chance to win is {when}."
     if analysis.promise == "alpha":
         return f"{rule} With a flat prior, that happens by chance in {nominal} of A/A tests."
     return f"{rule} A prior or a minimum lift makes that rarer, so it should happen in at most {nominal} of A/A tests."
@@ -130,7 +139,7 @@ def safe_range_text(result: Result) -> str:
         )
     else:
         is_extrapolated = any(point.extrapolated for point in safe.curve if point.size == safe.valid_from)
-        note = ", by an optimistic extrapolation" if is_extrapolated else ""
+        note = ", an optimistic estimate beyond the data" if is_extrapolated else ""
         text = f"At {result.split} it stays valid from {safe.valid_from:,} IDs{note}."
     if safe.rule_of_thumb_size:
         rule = "355 \N{MULTIPLICATION SIGN} skewness² IDs in the smaller arm"
@@ -192,7 +201,3 @@ def _relative_warning(result: Result) -> str:
         if other.effect == "relative" and other.verdict == "invalid" and not result.is_broken:
             return f"As a relative lift, which many platforms show, it is invalid: {harm(result, other)}."
     return ""
-
-
-def _stop(text: str) -> str:
-    return text if text.endswith((".", "?")) else f"{text}."
