@@ -1,25 +1,31 @@
 """What is particular to one warehouse's connector."""
 
+import json
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from databricks.sql import connect as databricks_connect
 from pydantic import Secret
+from snowflake.connector import connect as snowflake_connect
+from sqlalchemy.orm import context
+from tenacity import wait_none
 from typer.testing import CliRunner
 
 from aavalid.cli.app import app
 from aavalid.errors import DataError
 from aavalid.model.source import Source
-from aavalid.sources.warehouse import databricks_oauth, urls
+from aavalid.sources.warehouse import databricks_oauth, reading, urls
 from aavalid.sources.warehouse.extract import statements
 from aavalid.sources.warehouse.reading import read
 from aavalid.sources.warehouse.urls import parse_url
 from tests.conformance.comparing import assert_conforms, assert_same
 from tests.conformance.engines.base import PASSWORD, http_server
+from tests.flows.processes import free_port
 from tests.sources.warehouse.helpers import AS_OF, Reading
 
 TINY = "SELECT id, tiny AS x FROM users WHERE tiny < 0"
@@ -50,15 +56,65 @@ def test_the_session_cannot_write(engine):
         read(parse_url(engine.url), LIMITS, "DELETE FROM users", reads_data=False)
 
 
+@pytest.fixture
+def is_retried(monkeypatch):
+    monkeypatch.setattr(reading, "BACK_OFF", wait_none())
+
+    def attempt(url, sql="SELECT 1", **options):
+        with pytest.raises(DataError) as caught:
+            read(parse_url(url), Source(query="", id="", retries=1, timeout_seconds=60), sql, options=options)
+        return str(caught.value).endswith("(tried 2 times)")
+
+    return attempt
+
+
+def on_loopback(scheme, port):
+    """A URL and options with which the driver goes to this port, and soon gives up."""
+    options = {
+        "snowflake": {"host": "127.0.0.1", "port": port, "protocol": "http", "account": "dummy", "login_timeout": 1},
+        "databricks": {"_connection_uri": f"http://127.0.0.1:{port}/sql", "_retry_stop_after_attempts_count": 1},
+        "trino": {"max_attempts": 1},
+    }
+    login = "me" if scheme == "trino" else f"me:{PASSWORD}"
+    query = "?http_path=sql&catalog=shop&schema=public" if scheme == "databricks" else ""
+    return f"{scheme}://{login}@127.0.0.1:{port}/shop{query}", options.get(scheme, {})
+
+
+@pytest.mark.parametrize("scheme", ["redshift", "mysql", "clickhouse", "trino"])
+def test_a_server_that_is_down_is_tried_again(is_retried, scheme):
+    url, options = on_loopback(scheme, free_port())
+    assert is_retried(url, **options)
+
+
+@pytest.mark.parametrize("scheme", ["snowflake", "databricks"])
+def test_a_service_that_is_down_is_tried_again_but_not_a_refused_login(is_retried, monkeypatch, scheme):
+    # An engine that is running has turned these to its own port.
+    monkeypatch.setattr("snowflake.connector.connect", snowflake_connect)
+    monkeypatch.setattr("databricks.sql.connect", databricks_connect)
+    wrong = {"success": False, "code": "390100", "message": "Incorrect username or password", "data": {}}
+    with http_server(lambda *_: (200 if scheme == "snowflake" else 401, wrong)) as port:
+        url, options = on_loopback(scheme, port)
+        assert not is_retried(url, **options)
+    assert is_retried(url, **options)
+
+
+@pytest.mark.only("postgresql", "redshift", "mysql", "mariadb")
+def test_neither_a_wrong_password_nor_a_mistake_that_sounds_like_an_outage_is_tried_again(engine, is_retried):
+    assert not is_retried(engine.url.replace(PASSWORD, "wrong"))
+    assert not is_retried(engine.url, 'SELECT `connection reset`, "too many connections" FROM users')
+
+
+@pytest.mark.only("redshift", "mariadb")
+def test_a_session_that_the_server_ends_is_tried_again(engine, is_retried):
+    ends = {"redshift": "SELECT pg_terminate_backend(pg_backend_pid())", "mariadb": "KILL CONNECTION_ID()"}
+    assert is_retried(engine.url, ends[engine.url.partition(":")[0]])
+
+
 @pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("module 'sqlalchemy.orm.context' has no attribute 'ORMSelectCompileState'", "install 'sqlalchemy<2.1'"),
-        ("some other fault", "answered: some other fault"),
-    ],
+    ("module", "message"), [(context, "install 'sqlalchemy<2.1'"), (json, "answered: module 'json' has no")]
 )
-def test_an_old_snowflake_dialect_beside_a_new_sqlalchemy_is_told_the_way_out(monkeypatch, words, message):
-    monkeypatch.setattr("aavalid.sources.warehouse.connectors.create_engine", Mock(side_effect=AttributeError(words)))
+def test_an_old_snowflake_dialect_beside_a_new_sqlalchemy_is_told_the_way_out(monkeypatch, module, message):
+    monkeypatch.setattr("aavalid.sources.warehouse.connectors.create_engine", lambda *_, **__: module.Removed)
     with pytest.raises(DataError, match=message):
         read(parse_url("snowflake://me@127.0.0.1/shop"), LIMITS, TINY)
 
@@ -168,6 +224,23 @@ def test_bigquery_is_read_in_pages_without_the_readsessions_permission(engine, m
     assert list(engine.jobs.values())[-1]["jobReference"]["location"] == "europe-west2"
 
 
+@pytest.mark.only("bigquery")
+def test_bigquerys_storage_is_read_with_the_key_of_its_queries_and_only_at_its_usual_address(engine, tmp_path):
+    key, path = {"client_email": "robot@example.com"}, tmp_path / "key.json"
+    path.write_text(json.dumps(key))
+    for options, query in [
+        ({"credentials_info": key}, ""),
+        ({"credentials_base64": b64encode(path.read_bytes()).decode()}, ""),
+        ({}, f"?credentials_path={path}"),
+    ]:
+        engine.storage_key = None
+        assert with_options(engine, options, engine.url + query).data().ids == 3
+        assert engine.storage_key == key
+    sessions = engine.read_sessions
+    assert with_options(engine, {"client_options": {"api_endpoint": "http://127.0.0.1"}}).data().ids == 3
+    assert engine.read_sessions == sessions
+
+
 @pytest.mark.only("clickhouse", "clickhouse_lts")
 def test_clickhouses_enums_are_names_and_its_uuids_are_ids(engine):
     query = """
@@ -177,18 +250,16 @@ def test_clickhouses_enums_are_names_and_its_uuids_are_ids(engine):
     keys = {"column": "x", "segments": "the plan", "covariates": "the plan"}
     by_id = engine.read(query.format(4), {"x": keys})
     by_event = engine.read(query.format(8), {"x": keys | {"aggregate": "sum"}}, grain="event")
-    for reading, last in [(by_id, 3), (by_event, 10)]:
+    for found, last in [(by_id, 3), (by_event, 10)]:
         assert (
-            reading.data().segments["the plan"].levels
-            == reading.data().covariates["the plan"].levels
-            == ("free", "paid")
+            found.data().segments["the plan"].levels == found.data().covariates["the plan"].levels == ("free", "paid")
         )
-        assert reading.by_id()["00000000-0000-0000-0000-000000000003"] == last
+        assert found.by_id()["00000000-0000-0000-0000-000000000003"] == last
 
 
 @pytest.mark.only("mysql", "mariadb")
 def test_mysqls_binary_ids_and_other_charsets_keep_apart_and_a_filter_keeps_the_columns_collation(engine):
-    query = "SELECT {} AS id, plan FROM users WHERE tiny < 4"
+    query = "SELECT {} AS id, plan, POINT(1, 2) AS `the place` FROM users WHERE tiny < 4"
     metrics = {"x": {"aggregate": "count", "filter": "plan = 'FREE'"}}
     ((matches,),) = engine.execute("SELECT COUNT(*) FROM users WHERE tiny < 4 AND plan = 'FREE'")
     assert matches >= 4  # none is in upper case

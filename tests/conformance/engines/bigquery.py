@@ -4,15 +4,17 @@ import json
 import re
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import google.auth
 import pytest
 from google.api_core.exceptions import PermissionDenied
 from google.auth.credentials import AnonymousCredentials
-from google.cloud import bigquery
+from google.cloud import bigquery, bigquery_storage
+from google.oauth2 import service_account
 from zetasql import types
 from zetasql.api import CatalogBuilder
 from zetasql.api.prepared_query import PreparedQuery
@@ -68,8 +70,9 @@ class BigQuery(Engine):
             result.pop("rows", None)
         return 200, result
 
-    def storage_client(self):
+    def storage_client(self, key=None):
         """Each session has one stream of one page."""
+        self.storage_key = key
 
         def create_read_session(read_session, **_):
             if not self.may_read_sessions:
@@ -85,11 +88,7 @@ class BigQuery(Engine):
             pages = [SimpleNamespace(to_arrow=lambda b=batch: b) for batch in rows.to_arrow_iterable()]
             return SimpleNamespace(rows=lambda *_: SimpleNamespace(pages=pages))
 
-        closable = SimpleNamespace(close=lambda: None)
-        closable.grpc_channel = closable
-        return SimpleNamespace(
-            create_read_session=create_read_session, read_rows=read_rows, _transport=closable, transport=closable
-        )
+        return nullcontext(SimpleNamespace(create_read_session=create_read_session, read_rows=read_rows))
 
     def _start(self, job):
         name, query = job["jobReference"]["jobId"], job["configuration"]["query"]
@@ -149,8 +148,14 @@ def _failure(reason, message):
 @contextmanager
 def start(_):
     engine = BigQuery()
+    anonymous = AnonymousCredentials()
+    anonymous.project_id, anonymous.with_scopes = "project", lambda _: anonymous
     with http_server(engine.answer) as port, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BIGQUERY_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+        create, loopback = bigquery.Client.__init__, {"client_options": {"api_endpoint": f"http://127.0.0.1:{port}"}}
+        patch.setattr(bigquery.Client, "__init__", lambda *given, **keys: create(*given, **keys | loopback))
         patch.setattr(google.auth, "default", lambda **_: (AnonymousCredentials(), "project"))
-        patch.setattr(bigquery.Client, "_ensure_bqstorage_client", engine.storage_client)
+        patch.setattr(service_account.Credentials, "from_service_account_info", lambda _: anonymous)
+        patch.setattr(service_account.Credentials, "from_service_account_file", lambda _: anonymous)
+        reader = Mock(side_effect=engine.storage_client, from_service_account_info=engine.storage_client)
+        patch.setattr(bigquery_storage, "BigQueryReadClient", reader)
         yield engine

@@ -1,10 +1,11 @@
 import logging
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 from sqlalchemy import make_url
@@ -138,6 +139,25 @@ def test_a_session_ended_by_the_server_is_tried_again(postgres, pauses):
     pauses.append(lambda: postgres.execute("UPDATE t SET x = 2 WHERE id = 2"))
     query = f"{ALL} WHERE CASE WHEN x = 0 THEN pg_terminate_backend(pg_backend_pid()) ELSE true END"
     assert postgres.read(query).by_id() == {1: 1, 2: 2}
+
+
+def test_a_query_that_fails_only_once_while_rows_flow_is_tried_again(postgres, pauses):
+    """As on a replica, which cancels a query that stands in the way of its recovery."""
+    postgres.table("t", "id INT, x INT", [(1, 1), (2, 2)])
+    body = "BEGIN IF current_query() LIKE 'COPY%' AND x = 2 THEN RAISE serialization_failure; END IF; RETURN x; END"
+    postgres.execute(f"CREATE FUNCTION conflicting(x INT) RETURNS INT LANGUAGE plpgsql AS $$ {body} $$")
+    pauses.append(lambda: postgres.execute("UPDATE t SET x = 3 WHERE id = 2"))
+    assert postgres.read("SELECT id, conflicting(x) AS x FROM t").by_id() == {1: 1, 2: 3}
+    assert pauses.taken == 1
+
+
+def test_a_locked_sqlite_file_is_tried_again(sqlite, pauses):
+    sqlite.table("t", "id INT, x INT", [(1, 2)])
+    with closing(sqlite3.connect(sqlite.path, isolation_level=None)) as loader:
+        loader.execute("BEGIN EXCLUSIVE")
+        pauses.append(loader.commit)
+        assert Warehouse(f"{sqlite.url}?timeout=0").read(ALL).by_id() == {1: 2}
+    assert pauses.taken == 1
 
 
 def test_a_file_held_by_its_loader_is_tried_again(duck, pauses):

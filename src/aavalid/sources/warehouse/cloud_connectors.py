@@ -1,19 +1,22 @@
 """Connectors to the warehouses whose drivers are extras. Of these, only ClickHouse has a read-only session."""
 
 import json
+import os
 import re
 import uuid
+from base64 import b64decode
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from sqlalchemy import create_engine
 from sqlglot import exp
 
 from aavalid.errors import DataError
 from aavalid.sources.warehouse.connectors import BATCH_ROWS, Connector, empty_table, reader_to_tables, rows_to_table
 from aavalid.sources.warehouse.databricks_oauth import ServicePrincipal
-from aavalid.sources.warehouse.private_apis import bigquery_clients
 
 # ClickHouse sends these types as their codes or bytes, or not at all.
 _CLICKHOUSE_CONVERSIONS = {
@@ -25,6 +28,7 @@ _CLICKHOUSE_CONVERSIONS = {
 
 class Snowflake(Connector):
     extra = "snowflake"
+    transient_class = "OperationalError"
 
     def connect(self) -> Any:
         parameters = {
@@ -35,7 +39,7 @@ class Snowflake(Connector):
         try:
             return self.open_driver(self.url, session_parameters=parameters)
         except AttributeError as error:
-            if "sqlalchemy.orm" not in str(error):
+            if not getattr(error.obj, "__name__", "").startswith("sqlalchemy.orm"):
                 raise
             # snowflake-sqlalchemy 1.x declares no upper bound, so an installer may choose this pair.
             raise DataError(
@@ -59,16 +63,13 @@ class BigQuery(Connector):
     extra = "bigquery"
 
     def connect(self) -> Any:
-        return self.open_driver(self.url)
-
-    def engine_arguments(self, connect_args: dict[str, Any]) -> dict[str, Any]:
-        """Here it is the dialect that signs in, and not the driver's connect()."""
-        return dict(self.options)
+        """The client that the dialect builds from the URL and the options. The DB-API would give only rows."""
+        _, arguments = create_engine(self.url, **self.options).dialect.create_connect_args(self.url)
+        return self.closed_later(arguments["client"])
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
-        client, storage_client = bigquery_clients(connection)
         config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
-        job = client.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
+        job = connection.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
         self.cancel = job.cancel
         rows = job.result()
         if not rows.total_rows:
@@ -81,11 +82,24 @@ class BigQuery(Connector):
             yield empty_table(empty.column_names, types)
             return
         try:
-            yield from map(pa.table, rows.to_arrow_iterable(bqstorage_client=storage_client))
+            yield from map(pa.table, rows.to_arrow_iterable(bqstorage_client=self._storage_client()))
         except import_module("google.api_core.exceptions").PermissionDenied:
             # The Storage API needs bigquery.readsessions.create. Pages are slower, but need no more than the query.
             yield None
             yield from map(pa.table, job.result().to_arrow_iterable())
+
+    def _storage_client(self) -> Any:
+        """It signs in as the dialect does. None reads pages, where the service is not at Google's usual address."""
+        keys = {**self.options, **self.url.query}
+        if "client_options" in keys or "BIGQUERY_EMULATOR_HOST" in os.environ:
+            return None
+        key = keys.get("credentials_info")
+        if path := keys.get("credentials_path"):
+            key = json.loads(Path(path).read_bytes())
+        elif encoded := keys.get("credentials_base64"):
+            key = json.loads(b64decode(encoded))
+        reader = import_module("google.cloud.bigquery_storage").BigQueryReadClient
+        return self.cleanup.enter_context(reader.from_service_account_info(key) if key else reader())
 
 
 class Databricks(Connector):
@@ -115,6 +129,7 @@ class Databricks(Connector):
 
 class ClickHouse(Connector):
     extra = "clickhouse"
+    transient_class = "OperationalError"
 
     def connect(self) -> Any:
         return self.open_driver(self.url, send_receive_timeout=self.limit_seconds).client
@@ -123,14 +138,15 @@ class ClickHouse(Connector):
         # A user whose profile is read-only can change no setting, and needs none to be safe.
         known = connection.server_settings
         wanted = {"readonly": 2, "max_execution_time": self.limit_seconds, "session_timezone": "UTC"}
+        wanted["output_format_arrow_string_as_string"] = 1
         settings = {key: value for key, value in wanted.items() if key in known and not known[key].readonly}
         columns = connection.query(f"DESCRIBE ({sql})", settings=settings).result_rows
         query_id = str(uuid.uuid4())
         self.cancel = lambda: self._kill(query_id)
-        stream = connection.query_arrow_stream(
-            with_arrow_types(sql, columns), settings=settings | {"query_id": query_id}
+        stream = connection.raw_stream(
+            with_arrow_types(sql, columns), settings=settings | {"query_id": query_id}, fmt="ArrowStream"
         )
-        yield from reader_to_tables(self.cleanup.enter_context(stream).gen)
+        yield from reader_to_tables(pa.ipc.open_stream(self.closed_later(stream)))
 
     def _kill(self, query_id: str) -> None:
         with self.second_connection() as client:

@@ -4,11 +4,11 @@ import hashlib
 import math
 import os
 import re
+import sqlite3
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
-from urllib.parse import quote, urlencode
 
 import pyarrow as pa
 from sqlalchemy import URL, NullPool, create_engine
@@ -19,8 +19,14 @@ from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.query.dialect import HASH
 from aavalid.sources.query.value_sql import literal
 from aavalid.sources.warehouse import sqlite_times
+from aavalid.sources.warehouse.driver_errors import (
+    TRANSIENT_STATES,
+    TRANSIENT_STATUSES,
+    class_names,
+    is_network_error,
+    sqlstate,
+)
 from aavalid.sources.warehouse.duckdb_session import prepare_session
-from aavalid.sources.warehouse.private_apis import adbc_reader
 from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
 
@@ -35,6 +41,8 @@ class Connector:
     """Any warehouse that SQLAlchemy knows. Rows are streamed through its driver, and nothing is committed."""
 
     extra: ClassVar[str | None] = None
+    transient_class: ClassVar[str | None] = None
+    """The name of an exception that the driver keeps for failures of the connection."""
 
     def __init__(self, url: URL, timeout_seconds: float, options: Mapping[str, Any]) -> None:
         self.url, self.options = url, options
@@ -68,6 +76,11 @@ class Connector:
     def connect(self) -> Any:
         return self.open(self.url)
 
+    def is_transient(self, error: BaseException) -> bool:
+        """Whether a retry may not meet this error of the driver's."""
+        is_of_class = self.transient_class in class_names(error)
+        return is_of_class or sqlstate(error).startswith(TRANSIENT_STATES) or is_network_error(error)
+
     @contextmanager
     def second_connection(self) -> Iterator[Any]:
         """For a request to cancel, where the first connection can only wait for its query."""
@@ -75,12 +88,9 @@ class Connector:
         with other.cleanup:
             yield other.connect()
 
-    def engine_arguments(self, connect_args: dict[str, Any]) -> dict[str, Any]:
-        return {"connect_args": _laid_over(self.options, connect_args)}
-
     def open(self, url: URL, **connect_args: Any) -> Any:
         """SQLAlchemy's connection."""
-        engine = create_engine(url, poolclass=NullPool, **self.engine_arguments(connect_args))
+        engine = create_engine(url, poolclass=NullPool, connect_args=_laid_over(self.options, connect_args))
         self.cleanup.callback(engine.dispose)
         return self.closed_later(engine.connect())
 
@@ -126,15 +136,24 @@ class DuckDB(Connector):
             connection.execute(f"SET file_search_path = {literal(folder)}")
         return connection
 
+    def is_transient(self, error: BaseException) -> bool:
+        """Another process may hold the file's lock. In DuckDB 1.4, another thread may still be closing the file."""
+        import duckdb
+
+        is_held = not self.is_connected and isinstance(error, duckdb.IOException | duckdb.BinderException)
+        return is_held or getattr(error, "status_code", None) in TRANSIENT_STATUSES  # from a remote file
+
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+        import duckdb
+
         self.cancel = connection.interrupt
         prepare_session(connection)
         if not self._is_chosen("memory_limit") and self._holds_rows(connection, sql):  # Spilling would double its time.
             connection.execute(f"SET memory_limit = '{max(DUCKDB_MEMORY_MB, memory_limit_bytes() // 2**21)}MB'")
         try:
             yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
-        except Exception as error:
-            if "Out of Memory" not in str(error) or self._is_chosen("memory_limit"):
+        except (duckdb.OutOfMemoryException, OSError):  # Once rows flow, Arrow's reader makes every error an OSError.
+            if self.is_stopped or self._is_chosen("memory_limit"):
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
             yield None
@@ -165,6 +184,10 @@ class SQLite(Connector):
         self.cancel = driver.interrupt
         return connection
 
+    def is_transient(self, error: BaseException) -> bool:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits only refine it.
+        return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
         try:
             yield from super().fetch(connection, sql)
@@ -177,38 +200,6 @@ class SQLite(Connector):
         """The driver ends the query, and replaces this error with one of its own."""
         self.has_refused = True
         raise ValueError
-
-
-class PostgreSQL(Connector):
-    """Through ADBC, which reads binary COPY straight into Arrow."""
-
-    extra = "postgres"
-
-    def connect(self) -> Any:
-        from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
-
-        return self.closed_later(dbapi.connect(libpq_uri(self.url, self.options)))
-
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
-        cursor = self.closed_later(connection.cursor())
-        self.cancel = cursor.adbc_cancel
-        # All local to the transaction, so that nothing lingers on a pooled connection.
-        for setting in (
-            "TRANSACTION READ ONLY",
-            f"LOCAL statement_timeout = '{self.limit_seconds}s'",
-            "LOCAL TIME ZONE 'UTC'",
-            "LOCAL client_min_messages = error",
-        ):
-            cursor.execute(f"SET {setting}")
-        yield from map(_mark_money, reader_to_tables(adbc_reader(cursor.execute(sql))))
-
-
-def libpq_uri(url: URL, options: Mapping[str, Any]) -> str:
-    named = {"user": url.username, "password": url.password, "host": url.host, "port": url.port}
-    parameters = {"connect_timeout": 20, "keepalives_idle": 60, "application_name": "aavalid"}
-    parameters |= {key: value for key, value in (named | {"dbname": url.database}).items() if value}
-    parameters |= {key: ",".join(values) for key, values in url.normalized_query.items()} | dict(options)
-    return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
 
 
 def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:
@@ -233,14 +224,6 @@ def _laid_over(options: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str,
     """The user's options can add to ours, but can't undo what keeps a session read-only, in UTC and within its time."""
     both = {key for key in options.keys() & ours.keys() if isinstance(ours[key], dict)}
     return {**options, **ours} | {key: {**options[key], **ours[key]} for key in both}
-
-
-def _mark_money(table: pa.Table) -> pa.Table:
-    """It arrives as a whole number of a unit that depends on the server's locale, so it must not pass for one."""
-    for place, field in enumerate(table.schema):
-        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":
-            table = table.set_column(place, field.name, table[place].cast(pa.opaque(field.type, "money", "PostgreSQL")))
-    return table
 
 
 def _to_array(values: Sequence[Any]) -> pa.Array:

@@ -29,14 +29,14 @@ _ENTRIES = (
     Dialect(
         name="postgres",
         backends=("postgresql",),
-        connector="connectors:PostgreSQL",
+        connector="postgres:PostgreSQL",
         hash="CAST(CAST('x' || LEFT(MD5({0}), 8) AS BIT(32)) AS BIGINT) / 2",
         microseconds="ROUND(DATE_PART('epoch', {0}) * 1000000)",
     ),
     Dialect(
         name="redshift",
         backends=("redshift",),
-        connector="redshift:Redshift",
+        connector="postgres:Redshift",
         hash="STRTOL(LEFT(MD5({0}), 8), 16) / 2",
         # The epoch of a plain timestamp would be a 32-bit integer of whole seconds.
         microseconds="ROUND(EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMPTZ)) * 1000000)",

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import URL
+from sqlalchemy.exc import DBAPIError
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
 
 from aavalid.errors import DataError
@@ -19,7 +20,7 @@ from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.values.compact import joined
 from aavalid.sources.warehouse.connectors import Connector
 from aavalid.sources.warehouse.dialects import dialect_named
-from aavalid.sources.warehouse.driver_errors import TransientError, explain
+from aavalid.sources.warehouse.driver_errors import TransientError, safe_error
 from aavalid.sources.warehouse.urls import dialect_of
 
 Shrink = Callable[[int, pa.ChunkedArray], pa.ChunkedArray]
@@ -66,9 +67,7 @@ def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, s
         try:
             result = _collect(connector, source, sql, shrink)
         except Exception as error:
-            result = explain(
-                error, connector.url, connector.options, may_quote_data=reads_data and connector.is_connected
-            )
+            result = _reported(error, connector, reads_data)
         outcome.set_result(result)
 
     threading.Thread(target=work, daemon=True).start()
@@ -86,6 +85,15 @@ def _attempt(connector: Connector, source: Source, sql: str, reads_data: bool, s
     if isinstance(result := outcome.result(), DataError):
         raise result
     return result
+
+
+def _reported(error: BaseException, connector: Connector, reads_data: bool) -> DataError:
+    is_lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's.
+    if isinstance(error, DataError):
+        return type(error)(str(error))  # without its link to a driver's error
+    safe = safe_error(error, connector.url, connector.options, may_quote_data=reads_data and connector.is_connected)
+    return TransientError(str(safe)) if is_lost or connector.is_transient(error) else safe
 
 
 def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink | None) -> pa.Table:
