@@ -31,7 +31,8 @@ class LocalTable:
         self._connection, self._schema = connection, table.schema
         self.names = {name: f"c{place}" for place, name in enumerate(table.column_names)}
         positions = [f"c{place}" for place in range(table.num_columns)]
-        connection.register(TABLE, pa.table(list(map(self._scannable, table.columns)), names=positions))
+        columns = [_in_arrow_memory(self._scannable(column)) for column in table.columns]
+        connection.register(TABLE, pa.table(columns, names=positions))
 
     def run(self, sql: str) -> pa.Table:
         import duckdb
@@ -72,6 +73,11 @@ class LocalTable:
             except duckdb.Error:  # All that a metric can ask of it is which rows have a value.
                 return pc.if_else(column.is_valid(), True, pa.scalar(None, pa.bool_()))
         return column
+
+
+def _in_arrow_memory(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """DuckDB scans on Arrow's threads. One that frees NumPy's memory while Python exits aborts the process."""
+    return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
 
 
 @contextmanager

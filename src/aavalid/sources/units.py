@@ -83,7 +83,7 @@ def copies_advice(columns: Columns, id_column: str) -> str | None:
         named = [plain(columns.labels(position)) for position, name in enumerate(columns.names) if name]
         flat = {str(place): column for place, column in enumerate(named) if kind_of(column.type) != "nested"}
         rows = pa.table(flat).filter(ids.is_valid())
-        distinct = len(rows.group_by(rows.column_names).aggregate([]))
+        distinct = len(rows.group_by(rows.column_names, use_threads=False).aggregate([]))
         if len(flat) > 1 and len(rows) > distinct == len(pc.unique(ids.drop_null())):
             return (
                 f"the repeats are exact copies of other rows ({len(rows) - distinct:,} of them), as a join or "
