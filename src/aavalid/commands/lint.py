@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from itertools import islice
 
 from apprise import Apprise
 
@@ -12,6 +13,7 @@ from aavalid.commands.experiments.listing import lint_exposures
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse.extract import check_columns, statements
+from aavalid.sources.warehouse.queries import Queries
 from aavalid.sources.warehouse.sql_text import binds
 
 
@@ -30,15 +32,7 @@ def lint_notes(catalog: Catalog) -> Iterator[str]:
 
 
 def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
-    for source_name, source in catalog.sources.items():
-        # Someone is waiting for the answer, so a warehouse that is down is not tried again.
-        at_once = catalog.model_copy(update={"sources": {source_name: source.model_copy(update={"retries": 0})}})
-        try:
-            for name, problem in check_columns(at_once, source_name, _metrics_of(catalog, source_name), as_of).items():
-                yield Fault(("metrics", name), problem)
-        except DataError as error:
-            yield Fault(("sources", source_name), str(error))
-    yield from (Fault((), error) for error in lint_exposures(catalog, as_of))
+    yield from _warehouse_faults(catalog, as_of)
     for name, metric in catalog.metrics.items():
         if metric.has_custom_test:
             try:
@@ -50,6 +44,25 @@ def lint_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
             if not Apprise().add(url.get_secret_value()):
                 key = ("alerts", "urls", position) if owner is None else ("alerts", "owners", owner)
                 yield Fault(key, "Apprise can't use this URL; check its scheme and its tokens")
+
+
+def _warehouse_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
+    # Someone is waiting for the answer, so a warehouse that is down is not tried again.
+    sources = {name: source.model_copy(update={"retries": 0}) for name, source in catalog.sources.items()}
+    catalog = catalog.model_copy(update={"sources": sources})
+    try:
+        for source in islice(sources.values(), 1):
+            Queries(catalog, source, as_of).first_rows("SELECT 1 AS one", 0)
+    except DataError as error:  # Every source would repeat it.
+        yield Fault(("warehouse",), str(error))
+        return
+    for source_name in sources:
+        try:
+            for name, problem in check_columns(catalog, source_name, _metrics_of(catalog, source_name), as_of).items():
+                yield Fault(("metrics", name), problem)
+        except DataError as error:
+            yield Fault(("sources", source_name), str(error))
+    yield from (Fault((), error) for error in lint_exposures(catalog, as_of))
 
 
 def sql_script(catalog: Catalog, as_of: date) -> Iterator[str]:
