@@ -6,13 +6,14 @@ import tempfile
 
 import pytest
 
+from aavalid.commands.lint import lint_faults
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.connectors import SQLite
 from aavalid.sources.warehouse.extract import check_columns
 from aavalid.sources.warehouse.urls import dialect_of, parse_url, without_secrets
-from tests.sources.warehouse.helpers import AS_OF, Reading
+from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
 
 HOLD = "from aavalid.sources.warehouse.spill import spill_folder as f; print(f(), flush=True); input()"
 
@@ -96,11 +97,26 @@ def with_options(warehouse, options, query="SELECT 1 AS id, 2 AS x"):
 
 def test_options_reach_the_driver_but_cannot_undo_a_read_only_session(duck):
     duck.execute("CREATE SEQUENCE tickets")
-    options = {"read_only": False, "config": {"memory_limit": "321MiB"}}
+    options = {"read_only": False, "config": {"memory_limit": "321MiB", "ACCESS_MODE": "read_write"}}
     query = "SELECT current_setting('memory_limit') AS id, 1 AS x"
     assert list(with_options(duck, options, query).by_id()) == ["321.0 MiB"]
     with pytest.raises(DataError, match="read-only"):
         with_options(duck, options, "SELECT nextval('tickets') AS id, 1 AS x")
+
+
+def test_duckdbs_url_gives_its_settings(duck):
+    duck.execute("SELECT 1")
+    chosen = Warehouse(f"{duck.url}?threads=3&access_mode=read_write")
+    query = "SELECT current_setting('access_mode') AS id, current_setting('threads') AS x"
+    assert chosen.read(query).by_id() == {"read_only": 3}
+    assert "thraeds" in Warehouse(f"{duck.url}?thraeds=3").fault(query)
+
+
+def test_lint_tells_of_a_warehouse_that_it_cannot_reach_only_once(duck):
+    catalog = duck.catalog("FROM t")
+    catalog = catalog.model_copy(update={"sources": dict.fromkeys("st", catalog.sources["s"])})
+    (fault,) = lint_faults(catalog, AS_OF)
+    assert str(fault).startswith("warehouse: the warehouse file")
 
 
 def test_an_option_is_never_shown(postgres):

@@ -118,22 +118,24 @@ class Connector:
 
 class DuckDB(Connector):
     def connect(self) -> Any:
-        is_file = not (self.url.database or ":memory:").startswith(NOT_FILES)
+        import duckdb
+
+        database = self.url.database or ":memory:"
+        is_file = not database.startswith(NOT_FILES)
         if is_file:
             _require_file(self.url)
-        config = {
+        defaults = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             "preserve_insertion_order": False,
             "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
             "temp_directory": spill_folder(),
         }
-        config = {key: value for key, value in config.items() if not self._is_chosen(key)}
+        config = defaults | self._chosen_settings | ({"access_mode": "read_only"} if is_file else {})
         # Before DuckDB 1.5 the search path belongs to a session, and can't be given on connecting.
-        url = self.url.difference_update_query(["file_search_path"])
-        connection = self.open_driver(url, read_only=is_file, config=config)
-        for folder in self.url.normalized_query.get("file_search_path", ()):
-            connection.execute(f"SET file_search_path = {literal(folder)}")
+        folder = config.pop("file_search_path", "")
+        connection = self.closed_later(duckdb.connect(database, **{**self.options, "config": config}))
+        connection.execute(f"SET file_search_path = {literal(folder)}")
         return connection
 
     def is_transient(self, error: BaseException) -> bool:
@@ -148,12 +150,13 @@ class DuckDB(Connector):
 
         self.cancel = connection.interrupt
         prepare_session(connection)
-        if not self._is_chosen("memory_limit") and self._holds_rows(connection, sql):  # Spilling would double its time.
+        is_our_limit = "memory_limit" not in self._chosen_settings
+        if is_our_limit and self._holds_rows(connection, sql):  # Spilling would double its time.
             connection.execute(f"SET memory_limit = '{max(DUCKDB_MEMORY_MB, memory_limit_bytes() // 2**21)}MB'")
         try:
             yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
         except (duckdb.OutOfMemoryException, OSError):  # Once rows flow, Arrow's reader makes every error an OSError.
-            if self.is_stopped or self._is_chosen("memory_limit"):
+            if self.is_stopped or not is_our_limit:
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
             yield None
@@ -168,8 +171,10 @@ class DuckDB(Connector):
             _HOLDS_ROWS.search(plan) for _, plan in connection.execute(f"EXPLAIN (FORMAT JSON) {sql}").fetchall()
         )
 
-    def _is_chosen(self, setting: str) -> bool:
-        return setting in self.url.query or setting in self.options.get("config", {})
+    @property
+    def _chosen_settings(self) -> dict[str, Any]:
+        chosen = {**self.url.query, **self.options.get("config", {})}
+        return {name.lower(): value for name, value in chosen.items()}
 
 
 class SQLite(Connector):

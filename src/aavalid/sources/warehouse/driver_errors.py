@@ -55,11 +55,15 @@ def is_network_error(error: BaseException) -> bool:
     return bool(is_own or (cause and is_network_error(cause)))
 
 
+def is_about_a_value(error: BaseException) -> bool:
+    """Even while planning, a warehouse may sniff a file or call a function, and quote what it met."""
+    return bool(class_names(error) & {"DataError", "InvalidInputException"}) or sqlstate(error).startswith(("22", "P0"))
+
+
 def safe_error(error: BaseException, url: URL, options: Mapping[str, Any], may_quote_data: bool) -> DataError:
     """An error with no link to the driver's own, so that nothing reaches a traceback either."""
     text, state = str(error), sqlstate(error)
-    # Even while planning, a warehouse may sniff a file or call a function, and quote what it met.
-    if may_quote_data or class_names(error) & {"DataError", "InvalidInputException"} or state.startswith(("22", "P0")):
+    if may_quote_data:
         # Values turn up unquoted too, so nothing is kept but the safe phrases.
         phrases = dict.fromkeys(re.findall(_SAFE_PHRASES, text.lower()))
         known = ", ".join([*phrases, type(error).__name__, *([f"SQLSTATE {state}"] if state else [])])

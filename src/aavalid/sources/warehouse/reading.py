@@ -20,7 +20,7 @@ from aavalid.sources.memory import memory_limit_bytes
 from aavalid.sources.values.compact import joined
 from aavalid.sources.warehouse.connectors import Connector
 from aavalid.sources.warehouse.dialects import dialect_named
-from aavalid.sources.warehouse.driver_errors import TransientError, safe_error
+from aavalid.sources.warehouse.driver_errors import TransientError, is_about_a_value, safe_error
 from aavalid.sources.warehouse.urls import dialect_of
 
 Shrink = Callable[[int, pa.ChunkedArray], pa.ChunkedArray]
@@ -92,7 +92,8 @@ def _reported(error: BaseException, connector: Connector, reads_data: bool) -> D
     error = getattr(error, "orig", None) or error  # SQLAlchemy wraps the driver's.
     if isinstance(error, DataError):
         return type(error)(str(error))  # without its link to a driver's error
-    safe = safe_error(error, connector.url, connector.options, may_quote_data=reads_data and connector.is_connected)
+    may_quote_data = connector.is_connected and (reads_data or is_about_a_value(error))
+    safe = safe_error(error, connector.url, connector.options, may_quote_data)
     return TransientError(str(safe)) if is_lost or connector.is_transient(error) else safe
 
 
