@@ -50,7 +50,8 @@ def read_events(table: pa.Table, source: Source, metrics: list[MetricSettings]) 
             if days and own.timeline:
                 own = replace(own, timeline=replace(own.timeline, start=date_of(first_day + days)))
             chosen = [settings for settings in metrics if settings.pre_period_days == days]
-            queries = unit_queries(own, chosen, DUCKDB.max_totals, own.key_parts)
+            # Only arms need the IDs, by which a unit is found in each statement's result.
+            queries = unit_queries(own, chosen, DUCKDB.max_totals, own.key_parts if source.arm else [])
             if source.arm and queries:
                 queries.append(UnitQuery(own, [*own.key_parts, EVENTS, *_unit_attributes(own)], [], reads_ids=True))
             found[days] = SourceData(own, tuple(_unit_table(local, query, filters) for query in queries))
