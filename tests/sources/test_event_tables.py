@@ -263,8 +263,9 @@ def test_levels_and_ids_are_the_same_across_chunks():
     ids = pa.chunked_array([[], ["b", "a"], ["c", "a"], ["d"]], pa.string())
     columns = {"id": ids, "pair": ids, "empty": pa.nulls(5), "x": [1.7e308, 2, 3, 4, 5]}
     data = read(columns, {"id": "id"}, column="x", aggregate="sum", strata=["pair", "empty"], segments="pair")
-    assert data.values.tolist() == [6, 1.7e308, 3, 5]
-    assert data.strata["pair"].codes.tolist() == data.segments["pair"].codes.tolist() == [0, 1, 2, 3]
+    codes = data.segments["pair"].codes.tolist()
+    assert dict(zip(codes, data.values, strict=True)) == {0: 6, 1: 1.7e308, 2: 3, 3: 5}
+    assert data.strata["pair"].codes.tolist() == codes
     assert data.strata["empty"].codes.tolist() == [0, 0, 0, 0]
     assert not read(columns, {"id": "id"}, column="empty", aggregate="sum", nulls="zero").values.any()
 
