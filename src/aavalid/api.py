@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
@@ -80,7 +79,7 @@ class Results(list[Result]):
     def _repr_html_(self) -> str:
         from aavalid.reports.notebook import results_html
 
-        return results_html(self) + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return results_html(self, self.experiment, self.notes)
 
 
 def validate(
