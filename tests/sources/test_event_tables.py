@@ -81,9 +81,9 @@ def test_days_are_days_in_utc(times):
 @pytest.mark.parametrize(
     ("times", "options", "keys", "message"),
     [
-        (["2024-01-01", "01/02/24"], {}, {}, "has no time in 1 row"),
+        (["2024-01-01", "01/02/24"], {}, {}, "not a time like the others"),
         (["2024-01-01", None], {}, {}, "has no time in 1 row"),
-        ([1_700_000_000, 1_700_000_001], {}, {}, "convert it to timestamps"),
+        ([True, False], {}, {}, "times are needed"),
         (["2024-01-01", "2024-01-02"], {"period": "4h"}, {}, "holds only dates"),
         (["2024-01-01", "2024-01-02"], {}, {"pre_period_days": 2}, "leaves no day for the experiment"),
         (["2024-01-01 04:01", "2024-01-02"], {"period": "4h", "washout": "5m"}, {}, "outside the washout has no rows"),

@@ -22,10 +22,10 @@ from aavalid.model.suggestions import role_of
 from aavalid.sources.checks.rows import NullIdError, RepeatedIdError
 from aavalid.sources.query.conditions import condition_columns
 from aavalid.sources.query.value_sql import quoted
-from aavalid.sources.selection import Columns, Selection, Wanted, other_columns
+from aavalid.sources.selection import Selection, TableReader, Wanted, other_columns
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.tables import TableData, from_table, rows_where
-from aavalid.sources.units import (
+from aavalid.sources.unit_column import (
     Spelling,
     copies_advice,
     few_levels,
@@ -145,7 +145,7 @@ class TableCheck:
     has_arms: bool = False
 
     @classmethod
-    def read(cls, columns: Columns, request: CheckRequest, *, strict: bool) -> Self:
+    def read(cls, columns: TableReader, request: CheckRequest, *, strict: bool) -> Self:
         """With `strict`, a column that is missing raises DataError; without, it fails the metrics that need it."""
         asked, source = request.wanted(request.metrics.values()), request.source
         taken = [*asked.ids, *(asked.measured or ()), *asked.covariates, *asked.labels]
@@ -206,14 +206,14 @@ class TableCheck:
 
 
 def _pooled_arms(
-    column: str, found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: Columns
+    column: str, found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: TableReader
 ) -> PooledArms:
     by_arm, faults = _source(found, metrics, request.with_source(arm=column), columns)
     sound = {name: settings for name, settings in metrics.items() if name not in faults}
     return PooledArms(column, request.spell("arm", column), by_arm, sound)
 
 
-def _every_measured(found: Selection, request: CheckRequest, columns: Columns) -> dict[str, MetricSettings]:
+def _every_measured(found: Selection, request: CheckRequest, columns: TableReader) -> dict[str, MetricSettings]:
     if not found.measured:
         names = ", ".join(filter(None, columns.names))
         raise DataError(
@@ -224,7 +224,7 @@ def _every_measured(found: Selection, request: CheckRequest, columns: Columns) -
     return choose_metrics(found.measured, request.keys)
 
 
-def _event_advice(request: CheckRequest, columns: Columns) -> str:
+def _event_advice(request: CheckRequest, columns: TableReader) -> str:
     """A log of events may have no numbers at all. Its metrics are then conversions, chosen by a text column."""
     if request.has_events:
         return ""
@@ -259,7 +259,7 @@ def _unit_notes(request: CheckRequest, is_guess: bool) -> Iterator[str]:
 
 
 def _source(
-    found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: Columns
+    found: Selection, metrics: Mapping[str, MetricSettings], request: CheckRequest, columns: TableReader
 ) -> tuple[TableData | None, dict[str, str]]:
     """The rows per ID, and each fault. A column that could not be read fails only the metrics that need it."""
     needs = {name: request.wanted([settings]).named for name, settings in metrics.items()}
@@ -273,7 +273,7 @@ def _source(
         return None, faults | dict.fromkeys(sound, _with_way_out(error, request, columns))
 
 
-def _with_way_out(fault: DataError, request: CheckRequest, columns: Columns) -> str:
+def _with_way_out(fault: DataError, request: CheckRequest, columns: TableReader) -> str:
     """The rules on IDs are worded for a catalog too, and see only the columns that were read."""
     unit = request.source.id
     if isinstance(fault, NullIdError):

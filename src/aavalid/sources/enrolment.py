@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from aavalid.errors import DataError
 from aavalid.model.enrolment import NO_GROUP, Grouping
 from aavalid.sources.columns import as_array, is_missing, kind_of, numbers, plain, ranks
-from aavalid.sources.files.numbers import read_numbers, sample
-from aavalid.sources.files.times import looks_like_times, read_times
+from aavalid.sources.files.numbers import count_non_numbers, spread_values
+from aavalid.sources.files.times import looks_like_times, microseconds
 
 
 def groupings_and_times(
@@ -22,23 +22,22 @@ def groupings_and_times(
     groupings, times = {}, {}
     for name, column in ((name, plain(column)) for name, column in columns.items()):
         kind = kind_of(column.type)
-        if (microseconds := _microseconds(column, name)) is not None:
-            times[name] = microseconds
+        if (found := _times(column, name)) is not None:
+            times[name] = found
         elif kind in ("text", "other", "integer") or (kind in ("float", "decimal") and _is_whole(column, name)):
             codes = np.where(is_missing(column), NO_GROUP, ranks(column)).astype(np.int32)
             groupings[name] = Grouping(codes, is_numeric=_holds_numbers(column))
     return groupings, times
 
 
-def _microseconds(column: pa.ChunkedArray, name: str) -> NDArray[np.int64] | None:
+def _times(column: pa.ChunkedArray, name: str) -> NDArray[np.int64] | None:
     kind = kind_of(column.type)
     # Numbers count as times only if they are as large as seconds since 1970.
     may_be_epoch = kind == "integer" and not column.null_count and pc.min(column).as_py() > 10**8
     if kind == "time" or may_be_epoch or (kind == "text" and looks_like_times(column.cast(pa.string()))):
         with suppress(DataError, pa.ArrowException):
-            times = read_times(column, name, None)
-            if not times.null_count:
-                return as_array(times.cast(pa.timestamp("us"), safe=False).cast(pa.int64()), np.int64)
+            if not (times := microseconds(column, name)).null_count:
+                return as_array(times, np.int64)
     return None
 
 
@@ -51,5 +50,5 @@ def _is_whole(column: pa.ChunkedArray, name: str) -> bool:
 def _holds_numbers(column: pa.ChunkedArray) -> bool:
     if kind_of(column.type) != "text":
         return kind_of(column.type) != "other"
-    values = sample(column.cast(pa.string()))
-    return bool(2 * pc.coalesce(read_numbers(values, "."), read_numbers(values, ",")).null_count < len(values))
+    values = spread_values(column.cast(pa.string()))
+    return 2 * count_non_numbers(values) < len(values)

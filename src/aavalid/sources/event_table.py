@@ -14,7 +14,8 @@ from aavalid.model.source import Source
 from aavalid.sources.checks.rows import RowCounts, check_result, judge_rows
 from aavalid.sources.checks.stray_times import stray_times
 from aavalid.sources.columns import as_array, find_column, from_array, is_missing, matching_columns, numbers
-from aavalid.sources.local_table import TABLE, LocalTable, local_table, microseconds
+from aavalid.sources.files.times import microseconds
+from aavalid.sources.local_table import TABLE, LocalTable, local_table
 from aavalid.sources.query.conditions import condition_columns, filter_column
 from aavalid.sources.query.dialect import DUCKDB
 from aavalid.sources.query.layout import ENTRY, EVENTS, Layout, Part
@@ -48,7 +49,8 @@ def read_events(table: pa.Table, source: Source, metrics: list[MetricSettings]) 
         for days in {settings.pre_period_days for settings in metrics}:
             own = replace(layout, filter_errors=errors)
             if days and own.timeline:
-                own = replace(own, timeline=replace(own.timeline, start=date_of(first_day + days)))
+                start = date_of(first_day + days)
+                own = replace(own, timeline=replace(own.timeline, start=start, rows_since=start))
             chosen = [settings for settings in metrics if settings.pre_period_days == days]
             # Only arms need the IDs, by which a unit is found in each statement's result.
             queries = unit_queries(own, chosen, DUCKDB.max_totals, own.key_parts if source.arm else [])

@@ -20,8 +20,6 @@ _SEALED: dict[str, Any] = {
     "python_enable_replacements": False,
     "temp_directory": "",
 }
-# A date in any other order could be read two ways.
-_ISO_TIME = r"CASE WHEN regexp_matches(c0, '^\s*\d{4}-\d\d-\d\d') THEN TRY_CAST(c0 AS TIMESTAMPTZ) END"
 
 
 class LocalTable:
@@ -97,13 +95,3 @@ def meets(table: pa.Table, condition: str) -> pa.ChunkedArray:
         if errors:
             raise DataError(errors[condition])
         return local.run(f"SELECT {flag(usable[condition])} = 1 FROM {TABLE}").column(0)
-
-
-def microseconds(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """A column of times, as numbers. A time with no zone is in UTC, and text that is no time is NULL."""
-    if kind_of(column.type) not in ("time", "text"):
-        raise DataError(f"column {name!r} holds {column.type}, but times are needed; convert it to timestamps")
-    if kind_of(column.type) == "time":
-        return plain(column).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    with local_table(pa.table({name: column})) as local:
-        return local.run(f"SELECT EPOCH_US({_ISO_TIME}) FROM {TABLE}").column(0)

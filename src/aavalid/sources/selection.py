@@ -60,7 +60,7 @@ class Selection:
         return {name: self.table[name] for name in names if name not in self.faults}
 
 
-class Columns(Protocol):
+class TableReader(Protocol):
     """A file's or a frame's columns, by position. Each way to read one raises DataError if it can't."""
 
     @property
@@ -78,7 +78,7 @@ class Columns(Protocol):
         """`select`, and whatever else this kind of input needs."""
 
 
-def select(columns: Columns, wanted: Wanted) -> Selection:
+def select(columns: TableReader, wanted: Wanted) -> Selection:
     measured, notes = _measurements(columns, wanted) if wanted.measured is None else (list(wanted.measured), [])
     read, faults = {}, {}
     for name in dict.fromkeys([*wanted.named, *measured, *wanted.looked_at]):
@@ -119,7 +119,7 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _read(columns: Columns, position: int, name: str, wanted: Wanted) -> pa.ChunkedArray:
+def _read(columns: TableReader, position: int, name: str, wanted: Wanted) -> pa.ChunkedArray:
     if name in (*wanted.ids, *wanted.looked_at):
         return columns.ids(position)
     if name in wanted.times:
@@ -131,7 +131,7 @@ def _read(columns: Columns, position: int, name: str, wanted: Wanted) -> pa.Chun
     return columns.ids(position) if name in wanted.counted else columns.labels(position)
 
 
-def _as_it_looks(columns: Columns, position: int, is_id: bool) -> pa.ChunkedArray:
+def _as_it_looks(columns: TableReader, position: int, is_id: bool) -> pa.ChunkedArray:
     """Codes such as 536365 and C536379 may share a column. It stays text, which SQL won't compare with a number."""
     if columns.holds_times(position):
         return columns.times(position)
@@ -142,7 +142,7 @@ def _as_it_looks(columns: Columns, position: int, is_id: bool) -> pa.ChunkedArra
     return columns.labels(position)
 
 
-def _measurements(columns: Columns, wanted: Wanted) -> tuple[list[str], list[str]]:
+def _measurements(columns: TableReader, wanted: Wanted) -> tuple[list[str], list[str]]:
     """The columns to check when none is named, and notes on the others. One that a filter names is checked too."""
     free = other_columns(columns.names, [*wanted.ids, *wanted.times, *wanted.covariates, *wanted.labels]).items()
     numeric = [name for position, name in free if columns.holds_values(position)]

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Totals = Literal["drop", "keep"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +25,7 @@ class ReadOptions:
     header_row: int | None = None
     last_row: int | None = None
     drop_rows: frozenset[int] = frozenset()
-    totals: Totals | None = None
+    totals: Literal["drop", "keep"] | None = None
 
     def leaves_out(self, row: int) -> bool:
         return row in self.drop_rows or (self.last_row is not None and row > self.last_row)

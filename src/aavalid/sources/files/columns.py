@@ -16,10 +16,11 @@ from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
 from aavalid.sources.files.numbers import (
     MISSING,
     Marks,
+    count_non_numbers,
     find_marks,
     read_booleans,
     read_numbers,
-    sample,
+    spread_values,
     without_missing,
 )
 from aavalid.sources.files.rows import find_totals
@@ -71,9 +72,8 @@ class CellColumns:
         column = self._cells.columns[position]
         if not is_text(column):
             return kind_of(column.type) in ("integer", "float", "boolean")
-        values = sample(column)
-        numbers = pc.coalesce(read_numbers(values, "."), read_numbers(values, ","))
-        strays: int = min(numbers.null_count, _boolean_strays(values))
+        values = spread_values(column)
+        strays = min(count_non_numbers(values), _boolean_strays(values))
         return strays <= max(1, _STRAY_SHARE * len(values)) and 2 * strays < len(values)
 
     def holds_times(self, position: int) -> bool:
@@ -89,7 +89,7 @@ class CellColumns:
         if not is_text(column):
             return column
         text = without_missing(column)
-        head = sample(text)
+        head = spread_values(text)
         if 2 * _boolean_strays(head) < len(head):
             values, kind = read_booleans(text), "true or false"
         else:

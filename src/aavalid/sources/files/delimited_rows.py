@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from aavalid.errors import DataError
 from aavalid.sources.files.cells import Cells, ReadOptions, trimmed
-from aavalid.sources.files.header import TITLE_ROWS, TextRow, has_value, refuse_second_table
+from aavalid.sources.files.header import TITLE_ROWS, TextRow, is_data_row, refuse_second_table
 
 _BLOCK_BYTES = 1 << 24
 
@@ -80,7 +80,7 @@ class _OddRows:
     def fault(self) -> pyarrow.csv.InvalidRow | None:
         """Short rows are read if they lack only notes, or if the file's writer always leaves off empty cells."""
         full_rows = self._format.full_rows
-        lack_numbers = any(has_value(row[-self._most_lacking :]) for row in full_rows)
+        lack_numbers = any(is_data_row(row[-self._most_lacking :]) for row in full_rows)
         is_habit = self._short_rows > 1 and all(row[-1] for row in full_rows)
         is_readable = is_habit or (full_rows and not lack_numbers)
         return self.misfit or (None if is_readable else self.first_short)

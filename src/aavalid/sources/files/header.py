@@ -25,16 +25,16 @@ def find_header(rows: Sequence[TextRow]) -> int | None:
         return None
     names = [len({cell for cell in row if cell and not _is_value(cell)}) for row in rows]
     usual = median_low(count for count in filled if count)
-    first_data = next((at for at, row in enumerate(rows) if filled[at] >= usual and has_value(row)), len(rows) - 1)
+    first_data = next((at for at, row in enumerate(rows) if filled[at] >= usual and is_data_row(row)), len(rows) - 1)
 
     def likeness(at: int) -> tuple[int, ...]:
         """A title with commas may have more parts than the data has columns, or as many."""
         fits = names[at] == len(rows[first_data])
         stands_apart = at > 0 and not filled[at - 1]
-        return fits, names[at], not has_value(rows[at]), stands_apart, any(filled[at + 1 : at + 2])
+        return fits, names[at], not is_data_row(rows[at]), stands_apart, any(filled[at + 1 : at + 2])
 
     best = max(range(first_data + 1), key=likeness)
-    could_be_data = has_value(rows[best]) and names[best] <= max(names[best + 1 :], default=0)
+    could_be_data = is_data_row(rows[best]) and names[best] <= max(names[best + 1 :], default=0)
     return None if could_be_data or 2 * filled[best] < usual or not names[best] else best
 
 
@@ -45,7 +45,7 @@ def header_notes(position: int, rows: Sequence[TextRow]) -> list[str]:
 
 def refuse_second_table(rows: Sequence[TextRow], numbers: Sequence[int]) -> None:
     """`rows` follow an empty row. They start a table if, past any titles, a full row of names has values below it."""
-    start = next((at for at, row in enumerate(rows) if has_value(row)), 0)
+    start = next((at for at, row in enumerate(rows) if is_data_row(row)), 0)
     if not start:
         return
     names, first = ([bool(cell) for cell in row] for row in rows[start - 1 : start + 1])
@@ -57,7 +57,7 @@ def refuse_second_table(rows: Sequence[TextRow], numbers: Sequence[int]) -> None
         )
 
 
-def has_value(row: TextRow) -> bool:
+def is_data_row(row: TextRow) -> bool:
     return any(_is_value(cell) for cell in row)
 
 

@@ -36,7 +36,7 @@ def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return null_where(pc.is_in(text, pa.array(MISSING)), text)
 
 
-def sample(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def spread_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Values that are not missing, from all along the column."""
     values = without_missing(_spread(text)).drop_null()
     return values if 2 * len(values) >= _SAMPLE else _spread(without_missing(text).drop_null())
@@ -74,8 +74,13 @@ def read_numbers(text: pa.ChunkedArray, mark: DecimalMark) -> pa.ChunkedArray:
     return pc.coalesce(_matching(text, _UNMISTAKABLE).cast(pa.float64()), values)
 
 
+def count_non_numbers(text: pa.ChunkedArray) -> int:
+    """How many values are a number with neither decimal mark."""
+    return int(pc.coalesce(read_numbers(text, "."), read_numbers(text, ",")).null_count)
+
+
 def find_marks(text: pa.ChunkedArray) -> Marks:
-    for values in (sample(text), text):
+    for values in (spread_values(text), text):
         marked = values.filter(pc.or_(pc.match_substring(values, "."), pc.match_substring(values, ",")))
         with_point, with_comma = read_numbers(marked, "."), read_numbers(marked, ",")
         if with_point.null_count != with_comma.null_count:

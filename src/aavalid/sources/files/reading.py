@@ -15,14 +15,14 @@ from aavalid.sources.files.formats import PARQUET, STANDARD_INPUT, read_bytes, r
 from aavalid.sources.files.rows import data_rows
 from aavalid.sources.files.size import refuse_too_large
 from aavalid.sources.files.typed_columns import TypedColumns
-from aavalid.sources.selection import Columns
+from aavalid.sources.selection import TableReader
 
 # A column of 8-byte values, and the copies that the data rules make.
 _BYTES_PER_TYPED_CELL = 48
 
 
 @contextmanager
-def open_file(path: Path, options: ReadOptions) -> Iterator[Columns]:
+def open_file(path: Path, options: ReadOptions) -> Iterator[TableReader]:
     """Within the block, a DataError names the file."""
     try:
         yield _columns(path, options)
@@ -30,7 +30,7 @@ def open_file(path: Path, options: ReadOptions) -> Iterator[Columns]:
         raise DataError(f"{'standard input' if path == STANDARD_INPUT else path}: {error}") from None
 
 
-def _columns(path: Path, options: ReadOptions) -> Columns:
+def _columns(path: Path, options: ReadOptions) -> TableReader:
     content = read_bytes(path)
     if content.startswith(PARQUET):
         return _from_parquet(content, options)

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError
-from aavalid.sources.columns import kind_of
+from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.files.cells import DateOrder, trimmed
-from aavalid.sources.files.numbers import sample, without_missing
+from aavalid.sources.files.numbers import spread_values, without_missing
 
 _TIME = pa.timestamp("us", "UTC")
 _WRITTEN = (
@@ -31,7 +31,7 @@ _ISO = "write times like 2024-01-31 or 2024-01-31 13:45:00"
 
 
 def looks_like_times(text: pa.ChunkedArray) -> bool:
-    return (pc.mean(pc.match_substring_regex(_with_month_numbers(sample(text)), _WRITTEN)).as_py() or 0) > 0.5
+    return (pc.mean(pc.match_substring_regex(_with_month_numbers(spread_values(text)), _WRITTEN)).as_py() or 0) > 0.5
 
 
 def read_times(
@@ -53,6 +53,11 @@ def read_times(
             return times
     text = pc.replace_substring_regex(column.cast(pa.string()), _COMPACT, r"\1-\2-\3")
     return _from_text(text, order, lambda at: f"column {name!r} holds {column[at].as_py()!r:.42} in row {row_at(at)}")
+
+
+def microseconds(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Since 1970."""
+    return read_times(plain(column), name, None).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
 
 
 def _from_epoch(numbers: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from aavalid.errors import DataError
 from aavalid.model.suggestions import suggestion
 from aavalid.sources.files.cells import Cells, ReadOptions, cell_text, text_column
-from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, find_header, has_value, header_notes
+from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, find_header, header_notes, is_data_row
 from aavalid.sources.files.size import refuse_large_sheet, refuse_large_xlsx
 
 # A sheet of notes may have a date or a version on it.
@@ -54,7 +54,7 @@ def _sheet(book: CalamineWorkbook, content: bytes, wanted: str | None) -> str:
 
 
 def _holds_table(rows: list[list[str]]) -> bool:
-    return sum(map(has_value, rows)) >= _FEWEST_TABLE_ROWS
+    return sum(map(is_data_row, rows)) >= _FEWEST_TABLE_ROWS
 
 
 def _rows(book: CalamineWorkbook, content: bytes, name: str, limit: int | None = None) -> list[list[str]]:

@@ -22,12 +22,12 @@ _COMPUTES = re.compile(r"\s*(\+|-(?!-)|::)")
 
 def binds(sql: str) -> set[str]:
     """The names written as `:name`, outside comments and strings."""
-    return {match[1].lower() for match in _find_binds(sql, _tokens_in_any_dialect(sql)[0])} | dates_as_text(sql)
+    return {match[1].lower() for match in _find_binds(sql, _tokens_for(sql)[0])} | dates_as_text(sql)
 
 
 def normalised(sql: str) -> str:
     """Equal for two queries that differ only in comments, spacing or a closing semicolon."""
-    tokens, is_whole = _tokens_in_any_dialect(sql)
+    tokens, is_whole = _tokens_for(sql)
     texts = [sql[token.start : token.end + 1] for token in tokens if token.token_type != TokenType.SEMICOLON]
     if not is_whole:
         texts = sql.split()
@@ -40,7 +40,7 @@ def without_comments(sql: str, url: SecretStr | str | None = None) -> str:
 
     Warehouses differ on `#` and `//`. Where the URL is not given, only `--` and `/* */` are sure to go.
     """
-    tokens, _ = _tokens_in_any_dialect(sql) if url is None else _tokens(sql, dialect_of(parse_url(url)))
+    tokens, _ = _tokens_for(sql, url)
     pieces, position = [], 0
     for token in tokens:
         if token.token_type != TokenType.HINT:
@@ -56,7 +56,7 @@ def without_comments(sql: str, url: SecretStr | str | None = None) -> str:
 
 def shown_condition(sql: str, url: SecretStr | str | None = None) -> str:
     """A `where` without its comments. Raises DataError if it isn't clear where one of them, or a string, ends."""
-    if not (_tokens_in_any_dialect(sql) if url is None else _tokens(sql, dialect_of(parse_url(url))))[1]:
+    if not _tokens_for(sql, url)[1]:
         raise DataError("the condition has a quote or a comment that is never closed")
     return without_comments(sql, url)
 
@@ -126,7 +126,9 @@ def _tokens(sql: str, dialect: str) -> tuple[list[Token], bool]:
         return list(tokenizer.tokens), False
 
 
-def _tokens_in_any_dialect(sql: str) -> tuple[list[Token], bool]:
-    """Between them, these two know the supported warehouses' ways to write strings and comments."""
+def _tokens_for(sql: str, url: SecretStr | str | None = None) -> tuple[list[Token], bool]:
+    """With no URL, two dialects are tried, which between them know every warehouse's strings and comments."""
+    if url is not None:
+        return _tokens(sql, dialect_of(parse_url(url)))
     tokens, is_whole = _tokens(sql, "duckdb")
     return (tokens, True) if is_whole else _tokens(sql, "bigquery")

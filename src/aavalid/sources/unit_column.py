@@ -11,7 +11,7 @@ from aavalid.model.splits import MAX_ARMS
 from aavalid.model.suggestions import likely_ids, role_of
 from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.files.numbers import BOOLEANS
-from aavalid.sources.selection import Columns, column_position, folded
+from aavalid.sources.selection import TableReader, column_position, folded
 
 Spelling = Callable[[str, str | bool], str]
 """A key and its value, as the user would type them: `--id user_id` or `id="user_id"`."""
@@ -22,7 +22,7 @@ _ID_OR_KIND = ("account", "member", "device", "client", "cookie", "person", "sub
 _MOST_KINDS = 10
 
 
-def unit_candidates(columns: Columns, names: list[str]) -> list[str]:
+def unit_candidates(columns: TableReader, names: list[str]) -> list[str]:
     """The columns that look like IDs, the likeliest unit first. A column `student` of yes and no is only a flag."""
 
     def labels(name: str) -> pa.ChunkedArray:
@@ -56,7 +56,7 @@ def guess_unit(candidates: list[str], has_events: bool, spell: Spelling) -> str 
     return people[0] if people else None
 
 
-def refuse_repeated_units(candidates: Mapping[str, pa.ChunkedArray], columns: Columns, spell: Spelling) -> None:
+def refuse_repeated_units(candidates: Mapping[str, pa.ChunkedArray], columns: TableReader, spell: Spelling) -> None:
     """`candidates` are named like IDs, the likeliest unit first. Beside a person's ID, the others may repeat."""
     counts = {name: (len(ids := _known(column)), len(pc.unique(ids))) for name, column in candidates.items()}
     people = {name for name in candidates if role_of(name) == "person"}
@@ -76,7 +76,7 @@ def refuse_repeated_units(candidates: Mapping[str, pa.ChunkedArray], columns: Co
     )
 
 
-def copies_advice(columns: Columns, id_column: str) -> str | None:
+def copies_advice(columns: TableReader, id_column: str) -> str | None:
     """Where an ID repeats only in rows that are equal in every column. Adding those up would count values twice."""
     with suppress(DataError, pa.ArrowException):
         ids = plain(columns.labels(column_position(id_column, columns.names)))
