@@ -77,8 +77,9 @@ def _from_text(text: pa.ChunkedArray, order: DateOrder | None, cell: Callable[[i
     orders = [order] if order else get_args(DateOrder)
     if numbered != distinct:  # Beside dates that name their month, a date of numbers alone is not like the others.
         numbered, orders = pc.if_else(pc.equal(numbered, distinct), None, numbered), ["ymd"]
-    elif pc.any(starts_with_year := pc.match_substring_regex(distinct, r"^\d{4}")).as_py():
-        numbered = pc.if_else(starts_with_year, distinct, None)  # Beside 2024-01-31, 01/02/24 is not in 2001.
+    elif len(distinct):  # Beside 2024-01-31, 01/02/24 is not in 2001. The rarer form is the odd one.
+        has_year_first = pc.match_substring_regex(distinct, r"^\d{4}")
+        numbered = pc.if_else(pc.equal(has_year_first, pc.mean(has_year_first).as_py() >= 0.5), distinct, None)
     parts = pc.extract_regex(numbered, _WRITTEN)
     readings = {tried: _in_order(parts, tried) for tried in orders}
     best = min(readings.values(), key=lambda times: times.null_count)
