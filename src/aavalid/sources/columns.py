@@ -19,10 +19,10 @@ from aavalid.model.suggestions import closest
 ColumnKind = Literal["integer", "float", "decimal", "boolean", "interval", "time", "text", "other", "nested", "unknown"]
 NUMERIC_KINDS = ("integer", "float", "decimal", "boolean", "interval", "unknown")
 NULL_LEVEL = "(null)"
+NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
-_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 _KINDS: dict[ColumnKind, tuple[Any, ...]] = {
     "integer": (pa.types.is_integer,),
     "float": (pa.types.is_floating,),
@@ -123,7 +123,7 @@ def not_numeric(name: str, type_: pa.DataType, column: pa.ChunkedArray | None = 
     found = "text" if is_text else getattr(type_, "type_name", str(type_))
     if column is not None:
         filled = len(column) - column.null_count
-        words = filled - (pc.sum(pc.match_substring_regex(column, _NUMBER)).as_py() or 0) if is_text else filled
+        words = filled - (pc.sum(pc.match_substring_regex(column, NUMBER)).as_py() or 0) if is_text else filled
         found += f" ({counted(words, 'non-numeric value')})" if words else f" ({counted(filled, 'number')} as text)"
     return DataError(f"column {name!r} holds {found}, but a number is needed; fix the values or cast the column")
 

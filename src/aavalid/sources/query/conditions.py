@@ -1,6 +1,7 @@
 """A `filter` or a `where`: one SQL expression over a row's own columns."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from aavalid.errors import DataError
-from aavalid.sources.columns import find_column, kind_of
+from aavalid.sources.columns import NUMBER, find_column, kind_of
 from aavalid.sources.query.value_sql import in_condition, quoted
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Condition:
     may_fail: bool
     """False if it only compares columns with values of their own kind, which no row can turn into an error."""
     mismatch: str | None
-    """A column of text that it compares with a number, which some warehouses try row by row."""
+    """What is wrong, if it compares text with a number. Some warehouses try that row by row, and some allow it."""
 
     @classmethod
     def of(
@@ -60,16 +61,13 @@ class Condition:
         kinds = {identifier.name: kind_of(schema.field(name).type) for identifier, name in named}
         tests = [{_kind(side, kinds): side for side in sides} for sides in _comparisons(tree)]
         may_fail = not all(len(test) == 1 and None not in test for test in tests)
-        texts = (test["text"] for test in tests if {"text", "number"} <= test.keys())
-        mismatch = next((text.name for text in texts if isinstance(text, exp.Column)), None)
+        mismatch = next(filter(None, map(_mismatch, tests)), None)
         for identifier, name in named:
             _point_at(identifier, (names or {}).get(name, name), schema.field(name).type)
         return cls(tree.sql(dialect, comments=False), tuple(name for _, name in named), may_fail, mismatch)
 
     def explained(self, error: str) -> str:
-        if self.mismatch is None:
-            return error
-        return f"{self.mismatch} is text, but is compared with a number; quote the number, or cast the text ({error})"
+        return f"{self.mismatch} ({error})" if self.mismatch else error
 
 
 def filter_column(sql: str) -> str:
@@ -150,6 +148,21 @@ def _comparisons(node: "exp.Expr") -> Iterator[list["exp.Expr"]]:
             yield [side for side in test.iter_expressions() if not isinstance(side, exp.Null)]
         elif not isinstance(test, exp.And | exp.Or | exp.Not | exp.Paren):
             yield [test, exp.true()]
+
+
+def _mismatch(sides: Mapping[str | None, "exp.Expr"]) -> str | None:
+    """`sides` has the values that one test compares, by their kind."""
+    from sqlglot import exp
+
+    text, number = sides.get("text"), sides.get("number")
+    if isinstance(text, exp.Column) and number:
+        return f"{text.name} is text, but is compared with a number; quote the number, or cast the text"
+    if isinstance(text, exp.Column) and "boolean" in sides:
+        return f"{text.name} is text, but is used as a boolean; compare it with quoted text, or cast it"
+    is_pattern = text and isinstance(text.parent, exp.Like | exp.ILike | exp.Glob)
+    if text and isinstance(number, exp.Column) and not is_pattern and not re.match(NUMBER, text.name):
+        return f"{number.name} is a number, but is compared with text"
+    return None
 
 
 def _kind(value: "exp.Expr", kinds: Mapping[str, str]) -> str | None:
