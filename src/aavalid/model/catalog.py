@@ -38,10 +38,12 @@ class Metric(MetricSettings):
     owner: str | None = Field(None, description="Who should act on a finding.")
     tags: Names = Field((), description="Labels to filter the report by.")
     description: str | None = Field(None, description="Shown on the metric's page.")
-    acknowledged: Acknowledgement | None = Field(None, description="Quiets the current episode; it stays visible.")
+    acknowledged: Acknowledgement | None = Field(
+        None, description="Stops alerts for a broken metric. It stays in the report."
+    )
     renamed_from: Names = Field((), description="Earlier names, whose history carries over.")
     min_ids_ratio: float = Field(
-        0.5, ge=0, le=1, description="A result with under this share of the recent median of IDs is suspect."
+        0.5, ge=0, le=1, description="A night with fewer IDs than this share of the usual number is a suspect load."
     )
     timeout_seconds: float = Field(3600, gt=0, description="A simulation that takes longer in a run becomes an error.")
 
@@ -90,7 +92,9 @@ _optional_keys: dict[str, Any] = {
     for name, field in Metric.model_fields.items()
     if name != "renamed_from"
 }
-Defaults = create_model("Defaults", __base__=Section, __doc__="Keys laid under every metric.", **_optional_keys)
+Defaults = create_model(
+    "Defaults", __base__=Section, __doc__="Keys for every metric that doesn't set them itself.", **_optional_keys
+)
 
 
 class Runner(Section):

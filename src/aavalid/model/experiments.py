@@ -16,7 +16,7 @@ class Exposures(Section):
     """A table with a row per exposure."""
 
     query: str = Field(
-        description="SQL that gives `experiment`, `arm`, `entry_time` and the ID, and may bind :end; or `sql`, a file."
+        description="SQL that gives `experiment`, `arm`, `entry_time` and the ID, and may use :end; or `sql`, a file."
     )
     id: str = Field(description="The column that its experiments randomise on.")
     metrics: Names = Field((), description="The usual scorecard; by default every metric on timed events of this ID.")
@@ -45,13 +45,13 @@ class ExperimentSettings(Section):
         BeforeValidator(lambda text: None if text is None else parse_split(text), json_schema_input_type=str | None),
         PlainSerializer(lambda split: split and split.label),
     ] = Field(None, description="The planned split, control first, such as 90/10; by default the arms are equal.")
-    control: str | None = Field(None, description="The control arm, if its name doesn't make that plain.")
+    control: str | None = Field(None, description="The control arm, if it has no obvious name such as control.")
     arms: Annotated[
         dict[str, str], BeforeValidator(_as_arm_names, json_schema_input_type=list[str] | dict[str, str])
     ] = Field({}, description="The arms in the order of `split`: a list, or a mapping from each to the name to show.")
     metrics: Names = Field((), description="Its scorecard; by default that of `exposures`.")
     analysis: dict[str, JsonValue] = Field(
-        {}, description="Metric keys that this experiment lays over its metrics' own, such as `inference`."
+        {}, description="Metric keys that this experiment changes for all its metrics, such as `inference`."
     )
     overrides: dict[str, dict[str, JsonValue]] = Field(
         {}, description="The same for single metrics, by name. They win over `analysis`."

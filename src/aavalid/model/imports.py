@@ -34,7 +34,7 @@ else:
 
 class Import(_SourceKeys):
     window_days: int = Field(ge=1, description="The length of a usual experiment.")
-    metrics: Names = Field((), description="The metrics to import; by default, all that can be validated.")
+    metrics: Names = Field((), description="The metrics to import; by default, all that can be checked.")
 
     file_key: ClassVar[str]
     unit_key: ClassVar[str]

@@ -29,7 +29,7 @@ class Freshness(Section):
 
 class Source(Section):
     # A file or a frame has an empty query, and an empty ID if each of its rows is a unit.
-    query: str = Field(description="SQL that may bind :start and :end; or `sql`, a file.")
+    query: str = Field(description="SQL that may use :start and :end; or `sql`, a file.")
     id: str = Field(description="The column that experiments randomise on.")
     window_days: int | None = Field(
         None,

@@ -32,7 +32,7 @@ RULES: dict[str, RuleEntry] = {
                 type=int,
                 default=5_000,  # As on GrowthBook and PostHog
                 bounds={"ge": 1},
-                description="The number of IDs at which the sequential test is tightest.",
+                description="The number of IDs at which you expect to decide. The sequential test is tuned to it.",
                 words="tuned to {:,} IDs",
             )
         },
