@@ -54,6 +54,19 @@ def test_the_next_run_restores_a_history_that_its_last_write_damaged(catalog, da
     assert len(parts_of(catalog)) == 6
 
 
+def test_damage_to_the_list_of_parts_alone_is_restored_too(store, tmp_path):
+    catalog, folder = catalog_at(store.url, tmp_path), open_folder(store.url)
+    run_night(catalog, [night(0)])
+    (index := tmp_path / "index.duckdb").write_bytes(content := bytearray(folder.read("history.duckdb")))
+    with duckdb.connect(index, read_only=True) as db:
+        blocks = "select block_id from pragma_storage_info('{}')".format
+        others = " union ".join(map(blocks, ("summaries", "definitions", "listings", "aavalid_format")))
+        [(block,)] = db.execute(f"{blocks('aavalid_parts.details')} except ({others}) order by 1 limit 1").fetchall()
+    content[3 * 4096 + block * 16_384 + 100] ^= 255
+    folder.write("history.duckdb", bytes(content))
+    assert "was damaged" in run_night(catalog, [night(1)]).notices[0]
+
+
 def test_a_bad_upload_never_becomes_the_last_good_copy(store, tmp_path):
     catalog = catalog_at(store.url, tmp_path)
     history = run_night(catalog, [night(0)])

@@ -27,7 +27,7 @@ def prune(file: HistoryFile, before: date) -> Pruned:
         db.execute("CHECKPOINT history")
         size, draws = file.path.stat().st_size, _count_draws(db, "history")
         with file.replacing(db, "pruned"):
-            copy_without_rows_of(db, ["simulations"], "history", "pruned")
+            copy_without_rows_of(db, ["main.simulations"], "history", "pruned")
             run(db, "prune", before=before)
             dropped = draws - _count_draws(db, "pruned")
         return Pruned(dropped, size, file.path.stat().st_size)

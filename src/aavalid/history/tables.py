@@ -8,8 +8,8 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.history.queries import quoted, run
 
-BULK_TABLES = ("details", "simulations")
-"""Nearly all of a history's bytes. The change rules read neither."""
+BULK_TABLES = ("main.details", "main.simulations", "aavalid_parts")
+"""Nearly all of a history's bytes, and the schema that stands for them in an index. The change rules read none."""
 
 _CONFIG = {"autoinstall_known_extensions": "false", "temp_directory": ""}
 
@@ -50,5 +50,5 @@ def _tables(db: DuckDBPyConnection, database: str, without: Collection[str]) -> 
     return [
         ".".join(quoted(part, '"') for part in (schema, table))
         for schema, table in run(db, "tables_of", database=database).fetchall()
-        if not (schema == "main" and table in without)
+        if f"{schema}.{table}" not in without and schema not in without
     ]
