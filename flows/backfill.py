@@ -10,12 +10,11 @@ from prefect import State, flow
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.outcome import Outcome, laid_over, verdict_counts
 from aavalid.errors import AavalidError
-from aavalid.flows.checking import check_metrics
+from aavalid.flows.checking import add_experiments, check_metrics
 from aavalid.flows.dates import Every, dates_between, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
-from aavalid.flows.experiments import add_experiments
-from aavalid.flows.lasting import history_to_write
 from aavalid.flows.observer import observer
+from aavalid.flows.persistence import history_to_write
 from aavalid.flows.workers import workers_for
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog, select_metrics

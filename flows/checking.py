@@ -1,24 +1,29 @@
-"""Checks metrics as of one date. Whatever fails becomes `error` results, and the rest carry on."""
+"""Checks metrics and experiments as of a date. Whatever fails becomes `error` results, and the rest carry on."""
 
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from typing import Any
 
 from prefect.futures import PrefectFuture, as_completed
 
 from aavalid.analysis.checks import failed
-from aavalid.flows.ending import describe
+from aavalid.commands.outcome import Outcome
+from aavalid.flows.ending import error_text
 from aavalid.flows.observer import Advance
 from aavalid.flows.workers import ClusterError, Workers
+from aavalid.history.experiments import stored_experiments
+from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
 from aavalid.sources.source_data import SourceData
+from aavalid.tasks.experiments import check_running_experiments
 from aavalid.tasks.extract import extract_source
 from aavalid.tasks.payload import Payload
 from aavalid.tasks.simulate import simulate_metric
@@ -103,4 +108,17 @@ class _Night:
             traceback.clear_frames(fault.__traceback__)
             fault.__traceback__ = None
             for name in names:
-                self._record(name, failed(name, self.catalog.metrics[name], describe(fault)))
+                self._record(name, failed(name, self.catalog.metrics[name], error_text(fault)))
+
+
+def add_experiments(outcome: Outcome, catalog: Catalog, history: History, as_of: date) -> list[ExperimentResult]:
+    if not catalog.exposures:
+        return []
+    checked = check_running_experiments(Payload(catalog), as_of).take()
+    stored: list[ExperimentResult] = []
+    if checked.errors:  # The experiments that an unread exposure table hides get its error.
+        with suppress(HistoryError), history.reading() as ledger:
+            stored = [each.latest for each in stored_experiments(ledger, as_of)]
+    outcome.experiments = checked.with_unread(stored, as_of)
+    outcome.problems += checked.errors
+    return outcome.experiments

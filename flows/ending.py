@@ -14,10 +14,10 @@ from aavalid.history.store import Stored
 from aavalid.messages import experiment_news
 from aavalid.messages.wording import sentence
 from aavalid.tasks.payload import Payload
-from aavalid.tasks.summarise import headline, leave_summary
+from aavalid.tasks.summarise import leave_summary, run_headline
 
 
-def describe(fault: BaseException) -> str:
+def error_text(fault: BaseException) -> str:
     return str(fault) if isinstance(fault, AavalidError) else f"Crashed with {type(fault).__name__}: {fault}"
 
 
@@ -29,7 +29,7 @@ def problems_noted(outcome: Outcome) -> Iterator[None]:
     except Exception as fault:
         if not isinstance(fault, AavalidError):
             get_run_logger().critical("A step crashed.", exc_info=True)
-        outcome.problems.append(describe(fault))
+        outcome.problems.append(error_text(fault))
 
 
 def held_history(stored: Stored) -> str:
@@ -53,7 +53,7 @@ def final_state(outcome: Outcome) -> State[Any]:
     if not summarised.is_completed():
         outcome.problems.append("The run's summary could not be left in Prefect.")
 
-    message = " ".join([f"{headline(outcome)}.", *outcome.problems])
+    message = " ".join([f"{run_headline(outcome)}.", *outcome.problems])
     if outcome.exit_code == 2:
         return Failed(message=message, data=RunError(message, outcome))
     # Prefect walks through every number of a result to look for futures, and a command has the outcome already.

@@ -10,12 +10,11 @@ from prefect.runtime import flow_run
 from aavalid.analysis.checks import failed
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.outcome import Outcome
-from aavalid.flows.checking import check_metrics
+from aavalid.flows.checking import add_experiments, check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
-from aavalid.flows.experiments import add_experiments
-from aavalid.flows.lasting import history_to_read, history_to_write, local_report_url
 from aavalid.flows.observer import observer
+from aavalid.flows.persistence import history_to_read, history_to_write, local_report_url
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.outage import load_for_night
 from aavalid.history.store import History, Stored
@@ -63,11 +62,11 @@ def validate_metrics(
         if store:
             with history_to_write(outcome, loaded, new_history) as history:
                 local_url = local_report_url(loaded, history)
-                _take_in(outcome, store_results(history, night, Payload(check(history))).take())
-                _tell(outcome, loaded, history, local_url)
+                _add_stored(outcome, store_results(history, night, Payload(check(history))).take())
+                _render_and_notify(outcome, loaded, history, local_url)
         else:
             with history_to_read(loaded, new_history) as history:
-                _take_in(outcome, history.trial(*check(history)))
+                _add_stored(outcome, history.trial(*check(history)))
     return final_state(outcome)
 
 
@@ -84,7 +83,7 @@ def _check(outcome: Outcome, catalog: Catalog, history: History, names: list[str
     return results
 
 
-def _take_in(outcome: Outcome, stored: Stored) -> None:
+def _add_stored(outcome: Outcome, stored: Stored) -> None:
     outcome.results = list(stored.results)
     outcome.flagged = [result for result in outcome.results if result.is_flagged]
     outcome.flagged_experiments = stored.flagged_experiments
@@ -92,7 +91,7 @@ def _take_in(outcome: Outcome, stored: Stored) -> None:
         outcome.problems.append(held_history(stored))
 
 
-def _tell(outcome: Outcome, catalog: Catalog, history: History, local_url: str | None) -> None:
+def _render_and_notify(outcome: Outcome, catalog: Catalog, history: History, local_url: str | None) -> None:
     with problems_noted(outcome):
         outcome.report = render_report(Payload(catalog), history)
     linked = catalog.model_copy(update={"report_url": catalog.report_url or (local_url if outcome.report else None)})

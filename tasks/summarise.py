@@ -15,7 +15,7 @@ from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
 from aavalid.tasks.payload import Payload
 
-MAX_ROWS = 100
+_MAX_TABLE_ROWS = 100
 
 
 @task(name="summarise", task_run_name="summarise", persist_result=False)
@@ -23,7 +23,7 @@ def leave_summary(outcome: Payload[Outcome]) -> None:
     create_markdown_artifact(summary_markdown(outcome.contents), key="aavalid-summary")
 
 
-def headline(outcome: Outcome) -> str:
+def run_headline(outcome: Outcome) -> str:
     counts = {
         "flagged": len(outcome.flagged),
         "not checked": len(outcome.unchecked),
@@ -35,7 +35,7 @@ def headline(outcome: Outcome) -> str:
 
 
 def summary_markdown(outcome: Outcome) -> str:
-    blocks = [f"# {headline(outcome)}", verdict_counts(outcome.results)]
+    blocks = [f"# {run_headline(outcome)}", verdict_counts(outcome.results)]
     blocks += [f"**Problem:** {_plain(problem)}" for problem in outcome.problems]
     blocks += [f"**Settings:** {_plain(finding_sentence(finding))}" for finding in findings(_newest_judged(outcome))]
     blocks += [
@@ -48,9 +48,9 @@ def summary_markdown(outcome: Outcome) -> str:
     notable.sort(key=lambda one: ((one.key, one.as_of) not in flagged, not one.is_unchecked, severity(one)))
     if notable:
         header = ["| Metric | Checked | Split | As of | Verdict | Change | Summary |", "|---" * 7 + "|"]
-        blocks.append("\n".join([*header, *map(_row, notable[:MAX_ROWS])]))
-    if len(notable) > MAX_ROWS:
-        blocks.append(f"And {len(notable) - MAX_ROWS} more.")
+        blocks.append("\n".join([*header, *map(_row, notable[:_MAX_TABLE_ROWS])]))
+    if len(notable) > _MAX_TABLE_ROWS:
+        blocks.append(f"And {len(notable) - _MAX_TABLE_ROWS} more.")
     if outcome.report:
         blocks.append(f"Report: {_plain(str(outcome.report))}")
     return "\n\n".join(filter(None, blocks))

@@ -2,13 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from urllib.parse import quote, urlencode
 
 from aavalid.alerts.escaping import escaped_name
-from aavalid.alerts.incidents import Incident, incidents
 from aavalid.alerts.news import Heading, News
 from aavalid.model.catalog import Catalog
 
@@ -21,11 +20,21 @@ class Message:
     body: str
 
 
+@dataclass(frozen=True)
+class _Incident:
+    subjects: list[list[News]]
+    """The news of each, such as a metric's splits and segments. The worst comes first, in both."""
+
+    @property
+    def lead(self) -> News:
+        return self.subjects[0][0]
+
+
 def compose(
     catalog: Catalog, as_of: date, news: Sequence[News], fits: Callable[[Message], bool], as_markdown: bool = False
 ) -> Message:
     """Where not all of it fits, the worst incidents keep their sentences, the next are named and the rest counted."""
-    found = incidents(news)
+    found = _incidents(news)
     counts = Counter(incident.lead.heading for incident in found for _ in incident.subjects)
     title = f"aavalid {as_of}: " + ", ".join(heading.counted(count) for heading, count in counts.items())
     stories = [(_owners(incident), incident.lead.story(incident.subjects)) for incident in found]
@@ -63,7 +72,7 @@ def compose(
     return shortened if shortened.body and fits(shortened) else Message(title, "See the report.")
 
 
-def _owners(incident: Incident) -> str:
+def _owners(incident: _Incident) -> str:
     if incident.lead.heading is Heading.SETTINGS:
         return "For the whole catalog"
     owners = sorted({own[0].owner for own in incident.subjects if own[0].owner})
@@ -75,3 +84,14 @@ def _index_for(catalog: Catalog, news: Sequence[News]) -> str:
     owner, *others = {item.owner for item in news}
     is_own_view = not others and owner in catalog.alerts.owners
     return f"index.html?{urlencode({'owner': owner})}" if is_own_view else "index.html"
+
+
+def _incidents(news: Sequence[News]) -> list[_Incident]:
+    """Subjects that have the same fault are told of once. The worst incident comes first."""
+    by_subject = defaultdict(list)
+    for item in sorted(news, key=lambda item: (list(Heading).index(item.heading), item.rank, item.key)):
+        by_subject[item.heading, item.subject].append(item)
+    together: dict[tuple[Heading, Hashable], list[list[News]]] = defaultdict(list)
+    for (heading, _), items in by_subject.items():
+        together[heading, items[0].incident].append(items)
+    return [_Incident(subjects) for subjects in together.values()]

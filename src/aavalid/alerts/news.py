@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from aavalid.model.results import RULES_VERSION
 
 
-class Key(NamedTuple):
+class NewsKey(NamedTuple):
     """What the history remembers a piece of news by. It names a series, or else an experiment, a topic or both."""
 
     kind: str
@@ -27,7 +27,7 @@ class Announcement(NamedTuple):
     rules_version: int = RULES_VERSION
 
 
-Told = Mapping[Key, Announcement]
+Told = Mapping[NewsKey, Announcement]
 """What one channel has been told, and has not yet heard the end of."""
 
 
@@ -60,7 +60,7 @@ class Story(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class News(ABC):
-    key: Key
+    key: NewsKey
     as_of: date
     heading: Heading
     subject: str
@@ -87,8 +87,8 @@ class News(ABC):
 class Forget(NamedTuple):
     """An end that no one needs to hear of. The same news is then told again if it comes back."""
 
-    key: Key
+    key: NewsKey
 
 
-def is_unheard(key: Key, told: Told) -> bool:
+def is_unheard(key: NewsKey, told: Told) -> bool:
     return key not in told or not told[key].delivered

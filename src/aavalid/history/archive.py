@@ -14,7 +14,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from aavalid.history.parts import PartLostError, Parts
-from aavalid.history.queries import quoted, run
+from aavalid.history.probing import attach
+from aavalid.history.queries import run_sql
 from aavalid.history.tables import BULK_TABLES, attach_new, checksums, connect, copy_without_rows_of
 from aavalid.storage.folder import Folder
 
@@ -35,12 +36,12 @@ class Archive:
         index.unlink(missing_ok=True)
         attach_new(db, index, "packed", _INDEX_BLOCK_BYTES)
         copy_without_rows_of(db, BULK_TABLES, "history", "packed")
-        run(db, "parts_tables")
+        run_sql(db, "parts_tables")
         generation = 0
         if earlier:
             with _attached(db, earlier, "earlier"):
                 generation = _generation(db, "earlier")
-                run(db, "parts_kept", draws_from=draws_from)
+                run_sql(db, "parts_kept", draws_from=draws_from)
         for day, result_ids in _nights_not_in(db, "packed.aavalid_parts.details"):
             _insert(db, "packed.aavalid_parts.details", self.parts.write_details(db, generation, day, result_ids))
         for day, result_ids in _nights_not_in(db, "unchanged"):
@@ -144,6 +145,6 @@ def _insert(db: DuckDBPyConnection, table: str, rows: pa.Table) -> None:
 
 @contextmanager
 def _attached(db: DuckDBPyConnection, index: Path, name: str) -> Iterator[None]:
-    db.execute(f"ATTACH {quoted(index)} AS {name} (TYPE duckdb, READ_ONLY)")
+    attach(db, index, name)
     yield
     db.execute(f"DETACH {name}")

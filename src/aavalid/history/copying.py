@@ -45,7 +45,7 @@ def copy_history(source: Location, target: Location) -> Copied:
     """The source is only read. It may also be a last good copy."""
     copied = Copied()
     with explaining("write", target):
-        _refuse_taken(source, target)
+        _refuse_existing(source, target)
     try:
         with tempfile.TemporaryDirectory(prefix="aavalid-") as scratch, _whole(source, Path(scratch), copied) as db:
             query = "SELECT count(*), min(as_of), max(as_of) FROM history.summaries"
@@ -62,16 +62,16 @@ def copy_history(source: Location, target: Location) -> Copied:
     return copied
 
 
-def _refuse_taken(source: Location, target: Location) -> None:
+def _refuse_existing(source: Location, target: Location) -> None:
     folder, backup = open_folder(target.parent), target.parent / (target.name + BACKUP_SUFFIX)
     folder.verify_writes()
     if folder.exists(target.name):
-        raise _taken(target)
+        raise _exists_error(target)
     if source != backup and folder.exists(backup.name):
         raise HistoryError(f"{backup} is the last good copy of another history. Name another target, or delete it.")
 
 
-def _taken(target: Location) -> HistoryError:
+def _exists_error(target: Location) -> HistoryError:
     return HistoryError(f"{target} exists, and was not overwritten. Name another target, or move it away.")
 
 
@@ -110,7 +110,7 @@ def _to_disk(db: DuckDBPyConnection, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with file.locked():
         if target.exists():
-            raise _taken(target)
+            raise _exists_error(target)
         with file.replacing(db, "copied"):
             db.execute("COPY FROM DATABASE history TO copied; USE copied")
             make_views(db)
@@ -125,4 +125,4 @@ def _to_bucket(db: DuckDBPyConnection, target: BucketUrl, scratch: Path) -> None
         folder.write_if(target.name, content := index.read_bytes(), None)
     except ConflictError:
         if folder.read(target.name) != content:  # Or else it is this write, whose answer was lost.
-            raise _taken(target) from None
+            raise _exists_error(target) from None

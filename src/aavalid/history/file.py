@@ -16,7 +16,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 from aavalid.errors import AavalidError
 from aavalid.history import migrations
 from aavalid.history.probing import InUseError, attach, flaw_of
-from aavalid.history.queries import run
+from aavalid.history.queries import run_sql
 from aavalid.history.tables import attach_new, connect, is_index
 from aavalid.storage.folder import StorageError
 from aavalid.storage.location import Location
@@ -109,8 +109,8 @@ class HistoryFile:
     def reading(self) -> Iterator[DuckDBPyConnection]:
         """The same, with a copy of the small tables that is free to be changed."""
         with self.attached() as db:
-            run(db, "working_copy")
-            run(db, "changes")
+            run_sql(db, "working_copy")
+            run_sql(db, "changes")
             yield db
 
     @contextmanager
@@ -128,7 +128,7 @@ class HistoryFile:
     def locked(self) -> Iterator[None]:
         """Keeps other runs from writing, without opening the file."""
         with ExitStack() as locks:
-            self._retrying()(self._take_turn, locks)
+            self._retrying()(self._take_write_lock, locks)
             yield
 
     @contextmanager
@@ -160,15 +160,15 @@ class HistoryFile:
 
     def _retrying(self) -> Retrying:
         # A notebook that outlasted one wait will outlast the next, so a run waits for it only once.
-        patience = stop_after_delay(0 if self._was_held else self._wait_seconds)
+        stop = stop_after_delay(0 if self._was_held else self._wait_seconds)
         return Retrying(
-            retry=retry_if_exception_type(HistoryHeldError), stop=patience, wait=wait_random(0.02, 0.1), reraise=True
+            retry=retry_if_exception_type(HistoryHeldError), stop=stop, wait=wait_random(0.02, 0.1), reraise=True
         )
 
     def _open(self, writes: bool) -> tuple[DuckDBPyConnection, ExitStack]:
         with ExitStack() as locks:
             if not _THREAD_LOCK.acquire(timeout=self._wait_seconds):
-                raise self._held("another thread is using it")
+                raise self._held_error("another thread is using it")
             locks.callback(_THREAD_LOCK.release)
             locks.enter_context(noticing_damage(self.path, self._shown_as))
             db = locks.enter_context(connect())
@@ -176,7 +176,7 @@ class HistoryFile:
             version = self._attach(db, read_only=True) if self.exists else 0
             if writes := writes or 0 < version < len(migrations.STEPS):
                 db.execute("USE memory; DETACH DATABASE IF EXISTS history")
-                self._take_turn(locks)
+                self._take_write_lock(locks)
                 if not self.exists:
                     with self.replacing(db, "blank"):
                         pass
@@ -197,12 +197,12 @@ class HistoryFile:
                 db.execute("UPDATE rewritten.aavalid_format SET needs_rewrite = false")
             self._attach(db, read_only=False)
 
-    def _take_turn(self, locks: ExitStack) -> None:
+    def _take_write_lock(self, locks: ExitStack) -> None:
         """DuckDB's own lock can't guard a file that is being created or replaced."""
         try:
             locks.enter_context(FileLock(self.beside("lock"), blocking=False))
         except Timeout:
-            raise self._held("another run is writing to it") from None
+            raise self._held_error("another run is writing to it") from None
         self._remove(*_DRAFT)  # Left by a run that was killed.
 
     def _remove(self, *suffixes: str) -> None:
@@ -213,7 +213,7 @@ class HistoryFile:
         try:
             attach(db, self.path, "history", read_only=read_only)
         except InUseError as fault:  # DuckDB's first sentence names the program.
-            raise self._held(_first_line(fault).partition(". ")[0]) from None
+            raise self._held_error(_first_line(fault).partition(". ")[0]) from None
         db.execute("USE history")
         version = known_format(db, self._shown_as)
         if is_index(db, "history"):
@@ -223,7 +223,7 @@ class HistoryFile:
             )
         return version
 
-    def _held(self, detail: str) -> HistoryHeldError:
+    def _held_error(self, detail: str) -> HistoryHeldError:
         return HistoryHeldError(
             f"The history {self._shown_as} was still in use after {self._wait_seconds:g} s ({detail}). "
             "Close the notebook or program that has it open."
@@ -244,8 +244,8 @@ def known_format(db: DuckDBPyConnection, history: Location) -> int:
 
 
 def make_views(db: DuckDBPyConnection) -> None:
-    run(db, "changes")
-    run(db, "user_views")
+    run_sql(db, "changes")
+    run_sql(db, "user_views")
 
 
 def require_room(path: Path, more_bytes: int) -> None:

@@ -4,39 +4,30 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
-from pydantic import SecretStr
 
 from aavalid.history.archive import BACKUP_SUFFIX, Archive
 from aavalid.history.file import HistoryDamagedError, HistoryError
 from aavalid.history.pruning import Pruned
+from aavalid.model.catalog import Catalog
 from aavalid.storage.folder import Folder
 from aavalid.storage.location import Location
 
 T = TypeVar("T")
-Change = Callable[[DuckDBPyConnection, list[Path]], T]
+Transaction = Callable[[DuckDBPyConnection, list[Path]], T]
 """Given an open transaction, and the files of results that wait to be stored."""
 
 
-@dataclass(frozen=True)
-class Keeping:
-    warehouse: SecretStr
-    wait_seconds: float = 30
-    keep_draws_days: int | None = None
-    may_start_anew: bool = False
-    """Whether a history that is gone may be replaced by an empty one, although its last good copy is there."""
-
-
 class Home(ABC):
-    def __init__(self, location: Location, folder: Folder, keeping: Keeping) -> None:
+    def __init__(self, location: Location, folder: Folder, catalog: Catalog, may_start_anew: bool) -> None:
+        """With `may_start_anew`, an empty history may replace one that is gone, though its last good copy is there."""
         self.location, self.folder = location, folder
         self.notices: list[str] = []
-        self._keeping = keeping
+        self._catalog, self._may_start_anew = catalog, may_start_anew
         self._archive = Archive(folder, location.name)
         self._backup = location.name + BACKUP_SUFFIX
 
@@ -49,7 +40,7 @@ class Home(ABC):
         """A copy of the small tables that is free to be changed, with the history attached as `history`."""
 
     @abstractmethod
-    def update(self, change: Change[T], expected_bytes: int = 0) -> T:
+    def update(self, change: Transaction[T], expected_bytes: int = 0) -> T:
         """Commits a change, and applies it again as often as that takes."""
 
     @abstractmethod
@@ -66,7 +57,7 @@ class Home(ABC):
     def waiting(self) -> list[Path]:
         return []
 
-    def _gone(self) -> HistoryError:
+    def _gone_error(self) -> HistoryError:
         backup = self.location.parent / self._backup
         return HistoryError(
             f"The history {self.location} is gone, but its last good copy is there. To restore it, run "
@@ -74,7 +65,7 @@ class Home(ABC):
             "empty history, which replaces that copy, run once with --new-history."
         )
 
-    def _emptied(self) -> HistoryDamagedError:
+    def _empty_error(self) -> HistoryDamagedError:
         return HistoryDamagedError(
             f"The history {self.location} is empty. If it has a last good copy, the next run restores that."
         )
@@ -82,7 +73,7 @@ class Home(ABC):
     def _name_for_damaged(self) -> str:
         return f"{self.location.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S}"
 
-    def _tell_of_restoring(self, damaged_name: str, newest: date | None) -> None:
+    def _note_restored(self, damaged_name: str, newest: date | None) -> None:
         self.notices.append(
             f"The history {self.location} was damaged, so its last good copy, whose newest night is {newest}, took "
             f"its place. `aavalid backfill` checks any night since. The damaged file is kept as {damaged_name}."

@@ -21,10 +21,11 @@ from aavalid.history.file import (
     known_format,
     noticing_damage,
 )
-from aavalid.history.home import Change, Home, Keeping, T, newest_night
+from aavalid.history.home import Home, T, Transaction, newest_night
+from aavalid.history.probing import attach
 from aavalid.history.pruning import Pruned
-from aavalid.history.queries import quoted
 from aavalid.history.tables import attach_new, connect, is_index
+from aavalid.model.catalog import Catalog
 from aavalid.storage.bucket import BucketFolder, Version
 from aavalid.storage.folder import ConflictError
 from aavalid.storage.location import BucketUrl
@@ -35,11 +36,11 @@ _ATTEMPTS = 30  # A run loses a race only when another commits, so this is about
 class BucketHome(Home):
     folder: BucketFolder
 
-    def __init__(self, url: BucketUrl, keeping: Keeping) -> None:
-        super().__init__(url, BucketFolder(url.parent), keeping)
+    def __init__(self, url: BucketUrl, catalog: Catalog, may_start_anew: bool) -> None:
+        super().__init__(url, BucketFolder(url.parent), catalog, may_start_anew)
         self._scratch = tempfile.TemporaryDirectory(prefix="aavalid-")
         self._fetched = Path(self._scratch.name, "fetched.duckdb")
-        self._working = HistoryFile(Path(self._scratch.name, "working.duckdb"), 60, keeping.warehouse, url)
+        self._working = HistoryFile(Path(self._scratch.name, "working.duckdb"), 60, catalog.warehouse, url)
         self._version: Version | None = None
         """Of the object that the two local files stand for; None if they stand for none."""
         self._index: Path | None = None
@@ -63,7 +64,7 @@ class BucketHome(Home):
     def archived(self, result_ids: Collection[int]) -> dict[int, str]:
         return self._archive.details(self._index, result_ids) if self._index and result_ids else {}
 
-    def update(self, change: Change[T], expected_bytes: int = 0) -> T:
+    def update(self, change: Transaction[T], expected_bytes: int = 0) -> T:
         return self._commit(change, expected_bytes, date.min)
 
     def prune(self, before: date) -> Pruned:
@@ -90,7 +91,7 @@ class BucketHome(Home):
     def _size(self) -> int:
         return self._fetched.stat().st_size + sum(self._archive.parts.sizes().values())
 
-    def _commit(self, change: Change[T], expected_bytes: int, draws_from: date) -> T:
+    def _commit(self, change: Transaction[T], expected_bytes: int, draws_from: date) -> T:
         racing = Retrying(
             retry=retry_if_exception_type(ConflictError),
             stop=stop_after_attempt(_ATTEMPTS),
@@ -105,7 +106,7 @@ class BucketHome(Home):
                 f"Other runs wrote to the history {self.location} first, {_ATTEMPTS} times in a row. Run again."
             ) from None
 
-    def _try_to_commit(self, change: Change[T], expected_bytes: int, draws_from: date) -> T:
+    def _try_to_commit(self, change: Transaction[T], expected_bytes: int, draws_from: date) -> T:
         self.folder.verify_writes()
         self._fetch()
         expected, self._version = self._version, None  # From here on, the working file may differ from the bucket's.
@@ -113,7 +114,7 @@ class BucketHome(Home):
         with self._working.writing(expected_bytes) as db:
             outcome = change(db, [])
             db.commit()
-            draws_from = max(draws_from, first_kept_night(db, self._keeping.keep_draws_days))
+            draws_from = max(draws_from, first_kept_night(db, self._catalog.keep_draws_days))
             if self._index and not self._is_from_backup and is_current(db, self._index, draws_from):
                 self._version = expected
                 return outcome
@@ -125,7 +126,7 @@ class BucketHome(Home):
         content = packed.read_bytes()
         version = self.folder.write_if(self.location.name, content, expected)
         if damaged_name:
-            self._tell_of_restoring(damaged_name, newest)
+            self._note_restored(damaged_name, newest)
         self._load(content)
         self._version = version
         return outcome
@@ -138,9 +139,9 @@ class BucketHome(Home):
         try:
             content, version = self.folder.read_version(self.location.name)
         except FileNotFoundError:
-            if self.folder.exists(self._backup) and not self._keeping.may_start_anew:
+            if self.folder.exists(self._backup) and not self._may_start_anew:
                 if not self.folder.version(self.location.name):
-                    raise self._gone() from None
+                    raise self._gone_error() from None
                 self._fetch()  # Another run has just stored the first night.
             else:
                 self._clear()
@@ -164,9 +165,10 @@ class BucketHome(Home):
         self._clear()
         self._fetched.write_bytes(content)
         with explaining("read", self.location), noticing_damage(self._fetched, self.location), connect() as db:
-            db.execute(f"ATTACH {quoted(self._fetched)} AS fetched (TYPE duckdb, READ_ONLY); USE fetched")
+            attach(db, self._fetched, "fetched")
+            db.execute("USE fetched")
             if not (version := known_format(db, self.location)):
-                raise self._emptied()
+                raise self._empty_error()
             attach_new(db, self._working.path, "working")
             if not is_index(db, "fetched"):
                 db.execute("COPY FROM DATABASE fetched TO working")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from aavalid.history.batches import experiments_in, read_spooled
-from aavalid.history.queries import fetch_table, run
+from aavalid.history.queries import fetch_table, run_sql
 from aavalid.model.catalog import Catalog
 
 
@@ -33,7 +33,7 @@ class Ledger:
         stored = {name for (name,) in db.execute("SELECT DISTINCT metric FROM summaries").fetchall()}
         for old, new in self.new_names.items():
             if old in stored:
-                run(db, "rename", old=old, new=new)
+                run_sql(db, "rename", old=old, new=new)
         self._rename_experiments()
 
     def add_spooled(self, path: Path) -> None:
@@ -68,7 +68,7 @@ class Ledger:
         return texts
 
     def _numbered(self, rows: pa.Table) -> tuple[pa.Table, range]:
-        [(newest,)] = run(self.db, "newest_result_id").fetchall()
+        [(newest,)] = run_sql(self.db, "newest_result_id").fetchall()
         first = max([newest, *self._added_json]) + 1
         result_ids = range(first, first + len(rows))
         self._added_json.update(zip(result_ids, rows["fields"].to_pylist(), strict=True))
@@ -78,11 +78,11 @@ class Ledger:
         experiments = self.catalog.experiments
         for new, settings in experiments.items():
             for old in set(settings.renamed_from) - experiments.keys():
-                run(self.db, "rename_experiment", old=old, new=new)
+                run_sql(self.db, "rename_experiment", old=old, new=new)
 
     def _add_experiments(self, checks: pa.Table) -> None:
         self.db.register("incoming", checks)
-        superseded = [result_id for (result_id,) in run(self.db, "insert_experiments").fetchall()]
+        superseded = [result_id for (result_id,) in run_sql(self.db, "insert_experiments").fetchall()]
         kept = checks.filter(~pc.field("result_id").isin(pa.array(superseded, pa.int64())))
         no_draws = pa.nulls(len(kept), pa.list_(pa.float32()))
         self._save_details(kept.append_column("p_values", no_draws).append_column("differences", no_draws), superseded)
@@ -90,11 +90,11 @@ class Ledger:
     def _add_night(self, night: pa.Table) -> None:
         db, replaced = self.db, []
         db.register("incoming", night)
-        if is_rerun := run(db, "is_rerun").fetchall():
-            run(db, "rerun_set_aside")
-        run(db, "insert_summaries")
+        if is_rerun := run_sql(db, "is_rerun").fetchall():
+            run_sql(db, "rerun_set_aside")
+        run_sql(db, "insert_summaries")
         if is_rerun:
-            replaced = [result_id for (result_id,) in run(db, "rerun_settle").fetchall()]
+            replaced = [result_id for (result_id,) in run_sql(db, "rerun_settle").fetchall()]
             kept = db.sql("SELECT result_id FROM incoming SEMI JOIN summaries USING (result_id)").to_arrow_table()
             night = night.filter(pc.field("result_id").isin(kept["result_id"]))
         self._save_details(night, replaced)
@@ -102,21 +102,21 @@ class Ledger:
     def _save_details(self, kept: pa.Table, replaced_ids: list[int]) -> None:
         if self._saves:
             if replaced_ids:
-                run(self.db, "delete_details", ids=replaced_ids)
+                run_sql(self.db, "delete_details", ids=replaced_ids)
             self.db.register("kept", kept)
-            run(self.db, "insert_details")
+            run_sql(self.db, "insert_details")
 
     def _record_acknowledgements(self) -> None:
         metrics = self.catalog.metrics.items()
         if rows := [{"metric": name, **dict(metric.acknowledged)} for name, metric in metrics if metric.acknowledged]:
             self.db.register("acknowledged", pa.Table.from_pylist(rows))
-            run(self.db, "record_acknowledgements")
+            run_sql(self.db, "record_acknowledgements")
 
 
 def _new_names(db: DuckDBPyConnection, catalog: Catalog) -> dict[str, str]:
     """Today's name for each earlier one. An imported metric that was renamed on its platform keeps its ID there."""
     renamed = {old: new for new, metric in catalog.metrics.items() for old in metric.renamed_from}
     if by_id := {metric.platform_id: name for name, metric in catalog.metrics.items() if metric.platform_id}:
-        stored = run(db, "platform_ids").fetchall()
+        stored = run_sql(db, "platform_ids").fetchall()
         renamed = {old: by_id[platform_id] for old, platform_id in stored if platform_id in by_id} | renamed
     return {old: new for old, new in renamed.items() if old not in catalog.metrics}

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from aavalid.history.definitions import digest
 from aavalid.history.ledger import Ledger
-from aavalid.history.queries import run
+from aavalid.history.queries import run_sql
 from aavalid.history.snapshot import Listing
 from aavalid.model.alerting import Acknowledgement
 from aavalid.model.catalog import Catalog
@@ -29,12 +29,12 @@ def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
     texts = {name: _adapter().dump_json(listing).decode() for name, listing in listings_of(ledger.catalog).items()}
     columns = {"metric": [*texts], "definition_id": [*map(digest, texts.values())], "fields": [*texts.values()]}
     ledger.db.register("listed", pa.table(columns))
-    run(ledger.db, "insert_listings", dates=list(dates), today=datetime.now(UTC).date())
+    run_sql(ledger.db, "insert_listings", dates=list(dates), today=datetime.now(UTC).date())
 
 
 def last_listings(ledger: Ledger, day: date) -> dict[str, tuple[date, Listing]]:
     """By today's name: each metric's last entry up to a date, and the night of that entry."""
-    rows = run(ledger.db, "listings", last=day).fetchall()
+    rows = run_sql(ledger.db, "listings", last=day).fetchall()
     return {metric: (as_of, _adapter().validate_json(text)) for metric, as_of, text in rows}
 
 

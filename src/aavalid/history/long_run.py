@@ -16,7 +16,7 @@ from aavalid.model.tracked import FEWEST_WINDOWS, LongRun
 _RATES = ("false_positive_rate", "lower_rate", "higher_rate")
 _DAYS_PER_SERIES = 2**32  # More than any date or window, so that a series and a date fit in one sortable number.
 
-Rows = NDArray[np.int64]
+_RowNumbers = NDArray[np.int64]
 
 
 def long_runs(
@@ -63,7 +63,7 @@ def long_runs(
     return found
 
 
-def _window_before(nights: pa.Table, has_window: NDArray[np.bool_]) -> Rows:
+def _window_before(nights: pa.Table, has_window: NDArray[np.bool_]) -> _RowNumbers:
     """For each row, the newest one of its series and definition whose window ends by the time its own starts, or -1."""
     rows = np.flatnonzero(has_window)
     usable = nights.select(["series_and_definition", "as_of", "window_days"]).take(rows)
@@ -77,7 +77,7 @@ def _window_before(nights: pa.Table, has_window: NDArray[np.bool_]) -> Rows:
     return before
 
 
-def _steps_back(window_before: Rows, rows: Rows) -> Iterator[tuple[Rows, Rows]]:
+def _steps_back(window_before: _RowNumbers, rows: _RowNumbers) -> Iterator[tuple[_RowNumbers, _RowNumbers]]:
     """Walks back from all the rows at once. Each step gives the places in `rows` that go on, and their windows."""
     places, windows = np.arange(len(rows)), rows
     while len(places):

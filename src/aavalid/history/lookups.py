@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aavalid.history.definitions import definition_of
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import listings_of, record_listings
-from aavalid.history.queries import run
+from aavalid.history.queries import run_sql
 from aavalid.history.reading import failed_reruns, nights_until, results_at, stored_results
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
@@ -52,7 +53,7 @@ def results_on(ledger: Ledger, dates: Collection[date], metric_names: Iterable[s
 
 def checked(ledger: Ledger, dates: Collection[date]) -> set[tuple[str, date]]:
     """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
-    found = run(ledger.db, "checked", dates=list(dates)).fetchall()
+    found = run_sql(ledger.db, "checked", dates=list(dates)).fetchall()
     listings = listings_of(ledger.catalog).items()
     wanted = {name: {comparison.label for comparison in listing.comparisons} for name, listing in listings}
     return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
@@ -60,13 +61,28 @@ def checked(ledger: Ledger, dates: Collection[date]) -> set[tuple[str, date]]:
 
 def first_remedies(ledger: Ledger, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
     """For each episode that is open before that date, the remedy that was last put first."""
-    ever_broken = {name for (name,) in run(ledger.db, "ever_broken").fetchall()}
+    ever_broken = {name for (name,) in run_sql(ledger.db, "ever_broken").fetchall()}
     if not (names := [name for name in metric_names if name in ever_broken]):
         return {}
-    rows = run(ledger.db, "open_episodes", metrics=names, before=as_of).fetchall()
+    rows = run_sql(ledger.db, "open_episodes", metrics=names, before=as_of).fetchall()
     stored = stored_results(ledger, {result_id for result_id, _ in rows})
     return {
         replace(stored[result_id].key, metric=metric): remedies[0]
         for result_id, metric in rows
         if (remedies := stored[result_id].without_peeking().remedies)
     }
+
+
+def changed_metrics(ledger: Ledger) -> list[str]:
+    """Those that are new, or differ from their newest stored result in definition, or have a new split or segment."""
+    stored = {(metric, split): rest for metric, split, *rest in run_sql(ledger.db, "newest_definitions").fetchall()}
+
+    def is_changed(name: str) -> bool:
+        metric, fingerprint = ledger.catalog.metrics[name], definition_of(ledger.catalog, name).fingerprint
+        labels = [comparison.label for split in metric.splits for comparison in split.comparisons]
+        return any(
+            stored_fingerprint != fingerprint or not set(metric.segments) <= set(segment_columns.split(","))
+            for stored_fingerprint, segment_columns in (stored.get((name, label), (None, "")) for label in labels)
+        )
+
+    return [name for name in ledger.catalog.metrics if is_changed(name)]

@@ -19,34 +19,36 @@ from aavalid.history.file import (
     make_views,
     require_room,
 )
-from aavalid.history.home import Change, Home, Keeping, T, newest_night
+from aavalid.history.home import Home, T, Transaction, newest_night
+from aavalid.history.probing import attach
 from aavalid.history.pruning import Pruned, prune
-from aavalid.history.queries import quoted, run
+from aavalid.history.queries import run_sql
 from aavalid.history.tables import BULK_TABLES, checksums, connect
+from aavalid.model.catalog import Catalog
 from aavalid.storage.disk import DiskFolder
 from aavalid.storage.folder import BusyError
 
 
 class DiskHome(Home):
-    def __init__(self, path: Path, keeping: Keeping) -> None:
-        self.file = HistoryFile(path, keeping.wait_seconds, keeping.warehouse)
-        super().__init__(self.file.path, DiskFolder(self.file.path.parent), keeping)
+    def __init__(self, path: Path, catalog: Catalog, may_start_anew: bool) -> None:
+        self.file = HistoryFile(path, catalog.history_wait_seconds, catalog.warehouse)
+        super().__init__(self.file.path, DiskFolder(self.file.path.parent), catalog, may_start_anew)
         self._backup_path = self.file.path.with_name(self._backup)
         self._damaged_inode: int | None = None
 
     def exists(self) -> bool:
-        if self.file.exists or self._keeping.may_start_anew or not self._backup_path.exists():
+        if self.file.exists or self._may_start_anew or not self._backup_path.exists():
             return self.file.exists
         if self.file.path.exists():
-            raise self._emptied()
-        raise self._gone()
+            raise self._empty_error()
+        raise self._gone_error()
 
     @contextmanager
     def reading(self, wait_seconds: float | None = None) -> Iterator[DuckDBPyConnection]:
         with self._noting_damage(), (self.file if wait_seconds is None else self._file(wait_seconds)).reading() as db:
             yield db
 
-    def update(self, change: Change[T], expected_bytes: int = 0) -> T:
+    def update(self, change: Transaction[T], expected_bytes: int = 0) -> T:
         try:
             return self._update(change, expected_bytes)
         except HistoryDamagedError:
@@ -75,8 +77,8 @@ class DiskHome(Home):
                 checksums(db, "history", without=() if self.file.beside("wal").exists() else BULK_TABLES)
                 # A notebook that opens a missing file makes an empty one, which must not replace the copy.
                 is_empty = self.file.exists and newest_night(db, "history") is None
-                if is_empty and self._backup_path.exists() and not self._keeping.may_start_anew:
-                    raise self._emptied()
+                if is_empty and self._backup_path.exists() and not self._may_start_anew:
+                    raise self._empty_error()
         except HistoryDamagedError:
             if not self._restore():
                 raise
@@ -84,12 +86,12 @@ class DiskHome(Home):
             self._copy()
             self._restore()  # If any step met a damaged block of details or draws.
 
-    def _update(self, change: Change[T], expected_bytes: int) -> T:
+    def _update(self, change: Transaction[T], expected_bytes: int) -> T:
         with self._noting_damage(), self.file.writing(expected_bytes) as db:
             waiting = self.waiting()
             outcome = change(db, waiting)
-            if days := self._keeping.keep_draws_days:
-                run(db, "expire_draws", first_kept=first_kept_night(db, days))
+            if days := self._catalog.keep_draws_days:
+                run_sql(db, "expire_draws", first_kept=first_kept_night(db, days))
             db.commit()
             for path in waiting:
                 path.unlink()
@@ -125,7 +127,7 @@ class DiskHome(Home):
         if earlier is None:
             require_room(self._backup_path, self.file.path.stat().st_size)
         with self._noting_damage(), self._file(0).attached() as db:
-            draws_from = max(draws_from, first_kept_night(db, self._keeping.keep_draws_days))
+            draws_from = max(draws_from, first_kept_night(db, self._catalog.keep_draws_days))
             if newest_night(db, "history") is None or (earlier and is_current(db, earlier, draws_from)):
                 return False
             self._archive.pack(db, earlier, index, draws_from)
@@ -133,8 +135,8 @@ class DiskHome(Home):
 
     def _is_backup_sound(self) -> bool:
         with suppress(HistoryError), explaining("read", self._backup_path), connect() as db:
-            db.execute(f"ATTACH {quoted(self._backup_path)} AS backup (TYPE duckdb, READ_ONLY)")
-            db.execute("COPY FROM DATABASE backup TO memory")  # It reads every block, and so checks it.
+            attach(db, self._backup_path, "backup")
+            checksums(db, "backup", without=())
             return True
         return False
 
@@ -144,7 +146,7 @@ class DiskHome(Home):
             return False
         with (
             explaining("restore", self.location),
-            self.folder.turn(f"{self._backup}.lock", self._keeping.wait_seconds),
+            self.folder.turn(f"{self._backup}.lock", self._catalog.history_wait_seconds),
             self.file.locked(),
             connect() as db,
         ):
@@ -159,7 +161,7 @@ class DiskHome(Home):
                     self.file.path.rename(damaged)
                     with suppress(FileNotFoundError):
                         self.file.beside("wal").rename(f"{damaged}.wal")
-                self._tell_of_restoring(damaged.name, newest)
+                self._note_restored(damaged.name, newest)
         self._damaged_inode = None
         return True
 
@@ -174,4 +176,4 @@ class DiskHome(Home):
             raise
 
     def _file(self, wait_seconds: float) -> HistoryFile:
-        return HistoryFile(self.file.path, wait_seconds, self._keeping.warehouse)
+        return HistoryFile(self.file.path, wait_seconds, self._catalog.warehouse)

@@ -41,7 +41,7 @@ class _Mark:
         return os.fsencode(self.path) + b"\n" + json.dumps(self.fingerprints, sort_keys=True).encode()
 
 
-class _Property:
+class _OwnedPlace:
     """A history or a report, as one catalog sees it."""
 
     def __init__(
@@ -88,10 +88,10 @@ class _Property:
 def claim(catalog: Catalog, history: History) -> None:
     """All that must hold before a run does any work: both places are this catalog's, and can be written to."""
     report_folder = open_folder(catalog.report_dir)
-    properties = _checked(catalog, history, catalog.report_dir, report_folder)
+    places = _checked(catalog, history, catalog.report_dir, report_folder)
     history.back_up()
     report_folder.verify_writes()
-    for one in properties:
+    for one in places:
         one.claim()
 
 
@@ -100,15 +100,15 @@ def check_owner(catalog: Catalog, history: History, report_dir: Location) -> Non
     _checked(catalog, history, report_dir, open_folder(report_dir))
 
 
-def _checked(catalog: Catalog, history: History, report_dir: Location, report_folder: Folder) -> list[_Property]:
+def _checked(catalog: Catalog, history: History, report_dir: Location, report_folder: Folder) -> list[_OwnedPlace]:
     home, what = history.home, f"the history {catalog.history}"
     mark = home.location.parent / f"{home.location.name}.catalog"
-    of_history = _Property(catalog, home.folder, mark, what, lambda other: other.history == catalog.history)
+    of_history = _OwnedPlace(catalog, home.folder, mark, what, lambda other: other.history == catalog.history)
     of_history.check()
     if of_history.mark is None and (rival := _rival_of_unmarked(catalog, history)):
         raise _refusal(catalog, f"{rival} uses {what}", f"remove {rival.name}")
     mark, what = report_dir / REPORT_MARK, f"the report in {report_dir}"
-    of_report = _Property(catalog, report_folder, mark, what, lambda other: other.report_dir == report_dir)
+    of_report = _OwnedPlace(catalog, report_folder, mark, what, lambda other: other.report_dir == report_dir)
     of_report.check()
     return [of_history, of_report]
 

@@ -6,7 +6,7 @@ from datetime import date
 from duckdb import DuckDBPyConnection
 
 from aavalid.history.file import HistoryFile
-from aavalid.history.queries import run
+from aavalid.history.queries import run_sql
 from aavalid.history.tables import copy_without_rows_of
 
 
@@ -28,7 +28,7 @@ def prune(file: HistoryFile, before: date) -> Pruned:
         size, draws = file.path.stat().st_size, _count_draws(db, "history")
         with file.replacing(db, "pruned"):
             copy_without_rows_of(db, ["main.simulations"], "history", "pruned")
-            run(db, "prune", before=before)
+            run_sql(db, "prune", before=before)
             dropped = draws - _count_draws(db, "pruned")
         return Pruned(dropped, size, file.path.stat().st_size)
 

@@ -14,7 +14,7 @@ from aavalid.model.settings import MIN_SEGMENT_IDS
 _LARGE_COUNT = 100  # A count of a few dozen IDs can halve by chance.
 
 
-def run(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyConnection:
+def run_sql(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyConnection:
     _set(db, variables)
     return db.execute(_text(name))
 
@@ -24,9 +24,9 @@ def fetch_table(db: DuckDBPyConnection, name: str, **variables: object) -> pa.Ta
     return db.sql(_text(name)).to_arrow_table()
 
 
-def quoted(text: object, mark: str = "'") -> str:
+def sql_literal(text: object) -> str:
     """For the few places, such as ATTACH, that take no parameter."""
-    return mark + str(text).replace(mark, mark * 2) + mark
+    return "'" + str(text).replace("'", "''") + "'"
 
 
 def _set(db: DuckDBPyConnection, variables: dict[str, object]) -> None:
@@ -46,7 +46,7 @@ def _text(name: str) -> str:
     text = "\n".join(part.read_text(encoding="utf-8") for part in parts)
     return Template(text).safe_substitute(
         worsenings=_text("worsenings") if "$worsenings" in text else "",
-        broken_verdicts=", ".join(map(quoted, BROKEN_VERDICTS)),
+        broken_verdicts=", ".join(map(sql_literal, BROKEN_VERDICTS)),
         large_count=_LARGE_COUNT,
         min_segment_ids=MIN_SEGMENT_IDS,
         notable_ratio=NOTABLE_RATIO,

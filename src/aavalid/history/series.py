@@ -175,9 +175,8 @@ def _timeline_columns(nights: pa.Table) -> dict[str, NDArray[Any]]:
 
 def _spans(table: pa.Table) -> list[tuple[int, int]]:
     """Where each series starts and stops in the sorted rows."""
-    keys = table.select(["metric", "segment", "split"])
-    sizes = keys.group_by(keys.column_names).aggregate([([], "count_all")])
-    sizes = sizes.sort_by([(name, "ascending") for name in keys.column_names])
+    keys = ["metric", "segment", "split"]
+    sizes = table.group_by(keys).aggregate([([], "count_all")]).sort_by([(name, "ascending") for name in keys])
     return list(pairwise([0, *np.cumsum(sizes["count_all"]).tolist()]))
 
 

@@ -11,10 +11,9 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.history import lookups
 from aavalid.history.batches import spool, to_batch
-from aavalid.history.changed import changed_metrics
 from aavalid.history.experiments import with_new_findings
 from aavalid.history.file import HistoryError, HistoryHeldError, explaining
-from aavalid.history.home import Home, Keeping, T
+from aavalid.history.home import Home, T
 from aavalid.history.ledger import Ledger
 from aavalid.history.on_disk import DiskHome
 from aavalid.history.pruning import Pruned
@@ -45,14 +44,13 @@ class History:
 
     def __init__(self, catalog: Catalog, *, may_start_anew: bool = False) -> None:
         self._catalog = catalog
-        keeping = Keeping(catalog.warehouse, catalog.history_wait_seconds, catalog.keep_draws_days, may_start_anew)
         self.home: Home
         if isinstance(catalog.history, Path):
-            self.home = DiskHome(catalog.history, keeping)
+            self.home = DiskHome(catalog.history, catalog, may_start_anew)
         else:
             from aavalid.history.in_bucket import BucketHome  # A bucket's client is slow to import.
 
-            self.home = BucketHome(catalog.history, keeping)
+            self.home = BucketHome(catalog.history, catalog, may_start_anew)
 
     @property
     def notices(self) -> list[str]:
@@ -105,7 +103,7 @@ class History:
 
     def changed_metrics(self) -> list[str]:
         with self.reading() as ledger:
-            return changed_metrics(ledger)
+            return lookups.changed_metrics(ledger)
 
     def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
         """A ranking is not worth a run's whole wait, so a history that stays held gives none."""

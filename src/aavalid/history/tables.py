@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from aavalid.history.queries import quoted, run
+from aavalid.history.queries import run_sql, sql_literal
 
 BULK_TABLES = ("main.details", "main.simulations", "aavalid_parts")
 """Nearly all of a history's bytes, and the schema that stands for them in an index. The change rules read none."""
@@ -22,7 +22,9 @@ def connect() -> DuckDBPyConnection:
 
 def attach_new(db: DuckDBPyConnection, path: Path, name: str, block_bytes: int = 262_144) -> None:
     """In the storage format that DuckDB 1.x can open too."""
-    db.execute(f"ATTACH {quoted(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})")
+    db.execute(
+        f"ATTACH {sql_literal(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})"
+    )
 
 
 def copy_without_rows_of(db: DuckDBPyConnection, emptied: Collection[str], source: str, target: str) -> None:
@@ -47,8 +49,4 @@ def is_index(db: DuckDBPyConnection, database: str) -> bool:
 
 
 def _tables(db: DuckDBPyConnection, database: str, without: Collection[str]) -> list[str]:
-    return [
-        ".".join(quoted(part, '"') for part in (schema, table))
-        for schema, table in run(db, "tables_of", database=database).fetchall()
-        if f"{schema}.{table}" not in without and schema not in without
-    ]
+    return [name for (name,) in run_sql(db, "tables_of", database=database, without=list(without)).fetchall()]

@@ -35,22 +35,22 @@ class Lease:
     def held(self, wait_seconds: float) -> Iterator[None]:
         self._take(max(wait_seconds, 2 * SILENCE_SECONDS))
         done = threading.Event()
-        heart = threading.Thread(target=self._beat, args=[done], daemon=True)
-        heart.start()
+        heartbeat = threading.Thread(target=self._keep_alive, args=[done], daemon=True)
+        heartbeat.start()
         try:
             yield
         finally:
             done.set()
-            heart.join()
+            heartbeat.join()
             with suppress(StorageError):  # The next run takes it over after the silence.
-                if self._look()[0]:
+                if self._read()[0]:
                     self._bucket.delete([self._name])
 
     def _take(self, wait_seconds: float) -> None:
         started = changed = time.monotonic()
         seen = None
         while time.monotonic() - started < wait_seconds:
-            is_ours, version = self._look()
+            is_ours, version = self._read()
             if is_ours:  # An earlier write succeeded, though its answer was lost.
                 return
             if version != seen:
@@ -62,14 +62,14 @@ class Lease:
             time.sleep(POLL_SECONDS)
         raise BusyError(f"another run still held {self._name} after {wait_seconds:g} s")
 
-    def _beat(self, done: threading.Event) -> None:
+    def _keep_alive(self, done: threading.Event) -> None:
         while not done.wait(HEARTBEAT_SECONDS):
             with suppress(StorageError, ConflictError):  # Several beats may be missed before anyone takes over.
-                is_ours, version = self._look()
+                is_ours, version = self._read()
                 if is_ours:
                     self._write(version)
 
-    def _look(self) -> tuple[bool, "UpdateVersion | None"]:
+    def _read(self) -> tuple[bool, "UpdateVersion | None"]:
         try:
             content, version = self._bucket.read_version(self._name)
         except FileNotFoundError:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from aavalid.alerts.kinds.experiments import experiment_failures, experiment_findings
-from aavalid.alerts.kinds.series import episodes, failures, worsenings
+from aavalid.alerts.kinds.series import episode_news, failures, worsenings
 from aavalid.alerts.kinds.settings import settings_faults
 from aavalid.alerts.news import Forget, News, Told
 from aavalid.history.snapshot import Snapshot
 
 KINDS: tuple[Callable[[Snapshot, Told], Iterable[News | Forget]], ...] = (
-    episodes,
+    episode_news,
     worsenings,
     failures,
     settings_faults,

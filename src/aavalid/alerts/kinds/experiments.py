@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from aavalid.alerts.escaping import escaped, escaped_name, escaped_names
-from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unheard
+from aavalid.alerts.news import Forget, Heading, News, NewsKey, Story, Told, is_unheard
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages.experiment_news import finding_sentences
 from aavalid.messages.page_names import experiment_page_path
@@ -36,8 +36,8 @@ def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
     """Each is told once ever, even if it goes and comes back, or is renamed."""
     renamed = {old: new for old, new in snapshot.renamed.items() if old not in snapshot.listings}
 
-    def key_of(name: str, finding: str) -> Key:
-        return Key("experiment", experiment=name, topic=renamed_finding(finding, renamed))
+    def key_of(name: str, finding: str) -> NewsKey:
+        return NewsKey("experiment", experiment=name, topic=renamed_finding(finding, renamed))
 
     heard = {
         key_of(key.experiment, key.topic) for key, own in told.items() if key.kind == "experiment" and own.delivered
@@ -52,7 +52,7 @@ def experiment_findings(snapshot: Snapshot, told: Told) -> Iterator[News]:
 def experiment_failures(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
     newest = max((stored.latest.as_of for stored in snapshot.experiments if stored.latest.as_of), default=None)
     for stored in snapshot.experiments:
-        experiment, key = stored.latest, Key("experiment_failing", experiment=stored.latest.name)
+        experiment, key = stored.latest, NewsKey("experiment_failing", experiment=stored.latest.name)
         if experiment.is_unchecked and experiment.as_of == newest:
             yield from _if_unheard(snapshot, told, key, Heading.EXPERIMENT_NOT_CHECKED, experiment, _why(experiment))
         elif key in told:
@@ -60,7 +60,7 @@ def experiment_failures(snapshot: Snapshot, told: Told) -> Iterator[News | Forge
 
 
 def _if_unheard(
-    snapshot: Snapshot, told: Told, key: Key, heading: Heading, experiment: ExperimentResult, sentence: str
+    snapshot: Snapshot, told: Told, key: NewsKey, heading: Heading, experiment: ExperimentResult, sentence: str
 ) -> Iterator[News]:
     as_of = experiment.as_of or snapshot.as_of
     if is_unheard(key, told) and (key in told or (snapshot.as_of - as_of).days <= _RECENT_DAYS):

@@ -9,7 +9,7 @@ import numpy as np
 
 from aavalid.alerts.debounce import has_ended_since, is_unconfirmed
 from aavalid.alerts.escaping import escaped, escaped_name, escaped_names
-from aavalid.alerts.news import Announcement, Forget, Heading, Key, News, Story, Told, is_unheard
+from aavalid.alerts.news import Announcement, Forget, Heading, News, NewsKey, Story, Told, is_unheard
 from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, incident_of, record_text, recovery
 from aavalid.history.snapshot import Series, Snapshot
 from aavalid.history.upgrades import previous_rules_verdict
@@ -83,7 +83,7 @@ class SeriesNews(News):
         return f"{len(subjects):,} metrics{of_source}{why} ({escaped_names([own[0].subject for own in subjects])})"
 
 
-def episodes(snapshot: Snapshot, told: Told) -> Iterator[News]:
+def episode_news(snapshot: Snapshot, told: Told) -> Iterator[News]:
     for series in snapshot.series:
         if (result := series.judged) is None:
             continue
@@ -147,7 +147,12 @@ def _was_replaced_after_upgrade(series: Series, result: TrackedResult, heard: An
 
 
 def _news(
-    snapshot: Snapshot, key: Key, heading: Heading, series: Series, result: TrackedResult, ended: Recovery | None = None
+    snapshot: Snapshot,
+    key: NewsKey,
+    heading: Heading,
+    series: Series,
+    result: TrackedResult,
+    ended: Recovery | None = None,
 ) -> SeriesNews:
     return SeriesNews(
         key=key,
@@ -162,8 +167,8 @@ def _news(
     )
 
 
-def _key(kind: str, result: TrackedResult) -> Key:
-    return Key(kind, result.catalog_metric, result.segment or "", result.split)
+def _key(kind: str, result: TrackedResult) -> NewsKey:
+    return NewsKey(kind, result.catalog_metric, result.segment or "", result.split)
 
 
 def _name(item: SeriesNews) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from aavalid.alerts.escaping import escaped
-from aavalid.alerts.news import Forget, Heading, Key, News, Story, Told, is_unheard
+from aavalid.alerts.news import Forget, Heading, News, NewsKey, Story, Told, is_unheard
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages.findings import finding_sentence
 from aavalid.model.findings import Finding, findings
@@ -25,7 +25,7 @@ def settings_faults(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
     """The best change can differ from night to night, so a fault is remembered by its kind alone."""
     results = [series.judged for series in snapshot.series if series.judged]
     for finding in findings(results):
-        if is_unheard(key := Key("settings", topic=finding.kind), told):
+        if is_unheard(key := NewsKey("settings", topic=finding.kind), told):
             yield SettingsNews(
                 key=key,
                 as_of=snapshot.as_of,
@@ -36,4 +36,4 @@ def settings_faults(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
             )
     # With few looks the rate can dip under the limit by chance, so the fault is over only once no one peeks.
     if not any(result.last_look for result in results):
-        yield from (Forget(key) for key in told if key == Key("settings", topic="peeking"))
+        yield from (Forget(key) for key in told if key == NewsKey("settings", topic="peeking"))

@@ -17,7 +17,7 @@ from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.sql_text import select_all
 from aavalid.sources.warehouse.urls import dialect_of
 
-WINDOW_DAYS = 28
+PROPOSED_WINDOW_DAYS = 28
 MAX_TABLES = 10
 LARGE_IDS = 5_000_000
 """Ten metrics on this many IDs take about a gigabyte to read whole, so a larger table is sampled."""
@@ -59,7 +59,7 @@ def propose_all(
         except DataError as error:
             reasons.append(f"{table}: {error}")
     # A catalog's windows all end on one day, so a table that ended much earlier would fail in every run.
-    start = (past_as_of(found, today) or today) - timedelta(days=WINDOW_DAYS)
+    start = (past_as_of(found, today) or today) - timedelta(days=PROPOSED_WINDOW_DAYS)
     proposals = [one for one in found if one.newest is None or one.newest >= start]
     reasons += [
         f"{one.table}: its events end on {one.newest}, long before the others'; run init for it in a folder of its own"

@@ -14,7 +14,7 @@ from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
 from aavalid.commands.init.connection_options import PUBLIC_NAMES, ConnectionOption
-from aavalid.commands.init.proposal import WINDOW_DAYS, Proposal, ProposedMetric
+from aavalid.commands.init.proposal import PROPOSED_WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
 from aavalid.model.platforms import PLATFORMS
 
@@ -64,7 +64,7 @@ def table_sections(proposals: list[Proposal]) -> tuple[dict[str, Any], dict[str,
 
 def import_section(keys: Mapping[str, Any], unit: str) -> CommentedMap:
     """The catalog's `dbt` or `growthbook`."""
-    section = _explained({**keys, "window_days": WINDOW_DAYS})
+    section = _explained({**keys, "window_days": PROPOSED_WINDOW_DAYS})
     if "population" not in keys:
         hint = (
             "Without a population, the IDs are those with a row in a metric's table. To count from exposure:\n"
@@ -135,7 +135,7 @@ def _source_keys(name: str, source: Proposal) -> CommentedMap:
     if source.sample_ids:
         keys["sample_ids"] = source.sample_ids
     if source.event_time:
-        return _explained(keys | {"event_time": source.event_time, "window_days": WINDOW_DAYS})
+        return _explained(keys | {"event_time": source.event_time, "window_days": PROPOSED_WINDOW_DAYS})
     return _explained(keys)
 
 

@@ -1,4 +1,4 @@
-"""What a run does so that its history lasts, and so that a disk which doesn't last misleads nobody."""
+"""Opens the history for a run, and guards against a history or a report that a fresh container has lost."""
 
 import os
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _STORED_TAG = "aavalid-stored"
 @contextmanager
 def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> Iterator[History]:
     """The catalog's history, claimed and verified. Its last good copy is renewed before the work, and after it."""
-    with _telling_notices(History(catalog, may_start_anew=new_history)) as history:
+    with _logging_notices(History(catalog, may_start_anew=new_history)) as history:
         claim(catalog, history)
         if not new_history:
             _refuse_lost_history(catalog, history)
@@ -41,7 +41,7 @@ def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> I
 
 @contextmanager
 def history_to_read(catalog: Catalog, new_history: bool) -> Iterator[History]:
-    with _telling_notices(History(catalog, may_start_anew=new_history)) as history:
+    with _logging_notices(History(catalog, may_start_anew=new_history)) as history:
         history.verify()
         yield history
 
@@ -61,7 +61,7 @@ def local_report_url(catalog: Catalog, history: History) -> str | None:
 
 
 @contextmanager
-def _telling_notices(history: History) -> Iterator[History]:
+def _logging_notices(history: History) -> Iterator[History]:
     try:
         yield history
     finally:
