@@ -1,8 +1,12 @@
+import pytest
+
 from aavalid.commands.experiments.checking import check_experiments
 from aavalid.commands.experiments.listing import lint_exposures
 from aavalid.model.experiments import ExperimentSettings, Exposures
 from tests.conformance.test_events import EVENTS, QUERY, SUM
+from tests.sources.event_oracle import METRICS
 from tests.sources.warehouse.helpers import AS_OF
+from tests.sources.warehouse.sampled import with_sample
 
 # `Test` and `test` are two experiments, whatever the collation. One ID of the first is in both arms.
 LOG = """
@@ -30,3 +34,23 @@ def test_an_exposure_table_gives_duckdbs_experiments(engine, duck):
     expected = checked(duck)
     assert [(name, left_out) for name, *_, left_out, _ in expected] == [("Test", 1), ("test", 0)]
     assert checked(engine) == expected
+
+
+def test_a_sampled_experiment_has_the_results_of_all_its_ids(engine, duck):
+    metrics = {"x": SUM | {"cap": 40, "looks": "daily"}, "cuped": METRICS["cuped"] | {"transform": "log1p"}}
+
+    def results(warehouse, sample_ids):
+        catalog = warehouse.catalog(
+            QUERY, {name: keys | {"simulations": 100} for name, keys in metrics.items()}, **EVENTS
+        )
+        exposures = Exposures(query=f"SELECT l.*, platform AS account FROM ({LOG}) AS l", id="id", segments="platform")
+        catalog = with_sample(catalog.model_copy(update={"exposures": (exposures,)}), sample_ids)
+        found = check_experiments(catalog, AS_OF, finished=True).experiments
+        assert [(each.error, bool(each.not_checked)) for each in found] == [(None, bool(sample_ids))] * 2
+        assert [r.reason for each in found for r in each.results if r.verdict == "error"] == []
+        return [(each.arms, each.left_out_ids) for each in found], [
+            r.observed.p_value for each in found for r in each.results
+        ]
+
+    (arms, p_values), (exact_arms, exact) = results(engine, 5), results(duck, None)
+    assert (arms, p_values) == (exact_arms, pytest.approx(exact, rel=1e-6))

@@ -33,7 +33,9 @@ class Enrolment:
     """Microseconds since 1970, by the name of their column."""
     entry_times: NDArray[np.int64] | None = None
     """Where a column is known to hold each unit's entry."""
+    counts: NDArray[np.int64] | None = None
+    """How many IDs each row stands for, if not one. Only the sample-ratio check takes such rows."""
 
     @property
     def sizes(self) -> NDArray[np.int64]:
-        return np.bincount(self.arms.codes, minlength=len(self.arms.levels))
+        return np.bincount(self.arms.codes, self.counts, len(self.arms.levels)).astype(np.int64)

@@ -55,6 +55,8 @@ class ExperimentResult:
     """One for each metric and treatment."""
     unsupported_metrics: dict[str, str] = field(default_factory=dict)
     """The scorecard's imported metrics that can't be checked, each with the reason."""
+    not_checked: str | None = None
+    """If it was sampled, which checks that limits or rules out, and why."""
 
     @property
     def serious_problems(self) -> list[Problem]:

@@ -10,7 +10,8 @@ import pytest
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.model.source import Population
-from aavalid.sources.warehouse.extract import extract, extract_experiments
+from aavalid.sources.query.timeline import Span
+from aavalid.sources.warehouse.extract import ExperimentSource, extract
 
 AS_OF = date(2024, 3, 1)
 
@@ -52,7 +53,13 @@ class Warehouse:
 
     def experiments(self, query, metrics, exposures, spans, **source):
         catalog = self.catalog(query, metrics, **source)
-        found = extract_experiments(catalog, "s", catalog.metrics, Population(query=exposures), spans)
+        found = ExperimentSource(
+            catalog,
+            "s",
+            list(catalog.metrics.values()),
+            Population(query=exposures),
+            [Span(name, *days) for name, days in spans.items()],
+        ).units()
         return {name: Reading(catalog, data) for name, data in found.items()}
 
     def fault(self, query, metrics=None, **source):

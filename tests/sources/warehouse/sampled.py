@@ -33,3 +33,9 @@ def assert_samples(sampled, whole, name):
     for column, factor in theirs.segments.items():
         sizes = [ours.within(ours.segments[column], code).ids for code in range(len(factor.levels))]
         assert (ours.segments[column].levels, sizes) == (factor.levels, np.bincount(factor.codes).tolist()), name
+
+
+def with_sample(catalog, sample_ids):
+    """The catalog's own check asks for more IDs than a quick test can have."""
+    sources = {name: each.model_copy(update={"sample_ids": sample_ids}) for name, each in catalog.sources.items()}
+    return catalog.model_copy(update={"sources": sources})

@@ -9,8 +9,9 @@ from scipy import stats
 
 from aavalid.analysis.checks import analyse
 from aavalid.errors import DataError
+from aavalid.sources.warehouse.extract import check_columns
 from tests.sources.event_oracle import METRICS, shop, with_looks
-from tests.sources.warehouse.helpers import Warehouse
+from tests.sources.warehouse.helpers import AS_OF, Warehouse
 from tests.sources.warehouse.sampled import SampledReading, assert_samples
 from tests.stats.fits import RISK
 
@@ -155,3 +156,19 @@ def test_other_metrics_leave_a_metrics_sample_alone(large, query, metrics, sourc
     catalogs = (large.catalog(query, chosen, **source) for chosen in (metrics, {"x": metrics["x"]}))
     together, alone = (SampledReading(catalog, SAMPLE_IDS) for catalog in catalogs)
     assert together.by_id(field="counts") == alone.by_id(field="counts")
+
+
+@pytest.mark.parametrize("nulls", ["error", "drop"])
+def test_one_gap_keeps_an_unused_column_from_being_a_remedy(large, nulls):
+    query = f"SELECT *, NULLIF(id, {FIRST_ID + 77}) % 50 AS gappy, NULLIF(id % 3, 0) AS sparse FROM users"
+    catalog = large.catalog(
+        query, {"x": {"column": "outlier", "nulls": nulls}}, pre_experiment=["sparse", "gappy", "rare"]
+    )
+    assert list(SampledReading(catalog, SAMPLE_IDS).data().candidate_covariates) == ["rare"]
+
+
+def test_lint_refuses_a_custom_test_on_rows(large):
+    metrics = {"rows": {"column": "heavy", "test": "scipy.stats:ttest_ind"}, "plain": {"column": "heavy"}}
+    errors = check_columns(large.catalog(USERS, metrics, sample_ids=200_000), "s", metrics, AS_OF)
+    assert list(errors) == ["rows"]
+    assert "reads each ID's own row" in errors["rows"]

@@ -8,11 +8,12 @@ import numpy as np
 
 from aavalid.analysis.experiments.clustering import Clustering, find_clustering
 from aavalid.analysis.experiments.imbalance import Imbalance, find_imbalance, missing_values_problem
+from aavalid.analysis.experiments.large import LargeExperiment, SummedMetric, score_large
 from aavalid.analysis.experiments.lineup import unit_strata
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric
 from aavalid.analysis.experiments.observing import Contrast
 from aavalid.analysis.experiments.sample_ratio import PlannedSplit, sample_ratio_problem
-from aavalid.analysis.experiments.scorecard import Scored, any_rates, failed, score
+from aavalid.analysis.experiments.scorecard import Scored, any_rates, failed_results, score
 from aavalid.errors import DataError
 from aavalid.messages import problems as sentences
 from aavalid.model.enrolment import Enrolment
@@ -33,27 +34,35 @@ def check_experiment(
     level: float,
     *,
     shared_assignment: Problem | None = None,
+    large: LargeExperiment | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> ExperimentResult:
-    """`level` is one of `levels`. Raises DataError if the arms contradict the split or the design."""
-    arms, sizes = enrolment.arms.levels, enrolment.sizes
+    """`level` is one of `levels`. Raises DataError if the arms contradict the split or the design.
+
+    With `large`, the enrolment and the metrics are those of a plain sample, and serve only to look for problems.
+    """
+    everyone = large.enrolment if large else enrolment
+    arms, sizes = everyone.arms.levels, everyone.sizes
     measured = [metric for metric in metrics if isinstance(metric, MeasuredMetric)]
     is_exact = any(not (each.settings.design.is_independent or each.settings.strata) for each in measured)
     plan, clustering = PlannedSplit.of(split, arms, is_exact), find_clustering(enrolment, level)
-    real = RealArms(
-        enrolment.arms.codes.astype(np.int64),
-        len(arms),
-        clustering.clusters if clustering else None,
-        unit_strata(enrolment.arms, measured),
-        tuple(plan.shares if plan.p_value(sizes) >= level else sizes / sizes.sum()),
-    )
-    scored = score(measured, real, arms, plan, advance) if measured else {}
+    if large:
+        real, scored = None, score_large([m for m in large.metrics if isinstance(m, SummedMetric)], arms, plan, advance)
+    else:
+        real = RealArms(
+            enrolment.arms.codes.astype(np.int64),
+            len(arms),
+            clustering.clusters if clustering else None,
+            unit_strata(enrolment.arms, measured),
+            tuple(plan.shares if plan.p_value(sizes) >= level else sizes / sizes.sum()),
+        )
+        scored = score(measured, real, arms, plan, advance) if measured else {}
     every = [each for of_metric in scored.values() for each in of_metric]
 
-    found = [_clustered(clustering, every), _several_arms(enrolment)]
+    found = [_clustered(clustering, every), _several_arms(everyone)]
     if not (clustering and clustering.is_strong):
         found += [
-            sample_ratio_problem(enrolment, plan, level),
+            sample_ratio_problem(everyone, plan, level),
             _unequal_before(find_imbalance(enrolment, measured, level), real, arms),
             missing_values_problem(enrolment, measured, level),
             shared_assignment,
@@ -61,9 +70,9 @@ def check_experiment(
     problems = tuple(sorted(filter(None, found), key=lambda problem: problem.minor))
 
     results: list[Result] = []
-    for metric in metrics:
+    for metric in large.metrics if large else metrics:
         if isinstance(metric, FailedMetric):
-            results += failed(metric, plan)
+            results += failed_results(metric, plan)
         else:
             results += (_in_context(each.result, problems, plan.pearson_p_value(sizes)) for each in scored[metric.name])
     any_significant_rate, any_win_rate = any_rates(every)
@@ -71,11 +80,20 @@ def check_experiment(
         name=name,
         arms=dict(zip(arms, sizes.tolist(), strict=True)),
         split=plan.split.label,
-        left_out_ids=enrolment.left_out_ids,
+        left_out_ids=everyone.left_out_ids,
         problems=problems,
         any_significant_rate=any_significant_rate,
         any_win_rate=any_win_rate,
         results=tuple(results),
+        not_checked=_not_checked(large.stride) if large else None,
+    )
+
+
+def _not_checked(stride: int) -> str:
+    return (
+        "This experiment is sampled. Its results and its sample ratio come from all its IDs, and other problems were "
+        f"looked for in one ID in {stride:,}. Each metric has a sample of its own, so the chance of a false winner in "
+        "the whole scorecard was not checked. The samples pool the arms, so control was not checked alone."
     )
 
 
@@ -91,7 +109,7 @@ def _in_context(result: Result, problems: Sequence[Problem], sample_ratio_p_valu
 
 
 def _several_arms(enrolment: Enrolment) -> Problem | None:
-    count, others = enrolment.left_out_ids, len(enrolment.arms.codes)
+    count, others = enrolment.left_out_ids, int(enrolment.sizes.sum())
     if not count:
         return None
     is_minor = count < _MINOR_SHARE * (count + others)
@@ -114,12 +132,12 @@ def _clustered(clustering: Clustering | None, scored: Sequence[Scored]) -> Probl
     return Problem(kind="clustered", sentence=sentence, p_value=clustering.agreement.p_value)
 
 
-def _unequal_before(imbalance: Imbalance | None, arms: RealArms, names: tuple[str, ...]) -> Problem | None:
+def _unequal_before(imbalance: Imbalance | None, arms: RealArms | None, names: tuple[str, ...]) -> Problem | None:
     """With what adjusting for the difference does to the metric's strongest result, if that is significant."""
     if imbalance is None:
         return None
     metric, sentence = imbalance.metric, imbalance.problem.sentence
-    if not imbalance.is_adjusted_for:
+    if arms and not imbalance.is_adjusted_for:
         with suppress(ValueError, DataError):  # Not every test takes covariates.
             settings = metric.settings.changed({"covariates": [*metric.settings.covariates, _EARLIER]})
             data = replace(metric.data, covariates=metric.data.covariates | {_EARLIER: imbalance.column})

@@ -20,6 +20,7 @@ from aavalid.stats.arrays import Floats, Positions
 from aavalid.stats.experiments.p_values import randomisation_p_value
 from aavalid.stats.experiments.redrawing import RealArms, Redrawn, UnitTest, real_estimates, redraw
 from aavalid.stats.measurements import LAST
+from aavalid.stats.methods.base import Estimates
 from aavalid.stats.rules.base import Rule, RuleOptions
 
 _CLEARLY_DIFFERENT = 0.001
@@ -61,7 +62,7 @@ class Contrast:
 
     def observe(self, treatment: int, names: tuple[str, ...]) -> Observed:
         """The real result, without the shuffles."""
-        control_level, treatment_level = self._level(0), self._level(treatment)
+        control_level, treatment_level = (shown_level(self._level(arm), self.sizes[arm]) for arm in (0, treatment))
         observed = Observed(
             control=names[0],
             treatment=names[treatment],
@@ -72,24 +73,8 @@ class Contrast:
         )
         if self.test is None or not (self.sizes[0] and self.sizes[treatment]):
             return observed
-        settings, rule = self.metric.settings, self.test.rule
-        estimates = real_estimates(self.test, self.arms, treatment, settings.effect)
-        p_values, calls = rule.p_values(rule.shown(estimates))[:, 0], rule.decide(estimates).calls[:, 0]
-        # A/A tests are compared by their smallest p-value, so that look is the one to show: the latest of equals.
-        look = len(p_values) - 1 - int(np.nan_to_num(p_values[::-1], nan=np.inf).argmin())
-        differences = estimates.differences[:, 0]
-        observed = replace(observed, difference=_finite(differences[look]), lift=_lift(observed, differences, settings))
-        if math.isnan(p_values[look]):
-            return observed
-        is_bayesian = settings.inference == "bayesian"
-        return replace(
-            observed,
-            p_value=float(p_values[look]),
-            day=self.metric.measurements.look_days[look] + 1 if settings.looks else None,
-            faded=bool(calls[look] and calls[LAST] != calls[look]),
-            outcome="unclear" if not calls[look] else "higher" if calls[look] > 0 else "lower",
-            chance_to_win=_chance_to_win(p_values[LAST], differences[LAST], settings) if is_bayesian else None,
-        )
+        estimates = real_estimates(self.test, self.arms, treatment, self.metric.settings.effect)
+        return with_estimates(observed, self.metric, estimates)
 
     def held_to_shuffles(self, observed: Observed, treatment: int, shared: Redrawn | None, replicates: int) -> Observed:
         """`shared` is this test in the scorecard's shuffles.
@@ -107,10 +92,7 @@ class Contrast:
                 return observed
             ((shared,),) = redraw([pair.test], pair.arms, replicates, (self.metric.settings.seed, SHUFFLE_STREAM))
         assert p_value is not None
-        by_chance, alpha = randomisation_p_value(p_value, shared), self.metric.settings.alpha
-        holds = (observed.p_value < alpha) == (by_chance <= alpha)
-        is_close = not holds and alpha / _CLOSE_CALL < by_chance < alpha * _CLOSE_CALL
-        return replace(observed, randomisation_p_value=by_chance, holds=holds, close_call=is_close)
+        return with_chance(observed, randomisation_p_value(p_value, shared), self.metric.settings.alpha)
 
     @cached_property
     def arms_differ(self) -> bool:
@@ -144,17 +126,45 @@ class Contrast:
         return type(self)(metric, self.arms.of_pair(shuffled, treatment), np.searchsorted(shuffled, units))
 
     def _level(self, arm: int) -> float | None:
-        """That of a few IDs is rounded, since one ID's exact value can identify it."""
-        level = self._exact_level(arm)
-        return rounded(level) if level and self.sizes[arm] < MIN_SEGMENT_IDS else level
-
-    def _exact_level(self, arm: int) -> float | None:
         in_arm, quantile = self._codes == arm, self.metric.settings.quantile
         sample, events = self.metric.observed.at(np.flatnonzero(in_arm)), self.metric.measurements.events
         if quantile is None:
             return sample.level if sample.has_level else None
         values = sample.values if events is None else events.values[in_arm[events.rows]]
         return float(np.quantile(values, quantile)) if len(values) else None
+
+
+def with_estimates(observed: Observed, metric: PreparedMetric, estimates: Estimates) -> Observed:
+    """Adds what the metric's rule makes of the real arms. `observed` has their sizes and levels."""
+    settings, rule = metric.settings, metric.rule
+    p_values, calls = rule.p_values(rule.shown(estimates))[:, 0], rule.decide(estimates).calls[:, 0]
+    # A/A tests are compared by their smallest p-value, so that look is the one to show: the latest of equals.
+    look = len(p_values) - 1 - int(np.nan_to_num(p_values[::-1], nan=np.inf).argmin())
+    differences = estimates.differences[:, 0]
+    observed = replace(observed, difference=_finite(differences[look]), lift=_lift(observed, differences, settings))
+    if math.isnan(p_values[look]):
+        return observed
+    is_bayesian = settings.inference == "bayesian"
+    return replace(
+        observed,
+        p_value=float(p_values[look]),
+        day=metric.measurements.look_days[look] + 1 if settings.looks else None,
+        faded=bool(calls[look] and calls[LAST] != calls[look]),
+        outcome="unclear" if not calls[look] else "higher" if calls[look] > 0 else "lower",
+        chance_to_win=_chance_to_win(p_values[LAST], differences[LAST], settings) if is_bayesian else None,
+    )
+
+
+def with_chance(observed: Observed, by_chance: float, alpha: float) -> Observed:
+    """Adds the randomisation p-value, and whether it agrees."""
+    holds = (observed.p_value is not None and observed.p_value < alpha) == (by_chance <= alpha)
+    is_close = not holds and alpha / _CLOSE_CALL < by_chance < alpha * _CLOSE_CALL
+    return replace(observed, randomisation_p_value=by_chance, holds=holds, close_call=is_close)
+
+
+def shown_level(level: float | None, ids: int) -> float | None:
+    """That of a few IDs is rounded, since one ID's exact value can identify it."""
+    return rounded(level) if level and ids < MIN_SEGMENT_IDS else level
 
 
 def _finite(value: float) -> float | None:

@@ -104,7 +104,7 @@ def _segments(enrolment: Enrolment, plan: PlannedSplit, level: float) -> Iterato
     """Levels with few IDs are neither tested nor named, since a name could identify a person."""
     arms = enrolment.arms
     tables = {
-        column: cross_table(arms.codes, len(arms.levels), segment.codes, len(segment.levels))
+        column: cross_table(arms.codes, len(arms.levels), segment.codes, len(segment.levels), enrolment.counts)
         for column, segment in enrolment.segments.items()
     }
     tried = sum(int((table.sum(axis=0) >= MIN_SEGMENT_IDS).sum()) for table in tables.values())
@@ -127,7 +127,9 @@ def _days(enrolment: Enrolment, plan: PlannedSplit, level: float) -> Iterator[_P
     arms, entry_days = enrolment.arms, enrolment.entry_times // DAY
     days, day_of_unit = np.unique(entry_days, return_inverse=True)
     step = math.ceil(len(days) / _MOST_STEPS)
-    table = cross_table(arms.codes, len(arms.levels), day_of_unit // step, math.ceil(len(days) / step))
+    table = cross_table(
+        arms.codes, len(arms.levels), day_of_unit // step, math.ceil(len(days) / step), enrolment.counts
+    )
     so_far = np.pad(table.cumsum(axis=1), ((0, 0), (1, 0)))
     firsts, ends = np.triu_indices(so_far.shape[1], 1)
     sizes = so_far[:, ends] - so_far[:, firsts]

@@ -57,7 +57,7 @@ def score(
         seed = (metrics[0].settings.seed, SHUFFLE_STREAM)
         shared = dict(zip(tests, redraw(list(tests.values()), arms, replicates, seed) if tests else (), strict=True))
 
-        def observe(metric: MeasuredMetric, verdicts: list[_Judged]) -> list[Scored]:
+        def observe(metric: MeasuredMetric, verdicts: list[Judged]) -> list[Scored]:
             whole, shuffles = contrasts.get(metric.name), shared.get(metric.name)
             found = [_observed(each, whole, shuffles, names, replicates) for each in verdicts]
             advance()
@@ -67,10 +67,14 @@ def score(
     return _adjusted(scored)
 
 
-def failed(metric: FailedMetric, plan: PlannedSplit) -> list[Result]:
+def failed_results(metric: FailedMetric, plan: PlannedSplit) -> list[Result]:
     results = checks.failed(metric.name, metric.settings.changed({"splits": plan.split.label}), metric.reason)
     verdict: Verdict = "untestable" if metric.is_early else "error"
     return [replace(result, verdict=verdict, settings=metric.settings.written()) for result in results]
+
+
+def no_value_in_arm(name: str, settings: MetricSettings, arm: str) -> FailedMetric:
+    return FailedMetric(name, settings, f"no ID of the arm {arm!r} has a value", is_early=True)
 
 
 def any_rates(scored: Sequence[Scored]) -> tuple[float | None, float | None]:
@@ -81,7 +85,7 @@ def any_rates(scored: Sequence[Scored]) -> tuple[float | None, float | None]:
     return float((calls != 0).any(axis=0).mean()), float((calls > 0).any(axis=0).mean())
 
 
-class _Judged(NamedTuple):
+class Judged(NamedTuple):
     """A verdict on a metric's pooled arms."""
 
     result: Result
@@ -89,27 +93,27 @@ class _Judged(NamedTuple):
     """At the arms' exact shares, which the result's key only rounds."""
 
 
-def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: PlannedSplit) -> list[_Judged]:
+def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: PlannedSplit) -> list[Judged]:
     codes, settings = arms.codes[metric.units], metric.settings
     sizes = np.bincount(codes, minlength=arms.count)
     if not sizes.all():
-        early = FailedMetric(metric.name, settings, f"no ID of the arm {names[sizes.argmin()]!r} has a value", True)
-        return [_Judged(result, result.key.comparison) for result in failed(early, plan)]
-    judged = _at_own_sizes(metric.name, metric.data, settings, sizes, plan)
+        early = no_value_in_arm(metric.name, settings, names[sizes.argmin()])
+        return [Judged(result, result.key.comparison) for result in failed_results(early, plan)]
+    judged = at_own_sizes(metric.name, metric.data, settings, sizes, plan)
     for segment, data, members in segment_data(metric.data):
         own = np.bincount(codes[members], minlength=arms.count)
         # A segment is judged at the split of the whole, unless its own arms are plainly divided otherwise.
         if own.all() and own.sum() >= MIN_SEGMENT_IDS and pearson_p_value(own, sizes / sizes.sum()) < ONE_LOOK:
-            alone = iter(_at_own_sizes(metric.name, data, settings, own, plan))
+            alone = iter(at_own_sizes(metric.name, data, settings, own, plan))
             judged = [
                 _as_segment(next(alone), segment) if each.result.key.segment == segment else each for each in judged
             ]
     return judged
 
 
-def _at_own_sizes(
+def at_own_sizes(
     name: str, data: MetricData, settings: MetricSettings, sizes: Counts, plan: PlannedSplit
-) -> list[_Judged]:
+) -> list[Judged]:
     """Results go by the planned split's name if the sizes fit it."""
     fits = plan.p_value(sizes) >= ONE_LOOK
     # A balanced design that lost a few units is still divided as planned, or its pairs would not be split.
@@ -118,16 +122,16 @@ def _at_own_sizes(
     judged = []
     for result in checks.analyse(name, data, settings.model_copy(update={"splits": (simulated,)})):
         key = replace(result.key, comparison=Comparison(shown, result.key.comparison.arm))
-        judged.append(_Judged(replace(result, key=key, settings=settings.written()), result.key.comparison))
+        judged.append(Judged(replace(result, key=key, settings=settings.written()), result.key.comparison))
     return judged
 
 
-def _as_segment(judged: _Judged, segment: Segment) -> _Judged:
+def _as_segment(judged: Judged, segment: Segment) -> Judged:
     return judged._replace(result=replace(judged.result, key=replace(judged.result.key, segment=segment)))
 
 
 def _observed(
-    judged: _Judged, whole: Contrast | None, shared: list[Redrawn] | None, names: tuple[str, ...], replicates: int
+    judged: Judged, whole: Contrast | None, shared: list[Redrawn] | None, names: tuple[str, ...], replicates: int
 ) -> Scored:
     result = judged.result
     if whole is None or result.verdict == "error":

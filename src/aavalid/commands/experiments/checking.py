@@ -10,7 +10,7 @@ from aavalid.analysis.experiments.levels import EVERY_NIGHT
 from aavalid.analysis.experiments.overlap import Assigned, shared_assignment_problem
 from aavalid.commands.experiments.exposed import Exposed, by_table, numbered, read_exposed
 from aavalid.commands.experiments.listing import Listed, list_experiments
-from aavalid.commands.experiments.scorecards import Scorecards, scorecard_names
+from aavalid.commands.experiments.scorecards import Scorecards, sample_ids_of, scorecard_names
 from aavalid.errors import AavalidError
 from aavalid.messages.formats import listed
 from aavalid.model.catalog import Catalog
@@ -18,7 +18,7 @@ from aavalid.model.experiment_results import ExperimentResult
 
 _FEW_IDS = 100  # So many can all miss an arm of a few percent.
 
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Takes a description and a total, and gives the function to call after each step."""
 Guard = Callable[[float, Callable[[], ExperimentResult]], ExperimentResult]
 """Runs one experiment's simulations within a limit in seconds, or raises AavalidError."""
@@ -60,7 +60,7 @@ def check_experiments(
     names: Sequence[str] = (),
     *,
     finished: bool = False,
-    progress: Progress = lambda *_: nullcontext(lambda: None),
+    progress: ProgressBar = lambda *_: nullcontext(lambda: None),
     guard: Guard = lambda _, work: work(),
 ) -> CheckedExperiments:
     """The named experiments, or else the running ones, with the finished ones too if asked."""
@@ -71,10 +71,10 @@ def check_experiments(
     found: dict[str, ExperimentResult] = {}
     with progress("Checking experiments", len(sound)) as advance:
         needed = [other for other in everyone if other in sound or any(each.may_follow(other) for each in sound)]
-        exposed = read_exposed(needed, errors)
+        exposed = read_exposed({each: sample_ids_of(catalog, each) for each in needed}, errors)
         assigned = numbered(exposed)
         for together in by_table(each for each in sound if each.name in exposed):
-            scorecards = Scorecards(catalog, together)
+            scorecards = Scorecards(catalog, {each: exposed[each.name].stride for each in together})
             for each in together:
                 others = {o.name: assigned[o.name] for o in needed if each.may_follow(o) and o.name in assigned}
                 own = exposed.pop(each.name)
@@ -111,12 +111,12 @@ def _check(
     guard: Guard,
 ) -> ExperimentResult:
     name, enrolment = experiment.name, exposed.enrolment(experiment.table.segments)
-    metrics = scorecards.metrics(experiment, exposed.first.ids, int(exposed.first.times.min()))
+    metrics, large = scorecards.metrics(experiment, exposed), scorecards.large(experiment, exposed)
     shared = shared_assignment_problem(Assigned(enrolment.arms, assigned[name].people), others, EVERY_NIGHT)
 
     def work() -> ExperimentResult:
         return check_experiment(
-            name, enrolment, metrics, experiment.settings.split, EVERY_NIGHT, shared_assignment=shared
+            name, enrolment, metrics, experiment.settings.split, EVERY_NIGHT, shared_assignment=shared, large=large
         )
 
     return guard(scorecards.timeout_seconds(experiment), work)

@@ -1,5 +1,6 @@
 """Which experiments a catalog's exposure tables hold, and over which days each counts."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -9,6 +10,7 @@ from aavalid.messages.formats import counted
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiments import QUIET_DAYS, ExperimentSettings, Exposures
 from aavalid.model.suggestions import suggestion
+from aavalid.sources.query.timeline import Span
 from aavalid.sources.warehouse.exposures import ExposureDay, ExposureTable
 
 _EPOCH = date(1970, 1, 1)
@@ -35,6 +37,9 @@ class Listed:
     @property
     def running(self) -> bool:
         return self.as_of <= self.last_night
+
+    def span(self, stride: int = 1) -> Span:
+        return Span(self.name, self.start, self.end, stride)
 
     def may_follow(self, other: "Listed") -> bool:
         """Whether it would matter if its arms followed the other's."""
@@ -66,10 +71,10 @@ class FoundExperiments:
 def list_experiments(catalog: Catalog, as_of: date) -> FoundExperiments:
     """In order of name."""
     found: dict[str, Listed] = {}
-    errors = []
+    errors, salt = [], secrets.token_hex(16)
     for exposures in catalog.exposures:
         try:
-            for each in _in_table(catalog, exposures, as_of):
+            for each in _in_table(catalog, exposures, as_of, salt):
                 twice = "it is in several exposure tables; name one as its `exposures`"
                 found[each.name] = replace(each, error=twice) if each.name in found else each
         except DataError as error:
@@ -82,7 +87,9 @@ def lint_exposures(catalog: Catalog, as_of: date) -> list[str]:
     errors = []
     for exposures in catalog.exposures:
         try:
-            ExposureTable(catalog, exposures, _EPOCH, as_of).check_plans()
+            ExposureTable(
+                catalog, exposures, _EPOCH, as_of, "salt" if sample_size(catalog, exposures) else None
+            ).check_plans()
         except DataError as error:
             errors.append(table_error(exposures, error))
     return errors
@@ -92,13 +99,19 @@ def table_error(exposures: Exposures, error: DataError) -> str:
     return f"the exposure table{f' {exposures.name}' if exposures.name else ''} could not be read: {error}"
 
 
-def _in_table(catalog: Catalog, exposures: Exposures, as_of: date) -> Iterator[Listed]:
+def sample_size(catalog: Catalog, exposures: Exposures) -> int | None:
+    """The least `sample_ids` of the sources that have the table's ID. With one, none of those IDs is read."""
+    sources = (each for each in catalog.sources.values() if each.id.casefold() == exposures.id.casefold())
+    return min((each.sample_ids for each in sources if each.sample_ids), default=None)
+
+
+def _in_table(catalog: Catalog, exposures: Exposures, as_of: date, salt: str) -> Iterator[Listed]:
     own = {name: each for name, each in catalog.experiments.items() if each.exposures in (None, exposures.name)}
     takes_unlisted = exposures.unlisted == "check"
     if not (own or takes_unlisted):
         return
     since = _EPOCH if takes_unlisted else min(each.start or _EPOCH for each in own.values())
-    table = ExposureTable(catalog, exposures, since, as_of)
+    table = ExposureTable(catalog, exposures, since, as_of, salt if sample_size(catalog, exposures) else None)
     for name, days in table.days().items():
         is_unlisted = name not in catalog.experiments and name not in catalog.unsupported_experiments
         if name in own or (takes_unlisted and is_unlisted):

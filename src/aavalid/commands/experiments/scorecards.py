@@ -1,25 +1,30 @@
 """Each experiment's metrics, read from the warehouse with one pass over each source for all experiments."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from functools import cache
+from typing import TypeVar
 
-import pyarrow as pa
 from pydantic import JsonValue, ValidationError
 
+from aavalid.analysis.experiments.large import LargeExperiment, SummedMetric, variables_of
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric, measure
 from aavalid.catalog.faults import explained
-from aavalid.commands.experiments.listing import Listed
+from aavalid.commands.experiments.exposed import TABLE_CHANGED, Exposed
+from aavalid.commands.experiments.listing import Listed, sample_size
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
-from aavalid.model.metric_data import Factor
+from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.source import Population, Source
 from aavalid.sources.query.layout import window_of
 from aavalid.sources.query.timeline import DAY, day_number
+from aavalid.sources.sampling.arm_moments import MomentsByArm
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.warehouse.exposures import ENTRY_TIME
-from aavalid.sources.warehouse.extract import extract_experiments
+from aavalid.sources.warehouse.extract import ExperimentSource
+
+T = TypeVar("T")
 
 DAYS_BEFORE = 14
 """Where a metric has no pre-period of its own, the arms are compared over this many days before each ID's entry."""
@@ -46,60 +51,106 @@ class _Entry:
 
 
 class Scorecards:
-    """All the experiments must be of one exposure table."""
+    """All the experiments must be of one exposure table. Those with a stride above 1 are sampled."""
 
-    def __init__(self, catalog: Catalog, experiments: Sequence[Listed]) -> None:
-        self._entries = {each.name: list(_entries(catalog, each)) for each in experiments}
-        sources = dict.fromkeys(e.metric.source for entries in self._entries.values() for e in entries if not e.error)
-        self._read: dict[str, dict[str, SourceData] | str] = {}
-        for source in sources:
+    def __init__(self, catalog: Catalog, strides: Mapping[Listed, int]) -> None:
+        self._catalog, self._entries = catalog, {each: list(_entries(catalog, each)) for each in strides}
+        self._units: dict[str, dict[str, SourceData] | str] = {}
+        """By source and experiment, or the source's error."""
+        self._sampled: dict[tuple[Listed, str], tuple[MetricData, MomentsByArm] | str] = {}
+        """By experiment and metric, or the metric's error."""
+        for source in dict.fromkeys(e.metric.source for own in self._entries.values() for e in own if not e.error):
+            wanted = {
+                each: [e for e in own if e.metric.source == source and not e.error]
+                for each, own in self._entries.items()
+            }
+            wanted = {each: own for each, own in wanted.items() if own}
             try:
-                self._read[source] = self._extract(catalog, source, experiments)
+                metrics = (m for own in wanted.values() for e in own for m in (e.metric, e.with_pre_period) if m)
+                reader = self._reader(source, metrics, {each: strides[each] for each in wanted})
+                self._units[source] = reader.units(next(iter(wanted)).table.salt)
+                if large := {each: own for each, own in wanted.items() if strides[each] > 1}:
+                    self._sample(source, large)
             except DataError as error:
-                self._read[source] = str(error)
+                self._units[source] = str(error)
 
-    def metrics(
-        self, experiment: Listed, ids: pa.ChunkedArray, first_entry: int
-    ) -> list[MeasuredMetric | FailedMetric]:
-        """With a unit for each of the IDs, in their order. `first_entry` is in microseconds since 1970."""
-        aligned: dict[str, SourceData] = {}
-        found: list[MeasuredMetric | FailedMetric] = []
-        for entry in self._entries[experiment.name]:
-            name, metric = entry.name, entry.metric
+    def metrics(self, experiment: Listed, exposed: Exposed) -> list[MeasuredMetric | FailedMetric]:
+        """With a unit for each of the exposed IDs that were read, in their order."""
+
+        @cache
+        def aligned(source: str) -> SourceData:
+            if experiment.name not in (read := self._read(source)):
+                raise DataError(TABLE_CHANGED)
+            return read[experiment.name].for_ids(exposed.first.ids)
+
+        return self._each(experiment, exposed, lambda entry: _measured(entry, aligned(entry.metric.source)))
+
+    def large(self, experiment: Listed, exposed: Exposed) -> LargeExperiment | None:
+        """None unless it is sampled."""
+        if exposed.stride == 1:
+            return None
+        arms = exposed.arm_names()
+
+        def summed(entry: _Entry) -> SummedMetric:
+            self._read(entry.metric.source)
+            if isinstance(found := self._sampled.pop((experiment, entry.name)), str):
+                raise DataError(found)
+            data, moments = found
+            if moments.keys() != arms.keys():
+                raise DataError(TABLE_CHANGED)
+            return SummedMetric(entry.name, entry.metric, data, [moments[arm] for arm in arms])
+
+        everyone = exposed.everyone(experiment.table.segments)
+        return LargeExperiment(everyone, self._each(experiment, exposed, summed), exposed.stride)
+
+    def timeout_seconds(self, experiment: Listed) -> float:
+        return max((entry.metric.timeout_seconds for entry in self._entries[experiment]), default=math.inf)
+
+    def _each(self, experiment: Listed, exposed: Exposed, read: Callable[[_Entry], T]) -> list[T | FailedMetric]:
+        found: list[T | FailedMetric] = []
+        for entry in self._entries[experiment]:
             try:
                 if entry.error:
                     raise DataError(entry.error)
-                if reason := _too_early(metric, experiment, first_entry):
-                    found.append(FailedMetric(name, metric, reason, is_early=True))
-                    continue
-                if metric.source not in aligned:
-                    aligned[metric.source] = self._of(metric.source, experiment.name).for_ids(ids)
-                found.append(_measured(entry, aligned[metric.source]))
+                reason = _too_early(entry.metric, experiment, int(exposed.first.times.min()))
+                found.append(FailedMetric(entry.name, entry.metric, reason, is_early=True) if reason else read(entry))
             except DataError as error:
-                found.append(FailedMetric(name, metric, str(error)))
+                found.append(FailedMetric(entry.name, entry.metric, str(error)))
         return found
 
-    def timeout_seconds(self, experiment: Listed) -> float:
-        return max((entry.metric.timeout_seconds for entry in self._entries[experiment.name]), default=math.inf)
-
-    def _of(self, source: str, experiment: str) -> SourceData:
-        read = self._read[source]
-        if isinstance(read, str):
+    def _read(self, source: str) -> dict[str, SourceData]:
+        if isinstance(read := self._units[source], str):
             raise DataError(read)
-        if experiment not in read:
-            raise DataError("the exposure table changed while it was being read; run again once it is loaded")
-        return read[experiment]
+        return read
 
-    def _extract(self, catalog: Catalog, source: str, experiments: Sequence[Listed]) -> dict[str, SourceData]:
-        spans: dict[str, tuple[date, date]] = {}
-        variants: dict[str, Metric] = {}
-        for each in experiments:
-            for entry in self._entries[each.name]:
-                if entry.metric.source == source and not entry.error:
-                    spans[each.name] = each.start, each.end
-                    variants |= {m.model_dump_json(): m for m in (entry.metric, entry.with_pre_period) if m}
-        exposures = Population(query=experiments[0].exposures.query, entry_time=ENTRY_TIME)
-        return extract_experiments(catalog.model_copy(update={"metrics": variants}), source, variants, exposures, spans)
+    def _reader(self, source: str, metrics: Iterable[Metric], strides: Mapping[Listed, int]) -> ExperimentSource:
+        exposures = Population(query=next(iter(strides)).exposures.query, entry_time=ENTRY_TIME)
+        distinct = list({metric.model_dump_json(): metric for metric in metrics}.values())
+        spans = [each.span(stride) for each, stride in strides.items()]
+        return ExperimentSource(self._catalog, source, distinct, exposures, spans)
+
+    def _sample(self, source: str, large: Mapping[Listed, list[_Entry]]) -> None:
+        """Each metric's weighted sample gives its caps, under which the warehouse then adds up all the IDs."""
+        reader = self._reader(source, (e.metric for own in large.values() for e in own), dict.fromkeys(large, 1))
+        size = sample_size(self._catalog, next(iter(large)).exposures)
+        assert size is not None
+        samples, wanted = {}, []
+        for number, (experiment, sample) in enumerate(zip(large, reader.samples(size), strict=True)):
+            for entry in large[experiment]:
+                try:
+                    data = sample.metric_data(entry.metric)
+                    wanted.append((number, variables_of(data, entry.metric)))
+                    samples[experiment, entry.name] = data
+                except DataError as error:
+                    self._sampled[experiment, entry.name] = str(error)
+        self._sampled |= zip(samples, zip(samples.values(), reader.moments(wanted), strict=True), strict=True)
+
+
+def sample_ids_of(catalog: Catalog, experiment: Listed) -> int | None:
+    """An experiment may be sampled if a source of its scorecard is."""
+    metrics = (catalog.metrics[name] for name in scorecard_names(catalog, experiment) if name in catalog.metrics)
+    is_sampled = any(catalog.sources[metric.source].sample_ids for metric in metrics)
+    return sample_size(catalog, experiment.exposures) if is_sampled else None
 
 
 def scorecard_names(catalog: Catalog, experiment: Listed) -> Sequence[str]:

@@ -1,8 +1,10 @@
 """Reads a source: its columns first, which costs the warehouse no work, and then only those that metrics need."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
+from itertools import starmap
 from typing import TypeVar
 
 import numpy as np
@@ -14,12 +16,13 @@ from aavalid.model.source import USUAL_SAMPLE_IDS, Population, Source
 from aavalid.sources.checks.freshness import check_freshness
 from aavalid.sources.checks.rows import check_result
 from aavalid.sources.columns import from_array, kind_of, numbers
-from aavalid.sources.query.layout import EXPERIMENT, Layout
+from aavalid.sources.query.layout import ARM, EXPERIMENT, Layout, Part
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.timeline import Span
 from aavalid.sources.query.unit_query import UnitQuery, unit_queries
 from aavalid.sources.query.value_sql import ValueSql
-from aavalid.sources.sampling.sampled_data import refuse_unsampled
+from aavalid.sources.sampling.arm_moments import MomentsByArm, Variables, arm_moments
+from aavalid.sources.sampling.sampled_data import SampledData, refuse_unsampled
 from aavalid.sources.sampling.sampler import read_sample, sampling_statements
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.values.compact import compacted
@@ -53,7 +56,8 @@ def extract(
     queries = Queries(catalog, source, as_of)
     _check_freshness(queries, source, as_of)
     try:
-        return _source_data(queries, queries.prepare(metrics, where), source, metrics, keep_ids)
+        layout = queries.prepare(metrics, where)
+        return _source_data(queries, layout, metrics, source.sample_ids, layout.key_parts if keep_ids else [])
     except OversizedError as error:
         advice = (
             "lower `sample_ids`" if source.sample_ids else f"set `sample_ids: {USUAL_SAMPLE_IDS}` to check a sample"
@@ -61,40 +65,50 @@ def extract(
         raise DataError(f"{error}, or {advice}") from None
 
 
-def extract_experiments(
-    catalog: Catalog,
-    source_name: str,
-    metric_names: Iterable[str],
-    exposures: Population,
-    spans: Mapping[str, tuple[date, date]],
-) -> dict[str, SourceData]:
-    """Reads a source once for all these experiments, and gives each that has an exposure a row per exposed ID.
+class ExperimentSource:
+    """A source with an exposure table as its population. Each statement serves all of `spans`.
 
-    The query of `exposures` has a column `experiment`. An experiment's exposures and events count from the first date
-    of its span, up to but not including the second.
+    The query of `exposures` has the columns `experiment` and `arm`.
     """
-    source, metrics = catalog.sources[source_name], [catalog.metrics[name] for name in metric_names]
-    if source.grain != "event" or source.event_time is None or source.period:
-        raise DataError(
-            f"an experiment counts each ID's events from its exposure, so source {source_name} needs `grain: event` "
-            "and an `event_time`, and no `period`"
-        )
-    experiments = tuple(Span(name, *span) for name, span in spans.items())
-    start, end = min(span.start for span in experiments), max(span.end for span in experiments)
-    whole = source.model_copy(update={"population": exposures, "window_days": (end - start).days, "sample_ids": None})
-    queries = Queries(catalog, whole, end)
-    _check_freshness(queries, whole, end)
-    layout = queries.prepare(metrics, experiments=experiments, more_columns=source.population)
-    data = _source_data(queries, layout, whole, metrics, keep_ids=True)
-    numbered = np.arange(len(experiments) + 1)
-    edges = [np.searchsorted(total(table.columns, EXPERIMENT), numbered).tolist() for table in data.tables]
-    found = {}
-    for number, span in enumerate(experiments):
-        runs = [each[number : number + 2] for each in edges]
-        if all(first < stop for first, stop in runs):
-            tables = tuple(table.between(*run) for table, run in zip(data.tables, runs, strict=True))
-            found[span.name] = SourceData(data.layout.of_experiment(span), tables)
-    return found
+
+    def __init__(
+        self, catalog: Catalog, source_name: str, metrics: list[Metric], exposures: Population, spans: Sequence[Span]
+    ) -> None:
+        source = catalog.sources[source_name]
+        if source.grain != "event" or source.event_time is None or source.period:
+            raise DataError(
+                f"an experiment counts each ID's events from its exposure, so source {source_name} needs "
+                "`grain: event` and an `event_time`, and no `period`"
+            )
+        start, end = min(span.start for span in spans), max(span.end for span in spans)
+        whole = source.model_copy(update={"population": exposures, "window_days": (end - start).days})
+        self._queries, self._metrics, self._spans = Queries(catalog, whole, end), metrics, spans
+        _check_freshness(self._queries, whole, end)
+        self._layout = self._queries.prepare(metrics, experiments=tuple(spans), more_columns=source.population)
+
+    def units(self, salt: str | None = None) -> dict[str, SourceData]:
+        """For each experiment that has an exposure, a row per exposed ID, with the ID or its pseudonym."""
+        assert self._layout.timeline is not None, "experiments need times"
+        layout = replace(self._layout, timeline=replace(self._layout.timeline, salt=salt))
+        data = _source_data(self._queries, layout, self._metrics, None, layout.key_parts)
+        numbered = np.arange(len(self._spans) + 1)
+        edges = [np.searchsorted(total(table.columns, EXPERIMENT), numbered).tolist() for table in data.tables]
+        found = {}
+        for number, span in enumerate(self._spans):
+            runs = [each[number : number + 2] for each in edges]
+            if all(first < stop for first, stop in runs):
+                tables = tuple(table.between(*run) for table, run in zip(data.tables, runs, strict=True))
+                found[span.name] = SourceData(data.layout.of_experiment(span), tables)
+        return found
+
+    def samples(self, sample_ids: int) -> Iterator[SourceData]:
+        """A weighted sample of each experiment, without the IDs that were in several arms."""
+        data = _source_data(self._queries, self._layout, self._metrics, sample_ids, [EXPERIMENT, ARM])
+        assert isinstance(data, SampledData)
+        return starmap(data.of_experiment, enumerate(self._spans))
+
+    def moments(self, wanted: Sequence[tuple[int, Variables]]) -> list[MomentsByArm]:
+        return arm_moments(ValueSql(self._layout, self._queries.dialect), wanted, partial(_run, self._queries))
 
 
 def statements(catalog: Catalog, source_name: str, metric_names: Iterable[str], as_of: date) -> list[str]:
@@ -129,21 +143,21 @@ def _check_freshness(queries: Queries, source: Source, as_of: date) -> None:
         check_freshness(newest, as_of, source.freshness.max_lag_hours)
 
 
-def _source_data(queries: Queries, layout: Layout, source: Source, metrics: list[Metric], keep_ids: bool) -> SourceData:
+def _source_data(
+    queries: Queries, layout: Layout, metrics: list[Metric], sample_ids: int | None, extra: Sequence[Part]
+) -> SourceData:
     values = ValueSql(layout, queries.dialect)
     try:
-        if source.sample_ids:
-            return read_sample(
-                values, metrics, source.sample_ids, partial(_run, queries), layout.key_parts if keep_ids else []
-            )
-        found = unit_queries(layout, metrics, queries.dialect.max_totals, layout.key_parts if keep_ids else [])
+        if sample_ids:
+            return read_sample(values, metrics, sample_ids, partial(_run, queries), extra)
+        found = unit_queries(layout, metrics, queries.dialect.max_totals, extra)
         return SourceData(layout, tuple(_unit_table(queries, values, query) for query in found))
     except WithheldError:
         # One filter that fails on a value stops the statement that all the metrics share.
         usable = queries.without_failing_filters(layout)
         if usable.filter_errors == layout.filter_errors:
             raise
-    return _source_data(queries, usable, source, metrics, keep_ids)
+    return _source_data(queries, usable, metrics, sample_ids, extra)
 
 
 def _selects(values: ValueSql, source: Source, metrics: list[Metric]) -> list[str]:

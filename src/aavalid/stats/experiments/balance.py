@@ -27,9 +27,10 @@ def share_p_values(sizes: Counts, shares: Floats) -> Floats:
     return np.asarray(np.minimum(1, 2 * _distinct_tests(len(shares)) * tails.min(axis=0)))
 
 
-def cross_table(arms: Codes, arm_count: int, codes: Codes, code_count: int) -> Counts:
+def cross_table(arms: Codes, arm_count: int, codes: Codes, code_count: int, counts: Counts | None = None) -> Counts:
     """The number of units, as an array of (arm, code)."""
-    return np.bincount(arms * code_count + codes, minlength=arm_count * code_count).reshape(arm_count, code_count)
+    table = np.bincount(arms * code_count + codes, counts, arm_count * code_count)
+    return table.astype(np.int64, copy=False).reshape(arm_count, code_count)
 
 
 def values_p_value(values: Floats, arms: Codes, arm_count: int, *, by_ranks: bool) -> float:

@@ -11,10 +11,21 @@ _TIE = 1 + 1e-9  # Equal assignments give p-values that differ in their last dig
 
 
 def randomisation_p_value(p_value: float, redrawn: Redrawn) -> float:
+    return share_as_extreme(p_value, redrawn.p_values, len(redrawn.p_values), redrawn.is_exhaustive)
+
+
+def share_as_extreme(p_value: float, p_values: Floats, assignments: int, is_exhaustive: bool = False) -> float:
     """The share of assignments that are at least as extreme, the real one included (Phipson and Smyth, 2010)."""
-    as_extreme = int((redrawn.p_values <= p_value * _TIE).sum())
-    itself = 0 if redrawn.is_exhaustive and as_extreme else 1
-    return (as_extreme + itself) / (len(redrawn.p_values) + itself)
+    as_extreme = int((p_values <= p_value * _TIE).sum())
+    itself = 0 if is_exhaustive and as_extreme else 1
+    return (as_extreme + itself) / (assignments + itself)
+
+
+def holm_p_values(p_values: Floats) -> Floats:
+    """Holm's (1979) step-down adjustment, which holds however the tests are related."""
+    order, adjusted = np.argsort(p_values, kind="stable"), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(np.minimum(1, p_values[order] * np.arange(len(order), 0, -1)))
+    return adjusted
 
 
 def adjusted_p_values(p_values: Floats, randomisation_p_values: Floats, redrawn: Sequence[Redrawn]) -> Floats:
