@@ -30,6 +30,8 @@ class Dialect:
     ignores_case: bool = False
     """Whether its usual collations take `aB` and `Ab` for the same text."""
     has_time_types: bool = True
+    compares_any_types: bool = False
+    """Whether it compares text with a number without an error, and so gives a filter the wrong rows."""
     partitions_by_floats: bool = True
     max_totals: int = 200
     """Metrics that need more totals take another statement, so the time of reading is linear in their number.

@@ -24,6 +24,7 @@ from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.reading import Shrink, read
 from aavalid.sources.warehouse.sql_text import binds, bound, shown_condition
+from aavalid.sources.warehouse.sqlite_types import stored_schema
 from aavalid.sources.warehouse.start_bound import only_adds_earlier_rows
 from aavalid.sources.warehouse.translation import translated
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
@@ -36,7 +37,7 @@ class WhereColumnError(DataError):
 class Queries:
     """Asks the warehouse for the queries' columns, which costs it no work.
 
-    A few checks have to read rows: SQLite's times, which have no type, and filters that may fail on a value.
+    A few checks have to read rows: SQLite's columns, which have no types, and filters that may fail on a value.
     They read all the rows, or the first `tried_rows`.
     """
 
@@ -54,6 +55,7 @@ class Queries:
         self._times: dict[str, str] = {}
         self._where: dict[str, str] = {}
         self._filters: dict[str, Condition] = {}
+        self._stored_schemas: dict[str, pa.Schema] = {}
 
     def bound(self, sql: str) -> str:
         return bound(sql, self._dates, self.dialect.name)
@@ -216,10 +218,7 @@ class Queries:
         errors = {}
         for sql in sorted(written):
             try:
-                condition = self._condition(sql, schema)
-                if binds(sql):
-                    self._check_times(_extended(self._queries[ROWS], {}, condition.sql), None)
-                self._filters[sql] = condition
+                self._filters[sql] = self._condition(sql, ROWS, schema)
             except DataError as error:
                 errors[sql] = str(error)
 
@@ -232,19 +231,37 @@ class Queries:
     def _chosen(self, where: str, layout: Layout) -> str:
         """With a population, `where` chooses from that, since an ID with no events has no other columns."""
         holder = "the population" if layout.population else "the source"
+        query_name = POPULATION if layout.population else ROWS
         try:
-            condition = self._condition(shown_condition(where, self._warehouse), layout.population or layout.schema)
+            sql = shown_condition(where, self._warehouse)
+            condition = self._condition(sql, query_name, layout.population or layout.schema)
         except DataError as error:
             kind = WhereColumnError if isinstance(error, UnknownColumnError) else DataError
             raise kind(f"in `where`, over {holder}, {error}") from None
         try:
-            self._plan(POPULATION if layout.population else ROWS, [condition.sql])
+            self._plan(query_name, [condition.sql])
         except DataError as error:
             raise DataError(f"in `where`, {condition.explained(str(error))}") from None
         return condition.sql
 
-    def _condition(self, sql: str, schema: pa.Schema) -> Condition:
-        return Condition.of(self.bound(sql).strip() if binds(sql) else sql, schema, self.dialect.name)
+    def _condition(self, sql: str, query_name: str, schema: pa.Schema) -> Condition:
+        dated = self.bound(sql).strip() if binds(sql) else sql
+        condition = Condition.of(dated, schema, self.dialect.name)
+        if dated != sql:
+            self._check_times(_extended(self._queries[query_name], {}, condition.sql), None)
+        if self.dialect.compares_any_types:
+            typed = Condition.of(dated, self._typed(query_name, schema), self.dialect.name)
+            if typed.mismatch:
+                raise DataError(typed.mismatch)
+        return condition
+
+    def _typed(self, query_name: str, schema: pa.Schema) -> pa.Schema:
+        if not all(map(pa.types.is_null, schema.types)):  # Only SQLite declares none.
+            return schema
+        if query_name not in self._stored_schemas:
+            sql = self._queries[query_name]
+            self._stored_schemas[query_name] = stored_schema(self._read, sql, schema.names, self._tried_rows)
+        return self._stored_schemas[query_name]
 
     def _plan(self, query_name: str, conditions: Iterable[str]) -> None:
         added = {filter_column(condition): flag(condition) for condition in conditions}
