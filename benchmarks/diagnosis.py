@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import aavalid
@@ -46,8 +47,8 @@ def catalog():
 
 
 def two_splits():
-    """A quarter of that catalog, also at 90/10, where most of its metrics have a fault of their own."""
-    return [(name, frame, keys | {"split": ["50/50", "90/10"]}) for name, frame, keys in catalog()[::4]]
+    """That catalog also at 90/10, where most of its metrics have a fault of their own."""
+    return [(name, frame, keys | {"split": ["50/50", "90/10"]}) for name, frame, keys in catalog()]
 
 
 def single_looks():
@@ -75,6 +76,14 @@ def segments():
     return [("sales by group", frame, {"column": "x", "segments": "group", "split": "90/10"})]
 
 
+def countries():
+    """Generated revenue of 200,000 IDs, of whom one in 20 pays, in 50 segments whose sizes follow Zipf's law."""
+    rng, ids, shares = np.random.default_rng(0), 200_000, 1 / np.arange(1, 51)
+    revenue = rng.lognormal(3, 1.5, ids).round(2) * (rng.random(ids) < 0.05)
+    frame = {"x": revenue, "country": rng.choice(50, ids, p=shares / shares.sum()).astype(str)}
+    return [("revenue by country", frame, {"column": "x", "segments": "country", "split": "90/10"})]
+
+
 def measure(cases, shows_remedies=False):
     """CPU seconds without diagnosis and with it, and how many results have a cause."""
     seconds, diagnosed = {False: 0.0, True: 0.0}, 0
@@ -92,7 +101,7 @@ def measure(cases, shows_remedies=False):
 
 def main(names=(), shows_remedies=False):
     measure([*single_looks()[2::9], *catalog()[3:4]])  # Loads the compiled code.
-    for cases in (single_looks, segments, catalog, two_splits):
+    for cases in (single_looks, segments, countries, catalog, two_splits):
         if not names or cases.__name__ in names:
             verdicts, whole, diagnosed = measure(cases(), shows_remedies)
             print(f"{cases.__name__}: verdicts {verdicts:.2f} CPU s; with {diagnosed} diagnoses {whole:.2f} CPU s")

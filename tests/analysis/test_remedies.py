@@ -19,6 +19,7 @@ from aavalid.model.platforms import PLATFORMS
 from aavalid.model.remedies import kinds_of
 from aavalid.model.results import Result
 from aavalid.model.settings import MetricSettings
+from aavalid.stats.progress import progress
 
 SKEWED = {"x": np.random.default_rng(0).lognormal(0, 1.2, 2_000)}
 
@@ -76,7 +77,7 @@ def test_the_earlier_first_remedy_stays_first_while_it_works_and_is_allowed(rng)
 
     def first(values, earlier=None, **keys):
         settings = MetricSettings(column="x", **keys)
-        return analyse("x", MetricData(values), settings, earlier=earlier and {result.key: earlier})[0]
+        return analyse("x", MetricData(values), settings, earlier=earlier and {result.key: [earlier]})[0]
 
     result = first(values)
     usual = result.remedies[0]
@@ -87,6 +88,25 @@ def test_the_earlier_first_remedy_stays_first_while_it_works_and_is_allowed(rng)
     assert first(values, replace(usual, settings={"cap": "p99.999"})).remedies[0] == usual
     assert first(values, replace(usual, settings={"covariates": ["gone"]})).remedies[0] == usual
     assert first(values, tighter, **allowing("transform")).remedies[0].settings == {"transform": "log1p"}
+
+
+def test_earlier_remedies_are_proved_again_in_place_of_a_search_unless_one_fails(rng):
+    def night(values, earlier=()):
+        before = progress.replicates
+        settings = MetricSettings(column="x", splits="90/10")
+        (result,) = analyse("x", MetricData(values), settings, earlier=earlier and {earlier.key: earlier.remedies})
+        return result, progress.replicates - before
+
+    values = rng.lognormal(0, 1.5, 3_000)
+    searched, searching = night(values)
+    proved, proving = night(values, searched)
+    assert len(searched.remedies) >= 2
+    assert proved.remedies == searched.remedies
+    assert proving < searching
+
+    useless = replace(searched.remedies[1], description="cap at p99.999", settings={"cap": "p99.999"})
+    stale = replace(searched, remedies=(searched.remedies[0], useless))
+    assert night(values, stale)[0].remedies == searched.remedies
 
 
 def test_only_allowed_kinds_are_offered_and_otherwise_what_would_work_is_named(ramp):
@@ -195,7 +215,7 @@ def test_a_cap_on_refunds_says_how_much_of_them_it_removes(rng):
     cap = np.percentile(values[values != 0], float(remedy.settings["lower_cap"][1:]))
     removed = 1 - np.maximum(values, cap).sum() / values.sum()
     assert remedy.removed_negative_share == pytest.approx(removed)
-    assert f"the cap removes {removed:.0%} of the refunds" in wording.remedy_cost(remedy)
+    assert f"cap removes {removed:.0%} of the refunds" in wording.remedy_cost(remedy)
     assert "adds" not in wording.remedy_cost(remedy)
     assert removed > 0.5
     assert not remedy.changes_question  # Nearly all of that is the one outlier that the cause names.

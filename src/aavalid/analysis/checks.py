@@ -1,21 +1,20 @@
 """From one metric's data to its results: every split, treatment and segment."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from aavalid.analysis.diagnosis.causes import find_cause
-from aavalid.analysis.diagnosis.evidence import describe
+from aavalid.analysis.diagnosis.evidence import evidence_of
 from aavalid.analysis.diagnosis.peeking import at_last_look, last_look_sensitivity
-from aavalid.analysis.diagnosis.ranking import with_remedies
+from aavalid.analysis.diagnosis.ranking import EarlierRemedies, with_remedies
 from aavalid.analysis.diagnosis.safe_range import safe_range
 from aavalid.analysis.judging import judged
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.analysis.segments import prepare_segment, segment_data
 from aavalid.errors import DataError
 from aavalid.model.metric_data import MetricData
-from aavalid.model.remedies import Remedy
 from aavalid.model.results import RULES_VERSION, Result
 from aavalid.model.series import Segment, SeriesKey
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
@@ -29,12 +28,9 @@ def analyse(
     settings: MetricSettings,
     *,
     thorough: bool = False,
-    earlier: Mapping[SeriesKey, Remedy] | None = None,
+    earlier: EarlierRemedies | None = None,
 ) -> list[Result]:
-    """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget.
-
-    `earlier` has the first remedy so far of each series that is in an episode.
-    """
+    """With `thorough`, valid metrics get a safe range too, and its simulations a far larger budget."""
     try:
         whole = PreparedMetric.of(data, settings)
     except DataError as error:
@@ -75,7 +71,7 @@ def _results(name: str, segment: Segment | None, metric: PreparedMetric, thoroug
     for blank in _blanks(name, segment, metric.settings):
         comparison, progress.step = blank.key.comparison, f"{blank.metric} at {blank.split}"
         try:
-            evidence = evidence or describe(metric)
+            evidence = evidence or evidence_of(metric)
             if (arms := (comparison.split, comparison.treatment)) not in simulated:
                 counted = replace(
                     blank,

@@ -1,6 +1,5 @@
-"""Sorts a metric's IDs and derives their random stream from their values, so that row order can't affect a result."""
+"""Sorts a metric's IDs, so that row order can't affect a result."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.stats.arrays import Counts, Flags, Floats, Positions
 from aavalid.stats.measurements import EventValues, Growth, Measurements
-from aavalid.stats.sample import Covariate, Sample, collapse, distinct_rows, evenly_spread
+from aavalid.stats.sample import Covariate, Sample, collapse, distinct_rows
 
 # Cubes of anything between these, summed over billions of IDs, stay within float64.
 _MAGNITUDES = (1e-90, 1e90)
@@ -70,18 +69,6 @@ def stratum_codes(data: MetricData, names: Sequence[str]) -> Counts:
     for factor in (data.strata[name] for name in names):
         codes = np.unique(codes * len(factor.levels) + factor.codes, return_inverse=True)[1]
     return codes
-
-
-def stream_of(sample: Sample) -> int:
-    """A seed that differs between metrics, but not when values are rescaled or differ in their last digits."""
-    rows, digest = evenly_spread(sample.counts), hashlib.sha256(str((sample.ids, len(sample.counts))).encode())
-    digest.update(sample.counts[rows].tobytes())
-    for column in (sample.values, sample.denominators):
-        if column is not None:
-            distances = column[rows] - column[rows].min()
-            unit = np.median(distances[distances > 0]) if distances.any() else 1.0
-            digest.update((1_000 * np.pi * np.arcsinh(distances / unit)).astype(np.int64).tobytes())
-    return int.from_bytes(digest.digest()[:4])
 
 
 def _sample(data: MetricData, settings: MetricSettings) -> Sample:

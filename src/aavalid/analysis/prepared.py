@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from aavalid.analysis.calling import CustomFunction
-from aavalid.analysis.ordering import ordered, stream_of
+from aavalid.analysis.ordering import ordered
 from aavalid.analysis.sums_test import SumsTest
 from aavalid.errors import DataError
 from aavalid.model.caps import Percentile
 from aavalid.model.metric_data import MetricData
-from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import rounded
 from aavalid.model.settings import MetricSettings
 from aavalid.model.splits import Comparison
@@ -73,6 +72,16 @@ class PreparedMetric:
         members = np.ones(len(self.rows.raw.counts), bool)
         members[rows] = False
         return self._alone(replace(self.rows, members=members))
+
+    @cached_property
+    def under_fixed_caps(self) -> Self:
+        """With the caps of all the IDs in every replicate, whichever IDs it enrols."""
+        return self._alone(self.rows)
+
+    @cached_property
+    def variants(self) -> dict[str, Self | None]:
+        """This metric under the changes that its segments have tried, by their names."""
+        return {}
 
     def copied(self, times: int) -> Self:
         """Every ID that many times over."""
@@ -173,7 +182,8 @@ class PreparedMetric:
         allocation = Allocation(tuple(shares), scale)
         design = settings.design.build(test.data.units, allocation, **settings.options_of(settings.design))
         rule = self._rule_under(test, design, (comparison, scale)) if self._may_need_min_lift(scale) else self.rule
-        return Experiment(test, design.enumerated(settings.planned_simulations), rule, settings.effect, settings.limits)
+        design = design.enumerated(settings.planned_simulations)
+        return Experiment(test, design, rule, settings.effect, settings.limits, self._test_of)
 
     def _may_need_min_lift(self, scale: float) -> bool:
         """Most metrics are far too noisy for any significant result to be a draw, and that is quick to see."""
@@ -200,11 +210,7 @@ class PreparedMetric:
         return {}
 
     def seed(self, purpose: Purpose, *stream: int) -> Seed:
-        return self.settings.seed, self._stream, purpose.value, *stream
-
-    @cached_property
-    def _stream(self) -> int:
-        return stream_of(self.rows.raw)
+        return self.settings.seed, self.rows.stream, purpose.value, *stream
 
     @cached_property
     def _test_in_population(self) -> Test:
@@ -232,12 +238,12 @@ class PreparedMetric:
     def _under_settings(self, rows: Measurements) -> Measurements:
         settings = self.settings
         lower, upper = settings.lower_cap, settings.cap
-        caps_pre_period = settings.is_capped and settings.platform and PLATFORMS[settings.platform].caps_pre_period
+        pre_period = settings.pre_period_names if settings.caps_pre_period else ()
         caps = Caps(
             numbers=(lower if isinstance(lower, float) else None, upper if isinstance(upper, float) else None),
             percentiles=(_share(lower), _share(upper)),
             among_nonzero=settings.cap_among == "nonzero",
-            covariates=tuple(map(settings.covariate_names.index, settings.pre_period_names)) if caps_pre_period else (),
+            covariates=tuple(map(settings.covariate_names.index, pre_period)),
         )
         return replace(rows, caps=caps, takes_logs=settings.transform is not None, look_days=self._look_days())
 

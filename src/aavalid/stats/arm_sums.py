@@ -48,12 +48,7 @@ def has_own_caps(data: Measurements, design: Design) -> bool:
     """Whether each replicate has caps of its own."""
     if not data.caps.has_percentile or data.given_bounds is not None or design.allocation.enrols_everyone:
         return False
-    if data.raw.strides is None:
-        return True
-    lower, upper = data.caps.percentiles
-    tail = min(1 if lower is None else lower, 1 if upper is None else 1 - upper)
-    enrolled = design.allocation.enrolled * data.caps.counted(data.raw.values, data.raw.counts).sum()
-    return bool(tail * enrolled < _MANY_CAPPED)
+    return data.raw.strides is None or data.ids_beyond_cap(design.allocation.enrolled) < _MANY_CAPPED
 
 
 def _summed(data: Measurements, columns: SampleColumns, add_up: Callable[[Columns], Floats], tables: Tables) -> Floats:
@@ -118,21 +113,23 @@ def _by_look(sums: Floats, looks: int) -> Floats:
 
 def _with_own_caps(data: Measurements, columns: SampleColumns, design: Design, batch: Batch, tables: Tables) -> Floats:
     tails = Tails(data, design.allocation.enrolled)
-    capped = len(data.caps.columns(data.raw))
+    capped, known = len(data.caps.columns(data.raw)), [data.known(look, tails.rows) for look in range(data.looks)]
 
     def at_look(look: int, rows: Rows) -> list[Floats]:
         return [*_of_present(data.seen(look, rows), columns, look), *tails.counted(look, rows)]
 
     def add_tails(bulk: Floats, entries: Entries) -> Floats:
-        sums, rows = _by_look(bulk, data.looks), tails.rows[entries.rows]
-        for look in range(data.looks):
-            known = data.known(look, tails.rows).at(entries.rows)
-            for place, column in enumerate(tails.counting_columns(known), start=-capped):
-                entries.add(column, sums[:, place, look])
+        sums = _by_look(bulk, data.looks)
+        # All the entries set the caps, but only a segment's own are tested.
+        own = entries if data.members is None else entries.among(data.members[tails.rows])
+        for look, listed in enumerate(known):
+            for place, column in enumerate(tails.counting_columns(listed), start=-capped):
+                entries.add(column[entries.rows], sums[:, place, look])
             bounds = tails.bounds(look, entries, sums[:, -capped:, look].sum(axis=0))
-            bounds = bounds[:capped].take(entries.replicates, axis=-1)
-            for place, column in enumerate(_of_present(data.tested(known, look, rows, bounds), columns, look)):
-                entries.add(column, sums[:, place, look])
+            bounds = bounds[:capped].take(own.replicates, axis=-1)
+            tested = data.tested(listed.at(own.rows), look, tails.rows[own.rows], bounds)
+            for place, column in enumerate(_of_present(tested, columns, look)):
+                own.add(column, sums[:, place, look])
         return sums[:, :-capped]
 
     table = _kept(_increments(at_look, data.looks), data, tables, own_caps=True)

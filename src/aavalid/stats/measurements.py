@@ -1,5 +1,6 @@
 """Each unit's value at each look, and the steps from there to what the test sees: caps, logs and adjustment."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from aavalid.stats.arrays import Counts, Flags, Floats, Positions, Rows
 from aavalid.stats.caps import Caps
 from aavalid.stats.designs.base import Units
 from aavalid.stats.machine import compiled
-from aavalid.stats.sample import Sample
+from aavalid.stats.sample import Sample, evenly_spread
 
 LAST = -1
 EVERY_ROW = slice(None)
@@ -81,6 +82,33 @@ class Measurements:
     def final(self) -> Sample:
         """What the test sees at the last look, with everyone enrolled."""
         return self.tested(self.known(LAST), LAST, EVERY_ROW)
+
+    @cached_property
+    def stream(self) -> int:
+        """A seed that differs between metrics, but not when values are rescaled or differ in their last digits."""
+        sample = self.raw
+        rows, digest = evenly_spread(sample.counts), hashlib.sha256(str((sample.ids, len(sample.counts))).encode())
+        digest.update(sample.counts[rows].tobytes())
+        for column in (sample.values, sample.denominators):
+            if column is not None:
+                distances = column[rows] - column[rows].min()
+                unit = np.median(distances[distances > 0]) if distances.any() else 1.0
+                digest.update((1_000 * np.pi * np.arcsinh(distances / unit)).astype(np.int64).tobytes())
+        return int.from_bytes(digest.digest()[:4])
+
+    def at_last_look(self) -> "Measurements":
+        bounds = self.given_bounds and self.given_bounds[LAST:]
+        return replace(self, growth=None, look_days=self.look_days[LAST:], given_bounds=bounds)
+
+    def ids_beyond_cap(self, enrolled: float) -> float:
+        """How many IDs a percentile cap changes, on its rarer side, where that share of them is enrolled."""
+        lower, upper = self.caps.percentiles
+        tail = min(1 if lower is None else lower, 1 if upper is None else 1 - upper)
+        return tail * enrolled * self._counted_ids
+
+    @cached_property
+    def _counted_ids(self) -> int:
+        return int(self.caps.counted(self.raw.values, self.raw.counts).sum())
 
     def known(self, look: int, rows: Rows = EVERY_ROW) -> Sample:
         """The raw values at a look, including rows that are not members."""

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
 from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch, Seed
+from aavalid.stats.last_look import last_estimates
 from aavalid.stats.limits import Effect, Limits
-from aavalid.stats.measurements import LAST
+from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Replicates, Test
 from aavalid.stats.progress import progress
 from aavalid.stats.rules.base import Calls, Rule, RuleOptions, first_calls
@@ -48,6 +48,8 @@ class Experiment:
     rule: Rule
     effect: Effect
     limits: Limits
+    test_of: Callable[[Measurements], Test]
+    """Binds the same method to other data."""
 
     @property
     def cost(self) -> float:
@@ -64,6 +66,11 @@ class Experiment:
         if self.test.cost(self.design) > _CHEAP_SUMS * _FLIPS_PER_P_VALUE * looks:
             return size
         return min(size, max(_SMALL_BATCH, _TESTS_IN_CACHE // looks // _SMALL_BATCH * _SMALL_BATCH))
+
+    @property
+    def _at_last_look(self) -> "Experiment":
+        """It costs far less, so the later rounds use it once the earlier looks have been judged."""
+        return self if self.test.data.looks == 1 else replace(self, test=self.test_of(self.test.data.at_last_look()))
 
     def run(
         self,
@@ -86,13 +93,15 @@ class Experiment:
         unfinished = [tally for tally in (plain, last, own, other) if tally]
         first_batch, done = None, 0
         for size in [self.design.exhaustive] if self.design.exhaustive else rounds:
-            for batch in Batch(size, seed, done).parts(self._batch_size):
-                replicates = self.test.simulate(self.design, batch)
+            adding = [tally for tally in unfinished if not (done and tally.waits_for_floor)]
+            source = self._at_last_look if all(tally.only_last_look for tally in adding) else self
+            for batch in Batch(size, seed, done).parts(source._batch_size):
+                replicates = source.test.simulate(source.design, batch)
                 progress.replicates += batch.size
                 first_batch = first_batch or replicates
-                estimates = cache(partial(replicates.estimates, 0.0))
-                for tally in unfinished:
-                    tally.add(estimates(tally.effect))
+                estimates = cache(partial(_estimates, replicates))
+                for tally in adding:
+                    tally.add(estimates(tally.effect, tally.only_last_look and source.test.data.looks > 1))
             done += size
             unfinished = [tally for tally in unfinished if not tally.is_done(tally.judgement)]
             if unfinished in ([], [plain]):  # The plain test matters only as a part of another verdict.
@@ -132,9 +141,16 @@ class _Tally:
     _judged: Judgement | None = None
 
     def add(self, estimates: Estimates) -> None:
-        decisions = self.rule.decide(_at_last_look(estimates) if self.only_last_look else estimates)
+        decisions = self.rule.decide(estimates)
         self.batches.append((decisions.p_values, estimates.differences[LAST].copy(), decisions.calls))
         self._judged = None
+
+    @property
+    def waits_for_floor(self) -> bool:
+        """Whether its own looks need no more replicates, and only the one-look test that it also goes by does."""
+        if not self.floor or self.only_last_look or self.experiment.test.data.looks == 1:
+            return False
+        return self.is_done(replace(self.judgement, floor=None))
 
     def joined(self) -> tuple[Floats, Floats, Calls]:
         p_values, differences, calls = (np.concatenate(parts, axis=-1) for parts in zip(*self.batches, strict=True))
@@ -149,12 +165,5 @@ class _Tally:
         return replace(self._judged, floor=self.floor.judgement) if self.floor else self._judged
 
 
-def _at_last_look(estimates: Estimates) -> Estimates:
-    def last(value: Any) -> Any:
-        if callable(value):
-            return lambda: last(value())
-        if isinstance(value, tuple):
-            return tuple(map(last, value))
-        return value[LAST:] if np.ndim(value) == 2 else value
-
-    return Estimates(**{name: last(value) for name, value in vars(estimates).items()})
+def _estimates(replicates: Replicates, effect: Effect, only_last_look: bool) -> Estimates:
+    return last_estimates(replicates, effect) if only_last_look else replicates.estimates(0.0, effect)

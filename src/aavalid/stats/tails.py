@@ -1,8 +1,8 @@
 """Percentile caps taken from each replicate's own enrolled units, as an experiment takes them.
 
 Only the rows in a tail of the values can be capped, so only those are listed and drawn one by one. The tail is long
-enough that a replicate's cap falls outside it with a chance under 1e-17. The outermost rows are capped just as surely,
-so only their number is drawn.
+enough that a replicate's cap falls outside it with a chance under 1e-7, and it is then set at the tail's edge. The
+outermost rows are capped just as surely, so only their number is drawn.
 """
 
 import math
@@ -16,7 +16,7 @@ from aavalid.stats.machine import compiled
 from aavalid.stats.measurements import Measurements
 from aavalid.stats.sample import Sample, percentile
 
-_SIGMAS = 9  # Chernoff's bound at this distance is exp(-40).
+_SIGMAS = 6  # Chernoff's bound at this distance is exp(-18).
 
 
 @dataclass(frozen=True)

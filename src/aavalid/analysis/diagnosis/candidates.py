@@ -22,7 +22,7 @@ from aavalid.stats.rules import RULES
 from aavalid.stats.summaries import LookRates
 
 _CAP_PERCENTILES = (99.999, 99.99, 99.9, 99.5, 99, 98, 95, 90)
-_MIN_CAPPED_IDS = 3  # A percentile with fewer IDs beyond it is set by the very outliers that it should tame.
+MIN_CAPPED_IDS = 3  # A percentile with fewer IDs beyond it is set by the very outliers that it should tame.
 _EXTREME_SHARE = 0.01  # A side is capped if one ID on it holds this much of the variance.
 _MIN_EXPLAINED = 0.05  # A covariate that explains less of the variance changes no verdict.
 _FEW_UNITS = 100  # Among more, coins give nearly equal arms anyway.
@@ -92,8 +92,7 @@ def safer_test(metric: PreparedMetric) -> Candidate | None:
 
 def for_peeking(metric: PreparedMetric, last_day: int) -> list[Candidate]:
     """For a rule that is made for one look: the rules that are made for many, and then looking only once."""
-    settings = metric.settings
-    dropped = {key: None for key in settings.rule.options if getattr(settings, key) is not None}
+    dropped = metric.settings.rule_option_resets
     rules = [(name, rule) for name, rule in RULES.items() if rule.allows_peeking]
     return [
         *(Candidate(f"use a {rule.title} test", {"inference": name} | dropped, _STANDARD_TEST) for name, rule in rules),
@@ -264,7 +263,7 @@ def _caps(metric: PreparedMetric, comparison: Comparison, evidence: Evidence) ->
         caps = {"lower_cap": f"p{100 - percentile:.4g}"} if from_below else {}
         if upper and percentile / 100 < loosest:
             caps["cap"] = f"p{percentile:g}"
-        if caps and ids * (1 - percentile / 100) >= _MIN_CAPPED_IDS:
+        if caps and ids * (1 - percentile / 100) >= MIN_CAPPED_IDS:
             where = " and ".join(caps.values()) + (" of the non-zero values" if among_nonzero else "")
             changes = caps | ({"cap_among": "nonzero"} if among_nonzero else {})
             yield Candidate(f"cap {'' if 'cap' in caps else 'from below '}at {where}", changes, CAP)

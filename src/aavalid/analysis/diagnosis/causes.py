@@ -125,9 +125,8 @@ def _under_plain_test(metric: PreparedMetric) -> PreparedMetric:
     """The same values and method, as a difference at one look, with no minimum of data."""
     settings = metric.settings
     kept = settings.model_dump(mode="json", include={"alpha", "cap", "cap_among"}) | {"test": settings.test_name}
-    unused = {key: option.default for key, option in settings.rule.options.items()}
     plain = {"platform": None, "inference": "fixed", "effect": "absolute", "min_total": None, "min_lift": 0}
-    return at_last_look(metric.changed(**kept, **unused, **plain))
+    return at_last_look(metric.changed(**kept, **settings.rule_option_resets, **plain))
 
 
 def _stuck_quantile(case: _Case) -> Diagnosis | None:

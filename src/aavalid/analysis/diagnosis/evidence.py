@@ -11,7 +11,7 @@ HANDFUL = 5
 _FEWEST_MIXED = 2  # The mean of fewer different values gives them away.
 
 
-def describe(metric: PreparedMetric) -> Evidence:
+def evidence_of(metric: PreparedMetric) -> Evidence:
     """Variance and skewness are those that the test sees. A single ID's value is rounded, since it may identify it."""
     observed, raw = metric.observed, metric.measurements.raw
     counts, ids = raw.counts, raw.ids

@@ -1,16 +1,18 @@
 """The simulations that diagnosis runs, each no longer than its question needs."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from aavalid.analysis.diagnosis.candidates import MIN_CAPPED_IDS
 from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.errors import DataError
 from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.settings import EXPECTED_FALSE_POSITIVES
 from aavalid.model.splits import Comparison
 from aavalid.stats.sensitivity import sensitivity
-from aavalid.stats.simulation import IsDone, Simulation
+from aavalid.stats.simulation import Experiment, IsDone, Simulation
 from aavalid.stats.summaries import Sensitivity
 from aavalid.stats.verdict import Judgement, Promise, judge
 
@@ -77,7 +79,7 @@ def screen(metric: PreparedMetric, comparison: Comparison) -> bool:
     def is_done(found: Judgement) -> bool:
         return found.verdict == "valid" or _is_hopeless(found, sum(rounds[:2]))
 
-    return metric.experiment(comparison).run(rounds, metric.seed(Purpose.SEARCH), is_done).judgement.verdict == "valid"
+    return _rough(metric, comparison).run(rounds, metric.seed(Purpose.SEARCH), is_done).judgement.verdict == "valid"
 
 
 def confirm(metric: PreparedMetric, comparison: Comparison, surely: bool) -> Simulation | None:
@@ -98,7 +100,7 @@ def quick_sensitivity(metric: PreparedMetric, comparison: Comparison) -> Sensiti
 
 
 def full_run_cost(metric: PreparedMetric, comparison: Comparison) -> float:
-    return metric.experiment(comparison).cost * _full_run(metric)
+    return _rough(metric, comparison).cost * _full_run(metric)
 
 
 def _is_decided(found: Judgement) -> bool:
@@ -116,7 +118,19 @@ def _is_hopeless(found: Judgement, enough: int) -> bool:
 
 def _run(metric: PreparedMetric, comparison: Comparison, size: int | None, is_done: IsDone) -> Judgement:
     rounds = _rounds(metric, _CAREFUL_ROUNDS)
-    return metric.experiment(comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
+    return _rough(metric, comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
+
+
+def _rough(metric: PreparedMetric, comparison: Comparison, size: int | None = None) -> Experiment:
+    """Taking a percentile cap from each replicate's own IDs costs ten times as much, so only a proof does that.
+
+    Where several enrolled IDs lie beyond the cap, the cap of all the IDs tames the same outliers.
+    """
+    settings, whole = metric.settings, metric.population[0] if metric.population else metric
+    enrolled = (size or metric.planned_size(comparison)) / metric.ids
+    varies = settings.has_percentile_cap and settings.design.is_independent and not math.isclose(enrolled, 1)
+    is_steady = varies and whole.measurements.ids_beyond_cap(enrolled) >= MIN_CAPPED_IDS
+    return (metric.under_fixed_caps if is_steady else metric).experiment(comparison, size)
 
 
 def _within_budget(

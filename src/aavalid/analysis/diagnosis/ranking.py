@@ -1,7 +1,7 @@
 """Gives each failing series of a metric its remedies, with the one that serves the whole metric best first."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from aavalid.analysis.diagnosis import probes
@@ -11,7 +11,7 @@ from aavalid.analysis.diagnosis.remedies import Search, find_remedies
 from aavalid.analysis.diagnosis.trials import Proven, Trial, changed_comparison, changed_metric
 from aavalid.analysis.judging import peeks
 from aavalid.analysis.prepared import PreparedMetric
-from aavalid.analysis.segments import following, prepare_segment, segment_data
+from aavalid.analysis.segments import prepare_segment, segment_data
 from aavalid.errors import DataError
 from aavalid.model.remedies import Remedy, series_label
 from aavalid.model.results import Result
@@ -22,14 +22,17 @@ from aavalid.stats.progress import progress
 MUCH_WEAKER = 1.5
 """A detectable lift so many times another's needs over twice the traffic, which outweighs being a milder change."""
 
+EarlierRemedies = Mapping[SeriesKey, Sequence[Remedy]]
+"""For each series that is in an episode, its remedies on the last night that had any."""
 _Arms = tuple[Segment | None, Split, float]
 _Finder = Callable[[Search], list[Proven]]
 
 
 def with_remedies(
-    whole: PreparedMetric, results: Sequence[Result], earlier: Mapping[SeriesKey, Remedy], wanted: int
+    whole: PreparedMetric, results: Sequence[Result], earlier: EarlierRemedies, wanted: int
 ) -> list[Result]:
-    """Every result that has a cause gets them. A series' `earlier` remedy stays first while it works."""
+    """Every result that has a cause gets them. A series' first `earlier` remedy stays first while it works."""
+    earlier = {key: (each,) if isinstance(each, Remedy) else each for key, each in earlier.items()}  # SHIM
     if not any(result.cause for result in results):
         return list(results)
     if not peeks(whole):
@@ -37,7 +40,7 @@ def with_remedies(
     own = [result.without_peeking() for result in results]
     if any(result.cause for result in own):
         # A remedy that changes the rule would pass at one look for the wrong reason.
-        earlier = {key: remedy for key, remedy in earlier.items() if "inference" not in remedy.settings}
+        earlier = {key: [each for each in its if "inference" not in each.settings] for key, its in earlier.items()}
         own = _WholeMetric(at_last_look(whole), own, find_remedies, wanted).advised(earlier)
     results = [replace(result, metric_remedies=its.remedies) for result, its in zip(results, own, strict=True)]
     advised = _WholeMetric(whole, results, find_peeking_remedies, wanted).advised({})
@@ -95,13 +98,13 @@ class _WholeMetric:
         self._broken: dict[str, dict[_Arms, str]] = {}
         self._found: dict[_Arms, list[Proven]] = {}
 
-    def advised(self, earlier: Mapping[SeriesKey, Remedy]) -> list[Result]:
+    def advised(self, earlier: EarlierRemedies) -> list[Result]:
         failing = {arms: result for arms, result in self.series.items() if result.cause}
-        self._found = {arms: self._search(result) for arms, result in failing.items()}
+        self._found = {arms: self._tonights(result, earlier.get(result.key, ())) for arms, result in failing.items()}
         pool = {each.candidate.name: each.candidate for proven in self._found.values() for each in proven}
         advice = {}
         for arms, result in failing.items():
-            ranked = self._ranked(result, self._found[arms], list(pool.values()), earlier.get(result.key))
+            ranked = self._ranked(result, self._found[arms], list(pool.values()), earlier.get(result.key, ()))
             advice[arms] = ranked, None if ranked else self._ruled_out(result)
         return [
             replace(result, remedies=advice[_arms(result)][0], ruled_out_remedies=advice[_arms(result)][1])
@@ -110,12 +113,21 @@ class _WholeMetric:
             for result in self.results
         ]
 
-    def _search(self, result: Result, allowed_only: bool = True) -> list[Proven]:
+    def _tonights(self, result: Result, earlier: Sequence[Remedy]) -> list[Proven]:
+        """Most of a search goes to changes that fail, so it is made again only if the earlier remedies won't do."""
+        lasting = {Candidate.of(remedy).name for remedy in earlier if remedy.lasts is not False}
+        if len(lasting) >= self.wanted:
+            found = self._search(result, only=lasting)
+            if sum(proven.remedy.lasts is not False for proven in found) >= self.wanted:
+                return found
+        return self._search(result)
+
+    def _search(self, result: Result, allowed_only: bool = True, only: Set[str] = frozenset()) -> list[Proven]:
         progress.step = f"remedies for {result.metric} at {result.split}"
-        return self.find(Search(self.parts[result.key.segment], result, self.wanted, allowed_only))
+        return self.find(Search(self.parts[result.key.segment], result, self.wanted, allowed_only, only))
 
     def _ranked(
-        self, result: Result, own: list[Proven], pool: Sequence[Candidate] = (), earlier: Remedy | None = None
+        self, result: Result, own: list[Proven], pool: Sequence[Candidate] = (), earlier: Sequence[Remedy] = ()
     ) -> tuple[Remedy, ...]:
         """`pool` has the other series' remedies, one of which may do for this one and leave less broken."""
 
@@ -140,8 +152,8 @@ class _WholeMetric:
                 # Another rule on its own stays listed, since it may be the one to set for every metric.
                 kept = [each for each in found if each not in alike or each.remedy.changes_only_rule]
                 found = _in_order([proven, *kept], flaws)
-        if earlier and not self.whole.settings.rules_out(earlier.settings):
-            candidate = Candidate.of(earlier)
+        if earlier and not self.whole.settings.rules_out(earlier[0].settings):
+            candidate = Candidate.of(earlier[0])
             same = [proven for proven in found if proven.candidate.name == candidate.name]
             first = same[0] if same else self._proven(result, candidate, is_new=False)
             if first and (first.remedy.detectable_lift or not any(each.remedy.detectable_lift for each in found)):
@@ -167,22 +179,23 @@ class _WholeMetric:
     def _left_broken(self, candidate: Candidate) -> dict[_Arms, str]:
         """The series that it breaks or doesn't make valid, each with its label under the change."""
         if candidate.name not in self._broken:
-            changed, broken = changed_metric(self.whole, candidate), {}
+            broken = {}
             for arms, result in self.series.items():
                 if any(proven.candidate.name == candidate.name for proven in self._found.get(arms, ())):
                     continue
                 comparison = changed_comparison(result.key.comparison, candidate)
-                if changed is None or self._is_broken(result, candidate, changed):
+                if self._is_broken(result, candidate):
                     broken[arms] = series_label(result.segment, comparison.split.label)
             self._broken[candidate.name] = broken
         return self._broken[candidate.name]
 
-    def _is_broken(self, result: Result, candidate: Candidate, changed: PreparedMetric) -> bool:
+    def _is_broken(self, result: Result, candidate: Candidate) -> bool:
         comparison, segment = changed_comparison(result.key.comparison, candidate), result.key.segment
+        if (metric := changed_metric(self.parts[segment], candidate)) is None:
+            return True
         if candidate.settings.keys() == {"split"} and comparison == result.key.comparison:
             return result.is_broken
         try:
-            metric = following(self.parts[segment], changed) if segment else changed
             # As in the history, what was broken stays so until it is valid.
             is_fine = probes.is_valid if result.is_broken else probes.is_sound
             return bool(metric.untestable_reason) or not is_fine(metric, comparison)

@@ -1,7 +1,7 @@
 """Searches for one series' remedies, from the least invasive change on, and stops when it has enough."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import count, product
 
 from aavalid.analysis.diagnosis import candidates
@@ -22,8 +22,17 @@ _SCREENING_RUNS, _PROOF_RUNS = 0.1, 1  # The full runs that those steps usually 
 class Search:
     """A change counts as working only if it lasts. Those that hold only tonight make up a list that is too short."""
 
-    def __init__(self, metric: PreparedMetric, result: Result, wanted: int, allowed_only: bool = True) -> None:
+    def __init__(
+        self,
+        metric: PreparedMetric,
+        result: Result,
+        wanted: int,
+        allowed_only: bool = True,
+        only: Set[str] = frozenset(),
+    ) -> None:
+        """If `only` names any changes, all others are taken to fail, and aren't simulated."""
         self.metric, self.result, self.wanted, self.allowed_only = metric, result, wanted, allowed_only
+        self._only = only
         self.found: list[Proven] = []
         self._trials: dict[str, Trial | None] = {}
         self._spent = 0.0
@@ -40,7 +49,7 @@ class Search:
             if self._holds(candidate) and self._prove(candidate):
                 return place
             # Most lists that fail at their mildest fail throughout, which their strongest shows.
-            if place == 0 and len(alternatives) > 2 and not self._holds(_strongest(alternatives)):
+            if place == 0 and len(alternatives) > 2 and not self._only and not self._holds(_strongest(alternatives)):
                 break
         return None
 
@@ -59,6 +68,8 @@ class Search:
         return self._spent > budgets * _FULL_RUNS * full_run_cost(self.metric, self.result.key.comparison)
 
     def _holds(self, candidate: Candidate, must_last: bool = True) -> bool:
+        if self._only and candidate.name not in self._only:
+            return False
         try:
             if candidate.name not in self._trials:
                 self._trials[candidate.name] = Trial.of(self.metric, self.result, candidate)

@@ -15,7 +15,7 @@ from aavalid.messages.remedy_settings import yaml_lines
 from aavalid.model.remedies import Remedy, catalog_keys
 from aavalid.model.results import Result
 from aavalid.model.splits import Comparison, parse_split
-from aavalid.stats.sensitivity import sensitivity
+from aavalid.stats.sensitivity import detectable_lift
 
 _INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
 _INVASIVENESS_OF_OTHER_QUESTION = 25  # A cap that removes too much ranks with logs.
@@ -35,8 +35,24 @@ class Proven:
     """It leaves the metric able to detect a lift that an experiment might really have."""
 
 
-def changed_metric(whole: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
-    """None if the settings conflict, change nothing, or were found for another definition of the metric."""
+def changed_metric(metric: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
+    """None if the settings conflict, change nothing, or were found for another definition of the metric.
+
+    A segment follows its whole metric, which is changed once for all its segments.
+    """
+    if not metric.population:
+        return _changed_whole(metric, candidate)
+    whole = metric.population[0]
+    if candidate.name not in whole.variants:
+        whole.variants[candidate.name] = _changed_whole(whole, candidate)
+    changed = whole.variants[candidate.name]
+    try:
+        return changed and following(metric, changed)
+    except DataError:
+        return None
+
+
+def _changed_whole(whole: PreparedMetric, candidate: Candidate) -> PreparedMetric | None:
     covariates = set(candidate.settings.get("covariates", whole.settings.covariates))
     if not set(whole.settings.covariates) <= covariates <= {*whole.data.pre_experiment, *whole.data.strata}:
         return None
@@ -64,11 +80,10 @@ class Trial:
     @classmethod
     def of(cls, metric: PreparedMetric, result: Result, candidate: Candidate) -> "Trial | None":
         """None if the changed metric can't be simulated."""
-        changed = changed_metric(metric.population[0] if metric.population else metric, candidate)
-        if changed is None:
+        if (changed := changed_metric(metric, candidate)) is None:
             return None
         try:
-            trial = cls(metric, result, candidate, following(metric, changed) if metric.population else changed)
+            trial = cls(metric, result, candidate, changed)
             return trial if trial._can_run() else None
         except DataError:
             return None
@@ -107,8 +122,7 @@ class Trial:
         if not (proof := probes.confirm(self.changed, self.comparison, is_new)):
             return None
         candidate, found, experiment = self.candidate, proof.judgement, self.changed.experiment(self.comparison)
-        power = sensitivity(experiment, proof)
-        lift = power.detectable_lift
+        lift, formula_lift = detectable_lift(experiment, proof)
         before = self.result.sensitivity.detectable_lift if self.result.sensitivity else None
         if self.result.has_settings_fault and self.result.is_metric_broken:
             before = None  # Most of what it seems to detect now is false positives.
@@ -141,7 +155,7 @@ class Trial:
         stops_looking = self.changed.measurements.looks == 1 < self.metric.measurements.looks
         changes_plan = stops_looking or remedy.changes_question or max(exposure or 0, traffic or 0) > 0
         # A segment is small by nature, and a metric at zero has no relative lift under any remedy.
-        is_useful = not power.formula_lift or (
+        is_useful = not formula_lift or (
             lift is not None and (lift <= _LARGEST_USEFUL_LIFT or bool(self.result.segment))
         )
         return Proven(candidate, remedy, candidate.invasiveness + extra, changes_plan, is_useful)

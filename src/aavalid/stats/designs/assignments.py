@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.stats.arrays import Counts, Floats, Positions, Rows, Words
+from aavalid.stats.arrays import Counts, Flags, Floats, Positions, Rows, Words
 from aavalid.stats.engine.kernel import masked_sums
 from aavalid.stats.engine.weighted import weighted_sums
 from aavalid.stats.machine import compiled
@@ -51,9 +51,14 @@ class Entries(NamedTuple):
         order = np.argsort(rows, kind="stable")
         return cls(rows[order], replicates[order], counts.take(order, axis=1))
 
+    def among(self, is_kept: Flags) -> Self:
+        """The entries of the flagged rows."""
+        kept = np.flatnonzero(is_kept[self.rows])
+        return type(self)(self.rows[kept], self.replicates[kept], self.counts.take(kept, axis=1))
+
     def starts(self, rows: int) -> Positions:
         """Where each row's entries start, and where the last one's end."""
-        return np.append(0, np.bincount(self.rows, minlength=rows).cumsum())
+        return np.searchsorted(self.rows, np.arange(rows + 1))
 
     def add(self, column: Floats, sums: Floats) -> None:
         """Adds a value per entry to sums of (arm, replicate)."""
@@ -163,7 +168,12 @@ def chances_of(shares: Floats) -> Floats:
 def arms_of(layers: NDArray[Any], everyone: NDArray[Any], arms: int) -> NDArray[Any]:
     """Each arm's sum, from the sums over the layers. `everyone` replaces a first layer that holds all the units."""
     *outer, pair, treatment = [everyone, *layers][-arms:]
-    return np.stack([pair - treatment, treatment, *(enrolled - pair for enrolled in outer)])
+    sums = np.empty((arms, *treatment.shape), treatment.dtype)
+    np.subtract(pair, treatment, out=sums[0])
+    sums[1:] = treatment
+    if outer:
+        np.subtract(outer[0], pair, out=sums[2])
+    return sums
 
 
 @compiled

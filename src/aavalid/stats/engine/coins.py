@@ -3,6 +3,8 @@
 Masks come from 256 SFC64 generators, called lanes, whose steps the compiler vectorises.
 """
 
+import math
+
 import numpy as np
 
 from aavalid.stats.arrays import Floats, Words
@@ -36,7 +38,7 @@ def seeded_lanes(rng: np.random.Generator) -> Words:
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """The array starts on a cache line, because a vector that spans two lines takes twice as long to load."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = np.zeros(size + 8)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + size].reshape(shape)

@@ -1,6 +1,7 @@
 """Each arm's sums and sums of products of a few variables, and each replicate's CUPED fit from those sums."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from aavalid.errors import DataError
 from aavalid.stats.adjustment import solve
-from aavalid.stats.arrays import Floats
+from aavalid.stats.arrays import Floats, Positions
 from aavalid.stats.sample import Sample, typical
 
 MAX_REFIT_COLUMNS = 10_000
@@ -33,10 +34,16 @@ class Moments:
     @classmethod
     def of(cls, sums: Floats, variables: int) -> Self:
         """From the sums of `columns`, as `arm_sums` gives them."""
-        last, places = np.moveaxis(sums, 1, -1), np.zeros((variables, variables), np.intp)
-        left, right = np.triu_indices(variables)
-        places[left, right] = places[right, left] = 1 + variables + np.arange(len(left))
-        return cls(last[..., 0], last[..., 1 : 1 + variables], last[..., places])
+        last = sums.transpose(0, 2, 3, 1)
+        return cls(last[..., 0], last[..., 1 : 1 + variables], last[..., _product_places(variables)])
+
+
+@cache
+def _product_places(variables: int) -> Positions:
+    """For each two variables, the column that holds their product."""
+    places, (left, right) = np.zeros((variables, variables), np.intp), np.triu_indices(variables)
+    places[left, right] = places[right, left] = 1 + variables + np.arange(len(left))
+    return places
 
 
 class Refit:
