@@ -69,7 +69,9 @@ def check(
             "The column of a real experiment's arms. Its assignment and its own results are checked too.",
         ),
     ] = None,
-    control: Annotated[str | None, _option("--control", "LEVEL", "The control arm, if its name isn't plain.")] = None,
+    control: Annotated[
+        str | None, _option("--control", "LEVEL", "The control arm, if its name is not obvious.")
+    ] = None,
     as_json: JsonOption = False,
     report: PageOption = None,
     sheet: Annotated[str | None, _option("--sheet", "NAME", "The workbook's sheet.")] = None,

@@ -25,10 +25,10 @@ def fix(
         typer.Option("--set", metavar="KEY=VALUE", help="In place of --remedy: a key, such as cap=p99. Repeatable."),
     ] = None,
     split: Annotated[
-        str | None, typer.Option("--split", metavar="A/B", help="Whose remedies to take; by default the worst split's.")
+        str | None, typer.Option("--split", metavar="A/B", help="The split to fix; by default the worst.")
     ] = None,
     windows: Annotated[
-        int, typer.Option("--windows", metavar="N", min=0, max=_MOST_WINDOWS, help="Past windows, a week apart.")
+        int, typer.Option("--windows", metavar="N", min=0, max=_MOST_WINDOWS, help="How many past windows to backtest.")
     ] = 8,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the backtest and the diff; write nothing.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Write the remedy even if its backtest fails.")] = False,

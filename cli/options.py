@@ -49,5 +49,5 @@ WhereOption = Annotated[
 CatalogOption = Annotated[Path, typer.Option("--catalog", metavar="FILE", help="The catalog.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON, and nothing else.")]
 AsOfOption = Annotated[
-    date | None, date_option("--as-of", "The day on which windows end, itself left out; today in UTC by default.")
+    date | None, date_option("--as-of", "Use the data before this day; by default today, in UTC.")
 ]

@@ -48,13 +48,15 @@ def keys_table(name: str) -> str:
 def _key_rows(section: Schema, prefix: str, seen: list[Schema]) -> Iterator[list[str]]:
     is_top = "warehouse" in section["properties"]
     for key, field in section["properties"].items():
+        if key == "sql" and "query" in section["properties"]:  # The row of `query` names it.
+            continue
         has_own_table = is_top and key in OWN_TABLES
         inner = {} if has_own_table or key == "defaults" else _section(field)
         default = "required" if key in section.get("required", ()) else "" if inner else _default(field)
         choices = [choice for option in [field, *field.get("anyOf", ())] for choice in option.get("enum", ())]
         meaning = field.get("description", "")
         choices += [option["const"] for option in [field, *field.get("anyOf", ())] if "const" in option]
-        if not all(f"{choice}" in meaning.replace(",", " ").replace(".", " ").split() for choice in choices):
+        if not all(f"{choice}" in re.findall(r"[\w-]+", meaning) for choice in choices):
             meaning += f" It can be {_listed(choices, 'or')}."
         if has_own_table:
             meaning += f" See [below](#{key})."
@@ -88,14 +90,11 @@ def options_table(name: str) -> str:
     command: Any = typer.main.get_command(app).commands[name]  # type: ignore[attr-defined]
     options = [option for option in command.params if option.opts[0].startswith("--")]
     of_metric = [each for each in options if name == "check" and _is_metric_key(each.name)]
-    shared = [option.opts[0] for option in options if option.opts[0] in SHARED_OPTIONS]
-    rows = [_option_row(each) for each in options if each not in of_metric and each.opts[0] not in shared]
+    rows = [_option_row(each) for each in options if each not in of_metric and each.opts[0] not in SHARED_OPTIONS]
     parts = [_table(["Option", "Meaning"], rows)] if rows else []
     if of_metric:
         flags = _listed([option.opts[0] for option in of_metric])
         parts.append(f"Every [metric key](catalog.md#metrics) is an option too, for all the metrics checked: {flags}.")
-    if shared:
-        parts.append(f"It {'also ' if parts else ''}takes {_listed(shared)}.")
     return "\n\n".join(parts)
 
 
