@@ -48,8 +48,7 @@ def _parts(experiment: ExperimentResult, tells_errors: bool = True) -> Iterator[
     yield from _doubts(experiment, rows, tells_errors)
     for name, reason in experiment.unsupported_metrics.items():
         yield layout.paragraph(f"{name} can't be checked: {reason}")
-    if chance := experiment_rows.chance_text(experiment):
-        yield layout.paragraph(chance)
+    yield from map(layout.paragraph, filter(None, [experiment.not_checked, experiment_rows.chance_text(experiment)]))
     for problem in experiment.problems:
         label, style = ("Note", "") if problem.minor else ("Problem", "bold red")
         yield layout.paragraph(f"{label}: {problem.sentence}", style=style)
