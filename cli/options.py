@@ -48,6 +48,4 @@ WhereOption = Annotated[
 ]
 CatalogOption = Annotated[Path, typer.Option("--catalog", metavar="FILE", help="The catalog.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON, and nothing else.")]
-AsOfOption = Annotated[
-    date | None, date_option("--as-of", "Use the data before this day; by default today, in UTC.")
-]
+AsOfOption = Annotated[date | None, date_option("--as-of", "Use the data before this day; by default today, in UTC.")]
