@@ -134,7 +134,7 @@ def check(
     title = ("standard input" if file.name == "-" else file.name) + (f", where {request.where}" if where else "")
     for text in checked.notes:
         output.note(text)
-    with output.stdout_kept_clean(), output.progress("Simulating", len(checked.metrics)) as advance:
+    with output.progress("Simulating", len(checked.metrics)) as advance:
         experiment = checked.experiment(title, advance)
         results, warnings = experiment.results if experiment else checked.run(advance), checked.warnings()
     experiments = [experiment] if experiment else None

@@ -14,14 +14,13 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Show one metric in depth, with its extreme IDs. Nothing is stored."""
-    from datetime import UTC, datetime
-
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.explanation import show_explanation
-    from aavalid.cli.output import progress, stdout_kept_clean
+    from aavalid.cli.output import progress
     from aavalid.commands.explain import investigate
+    from aavalid.flows.dates import today
 
-    with stdout_kept_clean(), progress(f"Explaining {metric}", None):
-        found = investigate(loaded := load_catalog(catalog), metric, as_of or datetime.now(UTC).date())
+    with progress(f"Explaining {metric}", None):
+        found = investigate(loaded := load_catalog(catalog), metric, as_of or today())
     show_explanation(found, as_json, loaded.path)
     raise typer.Exit(2 if any(result.verdict == "error" for result in found.results) else 0)

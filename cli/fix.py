@@ -40,11 +40,10 @@ def fix(
     as_of: AsOfOption = None,
 ) -> None:
     """Backtest a remedy on past windows, and write it into the catalog."""
-    from datetime import UTC, datetime
-
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.fix_steps import FixOptions, fix_defaults, fix_metric
     from aavalid.commands.fix import refuse_other_catalog
+    from aavalid.flows.dates import today
     from aavalid.model.catalog import metric_named
 
     if defaults == (metric is not None):
@@ -56,7 +55,7 @@ def fix(
     options = FixOptions(
         number=remedy or 1,
         keys=dict(map(_parse_pair, pairs or ())),
-        as_of=as_of or datetime.now(UTC).date(),
+        as_of=as_of or today(),
         windows=windows,
         dry_run=dry_run,
         force=force,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
 
 from aavalid.cli import output
 from aavalid.commands import catalog_edits, fix
@@ -16,10 +16,13 @@ from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import counted, listed, percent
 from aavalid.messages.remedy_settings import CatalogReference, yaml_lines
 from aavalid.model.catalog import Catalog, metric_named
+from aavalid.model.findings import Finding
 from aavalid.model.platforms import PLATFORMS
+from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 
 _Window = fix.MetricWindow | shared.SharedWindow
+_Remedy = TypeVar("_Remedy", Remedy, Finding)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,7 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
     if options.keys and catalog_edits.is_same_metric(metric, asked):
         _say(f"{metric_name} has these keys already, so nothing was written.")
         return 0
-    with output.stdout_kept_clean(), output.progress(f"Diagnosing {name}", None):
+    with output.progress(f"Diagnosing {name}", None):
         result = fix.result_to_fix(catalog, name, split, options.as_of, None if options.keys else options.number)
     if result.verdict == "error":
         raise DataError(wording.headline(result))
@@ -49,7 +52,7 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         _say(wording.sentence(result), "Nothing was written.")
         return int(result.is_broken)
 
-    remedy = fix.remedy_with_keys(result, options.keys) if options.keys else fix.numbered_remedy(result, options.number)
+    remedy = _chosen(remedies, options, f"{result.metric} at {result.split} has")
     # A change that leaves the team's rule alone can't be blamed for peeking.
     judge: Callable[[Result], Result] = (
         (lambda each: each) if remedy in (result.remedies or ()) else Result.without_peeking
@@ -75,21 +78,12 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
 
 
 def fix_defaults(catalog: Catalog, options: FixOptions) -> int:
-    with (
-        output.stdout_kept_clean(),
-        output.progress("Diagnosing", len(shared.peeking_metrics(catalog))) as advance,
-    ):
+    with output.progress("Diagnosing", len(shared.peeking_metrics(catalog))) as advance:
         found = shared.live_findings(catalog, options.as_of, advance)
     if not found:
         _say("The settings that metrics share have no fault, so nothing was written.")
         return 0
-    if options.keys:
-        finding = next((each for each in found if fix.are_same_keys(each.settings, options.keys)), None)
-    elif options.number > len(found):
-        choices = "".join(f"\n  {place}: {each.description}" for place, each in enumerate(found, start=1))
-        raise SettingsError(f"the shared settings have no remedy {options.number}; choose from:{choices}")
-    else:
-        finding = found[options.number - 1]
+    finding = _chosen(found, options, "the shared settings have")
     keys = finding.settings if finding else options.keys
     _say(finding_problem(finding or found[0]), *([finding_advice(finding)] if finding else []))
     others = [each for each in found if each is not finding] if finding else []
@@ -107,9 +101,19 @@ def fix_defaults(catalog: Catalog, options: FixOptions) -> int:
     return _conclude(draft, windows, remarks, options)
 
 
+def _chosen(remedies: Sequence[_Remedy], options: FixOptions, owner_has: str) -> _Remedy | None:
+    """By its number, or by its keys. None if the keys are the user's own."""
+    if options.keys:
+        return next((each for each in remedies if fix.are_same_keys(each.settings, options.keys)), None)
+    if options.number > len(remedies):
+        choices = "".join(f"\n  {place}: {each.description}" for place, each in enumerate(remedies, start=1))
+        raise SettingsError(f"{owner_has} no remedy {options.number}; choose from:{choices}")
+    return remedies[options.number - 1]
+
+
 def _backtest(draft: CatalogEdit, options: FixOptions) -> list[WindowResults]:
     dates = backtest_dates(draft.before, draft.names, options.as_of, options.windows)
-    with output.stdout_kept_clean(), output.progress("Backtesting", 2 * len(dates) * len(draft.names)) as advance:
+    with output.progress("Backtesting", 2 * len(dates) * len(draft.names)) as advance:
         return [check_window(draft, as_of, advance) for as_of in dates]
 
 

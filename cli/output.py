@@ -124,5 +124,6 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[], None]
             done = f", {state.completed:,.0f} of {total:,} done" if total else ""
             log_progress(f"{description}: {state.elapsed:.0f} s{done}. {simulations.progress}".rstrip())
 
-        with simulations.reporting(report, _REDRAW_SECONDS if stderr.is_terminal else simulations.REPORT_SECONDS):
+        seconds = _REDRAW_SECONDS if stderr.is_terminal else simulations.REPORT_SECONDS
+        with simulations.reporting(report, seconds), stdout_kept_clean():
             yield lambda: bar.advance(task)

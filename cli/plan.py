@@ -46,26 +46,21 @@ def plan(
     report: PageOption = None,
 ) -> None:
     """Check the catalog for one planned experiment. Nothing is stored."""
-    from datetime import UTC, datetime
-
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli import output, plan_output
     from aavalid.commands.outcome import Outcome
     from aavalid.commands.plan import PlannedExperiment, make_plan
+    from aavalid.flows.dates import refuse_future, today
     from aavalid.sources.warehouse.sql_text import without_comments
 
-    today = datetime.now(UTC).date()
-    if as_of and as_of > today:
-        raise SettingsError(f"--as-of {as_of} is after today, so the window would lack some of its days")
+    refuse_future(as_of := as_of or today())
     loaded = load_catalog(catalog)
     where = where and without_comments(where, loaded.warehouse)  # A comment may hold a secret.
     try:
-        experiment = PlannedExperiment(
-            days=days, split=parse_split(split), as_of=as_of or today, where=where, lift=lift
-        )
+        experiment = PlannedExperiment(days=days, split=parse_split(split), as_of=as_of, where=where, lift=lift)
     except ValueError as error:
         raise SettingsError(f"--split: {error}") from None
-    with output.stdout_kept_clean(), output.progress("Simulating", None) as advance:
+    with output.progress("Simulating", None) as advance:
         found = make_plan(loaded, experiment, metrics or [], advance)
     plan_output.show_plan(found, as_json)
     if report:
@@ -77,7 +72,7 @@ def plan(
         command = typed_command(
             context,
             catalog=published_reference(loaded).path,
-            as_of=experiment.as_of,
+            as_of=as_of,
             where=where,
             lift=lift and f"{100 * lift:g}%",
         )

@@ -5,27 +5,10 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 from aavalid.history.snapshot import Snapshot
-from aavalid.messages import experiment_news, experiment_rows
-from aavalid.messages.experiment_rows import ScorecardRow
+from aavalid.messages.experiment_rows import ScorecardRow, rows
 from aavalid.messages.page_names import experiment_page_path
-from aavalid.messages.problems import NEXT_STEPS, PROBLEM_TITLES
-from aavalid.model.experiment_results import ExperimentResult, Problem
+from aavalid.model.experiment_results import ExperimentResult
 from aavalid.reports.templating import render
-
-_TONES: dict[experiment_news.Status, str] = {
-    "problem": "invalid",
-    "doubtful": "invalid",
-    "unchecked": "error",
-    "sound": "valid",
-}
-
-
-@dataclass(frozen=True)
-class ProblemView:
-    title: str
-    sentence: str
-    next_step: str
-    since: date | None
 
 
 @dataclass(frozen=True)
@@ -36,38 +19,13 @@ class ExperimentView:
     """A later check than the one that is shown, which gave only an error."""
 
     @property
-    def tone(self) -> str:
-        return _TONES[experiment_news.status(self.experiment)]
-
-    @property
-    def headline(self) -> str:
-        return experiment_news.headline(self.experiment)
-
-    @property
-    def problems(self) -> list[ProblemView]:
-        return [self._problem(problem) for problem in self.experiment.serious_problems]
-
-    @property
     def last_day(self) -> date | None:
         return self.experiment.end and self.experiment.end - timedelta(days=1)
 
     @property
-    def arms_text(self) -> str:
-        return experiment_rows.arms_text(self.experiment)
-
-    @property
-    def chance_text(self) -> str:
-        return experiment_rows.chance_text(self.experiment)
-
-    @property
     def rows(self) -> list[ScorecardRow]:
         """Significant results first, since those are what a decision rests on."""
-        rows = experiment_rows.rows(self.experiment)
-        return sorted(rows, key=lambda row: row.outcome not in ("higher", "lower"))
-
-    def _problem(self, problem: Problem) -> ProblemView:
-        kind = problem.kind
-        return ProblemView(PROBLEM_TITLES[kind], problem.sentence, NEXT_STEPS[kind], self.findings_since.get(kind))
+        return sorted(rows(self.experiment), key=lambda row: row.outcome not in ("higher", "lower"))
 
 
 def experiment_pages(snapshot: Snapshot) -> Iterator[tuple[str, ExperimentView]]:

@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aavalid.history.episodes import record_text
-from aavalid.messages import experiment_news, wording
+from aavalid.messages import experiment_news, experiment_rows, problems, wording
 from aavalid.messages.descriptions import not_modelled
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.findings import finding_advice, finding_problem
@@ -31,6 +31,7 @@ _FILTERS = (
     experiment_page_path,
     results_with_equal_arms,
 )
+_MODULES = (bands, experiment_news, experiment_rows, facts, plots, problems, standings, timeline, trends, wording)
 _SENTENCES = (
     edits_listed,
     finding_advice,
@@ -63,15 +64,7 @@ def _environment() -> Environment:
     # The pages' content security policy lets these scripts run, and nothing load.
     digests = [hashlib.sha256(environment.get_template(name).render().encode()).digest() for name in _SCRIPTS]
     environment.globals |= {
-        "wording": wording,
-        "plots": plots,
-        "trends": trends,
-        "bands": bands,
-        "facts": facts,
-        "timeline": timeline,
-        "standings": standings,
-        "experiment_news": experiment_news,
-        **{sentence.__name__: sentence for sentence in _SENTENCES},
+        **{each.__name__.rpartition(".")[2]: each for each in (*_MODULES, *_SENTENCES)},
         "script_hashes": [base64.b64encode(digest).decode() for digest in digests],
     }
     return environment

@@ -177,7 +177,7 @@ def test_the_table_and_the_page_give_the_first_remedy_and_what_was_not_checked(p
         ("--days 7 --where 'regio = 1'", "regio"),
         ("--days 7 --where '1; DROP TABLE visits' --metric spend", "not one SQL condition"),
         ("--days 7 --as-of 2020-01-01 --metric spend", "no rows"),
-        ("--days 7 --as-of 2999-01-01", "after today"),
+        ("--days 7 --as-of 2999-01-01", "in the future"),
     ],
 )
 def test_what_cannot_be_planned_exits_2_with_the_cause(plan, options, message):

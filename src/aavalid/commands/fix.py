@@ -75,10 +75,6 @@ def remedies_of(result: Result) -> tuple[Remedy, ...]:
     return (*(result.metric_remedies or ()), *(result.remedies or ()))
 
 
-def remedy_with_keys(result: Result, keys: Mapping[str, Any]) -> Remedy | None:
-    return next((remedy for remedy in remedies_of(result) if are_same_keys(remedy.settings, keys)), None)
-
-
 def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, number: int | None) -> Result:
     """The metric's worst series that has a remedy, with segments last. `name` may be a segment's.
 
@@ -106,14 +102,6 @@ def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, n
     return min(
         results, key=lambda one: (not remedies_of(one), one.verdict == "valid", bool(one.segment), severity(one))
     )
-
-
-def numbered_remedy(result: Result, number: int) -> Remedy:
-    remedies = remedies_of(result)
-    if not 1 <= number <= len(remedies):
-        choices = "".join(f"\n  {place}: {remedy.description}" for place, remedy in enumerate(remedies, start=1))
-        raise SettingsError(f"{result.metric} at {result.split} has no remedy {number}; choose from:{choices}")
-    return remedies[number - 1]
 
 
 def metric_window(results: WindowResults, result: Result, change: KeyChange, min_ids_ratio: float) -> MetricWindow:

@@ -1,6 +1,6 @@
 """A plan's answer to "can I run this experiment?", for each metric and for all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aavalid.commands.plan import DaysNeeded, Plan
@@ -106,13 +106,9 @@ def unchecked_notes(plan: Plan) -> Iterator[str]:
     """Metrics that share a reason, such as a failed query, are told together."""
     errors = {result.metric: result.reason for result in plan.results if result.verdict == "error"}
     for opening, reasons in (("Did not check", plan.not_checked), ("Error in", errors)):
-        for reason, names in _by_reason(reasons):
-            yield f"{opening} {', '.join(names)}: {with_full_stop(reason)}"
-
-
-def _by_reason(reasons: Mapping[str, str | None]) -> Iterator[tuple[str, list[str]]]:
-    for reason in dict.fromkeys(filter(None, reasons.values())):
-        yield reason, [name for name in reasons if reasons[name] == reason]
+        for reason in dict.fromkeys(filter(None, reasons.values())):
+            names = ", ".join(name for name in reasons if reasons[name] == reason)
+            yield f"{opening} {names}: {with_full_stop(reason)}"
 
 
 def _answer(plan: Plan, result: Result) -> Answer:

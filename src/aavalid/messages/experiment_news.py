@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from aavalid.messages.experiment_rows import result_counts
 from aavalid.messages.formats import counted, percent
 from aavalid.messages.observations import chance
 from aavalid.messages.problems import PROBLEM_TITLES
@@ -49,17 +50,16 @@ def headline(experiment: ExperimentResult) -> str:
     if false := len(experiment.false_results):
         return f"{counted(false, 'significant result')} {'does' if false == 1 else 'do'} not hold.{unchecked}"
     if errors:
-        rest = _significant(whole) if any(result.observed for result in whole) else ""
+        rest = _significant(experiment) if any(result.observed for result in whole) else ""
         return f"{unchecked.strip()} No problem was found in its assignment{rest}."
-    return f"No problem was found{_significant(whole)}."
+    return f"No problem was found{_significant(experiment)}."
 
 
-def _significant(results: list[Result]) -> str:
-    tested = [(r.observed, r.alpha) for r in results if r.observed and r.observed.p_value is not None]
-    significant = [(observed, alpha) for observed, alpha in tested if observed.stands_out]
+def _significant(experiment: ExperimentResult) -> str:
+    tested, significant, held = result_counts(experiment)
     if not significant:
         return ", and no result is significant" if tested else ", and there is no result yet"
-    if held := sum((observed.adjusted_p_value or 1) <= alpha for observed, alpha in significant):
+    if held:
         return f", and {counted(held, 'significant result')} {'holds' if held == 1 else 'hold'}"
-    verb = "is" if len(significant) == 1 else "are"
-    return f". {len(significant)} of {counted(len(tested), 'result')} {verb} significant, which may be chance"
+    verb = "is" if significant == 1 else "are"
+    return f". {significant} of {counted(tested, 'result')} {verb} significant, which may be chance"

@@ -52,24 +52,29 @@ def arms_text(experiment: ExperimentResult) -> str:
     return f"{counted(sum(sizes), 'ID')}: {arm_sizes(names, sizes)}" if sizes else ""
 
 
+def result_counts(experiment: ExperimentResult) -> tuple[int, int, int]:
+    """How many results have a p-value, how many are significant, and how many stay so when adjusted for all."""
+    tested = [(r.observed, r.alpha) for r in _whole(experiment) if r.observed and r.observed.p_value is not None]
+    held = [(observed.adjusted_p_value or 1) <= alpha for observed, alpha in tested if observed.stands_out]
+    return len(tested), len(held), sum(held)
+
+
 def chance_text(experiment: ExperimentResult) -> str:
     """What chance alone gives on a scorecard of this size, and how the real results compare."""
-    tested = [(r.observed, r.alpha) for r in _whole(experiment) if r.observed and r.observed.p_value is not None]
-    if len(tested) < 2 or experiment.any_significant_rate is None:
+    tested, significant, held = result_counts(experiment)
+    if tested < 2 or experiment.any_significant_rate is None:
         return ""
     text = (
-        f"With {len(tested)} results, {percent(experiment.any_significant_rate)} of A/A tests show at least one "
+        f"With {tested} results, {percent(experiment.any_significant_rate)} of A/A tests show at least one "
         f"significant result by chance, and {percent(experiment.any_win_rate)} show at least one that is higher."
     )
-    significant = [(observed, alpha) for observed, alpha in tested if observed.stands_out]
     if not significant or experiment.serious_problems:
         return text
-    beyond = sum((observed.adjusted_p_value or 1) <= alpha for observed, alpha in significant)
-    here = f"Here {len(significant)} {'is' if len(significant) == 1 else 'are'} significant"
-    if not beyond:
+    here = f"Here {significant} {'is' if significant == 1 else 'are'} significant"
+    if not held:
         return f"{text} {here}, which is what chance gives."
-    which = ("it" if beyond == 1 else "each") if beyond == len(significant) else f"{beyond} of them"
-    return f"{text} {here}, and {which} {'are' if 1 < beyond < len(significant) else 'is'} stronger than chance gives."
+    which = ("it" if held == 1 else "each") if held == significant else f"{held} of them"
+    return f"{text} {here}, and {which} {'are' if 1 < held < significant else 'is'} stronger than chance gives."
 
 
 def _whole(experiment: ExperimentResult) -> list[Result]:

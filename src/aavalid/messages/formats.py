@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-SMALLEST_SHARE = 1e-5  # That is written out
+SMALLEST_SHARE = 1e-5  # A smaller one is written as 'under 0.001%'.
+_MOST_NAMED = 3
 NOTABLE_CHANGE = 0.05  # In a lift. Less is within the simulation's noise, or lost in rounding.
 
 
@@ -36,6 +37,12 @@ def number(value: float) -> str:
 
 def listed(parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def first_few(names: Sequence[str], noun: str) -> str:
+    """Such as 'a, b, c and 4 other levels'."""
+    more = [counted(len(names) - _MOST_NAMED, noun)] if names[_MOST_NAMED:] else []
+    return listed([*names[:_MOST_NAMED], *more])
 
 
 def p_value(value: float) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 
-from aavalid.messages.formats import counted, listed, number, p_value, percent
+from aavalid.messages.formats import counted, first_few, listed, number, p_value, percent
 from aavalid.model.observed import ProblemKind
 
 PROBLEM_TITLES: dict[ProblemKind, str] = {
@@ -22,7 +22,6 @@ NEXT_STEPS: dict[ProblemKind, str] = {
     "shared_assignment": "Give each experiment its own seed, use the platform's newest hash, and restart.",
     "clustered": "Assign each ID on its own, or analyse the groups as the units.",
 }
-_MOST_NAMED = 3
 
 
 def arm_name(arm: str) -> str:
@@ -52,8 +51,7 @@ def mismatch_in(place: str, arms: Sequence[str], sizes: Sequence[int], split: st
 
 
 def in_levels(column: str, levels: Sequence[str]) -> str:
-    more = [counted(len(levels) - _MOST_NAMED, "other level")] if len(levels) > _MOST_NAMED else []
-    return f"in {column} {listed([*levels[:_MOST_NAMED], *more])}"
+    return f"in {column} {first_few(levels, 'other level')}"
 
 
 def in_days(first: date, last: date) -> str:
@@ -82,8 +80,7 @@ def unequal_levels(column: str, p: float) -> str:
 
 
 def others_too(names: Sequence[str]) -> str:
-    more = [counted(len(names) - _MOST_NAMED, "other")] if len(names) > _MOST_NAMED else []
-    return f"The same goes for {listed([*names[:_MOST_NAMED], *more])}." if names else ""
+    return f"The same goes for {first_few(names, 'other')}." if names else ""
 
 
 def once_adjusted(metric: str, before: float, adjusted: float, alpha: float) -> str:

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from aavalid.messages.formats import NOTABLE_CHANGE, SMALLEST_SHARE, capitalized, listed, percent
+from aavalid.messages.formats import NOTABLE_CHANGE, SMALLEST_SHARE, capitalized, first_few, listed, percent
 from aavalid.model.remedies import EXAMPLE_LIFT, Remedy, kinds_of
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
-
-_NAMED_SERIES = 3
 
 
 def advice(result: Result) -> str:
@@ -93,8 +91,7 @@ def _caveats(remedy: Remedy) -> list[str]:
     if remedy.extrapolated:
         caveats.append("That is more IDs than the data has, so the estimate is optimistic.")
     if broken := remedy.leaves_broken:
-        more = [f"{len(broken) - _NAMED_SERIES} more"] if broken[_NAMED_SERIES:] else []
-        caveats.append(f"But it leaves {listed([*broken[:_NAMED_SERIES], *more])} broken.")
+        caveats.append(f"But it leaves {first_few(broken, 'other')} broken.")
     if remedy.lasts is False:
         caveats.append("It holds tonight, but may not last.")
     return caveats
