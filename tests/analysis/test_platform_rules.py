@@ -90,7 +90,7 @@ def test_a_threshold_is_met_from_the_day_on_which_the_total_reaches_it():
     result = check(frame, aggregate="count", threshold=3, test=f"{__name__}:note_totals", **keys)
     so_far = [(frame[frame["at"] <= day].groupby("user_id").size() >= 3).sum() for day in frame["at"].unique()]
     assert set(so_far) == TOTALS[0]  # Later calls have lifts added.
-    assert describe(result).startswith("share of IDs with count(x) >= 3")
+    assert describe(result).startswith("share of IDs for which the number of x is >= 3")
 
 
 def test_only_the_gaps_that_bear_on_a_metric_are_listed():

@@ -80,7 +80,8 @@ def statistic_text(analysis: Analysis) -> str:
         statistic = f"p{100 * analysis.quantile:g}"
     measured = _AGGREGATES.get(analysis.aggregate, "{}").format(analysis.column or "events")
     if analysis.threshold:
-        return f"share of IDs with {measured} {analysis.threshold}"
+        total = measured if analysis.aggregate in _AGGREGATES else f"the total {measured}"
+        return f"share of IDs for which {total} is {analysis.threshold}"
     if analysis.aggregate == "any" and statistic == "mean":
         return f"share of IDs with {measured}"
     return f"{statistic} of {measured} per {'ID' if analysis.per == 'id' else 'event'}"
