@@ -1,6 +1,7 @@
 """Smaller forms of a column that lose nothing.
 
-A wide source is held whole until its last metric is checked. These forms save a third of such a night's memory.
+A wide source is held whole until its last metric is checked. Without either form, such a night takes a quarter
+more memory.
 """
 
 from collections.abc import Sequence

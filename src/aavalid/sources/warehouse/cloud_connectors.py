@@ -136,10 +136,10 @@ class ClickHouse(Connector):
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         # A user whose profile is read-only can change no setting, and needs none to be safe.
-        known = connection.server_settings
         wanted = {"readonly": 2, "max_execution_time": self.limit_seconds, "session_timezone": "UTC"}
         wanted["output_format_arrow_string_as_string"] = 1
-        settings = {key: value for key, value in wanted.items() if key in known and not known[key].readonly}
+        free = connection.query(f"SELECT name FROM system.settings WHERE name IN {tuple(wanted)} AND NOT readonly")
+        settings = {name: wanted[name] for (name,) in free.result_rows}
         columns = connection.query(f"DESCRIBE ({sql})", settings=settings).result_rows
         query_id = str(uuid.uuid4())
         self.cancel = lambda: self._kill(query_id)
