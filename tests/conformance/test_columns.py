@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from aavalid.errors import DataError
 from aavalid.sources.columns import numbers
 from aavalid.sources.query.value_sql import ROWS, ValueSql
+from aavalid.sources.warehouse.extract import check_columns, extract
 from aavalid.sources.warehouse.queries import Queries
 from tests.conformance.comparing import assert_conforms, assert_same
 from tests.conformance.tables import NAMES, NUMBERS
@@ -95,6 +97,21 @@ def test_a_filter_takes_nan_for_null_and_keeps_infinity(engine):
     metrics = {sql: {"aggregate": "count", "filter": sql} for sql in NAN_FILTERS}
     found = engine.read("SELECT * FROM extremes", metrics, grain="event")
     assert {sql: found.by_id(sql) for sql in NAN_FILTERS} == NAN_FILTERS
+
+
+@pytest.mark.only("sqlite", "mysql", "mariadb")
+def test_a_filter_that_mixes_text_and_numbers_is_refused_where_the_warehouse_would_allow_it(engine):
+    wrong = ["plan = 10", "plan IN (0, 1)", "NOT plan > -1.5", "plan = tiny", "plan", "tiny = 'many'"]
+    sound = {"tiny = '2'": 1, "tiny LIKE '-%'": 3, "plan = '10'": 0}
+    metrics = {sql: {"aggregate": "count", "filter": sql} for sql in [*wrong, *sound]}
+    found = engine.read(USERS, metrics, grain="event")
+    assert {sql: found.data(sql).values.sum() for sql in sound} == sound
+    assert found.fault("plan = 10").endswith(
+        "plan is text, but is compared with a number; quote the number, or cast the text"
+    )
+    assert check_columns(found.catalog, "s", metrics, AS_OF) == {sql: found.fault(sql) for sql in wrong}
+    with pytest.raises(DataError, match=r"in `where`.* plan is text"):
+        extract(found.catalog, "s", sound, AS_OF, where="plan = 10")
 
 
 def test_a_filter_on_each_type_of_number(engine, duck):

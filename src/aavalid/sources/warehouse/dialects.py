@@ -25,6 +25,7 @@ _ENTRIES = (
         microseconds="ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) * 1000",
         date_literal="'{0}'",
         has_time_types=False,
+        compares_any_types=True,
     ),
     Dialect(
         name="postgres",
@@ -50,6 +51,7 @@ _ENTRIES = (
         microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
         interval_seconds="TIME_TO_SEC({0})",
         ignores_case=True,
+        compares_any_types=True,
         adjustments=(with_exact_text, move_ctes_to_top_level),  # In MariaDB, a subquery's WITH can't see the outer one.
     ),
     Dialect(
