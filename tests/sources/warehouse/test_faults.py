@@ -234,7 +234,7 @@ def test_duckdbs_memory_is_raised_for_a_query_that_cannot_spill(duck, monkeypatc
     duck.execute("SELECT 1")
     query = "SELECT 1 AS id, LIST_MAX(LIST(range)) / 2 AS x FROM range(5000001)"
     assert "out of memory" in Warehouse(f"{duck.url}?memory_limit=20MB").fault(query)
-    monkeypatch.setattr(connectors, "DUCKDB_MEMORY_MB", 20)
+    monkeypatch.setattr(connectors, "memory_limit_bytes", lambda: 40 * 10**6)
     assert duck.read(query).by_id() == {1: 2_500_000}
 
 
@@ -246,12 +246,9 @@ def test_a_failure_after_many_rows_gives_no_partial_data(typed):
     assert "1500000" not in fault
 
 
-def test_duckdb_has_more_memory_for_a_query_that_groups(duck, monkeypatch):
+def test_duckdb_has_half_of_the_memory_for_a_source_unless_the_url_says_otherwise(duck, monkeypatch):
     duck.execute("SELECT 1")
-    monkeypatch.setattr(connectors, "memory_limit_bytes", lambda: 2**21 * 10**6)
+    monkeypatch.setattr(connectors, "memory_limit_bytes", lambda: 2**31)
     query = "SELECT current_setting('memory_limit') AS id, 1 AS x"
-    joined = f"{query} FROM range(1) AS a(n) JOIN range(9) AS b(n) USING (n)"
-    for sql in (f"{query} FROM range(9) GROUP BY range // 10", joined):
-        assert duck.read(sql).by_id() == {"931.3 GiB": 1}
-    assert duck.read(f"{query} -- no GROUP BY").by_id() != {"931.3 GiB": 1}
-    assert Warehouse(f"{duck.url}?memory_limit=321MiB").read(joined).by_id() == {"321.0 MiB": 1}
+    assert duck.read(query).by_id() == {"1.0 GiB": 1}
+    assert Warehouse(f"{duck.url}?memory_limit=321MiB").read(query).by_id() == {"321.0 MiB": 1}

@@ -2,8 +2,6 @@
 
 import hashlib
 import math
-import os
-import re
 import sqlite3
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,10 +29,6 @@ from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
 
 BATCH_ROWS = 32_768
-# Left to itself, DuckDB keeps all that it scans: a second copy of a wide source. This is about its least per thread.
-DUCKDB_MEMORY_MB = 128 * max(os.cpu_count() or 2, 2)
-# The operators of a DuckDB plan that hold their input in memory.
-_HOLDS_ROWS = re.compile(r'"name":\s*"\w*(GROUP_BY|JOIN|WINDOW|ORDER_BY|CTE)')
 
 
 class Connector:
@@ -128,7 +122,6 @@ class DuckDB(Connector):
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             "preserve_insertion_order": False,
-            "memory_limit": f"{DUCKDB_MEMORY_MB}MB",
             "temp_directory": spill_folder(),
         }
         config = defaults | self._chosen_settings | ({"access_mode": "read_only"} if is_file else {})
@@ -151,25 +144,18 @@ class DuckDB(Connector):
         self.cancel = connection.interrupt
         prepare_session(connection)
         is_our_limit = "memory_limit" not in self._chosen_settings
-        if is_our_limit and self._holds_rows(connection, sql):  # Spilling would double its time.
-            connection.execute(f"SET memory_limit = '{max(DUCKDB_MEMORY_MB, memory_limit_bytes() // 2**21)}MB'")
         try:
-            yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
-        except (duckdb.OutOfMemoryException, OSError):  # Once rows flow, Arrow's reader makes every error an OSError.
-            if self.is_stopped or not is_our_limit:
+            if is_our_limit:  # Its own is most of the machine's memory, which would leave none for the result.
+                connection.execute(f"SET memory_limit = '{memory_limit_bytes() // 2}B'")
+            reader = connection.sql(sql).arrow(BATCH_ROWS)
+        except duckdb.OutOfMemoryException:
+            if not is_our_limit:
                 raise
             # Some operators can't spill, and a limit that the user didn't ask for must not fail their query.
-            yield None
             (usual,) = connection.execute("RESET memory_limit; SELECT current_setting('memory_limit')").fetchone()
             connection.execute(f"SET memory_limit = '{usual}'")  # DuckDB 1.5 shows the reset, but keeps the old limit
-            yield from reader_to_tables(connection.sql(sql).arrow(BATCH_ROWS))
-
-    @staticmethod
-    def _holds_rows(connection: Any, sql: str) -> bool:
-        """The plan shows it, where the text would not: a view may group, and a comment may only say so."""
-        return any(
-            _HOLDS_ROWS.search(plan) for _, plan in connection.execute(f"EXPLAIN (FORMAT JSON) {sql}").fetchall()
-        )
+            reader = connection.sql(sql).arrow(BATCH_ROWS)
+        yield from reader_to_tables(reader)
 
     @property
     def _chosen_settings(self) -> dict[str, Any]:
