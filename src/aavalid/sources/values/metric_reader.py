@@ -26,6 +26,10 @@ _LEAST_RELATIVE_RANGE = 2.0**-32
 """Values that span this share of their size keep about six digits of their differences, which is enough."""
 
 
+class NoPrePeriodError(DataError):
+    """No ID has an event in the days that `pre_period_days` asks for."""
+
+
 class MetricReader:
     def __init__(self, layout: Layout, table: UnitTable, settings: MetricSettings) -> None:
         self._layout, self._table, self._columns, self._settings = layout, table, table.columns, settings
@@ -124,7 +128,7 @@ class MetricReader:
         if not measured:
             return {}
         if not any(total(self._columns, part.total("events")).any() for part, _ in measured):
-            raise DataError(
+            raise NoPrePeriodError(
                 f"no ID has an event in the {counted(self._settings.pre_period_days or 0, 'day')} before its entry, "
                 "so `pre_period_days` has nothing to adjust for; check that the data reaches back that far"
             )
