@@ -47,9 +47,14 @@ class _Night:
     """Few tasks are queued at a time, so the next source is read while the last one ends, and no sooner."""
 
     def __init__(
-        self, catalog: Catalog, as_of: date, workers: Workers, advance: Advance, first_remedies: dict[SeriesKey, Remedy]
+        self,
+        catalog: Catalog,
+        as_of: date,
+        workers: Workers,
+        advance: Advance,
+        last_remedies: dict[SeriesKey, tuple[Remedy, ...]],
     ) -> None:
-        self.first_remedies = first_remedies
+        self.last_remedies = last_remedies
         self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
         self.running: dict[PrefectFuture[Payload[list[Result]]], tuple[str, Payload[Any]]] = {}
         self.results: dict[str, list[Result]] = {}
@@ -67,7 +72,7 @@ class _Night:
         if self.workers_lost:
             raise ClusterError(self.workers_lost)
         metric = self.catalog.metrics[name]
-        remedies = {key: remedy for key, remedy in self.first_remedies.items() if key.metric == name}
+        remedies = {key: its for key, its in self.last_remedies.items() if key.metric == name}
         work = Payload((metric, data.narrowed(metric), remedies))
         arguments = {"name": name, "as_of": self.as_of, "work": work, "catalog_folder": self.catalog.path.parent}
         self.workers.pace()

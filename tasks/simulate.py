@@ -20,11 +20,14 @@ from aavalid.tasks.time_limit import within
 
 @task(name="simulate", task_run_name="simulate {name} as of {as_of}", persist_result=False)
 def simulate_metric(
-    name: str, as_of: date, work: Payload[tuple[Metric, SourceData, dict[SeriesKey, Remedy]]], catalog_folder: Path
+    name: str,
+    as_of: date,
+    work: Payload[tuple[Metric, SourceData, dict[SeriesKey, tuple[Remedy, ...]]]],
+    catalog_folder: Path,
 ) -> Payload[list[Result]]:
-    with work.used() as (metric, data, first_remedies):
+    with work.used() as (metric, data, last_remedies):
         find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
-        simulate = partial(analyse, name, data.metric_data(metric), metric, earlier=first_remedies)
+        simulate = partial(analyse, name, data.metric_data(metric), metric, earlier=last_remedies)
         logger = get_run_logger()
         with reporting(lambda: logger.info("Still simulating. Now at %s", progress), REPORT_SECONDS):
             return Payload(within(metric.timeout_seconds, simulate))

@@ -109,7 +109,7 @@ def test_metrics_of_one_source_that_break_for_one_cause_are_one_incident(tmp_pat
         "Owner: a, b, c\n• Broken since 2026-01-02: 3 metrics of the source s, for one cause, outliers (a, b, c)."
         in message.body
     )
-    assert "Invalid on 1 of the last 2 nights." in message.body
+    assert "Invalid in 1 of its last 2 checks." in message.body
 
 
 @pytest.mark.parametrize(("keys", "why"), [({}, "The data changed"), ({"cap": "p99"}, "cap: p99 was added")])
@@ -117,7 +117,7 @@ def test_a_recovery_says_whether_the_data_or_the_definition_changed(tmp_path, ke
     send(tmp_path, {"m": {}}, [night(0, "invalid")])
     message, _ = send(tmp_path, {"m": keys}, [night(1), night(2), night(3)])
     assert why in message.body
-    assert "Invalid on 1 of the last 4 nights." in message.body
+    assert "Invalid in 1 of its last 4 checks." in message.body
 
 
 @pytest.mark.parametrize("service", SERVICES)

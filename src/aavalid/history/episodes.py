@@ -87,7 +87,7 @@ def episodes(timeline: Timeline) -> list[Episode]:
 
 
 def record_text(timeline: Timeline) -> str:
-    """Such as 'Invalid on 17 of the last 65 nights.' Errors and suspect loads don't count.
+    """Such as 'Invalid in 17 of its last 65 checks.' Errors and suspect loads don't count.
 
     Nor do nights before an upgrade that changed the series' standing, since they were judged by other rules.
     """
@@ -97,7 +97,7 @@ def record_text(timeline: Timeline) -> str:
         return ""
     told = [verdict for verdict in BROKEN_VERDICTS if verdict in verdicts] or [verdicts[-1]]
     count = sum(map(verdicts.count, told))
-    return f"{' or '.join(told).capitalize()} on {count} of the last {len(verdicts)} nights."
+    return f"{' or '.join(told).capitalize()} in {count} of its last {len(verdicts)} checks."
 
 
 def recovery(series: Series, since: date = date.min) -> Recovery:

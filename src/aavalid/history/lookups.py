@@ -59,15 +59,15 @@ def checked(ledger: Ledger, dates: Collection[date]) -> set[tuple[str, date]]:
     return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
 
 
-def first_remedies(ledger: Ledger, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
-    """For each episode that is open before that date, the remedy that was last put first."""
+def last_remedies(ledger: Ledger, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, tuple[Remedy, ...]]:
+    """For each episode that is open before that date, the remedies of the last night that had any."""
     ever_broken = {name for (name,) in run_sql(ledger.db, "ever_broken").fetchall()}
     if not (names := [name for name in metric_names if name in ever_broken]):
         return {}
     rows = run_sql(ledger.db, "open_episodes", metrics=names, before=as_of).fetchall()
     stored = stored_results(ledger, {result_id for result_id, _ in rows})
     return {
-        replace(stored[result_id].key, metric=metric): remedies[0]
+        replace(stored[result_id].key, metric=metric): remedies
         for result_id, metric in rows
         if (remedies := stored[result_id].without_peeking().remedies)
     }

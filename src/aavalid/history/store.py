@@ -105,11 +105,11 @@ class History:
         with self.reading() as ledger:
             return lookups.changed_metrics(ledger)
 
-    def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, Remedy]:
-        """A ranking is not worth a run's whole wait, so a history that stays held gives none."""
+    def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, tuple[Remedy, ...]]:
+        """They only rank and speed up tonight's, which is not worth a long wait. So a held history gives none."""
         wait_seconds = min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS)
         with suppress(HistoryHeldError), self.reading(wait_seconds) as ledger:
-            return lookups.first_remedies(ledger, metric_names, as_of)
+            return lookups.last_remedies(ledger, metric_names, as_of)
         return {}
 
     def fingerprints(self) -> set[tuple[str, str]]:

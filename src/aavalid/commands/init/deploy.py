@@ -108,7 +108,9 @@ def recipe(kind: str, project: Project, local_deployments: str) -> Recipe:
     for context, label in (("secrets", "secrets"), ("vars", "variables")):
         if names := sorted(set(re.findall(rf"\$\{{\{{ {context}\.(\w+)", "".join(files.values())))):
             steps.append(f"In the repository's settings, add the Actions {label} {', '.join(names)}.")
-    return Recipe(files, {folder / REQUIREMENTS_NAME: f"{requirement}\n"}, steps + install_steps)
+    if not (folder / REQUIREMENTS_NAME).exists():
+        steps += install_steps
+    return Recipe(files, {folder / REQUIREMENTS_NAME: f"{requirement}\n"}, steps)
 
 
 def _deployments(local_deployments: str, catalog: str) -> str:
