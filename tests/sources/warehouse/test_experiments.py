@@ -69,8 +69,3 @@ def test_the_sources_own_population_still_gives_its_covariates(logged):
     reading = warehouse.experiments(QUERY, metrics, EXPOSURES, SPANS, population=population, **EVENTS)["even"]
     expected = pd.Series(reading.data().covariates["twice"], list(reading.by_id()))
     assert expected.to_dict() == {each: each * 2 for each in exposed(entries, "even").index}
-
-
-def test_a_source_with_a_row_per_id_cannot_serve_an_experiment(duck):
-    with pytest.raises(DataError, match="needs `grain: event`"):
-        duck.experiments("FROM t", None, EXPOSURES, SPANS)

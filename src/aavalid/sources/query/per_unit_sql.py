@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from aavalid.sources.query.layout import ARM, ENTRY, EXPERIMENT, PERIOD, Part, Sign, population_column
 from aavalid.sources.query.timeline import DAY, SECOND, TimeFrame, day_number
-from aavalid.sources.query.totals_sql import EVENT_TIME, Events, TotalsSql
+from aavalid.sources.query.totals_sql import EVENT_TIME, IS_EVENT, Events, TotalsSql
 from aavalid.sources.query.value_sql import (
     HISTORY,
     POPULATION,
@@ -99,7 +99,7 @@ class _FromEvents:
 
     def _sign(self) -> str:
         sign = f"CASE WHEN {self._is_broken} THEN {Sign.BROKEN:d} ELSE {Sign.SOUND_EVENT:d} END"
-        return self._totals.greatest(sign, "NULL")
+        return self._totals.extreme("MAX", sign)
 
 
 class _FromPopulation(_FromEvents):
@@ -158,7 +158,7 @@ class _FromPopulation(_FromEvents):
     def _column(self, part: Part) -> str:
         if part == ARM:
             arm = self._exposed("arm")
-            return self._totals.of_entry(f"n.{self._entries.add(f'MIN({arm})')}")
+            return self._totals.extreme("MIN", f"n.{self._entries.add(f'MIN({arm})')}")
         if part.role == "id" and self._timeline.salt:
             return self._values.pseudonym(self._totals.total(part), self._timeline.salt)
         if not part.in_population:
@@ -166,20 +166,20 @@ class _FromPopulation(_FromEvents):
         value = self._values.comparable(part)
         least = f"MIN({value})"
         varies = differs(least, f"MAX({value})", f"COUNT({value})", "COUNT(*)")
-        return self._totals.of_entry(f"n.{self._entries.add(least if part.role == 'value' else varies)}")
+        return self._totals.extreme("MIN", f"n.{self._entries.add(least if part.role == 'value' else varies)}")
 
     def _unit_end(self) -> str:
-        return self._totals.of_entry(self._end) if self._timeline.experiments else self._end
+        return self._totals.extreme("MIN", self._end) if self._timeline.experiments else self._end
 
     def _sign(self) -> str:
         is_broken_entry = f"n.{self._entries.add(f'MAX({flag(self._is_broken_entry)})')} = 1"
         is_timed = "1 = 1" if self._timeline.dates_only else _is_timed(EVENT_TIME)
-        return self._totals.greatest(
-            f"""CASE WHEN {self._is_broken} THEN {Sign.BROKEN:d} WHEN {EVENT_TIME} < n.aavalid_entry
-                THEN {Sign.NO_EVENT:d} WHEN {is_timed} THEN {Sign.SOUND_EVENT:d} ELSE {Sign.MIDNIGHT_EVENT:d} END""",
-            f"""CASE WHEN {is_broken_entry} THEN {Sign.BROKEN:d}
-                WHEN {_is_timed("n.aavalid_entry")} THEN {Sign.TIMED_ENTRY:d} ELSE {Sign.NO_EVENT:d} END""",
-        )
+        of_entry = f"""CASE WHEN {is_broken_entry} THEN {Sign.BROKEN:d}
+            WHEN {_is_timed("n.aavalid_entry")} THEN {Sign.TIMED_ENTRY:d} ELSE {Sign.NO_EVENT:d} END"""
+        sign = f"""CASE WHEN {IS_EVENT} = 0 THEN {of_entry} WHEN {self._is_broken} THEN {Sign.BROKEN:d}
+            WHEN {EVENT_TIME} < n.aavalid_entry THEN {Sign.NO_EVENT:d}
+            WHEN {is_timed} THEN {Sign.SOUND_EVENT:d} ELSE {Sign.MIDNIGHT_EVENT:d} END"""
+        return self._totals.extreme("MAX", sign)
 
 
 def _with_history(timeline: TimeFrame) -> tuple[str, str, str]:

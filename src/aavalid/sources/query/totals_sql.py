@@ -1,5 +1,6 @@
 """The SQL that totals each unit's events."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from aavalid.sources.query.timeline import DAY, day_number
 from aavalid.sources.query.value_sql import TIME, SelectList, ValueSql, differs, flag, floor_divided
 
 EVENT_TIME = f"r.{TIME}"
+IS_EVENT = "aavalid_is_event"
+"""It is 0 in the row that stands for a unit's entry."""
+_INPUT = re.compile(r'\b([rn])\.("(?:[^"]|"")*"|\w+)')
+"""A column of the events or of the entries. Filters are columns by now, so no other text of a user's is in our SQL."""
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _LIMB = 2**26
 _SMALLEST_SCALE = 1e-250
@@ -28,7 +33,7 @@ class Events(NamedTuple):
     has_earlier: bool = False
     """Whether there are events from before the entry too. Only a pre-period's totals count those."""
     entries: str | None = None
-    """A table with a row per unit, which `rows` is joined to. It adds the units that have no event."""
+    """A table with a row per unit, which goes by `n` and which `rows` is joined to. It adds the units that have no event."""
 
 
 class TotalsSql:
@@ -40,35 +45,34 @@ class TotalsSql:
 
     def __init__(self, values: ValueSql, events: Events, splits: Sequence[Part], keeps_entry: bool) -> None:
         self._values, self._layout, self._source = values, values.layout, events
-        self._events, self._ranges, self._scaled, self._groups, self._running = map(SelectList, "evugr")
-        self._of_entry: dict[str, str] = {}
-        """By column, its value in the row that `entries` adds for each unit. Other columns are NULL there."""
-        self._keys = {part: self._add(sql, sql) for part, sql in events.keys.items()}
-        self._unit = ", ".join(self._keys.values())
-        self._keys |= {part: self._add(self._split_value(part)) for part in splits}
+        self._inputs, self._ranges, self._events, self._groups, self._running = map(SelectList, "ivegr")
+        self._unit = ", ".join(self._inputs.add(sql) for sql in events.keys.values())
+        self._keys = {part: self._inputs.add(sql) for part, sql in events.keys.items()}
+        self._keys |= {part: self._column(self._split_value(part)) for part in splits}
         order, self._where = [self._keys[part] for part in splits], ""
         self._is_step = None
         if splits and (events.has_earlier or events.entries):
-            self._is_step = self._add(flag(" AND ".join(self._conditions(Scope())) or "1 = 1"), "0")
+            self._is_step = self._column(flag(" AND ".join(self._conditions(Scope()))))
             is_active = self._running.add(f"MAX({self._is_step}) OVER (PARTITION BY {self._unit})")
-            order, self._where = (
-                [self._is_step, *order],
-                "" if keeps_entry else f" WHERE t.{self._is_step} = t.{is_active}",
-            )
+            order = [self._is_step, *order]
+            self._where = "" if keeps_entry else f" WHERE t.{self._is_step} = t.{is_active}"
         self._order = ", ".join(dict.fromkeys(f"{key} NULLS FIRST" for key in order))
 
     def select(self, columns: str, steps: str = "") -> str:
-        """The statement, once every total has been asked for. `steps` begin its WITH clause."""
+        """The statement, once every total has been asked for. `steps` begin its WITH clause.
+
+        Windows sort their whole rows, so each metric's columns are computed after them, from the few that are read.
+        """
         keys = ", ".join(dict.fromkeys(filter(None, [*self._keys.values(), self._is_step])))
-        events = f"SELECT {str(self._events).removeprefix(',')} FROM {self._source.rows}"
+        inputs = f"SELECT 1 AS {IS_EVENT} {self._inputs} FROM {self._source.rows}"
         if self._source.entries:
-            entries = ", ".join(f"{self._of_entry.get(name, 'NULL')} AS {name}" for name in self._events.names)
-            events += f" UNION ALL SELECT {entries} FROM {self._source.entries}"
+            of_entries = _INPUT.sub(lambda found: "NULL" if found[1] == "r" else found[0], str(self._inputs))
+            inputs += f" UNION ALL SELECT 0 AS {IS_EVENT} {of_entries} FROM {self._source.entries}"
         return f"""WITH {steps}
-            aavalid_events AS ({events}),
-            aavalid_ranges AS (SELECT * {self._ranges} FROM aavalid_events),
-            aavalid_scaled AS (SELECT * {self._scaled} FROM aavalid_ranges),
-            aavalid_groups AS (SELECT {keys} {self._groups} FROM aavalid_scaled GROUP BY {keys}),
+            aavalid_inputs AS ({inputs}),
+            aavalid_ranges AS (SELECT * {self._ranges} FROM aavalid_inputs),
+            aavalid_events AS (SELECT * {self._events} FROM aavalid_ranges),
+            aavalid_groups AS (SELECT {keys} {self._groups} FROM aavalid_events GROUP BY {keys}),
             aavalid_totals AS (SELECT * {self._running} FROM aavalid_groups)
             SELECT {columns} FROM aavalid_totals AS t{self._where}"""
 
@@ -78,11 +82,11 @@ class TotalsSql:
         if part in self._keys:
             return f"t.{self._keys[part]}"
         if part.role == "entry":
-            return self.of_entry(self._source.entry)
+            return self.extreme("MIN", self._source.entry)
         if part.role in ("value", "varies"):
             return self._attribute(part)
         if part.role == "max_raw_value":
-            return self._extreme("MAX", self._counted(part, self._values.raw(part)))
+            return self.extreme("MAX", self._counted(part, self._values.raw(part)))
         if part.role == "infinite":
             return self._count(
                 self._counted(part._replace(also_not_null=""), f"CASE WHEN {self._values.is_infinite(part)} THEN 1 END")
@@ -93,20 +97,15 @@ class TotalsSql:
             return self._distinct(part)
         return self._of_numbers(part)
 
-    def of_entry(self, value: str) -> str:
-        """A value that a unit has from its entry on."""
-        return self._aggregate("MIN", self._add(value, value))
+    def extreme(self, function: str, value: str) -> str:
+        """The MIN or MAX over a unit's events and its entry, in which the events' columns are NULL."""
+        return self._aggregate(function, self._column(value))
 
-    def greatest(self, of_event: str, of_entry: str) -> str:
-        return self._aggregate("MAX", self._add(of_event, of_entry))
+    def _from_inputs(self, value: str) -> str:
+        return _INPUT.sub(lambda found: self._inputs.add(found[0]), value)
 
-    def _add(self, of_event: str, of_entry: str = "NULL") -> str:
-        name = self._events.add(of_event)
-        self._of_entry.setdefault(name, of_entry)
-        return name
-
-    def _extreme(self, function: str, value: str) -> str:
-        return self._aggregate(function, self._events.add(value))
+    def _column(self, value: str) -> str:
+        return self._events.add(self._from_inputs(value))
 
     def _split_value(self, part: Part) -> str:
         return self._counted(part, floor_divided(EVENT_TIME, DAY) if part == DAYS else self._values.finite(part))
@@ -121,7 +120,7 @@ class TotalsSql:
     def _conditions(self, scope: Scope) -> list[str]:
         conditions = [f"r.{filter_column(sql)} = 1" for sql in scope.filters]
         first, last = scope.bounds
-        if first or self._source.has_earlier:
+        if first or self._source.has_earlier or self._source.entries:
             conditions.append(f"{EVENT_TIME} - {self._source.entry} >= {first}")
         if last is not None:
             conditions.append(f"{EVENT_TIME} - {self._source.entry} < {last}")
@@ -132,25 +131,26 @@ class TotalsSql:
 
     def _attribute(self, part: Part) -> str:
         value = self._counted(part, self._values.comparable(part))
-        least = self._extreme("MIN", value)
+        least = self.extreme("MIN", value)
         if part.role == "value":
             return least
-        return differs(least, self._extreme("MAX", value), self._count(value), self._count(self._counted(part, "1")))
+        return differs(least, self.extreme("MAX", value), self._count(value), self._count(self._counted(part, "1")))
 
     def _of_numbers(self, part: Part) -> str:
-        value = self._events.add(self._counted(part, self._values.finite(part)))
+        number = self._counted(part, self._values.finite(part))
         if part.role == "squares":
-            return self._squares(value)
+            return self._squares(number)
+        value = self._column(number)
         if part.role == "max":
             return self._aggregate("MAX", value)
         if part.role == "any":
             return self._aggregate("MAX", flag(f"{value} <> 0"))
         if self._layout.kind(part) in ("integer", "decimal", "boolean"):
             return self._aggregate("SUM", value)
-        return self._float_sum(value, self._over_unit(f"MAX(ABS({value}))"))
+        return self._float_sum(value, self._over_unit(f"MAX(ABS({number}))"))
 
     def _count(self, value: str) -> str:
-        return self._whole_sum(f"COUNT({self._events.add(value)})")
+        return self._whole_sum(f"COUNT({self._column(value)})")
 
     def _distinct(self, part: Part) -> str:
         """Each value counts on the first row that has it, which with looks is on its first day.
@@ -160,11 +160,11 @@ class TotalsSql:
         value = self._values.comparable(part)
         is_float = holds_nan(self._layout.type(part)) or self._layout.kind(part) == "interval"
         as_text = is_float and not self._values.dialect.partitions_by_floats
-        key = self._events.add(f"CAST({value} + 0 AS VARCHAR)" if as_text else value)  # -0.0 + 0 is 0.0.
-        counted = self._events.add(self._counted(part, value))
-        rows = f"PARTITION BY {self._unit}, {key} ORDER BY {self._keys.get(DAYS, key)} {_SO_FAR}"
-        seen = self._ranges.add(f"COUNT({counted}) OVER ({rows})")
-        return self._whole_sum(f"COUNT(CASE WHEN {seen} = 1 THEN {counted} END)")
+        key = f"CAST({value} + 0 AS VARCHAR)" if as_text else value  # -0.0 + 0 is 0.0.
+        counted = self._counted(part, value)
+        rows = f"PARTITION BY {self._unit}, {key} ORDER BY {EVENT_TIME if DAYS in self._keys else key} {_SO_FAR}"
+        seen = self._ranges.add(self._from_inputs(f"COUNT({counted}) OVER ({rows})"))
+        return self._whole_sum(f"COUNT(CASE WHEN {seen} = 1 THEN {self._column(counted)} END)")
 
     def _whole_sum(self, count: str) -> str:
         """A running sum of counts would otherwise be a decimal, which is twice as wide."""
@@ -181,7 +181,7 @@ class TotalsSql:
         return f"t.{column}"
 
     def _over_unit(self, aggregate: str) -> str:
-        return self._ranges.add(f"{aggregate} OVER (PARTITION BY {self._unit})")
+        return self._ranges.add(f"{self._from_inputs(aggregate)} OVER (PARTITION BY {self._unit})")
 
     def _float_sum(self, value: str, bound: str) -> str:
         """A sum that is the same in any order, which SUM of floats is not (after Demmel and Nguyen's pre-rounding).
@@ -190,17 +190,17 @@ class TotalsSql:
         """
         bound = f"CASE WHEN {bound} > {_SMALLEST_SCALE} THEN {bound} ELSE {_SMALLEST_SCALE} END"
         exponent = f"CEIL(LN({bound}) / LN(CAST(2 AS DOUBLE)))"
-        scale = self._scaled.add(f"POWER(CAST(2 AS DOUBLE), {exponent} - 26)")
+        scale = self._events.add(f"POWER(CAST(2 AS DOUBLE), {exponent} - 26)")
         high, middle, low = (f"ROUND({value} / {scale} * {_LIMB**power})" for power in range(3))
         limbs = (high, f"{middle} - {high} * {_LIMB}", f"{low} - {middle} * {_LIMB}")
         highs, middles, lows = (self._aggregate("SUM", limb) for limb in limbs)
         return f"((({lows} / {_LIMB} + {middles}) / {_LIMB} + {highs}) * t.{self._groups.add(f'MAX({scale})')})"
 
-    def _squares(self, column: str) -> str:
+    def _squares(self, number: str) -> str:
         """Distances are taken from the ID's least event, so that a large mean costs no digits."""
-        value = f"CAST({column} AS DOUBLE)"
-        least = self._over_unit(f"MIN({value})")
-        distance, span = f"({value} - {least})", f"({self._over_unit(f'MAX({value})')} - {least})"
+        value = f"CAST({number} AS DOUBLE)"
+        least, column = self._over_unit(f"MIN({value})"), self._column(value)
+        distance, span = f"({column} - {least})", f"({self._over_unit(f'MAX({value})')} - {least})"
         total = self._float_sum(distance, span)
         squares = self._float_sum(f"{distance} * {distance}", f"{span} * {span}")
         return f"{squares} - {total} / NULLIF({self._whole_sum(f'COUNT({column})')}, 0) * {total}"

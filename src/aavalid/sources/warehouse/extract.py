@@ -66,7 +66,7 @@ def extract(
 
 
 class ExperimentSource:
-    """A source with an exposure table as its population. Each statement serves all of `spans`.
+    """A source of timed events, with an exposure table as its population. Each statement serves all of `spans`.
 
     The query of `exposures` has the columns `experiment` and `arm`.
     """
@@ -75,11 +75,6 @@ class ExperimentSource:
         self, catalog: Catalog, source_name: str, metrics: list[Metric], exposures: Population, spans: Sequence[Span]
     ) -> None:
         source = catalog.sources[source_name]
-        if source.grain != "event" or source.event_time is None or source.period:
-            raise DataError(
-                f"an experiment counts each ID's events from its exposure, so source {source_name} needs "
-                "`grain: event` and an `event_time`, and no `period`"
-            )
         start, end = min(span.start for span in spans), max(span.end for span in spans)
         whole = source.model_copy(update={"population": exposures, "window_days": (end - start).days})
         self._queries, self._metrics, self._spans = Queries(catalog, whole, end), metrics, spans
