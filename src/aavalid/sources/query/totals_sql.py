@@ -33,7 +33,7 @@ class Events(NamedTuple):
     has_earlier: bool = False
     """Whether there are events from before the entry too. Only a pre-period's totals count those."""
     entries: str | None = None
-    """A table with a row per unit, which goes by `n` and which `rows` is joined to. It adds the units that have no event."""
+    """The table `n` that `rows` is joined to, with a row per unit. It adds the units that have no event."""
 
 
 class TotalsSql:

@@ -54,11 +54,12 @@ class UnitSql:
         measured, before = layout.measured(settings), layout.measured_before(settings)
         covariates = [layout.attribute(name) for name in settings.covariates]
         segments = tuple(map(layout.attribute, settings.segments))
-        columns = covariates if layout.has_events else [*(part for part, _ in measured), *covariates]
-        numbers = [self._finite(part)[0] for part in columns if layout.kind(part) in NUMERIC_KINDS]
+        own = [] if layout.has_events else [part for part, _ in measured]
+        numeric = [*own, *(part for part in covariates if layout.kind(part) in NUMERIC_KINDS)]
+        numbers = [self._finite(part)[0] for part in numeric]
         sides = [f"COALESCE({number}, 0)" for number in numbers]
         kept = [f"{number} IS NOT NULL" for number in numbers if settings.nulls == "drop"]
-        faults = [fault for part in columns for fault in self._faults(part, settings.nulls == "error")]
+        faults = [fault for part in own + covariates for fault in self._faults(part, settings.nulls == "error")]
         if layout.has_events:
             sides = [*self._aggregated(measured, settings), *sides, *self._aggregated(before, settings)]
             kept += map(str, conditions_for_value(self._total, layout, settings))
