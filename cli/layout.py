@@ -38,7 +38,7 @@ _TEXT_COLUMNS = (
     "trust",
     "answer",
 )
-_FIRST_TO_GO = ("IDs", "detects\nlift of")
+_OPTIONAL_COLUMNS = ("IDs", "detects\nlift of")
 
 
 def printable(text: str) -> str:
@@ -64,7 +64,7 @@ def table(rows: Sequence[Mapping[str, str]]) -> Table:
 
 
 def results_table(results: Sequence[TrackedResult], width: int) -> Iterator[RenderableType]:
-    """What most rows share is said once. A narrow terminal loses the least needed columns before it folds a name."""
+    """The usual analysis is given once, below. A narrow terminal drops optional columns before it wraps a name."""
     rows = [_cells(result) for result in results]
     if len({result.as_of for result in results}) == 1 and results[0].as_of:
         yield paragraph(f"As of {results[0].as_of}")
@@ -75,7 +75,7 @@ def results_table(results: Sequence[TrackedResult], width: int) -> Iterator[Rend
     is_listed_below = _width(rows) > width
     if is_listed_below:
         rows = [row | {"analysis": ""} for row in rows]
-    for heading in _FIRST_TO_GO:
+    for heading in _OPTIONAL_COLUMNS:
         if _width(rows) > width:
             rows = [row | {heading: ""} for row in rows]
     yield table(rows)

@@ -23,7 +23,7 @@ def _parse_date(text: str) -> date:
 
 
 def _check_page(path: Path | None) -> Path | None:
-    """Before the work, and so that a slip of the hand can't overwrite the data."""
+    """Checked before the work. The suffix keeps a typing mistake from overwriting the data file."""
     if path and (path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir()):
         raise typer.BadParameter(f"{path} should end in .html, in a folder that exists")
     return path

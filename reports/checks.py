@@ -1,4 +1,4 @@
-"""Where each metric stands at each split, on the date of the page."""
+"""Each metric's state at each split, on the date of the page."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence

@@ -24,7 +24,7 @@ class ExperimentList:
     earlier: list[ExperimentResult]
     """Newest first."""
     in_doubt: dict[str, ExperimentResult]
-    """By name, a running experiment's last check that gave results, if it found a fault. An error mends nothing."""
+    """By name, a running experiment's last check that gave results, if it found a fault. An error keeps it."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, stale_after_days: int) -> Self:

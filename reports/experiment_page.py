@@ -7,7 +7,9 @@ from datetime import date, timedelta
 from aavalid.history.snapshot import Snapshot
 from aavalid.messages.experiment_rows import ScorecardRow, rows
 from aavalid.messages.page_names import experiment_page_path
+from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
+from aavalid.reports.metric_page import GonePage
 from aavalid.reports.templating import render
 
 
@@ -34,6 +36,14 @@ def experiment_pages(snapshot: Snapshot) -> Iterator[tuple[str, ExperimentView]]
         shown = stored.checked or stored.latest
         failed_check = stored.latest if stored.latest.error and stored.checked else None
         yield experiment_page_path(shown.name), ExperimentView(shown, stored.findings_since, failed_check)
+
+
+def renamed_experiments(catalog: Catalog, snapshot: Snapshot) -> Iterator[GonePage]:
+    stored = {each.latest.name for each in snapshot.experiments}
+    for name in sorted(stored & catalog.experiments.keys()):
+        yield from (
+            GonePage(old, successor=name) for old in catalog.experiments[name].renamed_from if old not in stored
+        )
 
 
 def render_experiments(experiments: Sequence[ExperimentResult], as_of: date, errors: Sequence[str]) -> str:

@@ -48,7 +48,7 @@ class MetricPage:
 
 @dataclass(frozen=True)
 class GonePage:
-    """A notice at the address of a renamed or retired metric or segment, so that links in old alerts still work."""
+    """A notice at the address of something renamed or retired, so that links in old alerts still work."""
 
     name: str
     successor: str | None = None

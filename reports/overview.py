@@ -11,7 +11,7 @@ from aavalid.model.findings import Finding, findings
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports import standings
 from aavalid.reports.checks import Check, MetricChecks, by_metric, grouped
-from aavalid.reports.standings import Word
+from aavalid.reports.standings import Label
 from aavalid.reports.strips import Strips
 
 _SPLIT_COLUMNS = 3
@@ -40,16 +40,16 @@ class GridRow:
         return self.checks[0]
 
     @cached_property
-    def standing(self) -> Word:
+    def standing(self) -> Label:
         return standings.standing_of(self.checks)
 
     @cached_property
-    def words(self) -> list[Word]:
+    def labels(self) -> list[Label]:
         return [self.standing, *standings.remarks_on(self.checks)]
 
     @property
     def filter_values(self) -> list[str]:
-        """What the `verdict` filter finds it under: its words, and the faults of its splits and segments."""
+        """What the `verdict` filter finds it under: its labels, and the faults of its splits and segments."""
         faults = {
             state for check in self.checks for state in (check.state, check.result and check.result.metric_verdict)
         }
@@ -59,7 +59,7 @@ class GridRow:
             "stale": any(check.is_old for check in self.checks),
             "peeking": any(check.result and check.result.has_settings_fault for check in self.checks),
         }
-        return [*(word.key for word in self.words), *(value for value, applies in others.items() if applies)]
+        return [*(label.key for label in self.labels), *(value for value, applies in others.items() if applies)]
 
     @property
     def highest_rate(self) -> float:
@@ -83,7 +83,7 @@ class Overview:
         self.columns = _columns(checks)
         self.rows = [_row(own, self.columns) for own in by_metric(checks)]
         self.strips = Strips.of(check.series.timeline for check in checks if check.series)
-        self.counts = Counter(word.key for row in self.rows for word in row.words)
+        self.counts = Counter(label.key for row in self.rows for label in row.labels)
         self.row_of = {row.worst.key.metric: place for place, row in enumerate(self.rows)}
         """The script hides whatever belongs to a row that the filters hide."""
 
@@ -100,9 +100,9 @@ class Overview:
         """The metrics that someone should act on."""
         return self._broken(*standings.NEWS, standings.STILL_BROKEN)
 
-    def having(self, word: Word) -> list[MetricChecks]:
-        """The metrics with that word, each with the splits and segments that earn it."""
-        return [[check for check in row.checks if word.applies(check)] for row in self.rows if word in row.words]
+    def having(self, label: Label) -> list[MetricChecks]:
+        """The metrics with that label, each with the splits and segments that earn it."""
+        return [[check for check in row.checks if label.applies(check)] for row in self.rows if label in row.labels]
 
     @cached_property
     def unchecked(self) -> list[MetricGroup]:
@@ -177,23 +177,23 @@ class Overview:
     @property
     def headline(self) -> str:
         """filters.js words it in the same way for a filtered view."""
-        told = [word for word in standings.HEADLINE_ORDER if self.counts[word.key]]
+        told = [label for label in standings.HEADLINE_ORDER if self.counts[label.key]]
         if told and told[0] in standings.NEWS:
-            told = [word for word in told if word is not standings.STILL_BROKEN]
+            told = [label for label in told if label is not standings.STILL_BROKEN]
         clauses: list[str] = []
-        for word in told:
-            assert word.verbs
-            count = self.counts[word.key]
+        for label in told:
+            assert label.verbs
+            count = self.counts[label.key]
             noun = "" if clauses else " metric" if count == 1 else " metrics"
-            clauses.append(f"{count:,}{noun} {word.verbs[count > 1]}")
+            clauses.append(f"{count:,}{noun} {label.verbs[count > 1]}")
         if clauses:
             return ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
         if self.counts[standings.VALID.key] < len(self.rows):
             return "Nothing new broke"
         return "The metrics are valid, but their settings are not" if self.findings else "Every metric is valid"
 
-    def _broken(self, *words: Word) -> list[MetricChecks]:
-        return [[check for check in row.checks if check.is_broken] for row in self.rows if row.standing in words]
+    def _broken(self, *labels: Label) -> list[MetricChecks]:
+        return [[check for check in row.checks if check.is_broken] for row in self.rows if row.standing in labels]
 
 
 def _remedy_names(check: Check) -> list[str]:

@@ -5,13 +5,13 @@ from datetime import date
 
 from aavalid.history.snapshot import Snapshot
 from aavalid.history.store import History
-from aavalid.messages.page_names import page_path
+from aavalid.messages.page_names import experiment_page_path, page_path
 from aavalid.messages.results_json import results_json
 from aavalid.model.catalog import Catalog
 from aavalid.reports.checks import all_checks, grouped
 from aavalid.reports.commands import CatalogCommands
 from aavalid.reports.experiment_list import ExperimentList
-from aavalid.reports.experiment_page import experiment_pages
+from aavalid.reports.experiment_page import experiment_pages, renamed_experiments
 from aavalid.reports.health import trend_of
 from aavalid.reports.metric_page import gone_pages, metric_pages
 from aavalid.reports.overview import Overview
@@ -77,4 +77,6 @@ def site_files(catalog: Catalog, snapshot: Snapshot, current_index: str | None =
     for address, experiment in experiment_pages(snapshot):
         yield page(address, "experiment_page.html", view=experiment)
     for gone in gone_pages(catalog, snapshot, checks):
-        yield page(page_path(gone.name), "gone.html", gone=gone)
+        yield page(page_path(gone.name), "gone.html", gone=gone, path_of=page_path)
+    for gone in renamed_experiments(catalog, snapshot):
+        yield page(experiment_page_path(gone.name), "gone.html", gone=gone, path_of=experiment_page_path)

@@ -176,6 +176,14 @@ def test_an_experiments_problem_outlasts_a_night_that_does_not_check_it(visit, n
         assert "On 1 Jan 2026: The arms' sizes" in page.inner_text("#experiments")
 
 
+def test_a_renamed_experiments_old_address_leads_to_its_page(visit, nights, tmp_path):
+    make_history(tmp_path).store([night(0)], experiments=[experiment(0)])
+    site = nights(None, night(1), experiments={"basket": {"renamed_from": ["checkout"]}})
+    page = visit(site / "experiments/checkout.html")
+    page.get_by_role("link", name="basket").click()
+    assert (page.inner_text("h1"), page.url.endswith("experiments/basket.html")) == ("basket", True)
+
+
 def test_back_keeps_the_fold_open(visit, site):
     page = visit(site / "index.html")
     page.locator("#still-broken > summary").click()

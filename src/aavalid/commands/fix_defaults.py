@@ -33,7 +33,7 @@ class SharedWindow:
 
     @property
     def fails(self) -> bool:
-        """Some metrics have faults of their own in any window, and a shared change can't be held to those."""
+        """Some metrics have faults of their own in any window, and a shared change is not expected to fix those."""
         return not self.skipped and (bool(self.newly_broken) or not self.usable_after)
 
 

@@ -25,7 +25,7 @@ DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16
 _LONGEST_IN_FULL = 56  # Days. A shorter window is quick with every look and replicate.
 _MOST_GAIN_FROM_DAILY_LOOKS = 1.15  # Over weekly ones, in the detectable lift. It is a few percent in practice.
 
-# How the data rules say that a window starts where the data does.
+# The data rules give this reason when a window starts at the beginning of the data.
 _NO_PRE_PERIOD = "`pre_period_days` has nothing to adjust for"
 
 Ending = Literal["found", "past_data", "past_limit", "error"]
@@ -64,7 +64,7 @@ class Plan:
     results: list[Result] = field(default_factory=list)
     durations: dict[str, DaysNeeded] = field(default_factory=dict)
     not_checked: dict[str, str] = field(default_factory=dict)
-    """The metrics that can't be had for this experiment, and why."""
+    """The metrics that can't be checked for this experiment, and why."""
 
 
 def make_plan(
@@ -154,8 +154,8 @@ def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, l
     searches = {
         name: DaysSearch(lift, days, _weakest(results))
         for name, results in planned.items()
-        # A metric's own window may be what the planned days are too few for.
-        if all(result.verdict != "error" for result in results) or _outlasts(windows.catalog.metrics[name], days)
+        # An error may only mean that the planned days are shorter than the metric's own window.
+        if all(result.verdict != "error" for result in results) or _needs_more_days(windows.catalog.metrics[name], days)
     }
     while waiting := {name: search.next_days for name, search in searches.items() if search.next_days}:
         shortest = min(waiting.values())
@@ -172,7 +172,7 @@ def _needed_remedy(results: list[Result]) -> Remedy | None:
     )
 
 
-def _outlasts(metric: Metric, days: int) -> bool:
+def _needs_more_days(metric: Metric, days: int) -> bool:
     return sum(span.seconds for span in (metric.delay, metric.window) if span) >= days * DAY_SECONDS
 
 

@@ -5,7 +5,7 @@ from aavalid.model.analysis import Analysis
 from aavalid.model.rates import Rates
 from aavalid.model.results import Result
 
-_LEANING, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
+_MOSTLY, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 
 
 def power_loss(result: Result) -> str:
@@ -49,7 +49,7 @@ def harm(result: Result, found: Result | Rates | None = None) -> str:
     if found.failure == "inflated":
         leaning = max(lower, higher) / rate if result.analysis.is_two_sided else 0
         side = "losses" if lower > higher else "wins"
-        if leaning > _LEANING:
+        if leaning > _MOSTLY:
             unusual = "" if result.alpha == Analysis.alpha else f", where {expected} should"
             return f"{share}, {'nearly all' if leaning > _NEARLY_ALL else 'mostly'} as {side}{unusual}"
         return f"{share}, where {expected} should"

@@ -1,4 +1,4 @@
-"""Where a page stands in the report. The address depends on nothing but the name, so links keep working."""
+"""A page's address in the report. It depends on nothing but the name, so links keep working."""
 
 import hashlib
 import re

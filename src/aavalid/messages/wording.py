@@ -155,7 +155,7 @@ def _is_without_peeking(result: Result) -> bool:
 
 
 def _subject(result: Result) -> str:
-    """A platform's name stands for its own effect and rule. `describe` gives the analysis in full."""
+    """The effect and the rule are left out if they are the platform's defaults, since its name implies them."""
     analysis, ending = result.analysis, ""
     if _is_without_peeking(result):
         analysis = replace(analysis, looks=None, first_look=None)
