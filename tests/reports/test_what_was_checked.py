@@ -178,7 +178,7 @@ def test_the_timeline_breaks_at_gaps_keeps_each_nights_band_and_lists_its_episod
     label, flag = (chart.locator(one).last.bounding_box() for one in ("text.x", ".redefined text"))
     assert chart.locator("text.x").all_text_contents() == ["1 Jan", "11 Jan", "21 Jan", "31 Jan"]
     assert label["x"] + label["width"] / 2 == pytest.approx(flag["x"] + flag["width"] / 2, abs=2)
-    assert re.match(r"Invalid or untestable \w+ 2 of \w+ last 6 ", page.inner_text(".record"))
+    assert page.inner_text(".record") == "Invalid or untestable in 2 of its last 6 checks."
 
 
 def test_a_weekly_backfill_before_nightly_runs_is_no_gap_and_an_episode_counts_every_night(visit, nights):

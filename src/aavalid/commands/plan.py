@@ -16,6 +16,7 @@ from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
 from aavalid.model.splits import Split
 from aavalid.sources.source_data import SourceData
+from aavalid.sources.values.metric_reader import NoPrePeriodError
 from aavalid.sources.warehouse.extract import WhereColumnError, extract
 from aavalid.sources.warehouse.sql_text import binds
 
@@ -24,9 +25,6 @@ DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16
 
 _LONGEST_IN_FULL = 56  # Days. A shorter window is quick with every look and replicate.
 _MOST_GAIN_FROM_DAILY_LOOKS = 1.15  # Over weekly ones, in the detectable lift. It is a few percent in practice.
-
-# The data rules give this reason when a window starts at the beginning of the data.
-_NO_PRE_PERIOD = "`pre_period_days` has nothing to adjust for"
 
 Ending = Literal["found", "past_data", "past_limit", "error"]
 
@@ -109,6 +107,7 @@ class _Windows:
     """By metric, what to apply to it first."""
 
     def check(self, names: Iterable[str], days: int) -> dict[str, list[Result]]:
+        """A longer window than the planned one has no results for a metric whose pre-period lies before the data."""
         # The window and the split set the experiment's size, and `where` is its one segment.
         keys: dict[str, object] = {"splits": (self.experiment.split,), "size": None, "segments": ()}
         window: dict[str, int | None] = {"window_days": days}
@@ -125,6 +124,8 @@ class _Windows:
             raise
         except DataError as error:
             return {name: failed(name, settings, str(error)) for name, settings in metrics.items()}
+        if days > self.experiment.days:
+            metrics = {name: metric for name, metric in metrics.items() if not _lacks_pre_period(metric, data)}
         if days == self.experiment.days or days <= _LONGEST_IN_FULL:
             return self._simulated(metrics, data)
         # The cost of daily looks grows with the days. Weekly ones show most long windows to be too short.
@@ -138,6 +139,15 @@ class _Windows:
     def _simulated(self, metrics: dict[str, Metric], data: SourceData) -> dict[str, list[Result]]:
         results = TableCheck(metrics, data, faults={}).run(self.advance)
         return {name: [result for result in results if result.metric == name] for name in metrics}
+
+
+def _lacks_pre_period(metric: Metric, data: SourceData) -> bool:
+    try:
+        if metric.pre_period_days:
+            data.metric_data(metric)
+    except DataError as error:
+        return isinstance(error, NoPrePeriodError)
+    return False
 
 
 def _with_fewer_replicates(metric: Metric) -> Metric:
@@ -159,8 +169,10 @@ def _durations(windows: _Windows, planned: dict[str, list[Result]], days: int, l
     }
     while waiting := {name: search.next_days for name, search in searches.items() if search.next_days}:
         shortest = min(waiting.values())
-        for name, results in windows.check([name for name in waiting if waiting[name] == shortest], shortest).items():
-            searches[name].record(_weakest(results))
+        names = [name for name in waiting if waiting[name] == shortest]
+        results = windows.check(names, shortest)
+        for name in names:
+            searches[name].record(_weakest(results[name]) if name in results else None)
     return {name: replace(search.duration, remedy=remedies.get(name)) for name, search in searches.items()}
 
 
@@ -200,16 +212,16 @@ class DaysSearch:
         else:
             self._too_short(days, result)
 
-    def record(self, result: Result) -> None:
-        """Takes the result in the window of `next_days`."""
+    def record(self, result: Result | None) -> None:
+        """Takes the result in the window of `next_days`, or None if the data doesn't reach back far enough for one."""
         assert self.next_days is not None
         days, self.next_days, last = self.next_days, None, self.duration
-        if self._is_enough(days, result):
+        if result and self._is_enough(days, result):
             self._found(days, result)
         elif last.ending == "found":
             self._failed_days = days
             self._found(last.days, last.result)
-        elif _NO_PRE_PERIOD in (result.reason or ""):
+        elif result is None:
             self.duration = replace(last, ending="past_data")
         elif result.verdict == "error" and last.result.verdict != "error":
             self.duration = DaysNeeded("error", days, result)
