@@ -22,7 +22,7 @@ from aavalid.stats.measurements import Measurements
 from aavalid.stats.methods.base import Estimates, Options, Test
 from aavalid.stats.sample import Sample
 
-MAX_ROWS = 20_000_000
+MAX_CUSTOM_IDS = 20_000_000
 _REPLICATES_WITH_LIFT = 300
 _FLIPS_PER_CALL, _FLIPS_PER_ROW = 2e7, 2_000
 
@@ -49,8 +49,10 @@ class CustomTest(Test):
         return lift_on_tested(self.data).baseline(self.data.final.level)
 
     def simulate(self, design: Design, batch: Batch) -> "CustomReplicates":
-        if (rows := round(self.data.units.total * max(1, design.allocation.enrolled))) > MAX_ROWS:
-            raise DataError(f"a custom test can be given at most {MAX_ROWS:,} IDs, and this needs {rows:,}; set `size`")
+        if (rows := round(self.data.units.total * max(1, design.allocation.enrolled))) > MAX_CUSTOM_IDS:
+            raise DataError(
+                f"a custom test can be given at most {MAX_CUSTOM_IDS:,} IDs, and this needs {rows:,}; set `size`"
+            )
         return CustomReplicates(self, design, batch)
 
     def cost(self, design: Design) -> float:

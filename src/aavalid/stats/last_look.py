@@ -1,7 +1,7 @@
 """The estimates of simulated A/A tests at their last look alone."""
 
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from aavalid.stats.methods.base import Estimates, Replicates
 def last_estimates(replicates: Replicates, effect: Effect) -> Estimates:
     if isinstance(replicates, ArmReplicates):  # Cutting the arms down first saves comparing them at every look.
         replicates = replace(replicates, control=_last(replicates.control), treatment=_last(replicates.treatment))
-    estimates: Estimates = _last(replicates.estimates(0.0, effect))
-    return estimates
+    return at_last_look(replicates.estimates(0.0, effect))
+
+
+def at_last_look(estimates: Estimates) -> Estimates:
+    return cast(Estimates, _last(estimates))
 
 
 def _last(value: Any) -> Any:

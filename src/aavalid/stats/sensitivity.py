@@ -23,7 +23,7 @@ _LARGEST_LOSS = 1.0
 
 def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     """The coverage is that of the detectable lift, or of no lift if there is none."""
-    rule, (lift, formula) = experiment.rule, detectable_lift(experiment, simulation)
+    rule, (lift, formula) = experiment.rule, find_detectable_lift(experiment, simulation)
     injected = lift * _sign(experiment) if lift else 0.0
     if (estimates := simulation.first_batch.estimates_of_truth(injected, experiment.effect)) is None:
         return Sensitivity(lift, formula, None)
@@ -31,7 +31,7 @@ def sensitivity(experiment: Experiment, simulation: Simulation) -> Sensitivity:
     return Sensitivity(lift, formula, 1 - float(missed))
 
 
-def detectable_lift(experiment: Experiment, simulation: Simulation) -> tuple[float | None, float | None]:
+def find_detectable_lift(experiment: Experiment, simulation: Simulation) -> tuple[float | None, float | None]:
     """By injection, and by the normal formula. Under the alternative `less` it is a drop, given as a positive size."""
     rule, effect, replicates = experiment.rule, experiment.effect, simulation.first_batch
     alpha, baseline = rule.options.alpha, experiment.test.baseline

@@ -9,7 +9,7 @@ import numpy as np
 from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch, Seed
-from aavalid.stats.last_look import last_estimates
+from aavalid.stats.last_look import at_last_look, last_estimates
 from aavalid.stats.limits import Effect, Limits
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Replicates, Test
@@ -99,9 +99,14 @@ class Experiment:
                 replicates = source.test.simulate(source.design, batch)
                 progress.replicates += batch.size
                 first_batch = first_batch or replicates
-                estimates = cache(partial(_estimates, replicates))
+                estimates = cache(partial(replicates.estimates, 0.0))
                 for tally in adding:
-                    tally.add(estimates(tally.effect, tally.only_last_look and source.test.data.looks > 1))
+                    if not tally.only_last_look:
+                        tally.add(estimates(tally.effect))
+                    elif tally.effect == self.effect:  # A custom test must not be called twice for one replicate.
+                        tally.add(at_last_look(estimates(tally.effect)))
+                    else:
+                        tally.add(last_estimates(replicates, tally.effect))
             done += size
             unfinished = [tally for tally in unfinished if not tally.is_done(tally.judgement)]
             if unfinished in ([], [plain]):  # The plain test matters only as a part of another verdict.
@@ -163,7 +168,3 @@ class _Tally:
             promise, is_exact = _promise(self.rule, len(calls)), experiment.design.exhaustive is not None
             self._judged = judge(p_values, first_calls(calls), promise, experiment.limits, is_exact)
         return replace(self._judged, floor=self.floor.judgement) if self.floor else self._judged
-
-
-def _estimates(replicates: Replicates, effect: Effect, only_last_look: bool) -> Estimates:
-    return last_estimates(replicates, effect) if only_last_look else replicates.estimates(0.0, effect)

@@ -79,7 +79,10 @@ def screen(metric: PreparedMetric, comparison: Comparison) -> bool:
     def is_done(found: Judgement) -> bool:
         return found.verdict == "valid" or _is_hopeless(found, sum(rounds[:2]))
 
-    return _rough(metric, comparison).run(rounds, metric.seed(Purpose.SEARCH), is_done).judgement.verdict == "valid"
+    return (
+        rough_experiment(metric, comparison).run(rounds, metric.seed(Purpose.SEARCH), is_done).judgement.verdict
+        == "valid"
+    )
 
 
 def confirm(metric: PreparedMetric, comparison: Comparison, surely: bool) -> Simulation | None:
@@ -99,8 +102,9 @@ def quick_sensitivity(metric: PreparedMetric, comparison: Comparison) -> Sensiti
     return sensitivity(experiment, experiment.run([replicates], metric.seed(Purpose.CONFIRMATION)))
 
 
-def full_run_cost(metric: PreparedMetric, comparison: Comparison) -> float:
-    return _rough(metric, comparison).cost * _full_run(metric)
+def full_run_cost(metric: PreparedMetric, comparison: Comparison, is_rough: bool = False) -> float:
+    experiment = rough_experiment(metric, comparison) if is_rough else metric.experiment(comparison)
+    return experiment.cost * _full_run(metric)
 
 
 def _is_decided(found: Judgement) -> bool:
@@ -118,10 +122,10 @@ def _is_hopeless(found: Judgement, enough: int) -> bool:
 
 def _run(metric: PreparedMetric, comparison: Comparison, size: int | None, is_done: IsDone) -> Judgement:
     rounds = _rounds(metric, _CAREFUL_ROUNDS)
-    return _rough(metric, comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
+    return rough_experiment(metric, comparison, size).run(rounds, metric.seed(Purpose.SEARCH, 1), is_done).judgement
 
 
-def _rough(metric: PreparedMetric, comparison: Comparison, size: int | None = None) -> Experiment:
+def rough_experiment(metric: PreparedMetric, comparison: Comparison, size: int | None = None) -> Experiment:
     """Taking a percentile cap from each replicate's own IDs costs ten times as much, so only a proof does that.
 
     Where several enrolled IDs lie beyond the cap, the cap of all the IDs tames the same outliers.

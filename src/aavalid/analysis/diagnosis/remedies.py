@@ -73,7 +73,7 @@ class Search:
         try:
             if candidate.name not in self._trials:
                 self._trials[candidate.name] = Trial.of(self.metric, self.result, candidate)
-                self._spend(candidate, _SCREENING_RUNS)
+                self._spend(candidate, is_proof=False)
             trial = self._trials[candidate.name]
             return trial is not None and trial.looks_valid and not (must_last and trial.lasts is False)
         except DataError:  # A custom test may refuse the changed values.
@@ -81,7 +81,7 @@ class Search:
             return False
 
     def _prove(self, candidate: Candidate) -> bool:
-        self._spend(candidate, _PROOF_RUNS)
+        self._spend(candidate, is_proof=True)
         # No change is proved twice. Dropping its trial also frees the changed data.
         trial, self._trials[candidate.name] = self._trials[candidate.name], None
         try:
@@ -91,9 +91,10 @@ class Search:
         self.found += [proven] if proven else []
         return proven is not None
 
-    def _spend(self, candidate: Candidate, full_runs: float) -> None:
+    def _spend(self, candidate: Candidate, is_proof: bool) -> None:
         if trial := self._trials[candidate.name]:
-            self._spent += full_runs * full_run_cost(trial.changed, trial.comparison)
+            full_runs = _PROOF_RUNS if is_proof else _SCREENING_RUNS
+            self._spent += full_runs * full_run_cost(trial.changed, trial.comparison, is_rough=not is_proof)
 
     def _has_simpler(self, candidate: Candidate) -> bool:
         """Whether a remedy was found already that changes no other keys."""

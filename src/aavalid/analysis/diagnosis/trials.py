@@ -15,7 +15,7 @@ from aavalid.messages.remedy_settings import yaml_lines
 from aavalid.model.remedies import Remedy, catalog_keys
 from aavalid.model.results import Result
 from aavalid.model.splits import Comparison, parse_split
-from aavalid.stats.sensitivity import detectable_lift
+from aavalid.stats.sensitivity import find_detectable_lift
 
 _INVASIVENESS_PER_SHARE = 10  # Removing a tenth of the total counts as one step.
 _INVASIVENESS_OF_OTHER_QUESTION = 25  # A cap that removes too much ranks with logs.
@@ -122,7 +122,7 @@ class Trial:
         if not (proof := probes.confirm(self.changed, self.comparison, is_new)):
             return None
         candidate, found, experiment = self.candidate, proof.judgement, self.changed.experiment(self.comparison)
-        lift, formula_lift = detectable_lift(experiment, proof)
+        lift, formula_lift = find_detectable_lift(experiment, proof)
         before = self.result.sensitivity.detectable_lift if self.result.sensitivity else None
         if self.result.has_settings_fault and self.result.is_metric_broken:
             before = None  # Most of what it seems to detect now is false positives.
