@@ -24,11 +24,11 @@ def main(python=sys.executable):
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "prefect")
         # The first run creates Prefect's database and compiles the kernel, which later nights find ready.
-        _run(python, write_night(Path(scratch, "first"), IDS, dict.fromkeys(MIX, 1), 0, rng), home, cores)
+        timed_run(python, write_night(Path(scratch, "first"), IDS, dict.fromkeys(MIX, 1), 0, rng), home, cores)
         for count in (1, 2):
             folder = write_night(Path(scratch, str(count)), IDS, MIX, 0, np.random.default_rng(8))
             before = _completed_simulations(home)
-            seconds[count], command, server = _run(python, folder, home, cores[:count])
+            seconds[count], command, server = timed_run(python, folder, home, cores[:count])
             recorded = _completed_simulations(home) - before
             print(
                 f"cores: {count}, {seconds[count]:.1f} s; CPU: {command:.1f} s in the command + {server:.1f} s in "
@@ -41,11 +41,11 @@ def main(python=sys.executable):
     return 0
 
 
-def _run(python, folder, home, cores):
+def timed_run(python, folder, home, cores, *options):
     """The wall time, the command's own CPU time, and that of its children."""
     start = time.perf_counter()
     with subprocess.Popen(
-        [python, "-m", "aavalid", "run"],
+        [python, "-m", "aavalid", "run", *options],
         cwd=folder,
         env=os.environ | {"PREFECT_HOME": str(home)},
         stdout=subprocess.DEVNULL,
