@@ -24,7 +24,7 @@ def shop():
         name: {key: value for key, value in keys.items() if key not in ("id", "event_time")} | shared
         for name, _, keys in catalog()
     }
-    return groceries(days=DAYS + 1), {"event_time": "time"}, metrics
+    return groceries(days=DAYS + 1), {"grain": "event", "event_time": "time"}, metrics
 
 
 def by_country():
