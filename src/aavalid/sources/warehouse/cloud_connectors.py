@@ -67,7 +67,7 @@ class BigQuery(Connector):
         _, arguments = create_engine(self.url, **self.options).dialect.create_connect_args(self.url)
         return self.closed_later(arguments["client"])
 
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         config = import_module("google.cloud.bigquery").QueryJobConfig(job_timeout_ms=self.limit_seconds * 1000)
         job = connection.query(sql, job_config=config)  # laid over the URL's own, such as its dataset
         self.cancel = job.cancel
@@ -81,12 +81,13 @@ class BigQuery(Connector):
             ]
             yield empty_table(empty.column_names, types)
             return
+        batches = rows.to_arrow_iterable(bqstorage_client=self._storage_client())
         try:
-            yield from map(pa.table, rows.to_arrow_iterable(bqstorage_client=self._storage_client()))
+            yield pa.table(next(batches))
         except import_module("google.api_core.exceptions").PermissionDenied:
             # The Storage API needs bigquery.readsessions.create. Pages are slower, but need no more than the query.
-            yield None
-            yield from map(pa.table, job.result().to_arrow_iterable())
+            batches = job.result().to_arrow_iterable()
+        yield from map(pa.table, batches)
 
     def _storage_client(self) -> Any:
         """It signs in as the dialect does. None reads pages, where the service is not at Google's usual address."""

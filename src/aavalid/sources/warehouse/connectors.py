@@ -46,8 +46,8 @@ class Connector:
         self.cancel: Callable[[], object] = lambda: None
         self.cleanup = ExitStack()
 
-    def batches(self, sql: str) -> Generator[pa.Table | None, None, None]:
-        """At least one batch, so that an empty result has its columns. None withdraws the batches so far."""
+    def batches(self, sql: str) -> Generator[pa.Table, None, None]:
+        """At least one batch, so that an empty result has its columns."""
         with self.cleanup:
             try:
                 connection = self.connect()
@@ -102,7 +102,7 @@ class Connector:
 
         return resource
 
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(sql)
         names = list(self.closed_later(result).keys())
         yield empty_table(names)
@@ -138,7 +138,7 @@ class DuckDB(Connector):
         is_held = not self.is_connected and isinstance(error, duckdb.IOException | duckdb.BinderException)
         return is_held or getattr(error, "status_code", None) in TRANSIENT_STATUSES  # from a remote file
 
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         import duckdb
 
         self.cancel = connection.interrupt
@@ -179,7 +179,7 @@ class SQLite(Connector):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits only refine it.
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
-    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table | None]:
+    def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         try:
             yield from super().fetch(connection, sql)
         except Exception:

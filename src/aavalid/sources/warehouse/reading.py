@@ -104,9 +104,6 @@ def _collect(connector: Connector, source: Source, sql: str, shrink: Shrink | No
     rows = size = 0
     with closing(connector.batches(sql)) as stream:
         for batch in stream:
-            if batch is None:  # the connector has started over
-                batches, rows, size = [], 0, 0
-                continue
             batches.append(_shrunk(batch, shrink) if shrink else batch)
             rows, size = rows + batch.num_rows, size + batches[-1].nbytes
             if connector.is_stopped:
