@@ -8,6 +8,7 @@ from aavalid.cli import layout, output
 from aavalid.messages import experiment_rows
 from aavalid.messages.experiment_news import headline
 from aavalid.messages.experiment_rows import ScorecardRow
+from aavalid.messages.problems import NEXT_STEPS
 from aavalid.model.experiment_results import ExperimentResult
 
 _MOST_VERDICTS = 12  # A longer table of valid metrics would push the experiment off the screen.
@@ -52,6 +53,8 @@ def _parts(experiment: ExperimentResult, tells_errors: bool = True) -> Iterator[
     for problem in experiment.problems:
         label, style = ("Note", "") if problem.minor else ("Problem", "bold red")
         yield layout.paragraph(f"{label}: {problem.sentence}", style=style)
+        if not problem.minor:
+            yield layout.paragraph(NEXT_STEPS[problem.kind], 2)
     if not experiment.problems:
         yield layout.paragraph("No problem was found in how it was assigned or logged.")
 
