@@ -67,6 +67,11 @@ def test_a_row_per_id_is_scanned_three_times_with_its_checks(scans):
     assert scans("SELECT place AS id, place % 7 AS x FROM counted", {"x": {"column": "x"}}, sample_ids=10_000) == 3
 
 
+def test_each_table_of_an_imports_union_is_scanned_once(scans):
+    select = "SELECT f.id, f.seen AS seen, x, kind FROM (FROM counted) AS f WHERE f.seen >= :start"
+    assert scans(f"{select} UNION ALL {select}", {"cuped": METRICS["cuped"]}, **EVENTS) == 2
+
+
 def test_what_takes_more_scans(scans):
     assert scans(IN_WINDOW, KEYS | {"p90": METRICS["p90"]}, sample_ids=10_000, **EVENTS) == 4
     assert scans(IN_WINDOW.replace("*", "*, seen::DATE - :start AS age"), CUPED, sample_ids=10_000, **EVENTS) == 6
@@ -81,6 +86,7 @@ def test_what_takes_more_scans(scans):
         "SELECT id, seen, x / SUM(x) OVER () AS x FROM t WHERE seen >= :start",
         "SELECT id, MAX(seen) AS seen, SUM(x) AS x FROM t WHERE seen >= :start GROUP BY id",
         "SELECT * FROM t WHERE seen >= :start OR id < 9",
+        "SELECT id, seen, x FROM t WHERE seen >= :start UNION ALL SELECT id, seen, x FROM t WHERE id < 9",
         "SELECT * FROM t WHERE seen >= :start AND seen < (SELECT MIN(seen::DATE) + 9 FROM t WHERE seen >= :start)",
         "SELECT * FROM t WHERE seen >= :start ORDER BY seen, id LIMIT 90",
     ],
