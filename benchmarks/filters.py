@@ -1,12 +1,18 @@
-"""How the time of reading a source of events grows with its filtered metrics. It should be linear."""
+"""How the time of reading a source of events grows with its filtered metrics. It should be linear.
+
+Name engines of the conformance suite to time those instead, in the environment of `make test-warehouses`:
+`python -m benchmarks.filters mysql clickhouse`.
+"""
 
 import sys
 import tempfile
 import time
 from datetime import date
 from pathlib import Path
+from pkgutil import resolve_name
 
 import duckdb
+import psutil
 import pyarrow as pa
 
 from aavalid.analysis.table_check import table_source
@@ -14,8 +20,8 @@ from aavalid.model.catalog import Catalog
 from aavalid.sources.tables import from_table
 from aavalid.sources.warehouse.extract import extract
 
-COUNTS = (15, 60, 125, 500)
-ROWS = 20_000
+COUNTS = (15, 60, 250, 500)
+ROWS, ROWS_IN_ENGINES = 20_000, 1_000
 MOST_GROWTH = 2
 """A metric among 500 may cost at most this many times as much as one among 60."""
 EVENTS = f"""
@@ -29,8 +35,7 @@ SHAPES = {
 }
 
 
-def main(urls):
-    """Each URL is of a warehouse that has such a table `events`. Wall time is taken, as a server does the work."""
+def main():
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "warehouse.duckdb")
         with duckdb.connect(file) as warehouse:
@@ -39,8 +44,21 @@ def main(urls):
         for shape, keys in SHAPES.items():
             report(f"DuckDB, {shape}", f"duckdb:///{file}", keys, read_warehouse, time.process_time)
         report("a frame, sum", "", SHAPES["sum"], lambda catalog: read_frame(frame, catalog), time.process_time)
-    for url in urls:
-        report(f"{url.partition(':')[0]}, sum", url, SHAPES["sum"], read_warehouse, time.perf_counter)
+
+
+def engine(name):
+    from tests.conformance.conftest import ENGINES
+
+    rows = duckdb.sql(f"{EVENTS} LIMIT {ROWS_IN_ENGINES}").fetchall()
+    start = resolve_name(f"tests.conformance.engines.{ENGINES[name]}")
+    with tempfile.TemporaryDirectory() as scratch, start(Path(scratch)) as started:
+        started.load("events", {"id": "integer", "seen": "time", "x": "double", "kind": "integer"}, rows)
+        report(f"{name}, sum", started.url, SHAPES["sum"], read_warehouse, cpu_seconds_with_servers)
+
+
+def cpu_seconds_with_servers():
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in [own, *own.children(recursive=True)])
 
 
 def read_warehouse(catalog):
@@ -61,9 +79,12 @@ def report(title, url, keys, read, clock):
         data = read(catalog)
         seconds[count] = clock() - start
         assert data.metric_data(catalog.metrics[f"m{count - 1}"]).values.any()
-    print(f"{title}: {', '.join(f'{count} metrics {took:.1f} s' for count, took in seconds.items())}", flush=True)
-    assert seconds[500] / 500 < MOST_GROWTH * seconds[60] / 60, "the time grows faster than the metrics"
+    print(f"{title}: {', '.join(f'{count} metrics {took:.1f} CPU s' for count, took in seconds.items())}", flush=True)
+    assert seconds[COUNTS[-1]] / COUNTS[-1] < MOST_GROWTH * seconds[60] / 60, "the time grows faster than the metrics"
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    for name in sys.argv[1:]:
+        engine(name)
+    if not sys.argv[1:]:
+        main()
