@@ -1,12 +1,6 @@
-"""`sample_ids` against reading every ID, on data where a plain sample is wrong; and its cost as the source grows.
+"""`sample_ids` against reading every ID, on data where a plain sample is wrong."""
 
-Pass "agreement" or "growth" to run one part.
-"""
-
-import resource
 import tempfile
-import time
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -35,14 +29,6 @@ METRICS = {
     "p99 in whole units": {"column": "rounded", "quantile": 0.99},
     "p95 on GrowthBook": {"column": "lognormal", "quantile": 0.95, "platform": "growthbook"},
 }
-
-
-def main(only=""):
-    with tempfile.TemporaryDirectory() as folder:
-        if only in "growth":
-            _growth(Path(folder))
-        if only in "agreement":
-            _agreement(Path(folder))
 
 
 def _users(rng):
@@ -76,6 +62,11 @@ def _read(file, query, metrics, **source):
     return {name: (data.metric_data(metric), metric) for name, metric in catalog.metrics.items()}
 
 
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        _agreement(Path(folder))
+
+
 def _agreement(folder):
     """The plain sample has one ID in 50, and is checked at the size of the whole."""
     print(f"{'':<38}{'false losses / false wins, %: exact':>36}{'sample_ids':>14}{'plain sample':>14}")
@@ -97,7 +88,9 @@ def _agreement(folder):
                 f"{100 * each.lower_rate:.1f}/{100 * each.higher_rate:.1f}" if each.histograms else "-"
                 for each in results
             ]
-            found = " | ".join(f"{each.verdict} {each.cause} {_first_remedy(each)}" for each in (exact, sampled))
+            found = " | ".join(
+                f"{each.verdict} {each.cause} {_first_remedy(each)} {_lift(each)}" for each in (exact, sampled)
+            )
             print(f"{name:<38}{rates[0]:>36}{rates[1]:>14}{rates[2]:>14}   {found}", flush=True)
     for place, label in ((1, "sample_ids"), (2, "plain sample")):
         _summarise(label, [(each[0], each[place]) for each in pairs])
@@ -105,6 +98,11 @@ def _agreement(folder):
 
 def _first_remedy(result):
     return result.remedies[0].settings if result.remedies else None
+
+
+def _lift(result):
+    lift = result.sensitivity and result.sensitivity.detectable_lift
+    return f"{lift:.3g}" if lift else "-"
 
 
 def _summarise(label, pairs):
@@ -126,51 +124,4 @@ def _summarise(label, pairs):
     print(
         f"{label}: of {len(pairs)} cases, the same {same}; {sum(e > 3 for e in errors)} of {len(errors)} rates are "
         f"over 3 standard errors apart; lifts differ by {np.median(lifts):.1%} (median), {max(lifts):.1%} (most)"
-    )
-
-
-def _growth(folder):
-    """Ten metrics. DuckDB runs in this process, so its scans are timed apart from our own work."""
-    columns = {
-        "revenue": "EXP(3 + SQRT(-2 * LN({u})) * COS(HASH(range, 0) % 62832 / 1e4))",
-        "sparse": "CASE WHEN HASH(range, 1) % 20 = 0 THEN -50 * LN({u}) ELSE 0 END",
-        "orders": "FLOOR(-2 * LN({u}))",
-        "converted": "({u} < 0.03)::INT",
-        "heavy": "POW({u}, -0.3)",
-        "minutes": "-9 * LN({u})",
-    }
-    uniform = "((HASH(range, '{}') >> 11) + 1) / 2 ** 53"
-    select = ", ".join(f"{sql.format(u=uniform.format(name))} AS {name}" for name, sql in columns.items())
-    metrics = {name: {"column": name} for name in columns} | {
-        "order value": {"numerator": "revenue", "denominator": "orders"},
-        "capped": {"column": "revenue", "cap": "p99.9"},
-        "adjusted": {"column": "revenue", "covariates": "minutes"},
-        "p95": {"column": "revenue", "quantile": 0.95},
-    }
-    for ids in (2_000_000, 20_000_000):
-        with duckdb.connect(file := folder / f"users{ids}.duckdb") as connection:
-            connection.execute("SET enable_progress_bar = false")
-            connection.execute(f"CREATE TABLE users AS SELECT range AS id, {select} FROM range({ids})")
-        start = time.process_time()
-        found = _read(file, "SELECT * FROM users", metrics, sample_ids=200_000)
-        rows = len(found["revenue"][0].values)
-        print(f"{ids:>13,} IDs: {rows:,} rows for revenue; the scans took {time.process_time() - start:.1f} CPU s")
-        _simulate(found)
-    print("With that sample's weights multiplied by 50, as a billion IDs would give them:")
-    _simulate({name: (_as_larger(data, 50), metric) for name, (data, metric) in found.items()})
-
-
-def _as_larger(data, times):
-    counts = np.where(data.counts > 1, data.counts * times, 1)
-    return replace(data, counts=counts, true_ids=int(counts.sum()))
-
-
-def _simulate(found):
-    analyse("warm-up", *found["revenue"])
-    start = time.process_time()
-    results = [analyse(name, *arguments)[0] for name, arguments in found.items()]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"{results[0].ids:>13,} IDs: {time.process_time() - start:.1f} CPU s for {len(results)} metrics, of which "
-        f"{sum(result.verdict == 'valid' for result in results)} are valid; peak {peak:.2f} GB, with DuckDB's"
     )

@@ -13,12 +13,13 @@ from tests.sources.warehouse.sampled import with_sample
 FIRST_ID, SAMPLE_IDS = 7 * 10**12, 500
 SUM = {"column": "amount", "aggregate": "sum"}
 FROM_SUMS = {
-    "revenue": SUM,
     "converted": {"aggregate": "any", "window": "1d", "test": "z"},
     "two orders": {"aggregate": "count", "threshold": ">=2", "effect": "relative"},
     "order value": {"column": "amount", "per": "event", "pre_period_days": 10, "effect": "relative"},
     "mean order": {"column": "amount", "aggregate": "mean", "looks": "daily"},
     "capped logs": SUM | {"cap": 150, "transform": "log1p", "pre_period_days": 7},
+    "platform": {"aggregate": "count", "platform": "growthbook", "pre_period_days": 7}
+    | {"cap": 3, "lower_cap": "p10", "cap_among": "nonzero"},
     "sequential": SUM | {"looks": "daily", "window": "2d", "inference": "sequential", "pre_period_days": 7},
 }
 OTHERS = {
@@ -41,8 +42,8 @@ def checked(tmp_path_factory):
         table["user_id"] += FIRST_ID
     for log in shop.logs:
         log["account"] = log.user_id
-    metrics = {"orders": {"aggregate": "count"}, **FROM_SUMS, **OTHERS}
-    catalog = shop.catalog(metrics=metrics, exposures=EXPOSURES | {"segments": "platform"})
+    metrics = FROM_SUMS | OTHERS
+    catalog = shop.catalog(metrics=metrics, exposures=EXPOSURES | {"segments": "platform", "metrics": list(metrics)})
     whole, sent, read = check_experiments(catalog, day(7)), [], queries.read
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(queries, "read", lambda *args, **keys: sent.append(read(*args, **keys)) or sent[-1])
@@ -69,7 +70,7 @@ def test_the_result_comes_from_all_the_ids(checked, name):
         chance, expected = ours.observed.randomisation_p_value, exact.observed.randomisation_p_value
         ties = 0.05 if name in ("converted", "two orders") else 0.01  # Shuffles of a yes or no often tie; coins don't.
         assert chance == pytest.approx(expected, abs=ties + 5 * stats.bernoulli.std(expected) / 1_000**0.5)
-        assert chance <= ours.observed.adjusted_p_value <= 18 * chance + 1e-12
+        assert chance <= ours.observed.adjusted_p_value <= 16 * chance + 1e-12
 
 
 def test_a_percentile_cap_is_the_samples_and_a_quantile_has_only_a_verdict(checked):

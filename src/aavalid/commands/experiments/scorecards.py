@@ -60,17 +60,8 @@ class Scorecards:
         self._sampled: dict[tuple[Listed, str], tuple[MetricData, MomentsByArm] | str] = {}
         """By experiment and metric, or the metric's error."""
         for source in dict.fromkeys(e.metric.source for own in self._entries.values() for e in own if not e.error):
-            wanted = {
-                each: [e for e in own if e.metric.source == source and not e.error]
-                for each, own in self._entries.items()
-            }
-            wanted = {each: own for each, own in wanted.items() if own}
             try:
-                metrics = (m for own in wanted.values() for e in own for m in (e.metric, e.with_pre_period) if m)
-                reader = self._reader(source, metrics, {each: strides[each] for each in wanted})
-                self._units[source] = reader.units(next(iter(wanted)).table.salt)
-                if large := {each: own for each, own in wanted.items() if strides[each] > 1}:
-                    self._sample(source, large)
+                self._units[source] = self._extract(source, strides)
             except DataError as error:
                 self._units[source] = str(error)
 
@@ -122,6 +113,19 @@ class Scorecards:
         if isinstance(read := self._units[source], str):
             raise DataError(read)
         return read
+
+    def _extract(self, source: str, strides: Mapping[Listed, int]) -> dict[str, SourceData]:
+        wanted: dict[Listed, list[_Entry]] = {}
+        for experiment, entries in self._entries.items():
+            if own := [entry for entry in entries if entry.metric.source == source and not entry.error]:
+                wanted[experiment] = own
+        metrics = (m for own in wanted.values() for entry in own for m in (entry.metric, entry.with_pre_period) if m)
+        units = self._reader(source, metrics, {each: strides[each] for each in wanted}).units(
+            next(iter(wanted)).table.salt
+        )
+        if large := {each: own for each, own in wanted.items() if strides[each] > 1}:
+            self._sample(source, large)
+        return units
 
     def _reader(self, source: str, metrics: Iterable[Metric], strides: Mapping[Listed, int]) -> ExperimentSource:
         exposures = Population(query=next(iter(strides)).exposures.query, entry_time=ENTRY_TIME)

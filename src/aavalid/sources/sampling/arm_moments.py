@@ -20,6 +20,7 @@ from aavalid.stats.arrays import Floats
 from aavalid.stats.caps import Caps
 
 _NO_CAP = 1e300
+_LOOK_DAY = "d.aavalid_look_day"
 _DAYS_PER_EXPERIMENT = 10_000_000  # A look's number is its day since 1970, plus this for each earlier experiment.
 
 
@@ -98,52 +99,42 @@ class _Statement:
 
     def _add(self, own: list[tuple[int, Variables]]) -> tuple[str, list[str]]:
         """The names of its sums: of the IDs whose value is defined, and of the products of 1 and its variables."""
-        settings, caps, _, centres = own[0][1]
+        settings, _, _, centres = own[0][1]
         metric = self._units.metric(settings)
         wait = window_of(settings).settling_time if waits_for_window(settings) else 0
-        has_joined = f"{self._units.column(ENTRY)} + {wait} < (r.aavalid_day + 1) * CAST({DAY} AS BIGINT)"
-        is_kept = f"{metric.is_kept} AND {has_joined}"
-        sides = [metric.value, *metric.predictors] if len(centres) else []
-        variables = [Sql(self._raw.add(f"CASE WHEN {is_kept} THEN {side} END")) for side in sides]
-        if variables:
-            measures = 2 if settings.is_ratio else 1
-            capped = [*enumerate(range(measures)), *enumerate(measures + place for place in caps.covariates)]
-            for column, place in capped if caps else ():
-                bounds = {self._look(n, days): each[column] for n, v in own for days, each in v.bounds.items()}
-                variables[place] = _clipped(variables[place], bounds, caps.among_nonzero)
-            if settings.transform:
-                variables = [
-                    Sql(f"CASE WHEN {variables[0] > -1} THEN LN(1 + {variables[0]}) END"),
-                    *variables[1:],
-                    variables[0],
-                ]
-        one = self._centred.add(self._raw.add(f"CASE WHEN {is_kept} THEN 1 END"))
-        centred = [
-            self._centred.add(str(each - centre)) for each, centre in zip(variables, centres.tolist(), strict=True)
-        ]
+        is_kept = f"{metric.is_kept} AND {self._units.column(ENTRY)} + {wait} < {_end_of('r.aavalid_day')}"
+
+        def if_kept(sql: str) -> str:
+            return self._raw.add(f"CASE WHEN {is_kept} THEN {sql} END")
+
+        raw = [Sql(if_kept(sql)) for sql in (metric.value, *metric.predictors)] if len(centres) else []
+        tested = zip(self._tested(raw, own) if raw else [], centres.tolist(), strict=True)
+        one, centred = self._centred.add(if_kept("1")), [self._centred.add(str(sql - centre)) for sql, centre in tested]
         products = (f"{left} * {right}" for left, right in combinations_with_replacement(centred, 2))
         sums = [f"COUNT({one})", *(f"SUM({sql})" for sql in (*centred, *products))]
-        return self._sums.add(f"COUNT({(centred or [one])[0]})"), list(map(self._sums.add, sums))
+        return self._sums.add(f"COUNT({centred[0] if centred else one})"), list(map(self._sums.add, sums))
+
+    def _tested(self, raw: list[Sql], own: list[tuple[int, Variables]]) -> list[Sql]:
+        """The variables under the metric's caps and transform."""
+        settings, caps, _, _ = own[0][1]
+        bounds = {self._look(number, days): at for number, each in own for days, at in each.bounds.items()}
+        measures, tested = 2 if settings.is_ratio else 1, list(raw)
+        if caps:
+            for places in (range(measures), [measures + place for place in caps.covariates]):
+                for side, place in enumerate(places):
+                    of_side = {look: each[side] for look, each in bounds.items()}
+                    tested[place] = _clipped(raw[place], of_side, caps.among_nonzero)
+        value, *others = tested
+        return (
+            [Sql(f"CASE WHEN {value > -1} THEN LN(1 + {value}) END"), *others, value] if settings.transform else tested
+        )
 
     def _sql(self) -> str:
-        number, arm, entry = map(self._units.column, (EXPERIMENT, ARM, ENTRY))
-        rows, last_day = (
-            f"({per_unit_sql(self._values, self._parts, self._has_looks)}) AS r",
-            by_number(number, self._last_days),
-        )
-        day = last_day
-        if self._has_looks:  # Each step holds a unit's totals from its own day until that of the next step.
-            looks = {self._last_days[n] - days for own in self._metrics for n, each in own for days in each.bounds}
-            days = " UNION ALL ".join(f"SELECT {each} AS aavalid_look_day" for each in sorted(looks))
-            unit, since = ", ".join(map(self._units.column, self._values.layout.key_parts)), self._units.column(DAYS)
-            day = "d.aavalid_look_day"
-            rows = f"""(
-                SELECT r.*, MIN({since}) OVER (
-                    PARTITION BY {unit} ORDER BY {self._units.column(EVENTS)} ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING
-                ) AS aavalid_next FROM {rows}
-            ) AS r CROSS JOIN ({days}) AS d
-            WHERE COALESCE({since}, {day}) <= {day} AND COALESCE(r.aavalid_next, {day} + 1) > {day}
-                AND {entry} < ({day} + 1) * CAST({DAY} AS BIGINT) AND {day} <= {last_day}"""
+        number, arm = self._units.column(EXPERIMENT), self._units.column(ARM)
+        day = by_number(number, self._last_days)
+        rows = f"({per_unit_sql(self._values, self._parts, keeps_entry=self._has_looks)}) AS r"
+        if self._has_looks:
+            day, rows = _LOOK_DAY, self._at_each_look(rows, day)
         look = f"CAST({number} AS BIGINT) * {_DAYS_PER_EXPERIMENT} + r.aavalid_day"
         return f"""
             SELECT aavalid_look, aavalid_arm {self._sums} FROM (
@@ -152,6 +143,25 @@ class _Statement:
                     FROM (SELECT r.*, {day} AS aavalid_day, 1 AS {IS_LAST} FROM {rows}) AS r
                 ) AS x
             ) AS z GROUP BY aavalid_look, aavalid_arm"""
+
+    def _at_each_look(self, steps: str, last_day: str) -> str:
+        """A row for each unit and look. A step holds the unit's totals from its own day until that of the next."""
+        looks = {
+            self._last_days[number] - days for own in self._metrics for number, each in own for days in each.bounds
+        }
+        days = " UNION ALL ".join(f"SELECT {day} AS aavalid_look_day" for day in sorted(looks))
+        unit = ", ".join(map(self._units.column, self._values.layout.key_parts))
+        since, events, entry = map(self._units.column, (DAYS, EVENTS, ENTRY))
+        following = f"PARTITION BY {unit} ORDER BY {events} ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING"
+        return f"""
+            (SELECT r.*, MIN({since}) OVER ({following}) AS aavalid_next FROM {steps}) AS r CROSS JOIN ({days}) AS d
+            WHERE {entry} < {_end_of(_LOOK_DAY)} AND {_LOOK_DAY} <= {last_day}
+                AND COALESCE({since}, {_LOOK_DAY}) <= {_LOOK_DAY}
+                AND COALESCE(r.aavalid_next, {_LOOK_DAY} + 1) > {_LOOK_DAY}"""
+
+
+def _end_of(day: str) -> str:
+    return f"({day} + 1) * CAST({DAY} AS BIGINT)"
 
 
 def _clipped(value: Sql, bounds: Mapping[int, Floats], among_nonzero: bool) -> Sql:
