@@ -21,8 +21,7 @@ from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import SettingsError
-from aavalid.model.catalog import ImportedMetric, Metric
-from aavalid.model.fields import as_list
+from aavalid.model.catalog import Defaults, ImportedMetric, Metric
 from aavalid.model.imports import SOURCE_KEYS, DbtImport, GrowthBookImport, Import
 from aavalid.model.source import Source
 from aavalid.model.suggestions import suggestion
@@ -187,9 +186,8 @@ def _compiled(
     if not name.strip() or not name.isprintable():
         return _Outcome([Fault((), "its name should be one line of visible text")])
     under = section.implied | {key: value for key, value in defaults.items() if key not in _MEASURING}
-    settings = under | overlay
-    lists: list[Any] = [section.pre_experiment, *(as_list(settings.get(key)) for key in _NAMING_COLUMNS)]
-    attributes = sorted({str(column) for columns in lists for column in columns})
+    settings = _parsed_keys(under | overlay)
+    attributes = sorted({*section.pre_experiment, *(name for key in _NAMING_COLUMNS for name in settings.get(key, ()))})
     try:
         compiled = importer.compile(
             name, MetricContext(section.unit, section.population is not None, settings, attributes)
@@ -209,6 +207,13 @@ def _compiled(
     }
     origin = {"imported_id": compiled.platform_id, "by_inference": by_inference}
     return _Outcome([], imported.model_copy(update=origin), source)
+
+
+def _parsed_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """Faulty keys are left out here. They are reported when the whole metric is checked."""
+    faulty = {fault.key[0] for fault in validated(Defaults, keys)[1]}
+    sound = {key: value for key, value in keys.items() if key not in faulty}
+    return {key: value for key, value in Defaults.model_validate(sound) if key in sound}
 
 
 def _on_platform(section: Import, importer: Importer, name: str, entry: MetricEntry, metric: Metric) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from aavalid.errors import SettingsError
 from aavalid.model.alerting import Acknowledgement, Alerts
-from aavalid.model.analysis import Analysis
+from aavalid.model.analysis import Analysis, AnalysisSettings
 from aavalid.model.experiments import ExperimentSettings, ExposureTables
 from aavalid.model.fields import Names, Section
 from aavalid.model.imports import DbtImport, GrowthBookImport
@@ -79,7 +79,8 @@ class ImportedMetric(Metric):
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         origin = {"imported_id": self.imported_id, "on_platform": self.on_platform, "by_inference": self.by_inference}
-        with_rule = self.by_inference.get(str(changes.get("inference")).strip().lower(), {})
+        rule = AnalysisSettings(inference=changes["inference"]).inference if "inference" in changes else ""
+        with_rule = self.by_inference.get(rule, {})
         return super().changed({**with_rule, **changes}).model_copy(update=origin)
 
     def in_experiment(self, keys: Mapping[str, Any]) -> Self:

@@ -68,7 +68,7 @@ class MetricContext:
     unit: str
     has_population: bool
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """The catalog's defaults and the metric's own entry, as written."""
+    """The catalog's defaults and the metric's own entry, parsed, and with no default filled in."""
     attributes: Sequence[str] = ()
     """The columns that are wanted beside the metric's, such as its segments."""
 

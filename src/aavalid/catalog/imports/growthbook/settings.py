@@ -9,7 +9,6 @@ from aavalid.catalog.imports.compiled import DefinitionError, MetricContext, Uns
 from aavalid.catalog.imports.growthbook.models import MINUTES, FactMetric, MetricDefaults, Organisation
 from aavalid.model.options import OPTIONS
 from aavalid.model.settings import MetricSettings
-from aavalid.stats.rules import RULES
 
 _KeyValues = Iterator[tuple[str, Any]]
 
@@ -29,7 +28,7 @@ OF_METRIC = frozenset(
 def settings_keys(metric: FactMetric, organisation: Organisation | None, context: MetricContext) -> dict[str, Any]:
     """Without the organisation's settings, the catalog's `defaults` stand for them. With them, `defaults` still win."""
     own = context.settings
-    inference = str(own.get("inference", organisation.inference if organisation else "bayesian")).strip().lower()
+    inference = own.get("inference", organisation.inference if organisation else "bayesian")
     shared = dict(_shared(organisation, inference)) if organisation else {}
     keys = {key: value for key, value in shared.items() if key not in own}
     keys.update(_window(metric, organisation))
@@ -62,11 +61,10 @@ def rule_keys(organisation: Organisation, inference: str) -> dict[str, Any]:
 def _shared(organisation: Organisation, inference: str) -> _KeyValues:
     if organisation.inference != "bayesian":
         yield "inference", organisation.inference
-    if inference in RULES:  # A name that is not a rule is refused later.
-        usual = usual_settings("bayesian" if inference == "bayesian" else "fixed")
-        yield from (
-            (key, value) for key, value in rule_keys(organisation, inference).items() if value != getattr(usual, key)
-        )
+    usual = usual_settings("bayesian" if inference == "bayesian" else "fixed")
+    for key, value in rule_keys(organisation, inference).items():
+        if value != getattr(usual, key):
+            yield key, value
     if organisation.regression_adjustment_enabled and organisation.regression_adjustment_days > 0:
         yield "pre_period_days", organisation.regression_adjustment_days
 
