@@ -225,7 +225,9 @@ def test_bigquery_is_read_in_pages_without_the_readsessions_permission(engine, m
 
 
 @pytest.mark.only("bigquery")
-def test_bigquerys_storage_is_read_with_the_key_of_its_queries_and_only_at_its_usual_address(engine, tmp_path):
+def test_bigquerys_storage_is_read_with_the_key_of_its_queries_and_only_at_its_usual_address(
+    engine, tmp_path, monkeypatch
+):
     key, path = {"client_email": "robot@example.com"}, tmp_path / "key.json"
     path.write_text(json.dumps(key))
     for options, query in [
@@ -237,7 +239,8 @@ def test_bigquerys_storage_is_read_with_the_key_of_its_queries_and_only_at_its_u
         assert with_options(engine, options, engine.url + query).data().ids == 3
         assert engine.storage_key == key
     sessions = engine.read_sessions
-    assert with_options(engine, {"client_options": {"api_endpoint": "http://127.0.0.1"}}).data().ids == 3
+    monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", "http://127.0.0.1")  # The stand-in's own port still wins.
+    assert engine.read(TINY).data().ids == 3
     assert engine.read_sessions == sessions
 
 
