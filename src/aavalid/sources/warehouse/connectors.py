@@ -124,7 +124,7 @@ class DuckDB(Connector):
             "preserve_insertion_order": False,
             "temp_directory": spill_folder(),
         }
-        config = defaults | self._chosen_settings | ({"access_mode": "read_only"} if is_file else {})
+        config: dict[str, Any] = defaults | self._chosen_settings | ({"access_mode": "read_only"} if is_file else {})
         # Before DuckDB 1.5 the search path belongs to a session, and can't be given on connecting.
         folder = config.pop("file_search_path", "")
         connection = self.closed_later(duckdb.connect(database, **{**self.options, "config": config}))
