@@ -32,7 +32,6 @@ def with_remedies(
     whole: PreparedMetric, results: Sequence[Result], earlier: EarlierRemedies, wanted: int
 ) -> list[Result]:
     """Every result that has a cause gets them. A series' first `earlier` remedy stays first while it works."""
-    earlier = {key: (each,) if isinstance(each, Remedy) else each for key, each in earlier.items()}  # SHIM
     if not any(result.cause for result in results):
         return list(results)
     if not peeks(whole):
