@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from aavalid.catalog.cross_checks import rename_faults
-from aavalid.catalog.faults import Fault, Key, settings_faults, unknown_key, validated
+from aavalid.catalog.faults import Fault, Key, change_faults, unknown_key, validated
 from aavalid.catalog.imports.compiled import Experiments
 from aavalid.catalog.sql_files import SqlFiles
 from aavalid.catalog.variables import refuse_variables
@@ -108,7 +108,7 @@ class ExperimentReader:
                 metric.in_experiment(experiment.analysis | experiment.overrides.get(name, {}))
             except ValidationError as error:
                 own = overrides.get(name, {})
-                for fault in settings_faults(error):
+                for fault in change_faults(error):
                     if own and (not fault.key or fault.key[0] in own):
                         yield Fault(("overrides", name, *fault.key), fault.problem)
                     elif fault.key and fault.key[0] in analysis:

@@ -74,13 +74,13 @@ def validated(model: type[Model], keys: Mapping[str, Any], hidden: bool = False)
     return section, faults + [fault for fault in further if not fault.key]
 
 
-def settings_faults(error: ValidationError) -> list[Fault]:
+def change_faults(error: ValidationError) -> list[Fault]:
     """Why a metric can't take some keys, from the error that `changed` raises."""
     return [Fault(each["loc"], _problem(MetricSettings, each, hidden=False)) for each in error.errors()]
 
 
 def explained(error: ValidationError) -> str:
-    return "; ".join(map(str, settings_faults(error)))
+    return "; ".join(map(str, change_faults(error)))
 
 
 def unknown_key(name: str, known: Iterable[str]) -> str:

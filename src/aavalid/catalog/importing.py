@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from aavalid.catalog.cross_checks import metric_faults, source_faults
 from aavalid.catalog.faults import Fault, validated
 from aavalid.catalog.imports.compiled import (
-    EVENT_TIME,
+    TIME_COLUMN,
     Api,
     DefinitionError,
     Experiments,
@@ -103,7 +103,7 @@ class Imports:
         faults = [fault for fault in faults if fault.key not in unset]
         if section:
             faults += source_faults(
-                _source(section, {"query": "SELECT 1", "id": section.unit, "event_time": EVENT_TIME})
+                _source(section, {"query": "SELECT 1", "id": section.unit, "event_time": TIME_COLUMN})
             )
         self.root.refuse_all((key,), faults)
         return section if len(self.root.faults) == known else None

@@ -11,7 +11,7 @@ from aavalid.errors import SettingsError
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiments import ExperimentSettings, Exposures
 
-EVENT_TIME = "event_time"
+TIME_COLUMN = "event_time"
 END = exp.var(":end")
 NEEDS_POPULATION = (
     "it is 1 for every ID that has a row, and without a `population` those are all the IDs; give the import one"
@@ -126,10 +126,10 @@ def stacked(parts: Sequence[EventRows], unit: str, dialect: str, texts: Collecti
 
     selects, identifier = [], exp.to_identifier(unit, quoted=True).sql(dialect)  # It may be `user` or `order`.
     for part in parts:
-        columns = [f"{part.id} AS {identifier}", f"{part.compared_time or part.time} AS {EVENT_TIME}"]
+        columns = [f"{part.id} AS {identifier}", f"{part.compared_time or part.time} AS {TIME_COLUMN}"]
         columns += [f"{column(part, name)} AS {name}" for name in names]
         selects.append(in_window(columns, part.rows, part.id, part.time))
-    return {"query": "\nUNION ALL\n".join(selects), "id": unit, "event_time": EVENT_TIME}
+    return {"query": "\nUNION ALL\n".join(selects), "id": unit, "event_time": TIME_COLUMN}
 
 
 def in_window(columns: Sequence[str], rows: str, id_column: str, time: str) -> str:
