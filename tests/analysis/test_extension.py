@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from aavalid.stats.methods import METHODS, Method
 from aavalid.stats.methods.means import MeanTest
 from aavalid.stats.rules import RULES, RuleEntry
 from aavalid.stats.rules.base import Rule
+
+REFERENCE = Path(__file__).parents[2] / "docs/reference.py"
 
 
 class Overconfident(MeanTest):
@@ -95,6 +98,8 @@ RULES["toy"] = RuleEntry(title="cautious", build=Cautious, options={"caution": c
 """
 USES = """
 import json
+import runpy
+import sys
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -116,6 +121,9 @@ print(json.dumps({
     "refused": [str(run.exception) + run.output for run in (check("--caution", "5"), check("--caution", "0"))],
     "catalog": definition_of(load_catalog(Path("aavalid.yaml")), "x").metric_keys,
     "schema": json.loads(catalog_schema())["$defs"]["Metric"]["properties"]["caution"],
+    "manual": "".join(runpy.run_path(sys.argv[1])["current_texts"]().values()),
+    "resets": load_catalog(Path("aavalid.yaml")).metrics["x"].rule_option_resets,
+    "help": aavalid.validate.__doc__,
 }))
 """
 
@@ -126,7 +134,9 @@ def test_a_rule_with_a_parameter_is_one_entry(tmp_path):
         "warehouse: duckdb:///w.duckdb\nsources: {s: {query: select 1, id: id}}\ndefaults: {caution: 5}\n"
         "metrics: {x: {source: s, column: x, inference: toy}}"
     )
-    run = subprocess.run([sys.executable, "-c", ONE_ENTRY + USES], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", ONE_ENTRY + USES, REFERENCE], cwd=tmp_path, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stderr
     seen = json.loads(run.stdout)
     rate, caution, words = seen["validate"]
@@ -137,3 +147,7 @@ def test_a_rule_with_a_parameter_is_one_entry(tmp_path):
     assert "greater than or equal to 1" in seen["refused"][1]
     assert seen["catalog"] == {"column": "x", "inference": "toy", "caution": 5}
     assert (seen["schema"]["description"], seen["schema"]["minimum"]) == ("Divides alpha.", 1)
+    assert "| `caution` | `2` | Divides alpha. |" in seen["manual"]
+    assert "`--caution`" in seen["manual"]
+    assert "caution: Divides alpha." in seen["help"]
+    assert seen["resets"] == {"caution": 2}
