@@ -60,26 +60,11 @@ class Rule:
         return Decisions(np.fmin.reduce(p_values), self._directed(p_values < self.options.alpha, estimates))
 
     def calls(self, estimates: Estimates) -> Calls:
-        """The calls that `decide` gives, without computing every p-value."""
         return self._directed(self.significant(estimates), estimates)
 
     def significant(self, estimates: Estimates) -> Flags:
         """Draws included, so this also says where the confidence interval leaves out zero."""
-        estimates = self.shown(estimates)
-        if type(self).p_values is not Rule.p_values or estimates.degrees_of_freedom is None:
-            return self.p_values(estimates) < self.options.alpha
-        # The t distribution is slow. Its p-value lies between the normal one and that at the fewest degrees of freedom,
-        # so it is computed only where those two disagree.
-        extremity, freedom, tail = (
-            self.extremity(estimates),
-            estimates.degrees_of_freedom,
-            self.options.alpha / self.sides,
-        )
-        significant = extremity > -special.ndtri(tail)
-        if significant.any():
-            unsure = significant & ~(extremity > -special.stdtrit(min(freedom[significant].min(), 1e9), tail))
-            significant[unsure] = self.tail(extremity[unsure], freedom[unsure]) < self.options.alpha
-        return np.asarray(significant)
+        return self.p_values(self.shown(estimates)) < self.options.alpha
 
     def may_draw(self, estimates: Estimates) -> bool:
         """Whether results as precise as these can be significant with less than the minimum lift."""
