@@ -15,12 +15,12 @@ from aavalid.sources.query.value_sql import (
     TIME,
     SelectList,
     ValueSql,
-    alias,
     by_number,
     differs,
     flag,
     floor_divided,
     literal,
+    named,
     rounded_down,
 )
 
@@ -31,12 +31,8 @@ def per_unit_sql(values: ValueSql, parts: Sequence[Part], keeps_entry: bool = Fa
     """The parts, in order, under the names that `alias` gives. `keeps_entry` makes each entry a step of its own."""
     layout = values.layout
     if not layout.has_events:
-        return f"SELECT {_aliased([values.readable(part) for part in parts])} FROM {ROWS} AS r"
+        return f"SELECT {named([values.readable(part) for part in parts])} FROM {ROWS} AS r"
     return (_FromEvents if layout.population is None else _FromPopulation)(values, parts, keeps_entry).select()
-
-
-def _aliased(columns: list[str]) -> str:
-    return ", ".join(f"{column} AS {alias(place)}" for place, column in enumerate(columns))
 
 
 class _FromEvents:
@@ -57,7 +53,7 @@ class _FromEvents:
         self._totals = TotalsSql(values, self._events(), splits, keeps_entry)
 
     def select(self) -> str:
-        return self._totals.select(_aliased([self._column(part) for part in self._parts]))
+        return self._totals.select(named([self._column(part) for part in self._parts]))
 
     def _events(self) -> Events:
         timeline, id_part = self._layout.timeline, self._layout.id_part
@@ -107,16 +103,13 @@ class _FromPopulation(_FromEvents):
 
     def __init__(self, values: ValueSql, parts: Sequence[Part], keeps_entry: bool) -> None:
         assert values.layout.timeline is not None, "an entry needs times"
-        self._timeline, self._entrant, self._entries = (
-            values.layout.timeline,
-            values.layout.entered_id(),
-            SelectList("n"),
-        )
+        self._timeline, self._entrant = values.layout.timeline, values.layout.entered_id()
+        self._entries = SelectList("n")
         self._is_broken_entry = f"{values.present(self._entrant)} IS NULL OR p.{TIME} IS NULL"
         super().__init__(values, parts, keeps_entry)
 
     def select(self) -> str:
-        columns = _aliased([self._column(part) for part in self._parts])
+        columns = named([self._column(part) for part in self._parts])
         return self._totals.select(columns, f"aavalid_entries AS ({self._entries_sql()}),")
 
     def _events(self) -> Events:

@@ -42,6 +42,11 @@ def alias(place: int) -> str:
     return f"aavalid_{place}"
 
 
+def named(columns: Iterable[str], prefix: str = "") -> str:
+    """With no prefix, under the names that `alias` gives."""
+    return ", ".join(f"{sql} AS aavalid_{prefix}{place}" for place, sql in enumerate(columns))
+
+
 def flag(condition: str) -> str:
     return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
 

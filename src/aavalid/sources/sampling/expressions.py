@@ -1,6 +1,6 @@
 """SQL that Python's operators build, so that a rule written for arrays can be sent to the warehouse."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -8,10 +8,6 @@ def double(value: float) -> str:
     """A literal that no warehouse takes for a decimal."""
     text = repr(float(value))
     return f"CAST({text if 'e' in text else f'{text}e0'} AS DOUBLE)"
-
-
-def named(columns: Iterable[object], prefix: str) -> str:
-    return ", ".join(f"{sql} AS aavalid_{prefix}{place}" for place, sql in enumerate(columns))
 
 
 def _operator(sign: str) -> "Callable[[Sql, object], Sql]":

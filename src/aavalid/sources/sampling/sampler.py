@@ -62,8 +62,8 @@ class _Sampler:
     def __init__(self, values: ValueSql, metrics: Sequence[MetricSettings], extra: Sequence[Part]) -> None:
         self._values, layout = values, values.layout
         self._by_experiment = EXPERIMENT in layout.key_parts
-        named = (layout.attribute(name) for settings in metrics for name in settings.segments)
-        segments = [EXPERIMENT] if self._by_experiment else list(dict.fromkeys(named))
+        of_metrics = (layout.attribute(name) for settings in metrics for name in settings.segments)
+        segments = [EXPERIMENT] if self._by_experiment else list(dict.fromkeys(of_metrics))
         shared = [*layout.key_parts, *(part for settings in metrics for part in layout.parts(settings))]
         self._senders: list[tuple[Scans, list[MetricSql]]] = []
         for of_quantiles in (False, True):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from aavalid.sources.query.layout import EVENTS, SIGN, Part, Sign
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.unit_query import UnitQuery
-from aavalid.sources.query.value_sql import LOTS, ValueSql, flag, literal
-from aavalid.sources.sampling.expressions import double, named
+from aavalid.sources.query.value_sql import LOTS, ValueSql, flag, literal, named
+from aavalid.sources.sampling.expressions import double
 from aavalid.sources.sampling.sampled_data import Level
 from aavalid.sources.sampling.strides import TIER_SHIFT, TIER_WIDTH, Strides
 from aavalid.sources.sampling.unit_sql import IS_LAST, UnitSql
