@@ -75,7 +75,7 @@ def test_the_interval_is_scipys(count, others):
 
 
 @given(st.integers(0, 99), st.sampled_from(["two-sided", "greater", "less"]), st.floats(0.001, 0.25))
-def test_the_shortcut_to_significance_agrees_with_the_p_values(seed, alternative, alpha):
+def test_a_call_has_the_sign_of_a_significant_statistic(seed, alternative, alpha):
     rng = np.random.default_rng(seed)
     t, rule = np.append(2 * rng.normal(size=500), np.nan)[None], Rule(RuleOptions(alpha, alternative))
     estimates = Estimates(t, t, (t, t), np.where(rng.random(t.shape) < 0.1, np.inf, rng.uniform(1, 50, t.shape)))

@@ -15,10 +15,10 @@ from aavalid.stats.methods.base import Estimates, Replicates
 def last_estimates(replicates: Replicates, effect: Effect) -> Estimates:
     if isinstance(replicates, ArmReplicates):  # Cutting the arms down first saves comparing them at every look.
         replicates = replace(replicates, control=_last(replicates.control), treatment=_last(replicates.treatment))
-    return at_last_look(replicates.estimates(0.0, effect))
+    return keep_last_look(replicates.estimates(0.0, effect))
 
 
-def at_last_look(estimates: Estimates) -> Estimates:
+def keep_last_look(estimates: Estimates) -> Estimates:
     return cast(Estimates, _last(estimates))
 
 

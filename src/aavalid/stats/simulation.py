@@ -9,7 +9,7 @@ import numpy as np
 from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.base import Design
 from aavalid.stats.engine.seeds import Batch, Seed
-from aavalid.stats.last_look import at_last_look, last_estimates
+from aavalid.stats.last_look import keep_last_look, last_estimates
 from aavalid.stats.limits import Effect, Limits
 from aavalid.stats.measurements import LAST, Measurements
 from aavalid.stats.methods.base import Estimates, Replicates, Test
@@ -104,7 +104,7 @@ class Experiment:
                     if not tally.only_last_look:
                         tally.add(estimates(tally.effect))
                     elif tally.effect == self.effect:  # A custom test must not be called twice for one replicate.
-                        tally.add(at_last_look(estimates(tally.effect)))
+                        tally.add(keep_last_look(estimates(tally.effect)))
                     else:
                         tally.add(last_estimates(replicates, tally.effect))
             done += size
