@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from aavalid.sources.query.layout import ARM, ENTRY, EXPERIMENT, PERIOD, Part, Sign, population_column
 from aavalid.sources.query.timeline import DAY, SECOND, TimeFrame, day_number
-from aavalid.sources.query.totals_sql import EVENT_TIME, IS_EVENT, Events, TotalsSql
+from aavalid.sources.query.totals_sql import EVENT_TIME, IS_EVENT, EventRows, TotalsSql
 from aavalid.sources.query.value_sql import (
     HISTORY,
     POPULATION,
@@ -55,11 +55,11 @@ class _FromEvents:
     def select(self) -> str:
         return self._totals.select(named([self._column(part) for part in self._parts]))
 
-    def _events(self) -> Events:
+    def _events(self) -> EventRows:
         timeline, id_part = self._layout.timeline, self._layout.id_part
         keys = {id_part: self._values.raw(id_part)}
         if timeline is None:
-            return Events(self._rows, keys, "NULL")
+            return EventRows(self._rows, keys, "NULL")
         counts = f"{EVENT_TIME} < {self._end}"
         if timeline.period:
             length = timeline.period.seconds * SECOND
@@ -68,10 +68,12 @@ class _FromEvents:
                 counts += f" AND {EVENT_TIME} >= {keys[PERIOD]} * {length} + {timeline.washout.seconds * SECOND}"
         rows = f"{self._rows} WHERE ({counts}) OR {self._is_broken}"
         if not any(part.scope.counts_from_entry for part in self._parts):
-            return Events(rows, keys, EVENT_TIME)
+            return EventRows(rows, keys, EVENT_TIME)
         first = f"MIN(CASE WHEN {self._is_usual} THEN {EVENT_TIME} END) OVER (PARTITION BY {keys[id_part]})"
         rows = f"(SELECT r.*, {self._as_entry(first)} AS aavalid_entry FROM {rows}) AS r"
-        return Events(f"{rows} WHERE {self._is_wanted('r.aavalid_entry')}", keys, "r.aavalid_entry", self._has_earlier)
+        return EventRows(
+            f"{rows} WHERE {self._is_wanted('r.aavalid_entry')}", keys, "r.aavalid_entry", self._has_earlier
+        )
 
     def _as_entry(self, time: str) -> str:
         """Where events have only dates, those of each ID's first day would otherwise seem to precede its entry."""
@@ -112,14 +114,14 @@ class _FromPopulation(_FromEvents):
         columns = named([self._column(part) for part in self._parts])
         return self._totals.select(columns, f"aavalid_entries AS ({self._entries_sql()}),")
 
-    def _events(self) -> Events:
+    def _events(self) -> EventRows:
         keys = {self._layout.id_part: "n.aavalid_entrant"}
         if self._timeline.experiments:
             keys, self._end = {EXPERIMENT: "n.aavalid_experiment", **keys}, "n.aavalid_end"
         # Where an outer join finds no row, ClickHouse gives 0 or '' and not NULL.
         rows = f"""{self._rows} LEFT JOIN {_ENTRIES} ON {self._values.raw(self._layout.id_part)} = n.aavalid_entrant
             WHERE {self._is_wanted("n.aavalid_entry", "n.aavalid_entered = 1")}"""
-        return Events(rows, keys, "n.aavalid_entry", self._has_earlier, _ENTRIES)
+        return EventRows(rows, keys, "n.aavalid_entry", self._has_earlier, _ENTRIES)
 
     def _entries_sql(self) -> str:
         entrant, time = self._values.raw(self._entrant), f"p.{TIME}"

@@ -21,7 +21,7 @@ _SMALLEST_SCALE = 1e-250
 """The scale of a unit whose values are all zero, or nearly."""
 
 
-class Events(NamedTuple):
+class EventRows(NamedTuple):
     """The rows to total, which go by `r`."""
 
     rows: str
@@ -43,7 +43,7 @@ class TotalsSql:
     The totals at a unit's entry make a row of their own only if no event follows, or with `keeps_entry`.
     """
 
-    def __init__(self, values: ValueSql, events: Events, splits: Sequence[Part], keeps_entry: bool) -> None:
+    def __init__(self, values: ValueSql, events: EventRows, splits: Sequence[Part], keeps_entry: bool) -> None:
         self._values, self._layout, self._source = values, values.layout, events
         self._inputs, self._ranges, self._events, self._groups, self._running = map(SelectList, "ivegr")
         self._unit = ", ".join(self._inputs.add(sql) for sql in events.keys.values())
