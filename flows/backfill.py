@@ -54,7 +54,9 @@ def backfill_metrics(
         with history_to_write(outcome, loaded, new_history) as history:
             done = set() if replace else history.checked(dates)
             gaps = {day: missing for day in dates if (missing := [name for name in names if (name, day) not in done])}
-            _fill(outcome, loaded, history, gaps, experiments_on=None if metrics else dates[-1])
+            _fill(
+                outcome, loaded, history, gaps, experiments_on=dates[-1] if loaded.exposures and not metrics else None
+            )
 
             outcome.results = laid_over(history.results(dates[-1:], names), outcome.results)
             outcome.flagged = [result for result in outcome.results if result.as_of == dates[-1] and result.is_flagged]

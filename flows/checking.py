@@ -117,8 +117,6 @@ class _Night:
 
 
 def add_experiments(outcome: Outcome, catalog: Catalog, history: History, as_of: date) -> list[ExperimentResult]:
-    if not catalog.exposures:
-        return []
     checked = check_running_experiments(Payload(catalog), as_of).take()
     stored: list[ExperimentResult] = []
     if checked.errors:  # The experiments that an unread exposure table hides get its error.

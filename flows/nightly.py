@@ -57,7 +57,10 @@ def validate_metrics(
 
         def check(history: History) -> tuple[list[Result], list[ExperimentResult]]:
             results = _check(outcome, loaded, history, names, night)
-            return results, [] if metrics else add_experiments(outcome, loaded, history, night)
+            if metrics or not loaded.exposures:
+                return results, []
+            with observer().progress_bar("Checking experiments", None):
+                return results, add_experiments(outcome, loaded, history, night)
 
         if store:
             with history_to_write(outcome, loaded, new_history) as history:

@@ -8,6 +8,7 @@ from aavalid.commands.experiments.checking import CheckedExperiments, check_expe
 from aavalid.errors import AavalidError
 from aavalid.model.catalog import Catalog
 from aavalid.tasks.payload import Payload
+from aavalid.tasks.progress_log import logging_progress
 from aavalid.tasks.time_limit import within
 
 
@@ -15,7 +16,8 @@ from aavalid.tasks.time_limit import within
 def check_running_experiments(catalog: Payload[Catalog], as_of: date) -> Payload[CheckedExperiments]:
     """Raises nothing, so that the night's metrics are stored whatever happens here."""
     try:
-        checked = check_experiments(catalog.contents, as_of, guard=within)
+        with logging_progress("the experiments"):
+            checked = check_experiments(catalog.contents, as_of, guard=within)
         for note in checked.notes:
             get_run_logger().warning("%s", note)
         return Payload(checked)

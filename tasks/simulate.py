@@ -4,7 +4,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from prefect import get_run_logger, task
+from prefect import task
 
 from aavalid.analysis.checks import analyse
 from aavalid.catalog.custom_tests import find_custom_tests_in
@@ -13,8 +13,8 @@ from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
 from aavalid.sources.source_data import SourceData
-from aavalid.stats.progress import REPORT_SECONDS, progress, reporting
 from aavalid.tasks.payload import Payload
+from aavalid.tasks.progress_log import logging_progress
 from aavalid.tasks.time_limit import within
 
 
@@ -28,6 +28,5 @@ def simulate_metric(
     with work.used() as (metric, data, last_remedies):
         find_custom_tests_in(catalog_folder, [metric])  # a Dask worker never loads the catalog
         simulate = partial(analyse, name, data.metric_data(metric), metric, earlier=last_remedies)
-        logger = get_run_logger()
-        with reporting(lambda: logger.info("Still simulating. Now at %s", progress), REPORT_SECONDS):
+        with logging_progress(name):
             return Payload(within(metric.timeout_seconds, simulate))
