@@ -4,8 +4,9 @@ Each checks its arguments while Prefect's server starts, so that a mistake is re
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
@@ -168,7 +169,16 @@ def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
     from aavalid.flows.runtime import flow_runner
     from aavalid.flows.server.health import ServerLostError
 
-    observer = Observer()
+    stdout = sys.stdout
+
+    def leave() -> None:
+        if (outcome := observer.outcome) and observer.catalog:
+            outcome.problems.append(str(ServerLostError()))
+            with redirect_stdout(stdout):
+                _print(outcome, as_json, observer.catalog.path)
+            os._exit(outcome.exit_code)
+
+    observer = Observer(on_server_lost=leave)
 
     def run_flow(flow: str, catalog: "Catalog", **parameters: Any) -> "Outcome":
         from aavalid.cli.output import log_progress, progress, stdout_kept_clean
@@ -182,12 +192,9 @@ def _flows(as_json: bool) -> Iterator[Callable[..., "Outcome"]]:
     try:
         with flow_runner() as runner:
             yield run_flow
-    except ServerLostError as error:
-        if not (outcome := observer.outcome):
-            raise
-        outcome.problems.append(str(error))
-        _print(outcome, as_json, observer.catalog.path if observer.catalog else None)
-        os._exit(outcome.exit_code)
+    except ServerLostError:
+        leave()
+        raise
 
 
 def _finish(outcome: "Outcome", as_json: bool, catalog_path: Path) -> NoReturn:

@@ -10,6 +10,7 @@ from prefect.states import Completed, Failed
 from aavalid.commands.outcome import Outcome, RunError
 from aavalid.errors import AavalidError
 from aavalid.flows.observer import observer, observing
+from aavalid.flows.server.health import health_error
 from aavalid.history.store import Stored
 from aavalid.messages import experiment_news
 from aavalid.messages.wording import sentence
@@ -52,6 +53,8 @@ def final_state(outcome: Outcome) -> State[Any]:
     observer().last_task_run = summarised.state_details.task_run_id
     if not summarised.is_completed():
         outcome.problems.append("The run's summary could not be left in Prefect.")
+        if health_error():
+            observer().on_server_lost()
 
     message = " ".join([f"{run_headline(outcome)}.", *outcome.problems])
     if outcome.exit_code == 2:

@@ -16,10 +16,12 @@ Advance = Callable[[], None]
 
 @dataclass
 class Observer:
-    progress_bar: Callable[[str, int], AbstractContextManager[Advance]] = lambda description, total: nullcontext(
+    progress_bar: Callable[[str, int | None], AbstractContextManager[Advance]] = lambda description, total: nullcontext(
         lambda: None
     )
     log_progress: Callable[[str], None] = lambda line: None
+    on_server_lost: Callable[[], None] = lambda: None
+    """May end the process, once `outcome` is set. Prefect would retry four more requests before the flow returned."""
     catalog: "Catalog | None" = None
     """As the command has read it. A large one takes seconds to read again."""
     outcome: "Outcome | None" = None

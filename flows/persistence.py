@@ -27,6 +27,7 @@ _STORED_TAG = "aavalid-stored"
 @contextmanager
 def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> Iterator[History]:
     """The catalog's history, claimed and verified. Its last good copy is renewed before the work, and after it."""
+    is_deployed = bool(deployment.id)  # This asks the server, which may be gone by the end of the run.
     with _logging_notices(History(catalog, may_start_anew=new_history)) as history:
         claim(catalog, history)
         if not new_history:
@@ -34,7 +35,7 @@ def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> I
         yield history
         with problems_noted(outcome):
             history.back_up()
-            if deployment.id and history.exists():
+            if is_deployed and history.exists():
                 with get_client(sync_client=True) as client:
                     client.update_flow_run(UUID(flow_run.id), tags=[*flow_run.tags, _STORED_TAG])
 

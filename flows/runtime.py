@@ -13,9 +13,11 @@ from aavalid.flows.server.imports import garbage_collection_paused
 from aavalid.flows.server.starting import prefect_server, set_default_variables
 
 # A command prints its own results and errors. The server still gets the log.
-QUIET_CONSOLE = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
-# Three retries of a request take 14 s, which outlasts a server's restart. Prefect's five take a minute, and a run that
-# has lost its server makes several requests as it ends.
+QUIET_CONSOLE = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL",
+}
+# Three retries of a request take 20 to 40 s, which outlasts a server's restart. Prefect's five take over a minute.
 _RETRIES = 3
 
 RunFlow = Callable[[str, Observer, dict[str, Any]], None]
@@ -47,9 +49,7 @@ def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, p
     except Exception:
         if not health_error():
             raise
-        raise ServerLostError(
-            "Prefect's server stopped answering during the run, so its record of the run is incomplete."
-        ) from None
+        raise ServerLostError from None
     finally:
         observing.reset(observed)
 

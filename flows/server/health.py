@@ -11,6 +11,9 @@ RECORDING_WAIT_SECONDS = 60
 class ServerLostError(AavalidError):
     """The server stopped answering during a run. At exit, Prefect would try to reach it for minutes."""
 
+    def __init__(self) -> None:
+        super().__init__("Prefect's server stopped answering during the run, so its record of the run is incomplete.")
+
 
 def health_error() -> Exception | None:
     from prefect import get_client
