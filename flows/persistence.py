@@ -85,9 +85,9 @@ def _refuse_lost_history(catalog: Catalog, history: History) -> None:
         return
     raise HistoryError(
         f"There is no history at {catalog.history}, although {sign}. If it has moved, bring it there with "
-        "`aavalid copy-history`. If each run starts in a fresh folder or container, keep it in a bucket, as with "
-        "`history: s3://bucket/history.duckdb`. To start with an empty history, run once with --new-history, or with "
-        "the flow's parameter new_history."
+        "`aavalid copy-history`. If each run starts in a fresh folder or container, keep the history in a bucket, as "
+        "with `history: s3://bucket/history.duckdb`. To start with an empty history, run once with --new-history, or "
+        "with the flow's parameter new_history."
     )
 
 

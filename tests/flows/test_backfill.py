@@ -83,17 +83,18 @@ def test_each_date_is_stored_before_the_next_starts(aavalid, shop, monkeypatch):
     assert stored_at_start == [0, 1, 2]
 
 
-def test_an_open_episodes_first_remedy_is_handed_to_the_next_night(aavalid, shop, monkeypatch):
+def test_an_open_episodes_remedies_are_handed_to_the_next_night(aavalid, shop, monkeypatch):
     handed = []
 
     def watch_and_analyse(*arguments, analyse=simulate.analyse, earlier):
-        handed.append([remedy.description for remedy in earlier.values()])
+        handed.append([remedy.description for remedies in earlier.values() for remedy in remedies])
         return analyse(*arguments, earlier=earlier)
 
     monkeypatch.setattr(simulate, "analyse", watch_and_analyse)
     shop.edit(defaults={})
     ran = aavalid("backfill", "--from", STILL, "--to", RECOVERS, "--metric", "spiky", "--json")
-    assert handed == [[], [ran.results[0]["remedies"][0]["description"]]]
+    assert handed == [[], [remedy["description"] for remedy in ran.results[0]["remedies"]]]
+    assert handed[1]
     assert History(load_catalog(shop.catalog_path)).first_remedies(["spiky"], date.max) == {}
 
 
