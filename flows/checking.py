@@ -1,7 +1,6 @@
 """Checks metrics and experiments as of a date. Whatever fails becomes `error` results, and the rest carry on."""
 
 import traceback
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -19,6 +18,7 @@ from aavalid.history.file import HistoryError
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.grouping import grouped
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
@@ -32,12 +32,9 @@ from aavalid.tasks.simulate import simulate_metric
 def check_metrics(
     catalog: Catalog, history: History, names: list[str], as_of: date, workers: Workers, advance: Advance
 ) -> list[Result]:
-    by_source = defaultdict(list)
-    for name in names:
-        by_source[catalog.metrics[name].source].append(name)
     diagnosed = [name for name in names if catalog.metrics[name].diagnose]
     night = _Night(catalog, as_of, workers, advance, history.first_remedies(diagnosed, as_of) if diagnosed else {})
-    for source, its_metrics in by_source.items():
+    for source, its_metrics in grouped(names, lambda name: catalog.metrics[name].source).items():
         night.submit_source(source, its_metrics)
     night.wait_until(running=0)
     return [result.dated(as_of) for name in names for result in night.results[name]]

@@ -1,11 +1,10 @@
 """Each metric's state at each split, on the date of the page."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, recovery
 from aavalid.history.snapshot import Listing, Series, Snapshot
 from aavalid.messages.page_names import page_path
 from aavalid.model.alerting import Acknowledgement
+from aavalid.model.grouping import grouped
 from aavalid.model.results import severity
 from aavalid.model.series import SeriesKey
 from aavalid.model.tracked import Edit, TrackedResult
@@ -20,7 +20,6 @@ from aavalid.stats.limits import Verdict
 
 State = Verdict | Literal["suspect", "unchecked"]
 _REPLACED_SPLIT_IS_NEWS = timedelta(days=28)
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,13 +161,6 @@ def all_checks(snapshot: Snapshot, stale_after_days: int) -> list[Check]:
         for key in dict.fromkeys([*stored, *listed])
     ]
     return sorted(checks, key=_urgency)
-
-
-def grouped(checks: Iterable[Check], key: Callable[[Check], _Key]) -> dict[_Key, list[Check]]:
-    groups = defaultdict(list)
-    for check in checks:
-        groups[key(check)].append(check)
-    return dict(groups)
 
 
 def by_metric(checks: Iterable[Check]) -> list[MetricChecks]:

@@ -8,8 +8,9 @@ from aavalid.history.definitions import definition_of, edits_between
 from aavalid.history.snapshot import Definition, Snapshot
 from aavalid.messages.edits import edits_listed
 from aavalid.model.catalog import Catalog
+from aavalid.model.grouping import grouped
 from aavalid.model.tracked import TrackedResult
-from aavalid.reports.checks import Check, MetricChecks, grouped
+from aavalid.reports.checks import Check, MetricChecks
 from aavalid.reports.equal_arms import with_equal_arms
 
 

@@ -8,9 +8,10 @@ from functools import cached_property
 from aavalid.history.episodes import incident_of
 from aavalid.messages.descriptions import brief_analysis, pending_change
 from aavalid.model.findings import Finding, findings
+from aavalid.model.grouping import grouped
 from aavalid.model.tracked import TrackedResult
 from aavalid.reports import standings
-from aavalid.reports.checks import Check, MetricChecks, by_metric, grouped
+from aavalid.reports.checks import Check, MetricChecks, by_metric
 from aavalid.reports.standings import Label
 from aavalid.reports.strips import Strips
 
@@ -203,10 +204,7 @@ def _remedy_names(check: Check) -> list[str]:
 
 
 def _incidents(metrics: Iterable[MetricChecks]) -> list[MetricGroup]:
-    together: dict[Hashable, MetricGroup] = defaultdict(list)
-    for checks in metrics:
-        together[_incident(checks[0], checks[0].result)].append(checks)
-    return list(together.values())
+    return list(grouped(metrics, lambda checks: _incident(checks[0], checks[0].result)).values())
 
 
 def _incident(check: Check, result: TrackedResult | None) -> Hashable:

@@ -8,7 +8,8 @@ from aavalid.history.store import History
 from aavalid.messages.page_names import experiment_page_path, page_path
 from aavalid.messages.results_json import results_json
 from aavalid.model.catalog import Catalog
-from aavalid.reports.checks import all_checks, grouped
+from aavalid.model.grouping import grouped
+from aavalid.reports.checks import all_checks
 from aavalid.reports.commands import CatalogCommands
 from aavalid.reports.experiment_list import ExperimentList
 from aavalid.reports.experiment_page import experiment_pages, renamed_experiments

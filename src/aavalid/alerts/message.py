@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from urllib.parse import quote, urlencode
@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from aavalid.alerts.escaping import escaped_name
 from aavalid.alerts.news import Heading, News
 from aavalid.model.catalog import Catalog
+from aavalid.model.grouping import grouped
 
 _ROOM_FOR_SENTENCES = 0.75  # The rest names the incidents that get none.
 
@@ -88,10 +89,7 @@ def _index_for(catalog: Catalog, news: Sequence[News]) -> str:
 
 def _incidents(news: Sequence[News]) -> list[_Incident]:
     """Subjects that have the same fault are told of once. The worst incident comes first."""
-    by_subject = defaultdict(list)
-    for item in sorted(news, key=lambda item: (list(Heading).index(item.heading), item.rank, item.key)):
-        by_subject[item.heading, item.subject].append(item)
-    together: dict[tuple[Heading, Hashable], list[list[News]]] = defaultdict(list)
-    for (heading, _), items in by_subject.items():
-        together[heading, items[0].incident].append(items)
+    worst_first = sorted(news, key=lambda item: (list(Heading).index(item.heading), item.rank, item.key))
+    by_subject = grouped(worst_first, lambda item: (item.heading, item.subject))
+    together = grouped(by_subject.values(), lambda items: (items[0].heading, items[0].incident))
     return [_Incident(subjects) for subjects in together.values()]

@@ -11,6 +11,7 @@ from aavalid.analysis.table_check import TableCheck
 from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric, select_metrics
 from aavalid.model.durations import DAY_SECONDS
+from aavalid.model.grouping import grouped
 from aavalid.model.remedies import Remedy, catalog_keys
 from aavalid.model.results import Result, severity
 from aavalid.model.source import Source
@@ -71,8 +72,7 @@ def make_plan(
     """With no names, every metric. `advance` is called once per metric and window."""
     chosen = select_metrics(catalog, names)
     plan = Plan(experiment, not_checked={} if names else dict(catalog.unsupported))
-    for source in dict.fromkeys(catalog.metrics[name].source for name in chosen):
-        metrics = [name for name in chosen if catalog.metrics[name].source == source]
+    for source, metrics in grouped(chosen, lambda name: catalog.metrics[name].source).items():
         if not _has_window(catalog.sources[source]):
             reason = f"the source {source} doesn't bind :start, so it can't be cut to {experiment.days} days"
             plan.not_checked |= dict.fromkeys(metrics, reason)

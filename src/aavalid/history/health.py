@@ -1,6 +1,5 @@
 """How many metrics were sound on each night."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aavalid.history.snapshot import Series, Timeline
+from aavalid.model.grouping import grouped
 
 _ABSENT, _VALID, _BORDERLINE, _UNCHECKED, _BROKEN = range(5)
 
@@ -29,15 +29,13 @@ class Health:
 
 def health(series: Iterable[Series]) -> list[Health]:
     """One for each night on which any of these was checked, oldest first."""
-    by_metric: dict[str, list[Timeline]] = defaultdict(list)
-    for one in series:
-        by_metric[one.latest.key.metric].append(one.timeline)
+    by_metric = [[one.timeline for one in own] for own in grouped(series, lambda one: one.latest.key.metric).values()]
     if not by_metric:
         return []
-    nights = np.unique(np.concatenate([timeline.as_of for own in by_metric.values() for timeline in own]))
-    states = np.array([np.max([_states(timeline, nights) for timeline in own], axis=0) for own in by_metric.values()])
+    nights = np.unique(np.concatenate([timeline.as_of for own in by_metric for timeline in own]))
+    states = np.array([np.max([_states(timeline, nights) for timeline in own], axis=0) for own in by_metric])
     rejudged = np.zeros(len(nights), dtype=np.int64)
-    for own in by_metric.values():
+    for own in by_metric:
         rejudged += np.isin(nights, np.concatenate([each.as_of[each.change == "rejudged"] for each in own]))
     counts = [(states == state).sum(axis=0).tolist() for state in (_VALID, _BORDERLINE, _UNCHECKED, _BROKEN)]
     return [Health(*night) for night in zip(nights.tolist(), *counts, rejudged.tolist(), strict=True)]

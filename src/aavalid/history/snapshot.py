@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from aavalid.model.alerting import Acknowledgement
 from aavalid.model.experiment_results import ExperimentResult
+from aavalid.model.grouping import grouped
 from aavalid.model.splits import Comparison, Split
 from aavalid.model.tracked import Edit, TrackedResult
 
@@ -131,15 +132,9 @@ class Snapshot:
     @cached_property
     def replaced_splits(self) -> dict[str, list[TrackedResult]]:
         """By metric: the last result of each split that the catalog no longer lists for it."""
-        found: dict[str, list[TrackedResult]] = {}
-        for result in self.departed:
-            if result.key.metric in self.listings and not result.segment:
-                found.setdefault(result.key.metric, []).append(result)
-        return found
+        replaced = (result for result in self.departed if result.key.metric in self.listings and not result.segment)
+        return grouped(replaced, lambda result: result.key.metric)
 
     @cached_property
     def earlier_names(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for earlier, name in self.renamed.items():
-            names.setdefault(name, []).append(earlier)
-        return names
+        return grouped(self.renamed, lambda earlier: self.renamed[earlier])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Literal
 
+from aavalid.model.grouping import grouped
 from aavalid.model.remedies import RULE_KEYS, Remedy
 from aavalid.model.results import Result
 from aavalid.stats.rules import RULES
@@ -37,10 +38,8 @@ class Finding:
 
 def findings(results: Iterable[Result]) -> list[Finding]:
     """The finding that fixes the most metrics comes first."""
-    by_rule: dict[object, list[Result]] = defaultdict(list)
-    for result in results:
-        if result.has_settings_fault:
-            by_rule[result.analysis.platform, result.analysis.inference].append(result)
+    faulty = (result for result in results if result.has_settings_fault)
+    by_rule = grouped(faulty, lambda result: (result.analysis.platform, result.analysis.inference))
     # Metrics on different platforms or rules may need different changes. Those that need the same share a finding.
     by_change: dict[str, list[Result]] = defaultdict(list)
     for group in by_rule.values():
@@ -49,9 +48,7 @@ def findings(results: Iterable[Result]) -> list[Finding]:
 
 
 def _finding(results: Sequence[Result]) -> Finding:
-    series: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        series[result.catalog_metric].append(result)
+    series = grouped(results, lambda result: result.catalog_metric)
     changes = {_name(each.settings): each for result in results for each in _rule_changes(result)}
     fixes = [(change, fixed) for change in changes.values() if (fixed := _fixed_by(change, series))]
     if fixes:

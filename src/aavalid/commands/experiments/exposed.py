@@ -15,6 +15,7 @@ from aavalid.errors import DataError
 from aavalid.messages.formats import listed
 from aavalid.model.enrolment import Enrolment
 from aavalid.model.experiments import ExperimentSettings
+from aavalid.model.grouping import grouped
 from aavalid.model.metric_data import Factor
 from aavalid.model.settings import MAX_SEGMENT_LEVELS
 from aavalid.model.splits import MAX_ARMS
@@ -29,10 +30,7 @@ TABLE_CHANGED = "the exposure table changed while it was being read; run again o
 
 
 def by_table(experiments: Iterable[Listed]) -> list[list[Listed]]:
-    tables: dict[int, list[Listed]] = {}
-    for each in experiments:
-        tables.setdefault(id(each.table), []).append(each)
-    return list(tables.values())
+    return list(grouped(experiments, lambda each: each.table).values())
 
 
 @dataclass(frozen=True, repr=False)  # a repr would put IDs in logs

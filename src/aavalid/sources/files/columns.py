@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
+from aavalid.model.grouping import grouped
 from aavalid.sources.columns import kind_of
 from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
 from aavalid.sources.files.numbers import (
@@ -180,10 +181,8 @@ def _spelling_notes(name: str, labels: pa.ChunkedArray) -> list[str]:
     """Levels such as France and FRANCE may or may not be one, so they are kept apart, and the user is told."""
     if not is_text(labels) or len(levels := pc.unique(labels).drop_null()) > MAX_COVARIATE_LEVELS:
         return []
-    spellings: dict[str, list[str]] = {}
-    for level in sorted(levels.to_pylist()):
-        spellings.setdefault(folded(level).rstrip("."), []).append(repr(level))
-    return [f"In {name}, {' and '.join(alike)} count as different levels." for alike in spellings.values() if alike[1:]]
+    spellings = grouped(sorted(levels.to_pylist()), lambda level: folded(level).rstrip(".")).values()
+    return [f"In {name}, {' and '.join(map(repr, each))} count as different levels." for each in spellings if each[1:]]
 
 
 def _boolean_strays(values: pa.ChunkedArray) -> int:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from aavalid.errors import DataError
 from aavalid.model.definition import Aggregate
 from aavalid.model.durations import DAY_SECONDS
+from aavalid.model.grouping import grouped
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import (
     NUMERIC_KINDS,
@@ -137,19 +138,6 @@ def population_column(wanted: str, population: pa.Schema) -> str:
         raise DataError(f"in the population query, {error}") from None
 
 
-class _Names:
-    """A schema's names, indexed. Each metric looks its columns up dozens of times, and a source may have thousands."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.all = names
-        self._alike: dict[str, list[str]] = {}
-        for name in names:
-            self._alike.setdefault(loosely(name), []).append(name)
-
-    def like(self, wanted: str) -> list[str]:
-        return self._alike.get(loosely(wanted), [])
-
-
 @dataclass(frozen=True)
 class Layout:
     schema: pa.Schema
@@ -202,15 +190,16 @@ class Layout:
         return self.kind(part) == "unknown" or holds_nan(self.type(part))
 
     def _column(self, wanted: str) -> str:
-        return find_column(wanted, self._names.like(wanted) or self._names.all)
+        return find_column(wanted, self._names.get(loosely(wanted)) or self.schema.names)
 
     @cached_property
-    def _names(self) -> _Names:
-        return _Names(self.schema.names)
+    def _names(self) -> dict[str, list[str]]:
+        """Indexed, since each metric looks its columns up dozens of times, and a source may have thousands."""
+        return grouped(self.schema.names, loosely)
 
     @cached_property
-    def _population_names(self) -> _Names:
-        return _Names(self.population.names if self.population else [])
+    def _population_names(self) -> dict[str, list[str]]:
+        return grouped(self.population.names if self.population else [], loosely)
 
     def measured(self, settings: MetricSettings) -> list[Measured]:
         """The metric's value, or a ratio's two."""
@@ -236,8 +225,10 @@ class Layout:
 
     def attribute(self, wanted: str) -> Part:
         """A covariate, segment or stratum. The population's column comes first, as IDs with no events have it too."""
-        entered = self._population_names.like(wanted)
-        names = entered or self._names.like(wanted) or [*self._names.all, *self._population_names.all]
+        entered = self._population_names.get(loosely(wanted))
+        names = entered or self._names.get(loosely(wanted))
+        if not names:  # The error suggests one of them.
+            names = self.schema.names + (self.population.names if self.population else [])
         part = Part("value", find_column(wanted, names), in_population=bool(entered))
         self._require_one_value(part)
         return part
