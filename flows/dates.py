@@ -7,7 +7,7 @@ from typing import Literal
 
 from aavalid.errors import SettingsError
 from aavalid.model.catalog import Catalog
-from aavalid.sources.warehouse.sql_text import binds
+from aavalid.sources.warehouse.sql_text import source_binds
 
 Every = Literal["day", "week", "month"]
 MAX_DATES = 3660
@@ -42,12 +42,8 @@ def _step(first: date, every: Every, steps: int) -> date:
 
 def refuse_undated_sources(catalog: Catalog, metrics: list[str]) -> None:
     """For past dates whose results would be stored."""
-    undated = []
-    for name in sorted({catalog.metrics[metric].source for metric in metrics}):
-        source = catalog.sources[name]
-        if "end" not in binds(source.query) | (binds(source.population.query) if source.population else set()):
-            undated.append(name)
-    if undated:
+    sources = sorted({catalog.metrics[metric].source for metric in metrics})
+    if undated := [name for name in sources if "end" not in source_binds(catalog.sources[name])]:
         raise SettingsError(
             "A past date needs SQL that binds :end, or today's data would be stored under it. It is not bound in: "
             f"{', '.join(undated)}. Add a condition such as `created_at < :end`, or name other metrics with --metric."

@@ -11,7 +11,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.results import Result
 from aavalid.sources.warehouse.extract import extract
-from aavalid.sources.warehouse.sql_text import binds
+from aavalid.sources.warehouse.sql_text import source_binds
 
 DAYS_APART = 7
 
@@ -31,8 +31,7 @@ class WindowResults:
 def backtest_dates(catalog: Catalog, names: Iterable[str], as_of: date, windows: int) -> list[date]:
     """`as_of`, and then earlier dates, if any source's SQL has dates in it."""
     sources = [catalog.sources[source] for source in {catalog.metrics[name].source for name in names}]
-    queries = [part.query for source in sources for part in (source, source.population) if part]
-    has_dates = any(binds(query) & {"start", "end"} for query in queries)
+    has_dates = any(source_binds(source) & {"start", "end"} for source in sources)
     return [as_of - timedelta(days=DAYS_APART * weeks) for weeks in range(1 + (windows if has_dates else 0))]
 
 

@@ -14,7 +14,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse.extract import check_columns, statements
 from aavalid.sources.warehouse.queries import Queries
-from aavalid.sources.warehouse.sql_text import binds
+from aavalid.sources.warehouse.sql_text import source_binds
 
 
 def lint_notes(catalog: Catalog) -> Iterator[str]:
@@ -24,10 +24,9 @@ def lint_notes(catalog: Catalog) -> Iterator[str]:
     yield from map(str, owner_faults(catalog))
     used = {metric.source for metric in catalog.metrics.values()}
     for name, source in catalog.sources.items():
-        queries = [part.query for part in (source, source.population) if part]
         if name not in used:
             yield f"No metric uses the source {name}."
-        elif source.window_days and not any("start" in binds(query) for query in queries):
+        elif source.window_days and "start" not in source_binds(source):
             yield f"The SQL of {name} doesn't bind :start, so its window_days has no effect."
 
 

@@ -14,12 +14,11 @@ from aavalid.model.durations import DAY_SECONDS
 from aavalid.model.grouping import grouped
 from aavalid.model.remedies import Remedy, catalog_keys
 from aavalid.model.results import Result, severity
-from aavalid.model.source import Source
 from aavalid.model.splits import Split
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.values.metric_reader import NoPrePeriodError
 from aavalid.sources.warehouse.extract import WhereColumnError, extract
-from aavalid.sources.warehouse.sql_text import binds
+from aavalid.sources.warehouse.sql_text import source_binds
 
 # Whole weeks, so that each weekday counts alike. The metrics of a source share these windows, and so their queries.
 DURATIONS = tuple(7 * weeks for weeks in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 26, 32, 40, 52))
@@ -73,7 +72,7 @@ def make_plan(
     chosen = select_metrics(catalog, names)
     plan = Plan(experiment, not_checked={} if names else dict(catalog.unsupported))
     for source, metrics in grouped(chosen, lambda name: catalog.metrics[name].source).items():
-        if not _has_window(catalog.sources[source]):
+        if "start" not in source_binds(catalog.sources[source]):
             reason = f"the source {source} doesn't bind :start, so it can't be cut to {experiment.days} days"
             plan.not_checked |= dict.fromkeys(metrics, reason)
             continue
@@ -88,11 +87,6 @@ def make_plan(
             plan.durations |= _durations(windows, planned, experiment.days, experiment.lift)
     plan.results.sort(key=lambda result: chosen.index(result.metric))
     return plan
-
-
-def _has_window(source: Source) -> bool:
-    queries = [source.query, source.population.query] if source.population else [source.query]
-    return any("start" in binds(query) for query in queries)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from aavalid.sources.warehouse import sqlite_times
 from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.reading import Shrink, read
-from aavalid.sources.warehouse.sql_text import binds, bound, shown_condition
+from aavalid.sources.warehouse.sql_text import binds, bound, shown_condition, source_binds
 from aavalid.sources.warehouse.sqlite_types import stored_schema
 from aavalid.sources.warehouse.start_bound import only_adds_earlier_rows
 from aavalid.sources.warehouse.translation import translated
@@ -179,11 +179,11 @@ class Queries:
             self._check_times(self._queries[ROWS], None)
             return None
         event_time = layout.schema.field(find_column(source.event_time, layout.schema.names))
-        dates_only, names = self._check_times(self._queries[ROWS], event_time), binds(source.query)
+        dates_only, names = self._check_times(self._queries[ROWS], event_time), source_binds(source)
         if source.population and layout.population:
             entry_time = population_column(source.population.entry_time, layout.population)
             self._check_times(self._queries[POPULATION], layout.population.field(entry_time))
-            names |= binds(source.population.query)
+
         return TimeFrame(
             event_time=event_time.name,
             last_day=_days_before(self._dates["end"], 1),

@@ -10,6 +10,7 @@ from sqlglot.errors import SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from aavalid.errors import DataError, SettingsError
+from aavalid.model.source import Source
 from aavalid.sources.warehouse.date_text import dates_as_text, with_date_texts
 from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.urls import dialect_of, parse_url
@@ -23,6 +24,11 @@ _COMPUTES = re.compile(r"\s*(\+|-(?!-)|::)")
 def binds(sql: str) -> set[str]:
     """The names written as `:name`, outside comments and strings."""
     return {match[1].lower() for match in _find_binds(sql, _tokens_for(sql)[0])} | dates_as_text(sql)
+
+
+def source_binds(source: Source) -> set[str]:
+    """Those of the queries that choose its rows: its own, and its population's."""
+    return binds(source.query) | (binds(source.population.query) if source.population else set())
 
 
 def normalised(sql: str) -> str:
