@@ -6,7 +6,7 @@ from pathlib import Path
 from aavalid.cli.output import printable, show, write
 from aavalid.commands.explain import ExtremeId, Investigation
 from aavalid.messages import wording
-from aavalid.messages.wording import number, percent
+from aavalid.messages.formats import number, percent
 from aavalid.model.results import Evidence, Result, SafeRange
 
 

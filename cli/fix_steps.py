@@ -14,6 +14,7 @@ from aavalid.errors import DataError, SettingsError
 from aavalid.messages import wording
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import counted, listed, percent
+from aavalid.messages.remedies import remedy_cost
 from aavalid.messages.remedy_settings import CatalogReference, yaml_lines
 from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.findings import Finding
@@ -60,7 +61,7 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
     _say(wording.headline(judge(result)))
     if remedy:
         change, number = fix.KeyChange.of(remedy), remedies.index(remedy) + 1
-        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {wording.remedy_cost(remedy)}")
+        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {remedy_cost(remedy)}")
     else:
         change = fix.KeyChange.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")

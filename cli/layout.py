@@ -15,7 +15,8 @@ from rich.text import Text
 from aavalid.messages import wording
 from aavalid.messages.descriptions import brief_analysis, not_modelled
 from aavalid.messages.findings import finding_advice, finding_problem
-from aavalid.messages.remedies import as_shown, further_cost
+from aavalid.messages.formats import percent
+from aavalid.messages.remedies import as_shown, further_cost, remedy_cost
 from aavalid.messages.remedy_settings import apply_to_defaults, how_to_apply
 from aavalid.messages.tracked import shortfall_text
 from aavalid.model.findings import findings
@@ -115,8 +116,8 @@ def _cells(result: TrackedResult) -> dict[str, str]:
         "change": ", ".join(flag for flag in flags if flag),
         "IDs": "" if result.ids is None else f"{result.ids:,}{' (sampled)' if result.sampled else ''}",
         "IDs\nleft out": f"{result.dropped_ids:,}" if result.dropped_ids else "",
-        **{heading: "" if rate is None else wording.percent(rate) for heading, rate in rates.items()},
-        "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else wording.percent(lift),
+        **{heading: "" if rate is None else percent(rate) for heading, rate in rates.items()},
+        "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else percent(lift),
         "analysis": brief_analysis(result),
     }
 
@@ -141,7 +142,7 @@ def diagnoses(
         for number, proved in enumerate((result.remedies or ())[: _remedy_count(result)], start=1):
             remedy, has_remedies = as_shown(result, proved), True
             yield paragraph(f"\nRemedy {number}: {remedy.description}", 2, "bold")
-            cost = further_cost(remedy) if number == 1 else wording.remedy_cost(remedy)
+            cost = further_cost(remedy) if number == 1 else remedy_cost(remedy)
             for text, style in ((cost, ""), (how_to_apply(result, remedy, catalog), "cyan")):
                 if text:
                     yield paragraph(text, 4, style)

@@ -53,8 +53,8 @@ def run(
         from aavalid.commands.outcome import Outcome
         from aavalid.flows.dates import refuse_future, refuse_undated_sources, today
         from aavalid.history.outage import load_for_night
+        from aavalid.messages.formats import counted
         from aavalid.messages.remedy_settings import local_command
-        from aavalid.messages.wording import counted
         from aavalid.model.catalog import select_metrics
 
         catalog = (load_catalog if no_store or changed else load_for_night)(catalog_path)

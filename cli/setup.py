@@ -20,7 +20,7 @@ def lint(
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
     from aavalid.commands.lint import lint_faults, lint_notes, sql_script
-    from aavalid.messages.wording import counted
+    from aavalid.messages.formats import counted
 
     day = as_of or datetime.now(UTC).date()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))

@@ -71,7 +71,7 @@ def copy_history(
     """Copy a whole history to a bucket, or from one to a file for your own SQL. It overwrites nothing."""
     from aavalid.cli.output import note, write
     from aavalid.history import copying
-    from aavalid.messages.wording import counted
+    from aavalid.messages.formats import counted
     from aavalid.storage.location import is_folder
 
     places = {"FROM": _location("FROM", source), "TO": _location("TO", target)}

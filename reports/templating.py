@@ -8,12 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aavalid.history.episodes import record_text
 from aavalid.messages import experiment_news, experiment_rows, problems, wording
-from aavalid.messages.descriptions import not_modelled
+from aavalid.messages.descriptions import describe, not_modelled
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import capitalized, counted, number, p_value, percent
 from aavalid.messages.page_names import experiment_page_path, page_path
-from aavalid.messages.remedies import as_shown
+from aavalid.messages.remedies import advice_parts, as_shown, remedy_cost
 from aavalid.messages.remedy_settings import yaml_lines
 from aavalid.messages.tracked import history_text, long_run_text, shortfall_text
 from aavalid.reports import bands, facts, formats, plots, standings, timeline, trends
@@ -33,6 +33,9 @@ _FILTERS = (
 )
 _MODULES = (bands, experiment_news, experiment_rows, facts, plots, problems, standings, timeline, trends, wording)
 _SENTENCES = (
+    advice_parts,
+    describe,
+    remedy_cost,
     edits_listed,
     finding_advice,
     finding_problem,

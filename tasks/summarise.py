@@ -8,8 +8,9 @@ from prefect.artifacts import create_markdown_artifact
 
 from aavalid.commands.outcome import Outcome, verdict_counts
 from aavalid.messages import experiment_news
+from aavalid.messages.descriptions import describe
 from aavalid.messages.findings import finding_sentence
-from aavalid.messages.wording import describe, sentence
+from aavalid.messages.wording import sentence
 from aavalid.model.findings import findings
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult

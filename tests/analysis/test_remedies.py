@@ -13,7 +13,7 @@ from aavalid.analysis.checks import analyse
 from aavalid.analysis.diagnosis.other_data import REACH, STRETCH, at_size, with_heavier_tail, with_longer_tail
 from aavalid.analysis.prepared import PreparedMetric
 from aavalid.errors import SettingsError
-from aavalid.messages import wording
+from aavalid.messages.remedies import remedy_cost
 from aavalid.model.metric_data import Activity, Events, MetricData
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.remedies import kinds_of
@@ -46,8 +46,8 @@ def test_a_remedy_that_one_more_extreme_id_would_break_ranks_last_and_says_so():
     (result,) = aavalid.validate(SKEWED, split="90/10", **allowing("test", "transform"))
     logs, corrected = result.remedies
     assert (corrected.settings, corrected.lasts, logs.lasts) == ({"test": "skew_corrected"}, False, True)
-    assert "may not last" in wording.remedy_cost(corrected)
-    assert "may not last" not in wording.remedy_cost(logs)
+    assert "may not last" in remedy_cost(corrected)
+    assert "may not last" not in remedy_cost(logs)
     worse = {"x": np.append(SKEWED["x"], REACH * SKEWED["x"].max())}
     assert verdicts(worse, split="90/10", **corrected.settings) == ["invalid"]
     assert verdicts(worse, split="90/10", **logs.settings) != ["invalid"]
@@ -152,10 +152,10 @@ def test_a_ramp_is_evened_without_new_exposure_first(ramp):
     small, even = (each for each in ramp.remedies if "split" in each.settings)
     assert (small.settings, small.exposure_change, small.traffic_change) == ({"split": "5/5"}, None, -0.9)
     assert (even.settings, even.exposure_change, even.traffic_change) == ({"split": "50/50"}, 9, None)
-    assert "exposes 10 times as many IDs" in wording.remedy_cost(even)
-    assert "a change of plan, since 95/5 is no longer checked" in wording.remedy_cost(small)
+    assert "exposes 10 times as many IDs" in remedy_cost(even)
+    assert "a change of plan, since 95/5 is no longer checked" in remedy_cost(small)
     (larger,) = (each for each in ramp.remedies if "size" in each.settings)
-    assert f"needs {larger.settings['size'] // 2_000} times the traffic" in wording.remedy_cost(larger)
+    assert f"needs {larger.settings['size'] // 2_000} times the traffic" in remedy_cost(larger)
 
 
 @pytest.mark.parametrize(
@@ -215,8 +215,8 @@ def test_a_cap_on_refunds_says_how_much_of_them_it_removes(rng):
     cap = np.percentile(values[values != 0], float(remedy.settings["lower_cap"][1:]))
     removed = 1 - np.maximum(values, cap).sum() / values.sum()
     assert remedy.removed_negative_share == pytest.approx(removed)
-    assert f"cap removes {removed:.0%} of the refunds" in wording.remedy_cost(remedy)
-    assert "adds" not in wording.remedy_cost(remedy)
+    assert f"cap removes {removed:.0%} of the refunds" in remedy_cost(remedy)
+    assert "adds" not in remedy_cost(remedy)
     assert removed > 0.5
     assert not remedy.changes_question  # Nearly all of that is the one outlier that the cause names.
 
@@ -226,12 +226,12 @@ def test_a_cap_says_what_it_hides_and_changes_the_question_past_max_removed(max_
     (result,) = aavalid.validate(SKEWED, split="90/10", **allowing("cap", "ranks", max_removed=max_removed))
     (cap,) = (each for each in result.remedies if "cap" in each.settings and each.lasts)
     assert 0.1 < cap.removed_share < 0.25
-    assert cap.changes_question == changes_question == ("changes the question" in wording.remedy_cost(cap))
+    assert cap.changes_question == changes_question == ("changes the question" in remedy_cost(cap))
     control, treated = np.tile(SKEWED["x"], 9), 1.2 * SKEWED["x"]
     bound = np.percentile(np.append(control, treated), float(cap.settings["cap"][1:]))
     seen = np.minimum(treated, bound).mean() / np.minimum(control, bound).mean() - 1
     assert cap.hidden_lift_share == pytest.approx(1 - seen / 0.2, abs=0.005)
-    assert f"a true change of 20% reads as {seen:.0%}" in wording.remedy_cost(cap)
+    assert f"a true change of 20% reads as {seen:.0%}" in remedy_cost(cap)
 
 
 def test_the_first_remedy_fixes_every_split_and_segment(rng):
@@ -254,7 +254,7 @@ def test_a_remedy_names_what_it_leaves_broken(rng):
     left = [(one.segment, one.split) for one in again if one.verdict != "valid"]
     assert left == [(None, "99/1"), ("plan=a", "99/1"), ("plan=b", "99/1")]
     assert logs.leaves_broken == ("99/1", "plan=a at 99/1", "plan=b at 99/1")
-    assert f"it leaves {logs.leaves_broken[0]}" in wording.remedy_cost(logs)
+    assert f"it leaves {logs.leaves_broken[0]}" in remedy_cost(logs)
 
 
 def test_few_unequal_clusters_get_the_jackknife_wherever_it_is_valid(rng):

@@ -8,6 +8,8 @@ import pytest
 
 import aavalid
 from aavalid.messages import wording
+from aavalid.messages.formats import percent
+from aavalid.messages.remedies import advice, remedy_cost
 from aavalid.model.results import Result
 
 
@@ -64,14 +66,14 @@ def test_an_untestable_metric_gets_the_one_reason_that_applies(frame, keys, reas
 def test_a_result_leads_with_three_short_lines(rng):
     values = np.append(rng.gamma(2, 10, 3_000), 1e5)
     (result,) = aavalid.validate({"x": values})
-    what, why, do = wording.headline(result), wording.explanation(result), wording.advice(result)
+    what, why, do = wording.headline(result), wording.explanation(result), advice(result)
     assert str(result) == f"{what} {why} {do}"
     assert max(len(line.split()) for line in (what, why, do)) <= 30
     assert "(" not in str(result)
     assert what.startswith("x at 50/50 costs power")
     cap = result.remedies[0]
     assert cap.capped_share == pytest.approx(np.mean(values > np.percentile(values, float(cap.settings["cap"][1:]))))
-    assert f"all in the top {wording.percent(cap.capped_share)} of IDs reads as 0%" in wording.remedy_cost(cap)
+    assert f"all in the top {percent(cap.capped_share)} of IDs reads as 0%" in remedy_cost(cap)
 
 
 def test_a_bayesian_result_says_why_a_tenth_is_expected_and_a_quantile_gives_its_value(rng):

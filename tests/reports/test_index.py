@@ -6,6 +6,7 @@ import pytest
 
 from aavalid.history.store import History
 from aavalid.messages import wording
+from aavalid.messages.remedies import advice
 from aavalid.reports.site import render_history
 from tests.reports.conftest import PHONE, listed, rows
 
@@ -19,7 +20,7 @@ def test_the_first_screen_says_what_broke_whose_it_is_and_what_to_do(index, cata
     latest = next(one.latest for one in History(catalog).snapshot().series if one.latest.metric == "regressed")
     assert index.inner_text("h1") == "2 metrics broke, and 4 went unchecked"
     entry = index.locator("#news :is(.card, li)", has=index.locator("a", has_text=re.compile("^regressed$")))
-    for text in ("growth", "regressed on 6 Mar 2024", wording.headline(latest), wording.advice(latest)):
+    for text in ("growth", "regressed on 6 Mar 2024", wording.headline(latest), advice(latest)):
         assert text in entry.text_content()
     box = index.locator("#news .advice").first.bounding_box()
     assert box["y"] + box["height"] < index.viewport_size["height"]

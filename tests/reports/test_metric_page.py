@@ -5,6 +5,7 @@ import pytest
 
 from aavalid.messages import wording
 from aavalid.messages.page_names import page_path
+from aavalid.messages.remedies import advice
 from aavalid.messages.remedy_settings import catalog_entry
 from aavalid.messages.tracked import movement_text
 from aavalid.model.tracked import Movement
@@ -21,7 +22,7 @@ def test_a_regression_has_its_whole_diagnosis(page_of, models):
     text = page.inner_text("main")
     for expected in (
         wording.headline(result),
-        wording.advice(result),
+        advice(result),
         wording.safe_range_text(result),
         wording.sensitivity_text(result),
         "Cause: outliers",

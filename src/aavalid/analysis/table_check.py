@@ -12,7 +12,7 @@ from aavalid.analysis.pooled_arms import PooledArms
 from aavalid.catalog.cross_checks import metric_faults, source_faults
 from aavalid.catalog.faults import Fault, metric_settings, validated
 from aavalid.errors import DataError, SettingsError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.definition import Measure
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result

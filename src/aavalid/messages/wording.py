@@ -3,36 +3,17 @@
 from dataclasses import replace
 
 from aavalid.messages.causes import CAUSES
-from aavalid.messages.descriptions import describe, pending_change, qualified_name, statistic_text
-from aavalid.messages.formats import counted, number, percent, with_full_stop
+from aavalid.messages.descriptions import pending_change, qualified_name
+from aavalid.messages.formats import counted, percent, with_full_stop
 from aavalid.messages.harm import harm, power_loss
 from aavalid.messages.observations import observed_text
-from aavalid.messages.remedies import advice, advice_parts, remedy_cost
+from aavalid.messages.remedies import advice
 from aavalid.messages.tracked import history_text, shortfall_text
 from aavalid.model.analysis import Analysis
 from aavalid.model.platforms import PLATFORMS
 from aavalid.model.results import Result
 from aavalid.model.settings import MIN_SEGMENT_IDS
 from aavalid.model.tracked import TrackedResult
-
-__all__ = [
-    "advice",
-    "advice_parts",
-    "counted",
-    "describe",
-    "expected_text",
-    "explanation",
-    "headline",
-    "lines",
-    "notes",
-    "number",
-    "percent",
-    "remedy_cost",
-    "safe_range_text",
-    "sensitivity_text",
-    "sentence",
-    "statistic_text",
-]
 
 
 def sentence(result: Result) -> str:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from aavalid.errors import DataError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.metric_data import Factor
 from aavalid.model.splits import MAX_ARMS
 from aavalid.sources.columns import factor, is_missing, kind_of, plain, ranks

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from aavalid.errors import DataError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.metric_data import Factor
 from aavalid.model.suggestions import closest
 

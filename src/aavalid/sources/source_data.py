@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from aavalid.errors import DataError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import as_array, from_array, is_missing, numbers, plain, taken

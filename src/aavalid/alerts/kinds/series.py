@@ -14,8 +14,9 @@ from aavalid.history.episodes import NIGHTS_TO_CONFIRM, Recovery, incident_of, r
 from aavalid.history.snapshot import Series, Snapshot
 from aavalid.history.upgrades import previous_rules_verdict
 from aavalid.messages import wording
-from aavalid.messages.descriptions import pending_change
+from aavalid.messages.descriptions import describe, pending_change
 from aavalid.messages.page_names import page_path
+from aavalid.messages.remedies import advice
 from aavalid.messages.tracked import cause_name, upgrade_clause
 from aavalid.model.results import severity
 from aavalid.model.tracked import TrackedResult
@@ -48,7 +49,7 @@ class SeriesNews(News):
         if not result.is_unchecked and self.heading is not Heading.REJUDGED:
             if others := subjects[0][1:]:
                 sentences.append(f"Also {escaped_names([_name(item) for item in others])}.")
-            sentences += [record_text(self.series.timeline), escaped(f"Checked: {wording.describe(result)}.")]
+            sentences += [record_text(self.series.timeline), escaped(f"Checked: {describe(result)}.")]
         return Story(brief, " ".join(filter(None, [f"{opening}.", *sentences])), page_path(result.metric))
 
     def _opening(self, *, is_one: bool) -> str:
@@ -70,7 +71,7 @@ class SeriesNews(News):
             return [f"That is only because {self.recovery.upgrade}."]
         if self.recovery:
             return [wording.headline(result), self.recovery.text, pending_change(result.analysis) or ""]
-        parts = [wording.headline(result), wording.explanation(result), wording.advice(result), *wording.notes(result)]
+        parts = [wording.headline(result), wording.explanation(result), advice(result), *wording.notes(result)]
         if result.acknowledged_until:
             parts.append(f"Its acknowledgement ran out on {result.acknowledged_until}.")
         return parts

@@ -16,7 +16,7 @@ from aavalid.catalog.imports.opening import open_importer, unsupported_metrics
 from aavalid.commands.init.first_catalog import FirstCatalog
 from aavalid.commands.init.scaffold import import_section
 from aavalid.errors import SettingsError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.imports import parse_api_url, parse_token
 from aavalid.model.suggestions import role_of, suggestion
 from aavalid.sources.warehouse.urls import dialect_of

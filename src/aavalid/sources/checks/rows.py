@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.sources.columns import as_array, is_missing, numbers, plain
 from aavalid.sources.query.layout import SIGN, Layout, Part, Sign
 from aavalid.sources.query.timeline import DAY

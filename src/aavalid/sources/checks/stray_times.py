@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.durations import MAX_DAYS
 from aavalid.sources.query.timeline import date_of
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from aavalid.errors import DataError
-from aavalid.messages.wording import counted
+from aavalid.messages.formats import counted
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
