@@ -107,7 +107,7 @@ def _cells(result: TrackedResult) -> dict[str, str]:
         "as\nlosses": result.lower_rate,
         "as\nwins": result.higher_rate,
     }
-    lift = result.sensitivity.detectable_lift if result.sensitivity else None
+    lift = result.detectable_lift
     return {
         "as of": str(result.as_of or ""),
         "metric": result.metric,

@@ -48,7 +48,7 @@ def _json_fields(plan: Plan, answer: Answer) -> dict[str, Any]:
 
 def _row(plan: Plan, answer: Answer) -> dict[str, str]:
     result = answer.result
-    lift = plan_answers.detectable_lift(result)
+    lift = result.detectable_lift
     return {
         "metric": result.metric,
         "split": "" if result.split == plan.experiment.split.label else result.split,  # One of several treatments

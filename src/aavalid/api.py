@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _FRAME_COLUMNS = (
     *("metric", "split", "verdict", "failure", "cause", "ids", "simulations"),
-    *("false_positive_rate", "lower_rate", "higher_rate", "ks_distance", "reason"),
+    *("false_positive_rate", "lower_rate", "higher_rate", "ks_distance", "reason", "detectable_lift"),
 )
 
 
@@ -66,15 +66,8 @@ class Results(list[Result]):
         """A row per metric and split."""
         import pandas as pd
 
-        rows = [
-            [
-                *(getattr(result, column) for column in _FRAME_COLUMNS),
-                result.sensitivity and result.sensitivity.detectable_lift,
-                wording.sentence(result),
-            ]
-            for result in self
-        ]
-        return pd.DataFrame(rows, columns=[*_FRAME_COLUMNS, "detectable_lift", "summary"])
+        rows = [[*(getattr(result, column) for column in _FRAME_COLUMNS), wording.sentence(result)] for result in self]
+        return pd.DataFrame(rows, columns=[*_FRAME_COLUMNS, "summary"])
 
     def _repr_html_(self) -> str:
         from aavalid.reports.notebook import results_html

@@ -187,7 +187,7 @@ def _weakest(results: list[Result]) -> Result:
 
 
 def _detectable_lift(result: Result) -> float:
-    return (result.sensitivity and result.sensitivity.detectable_lift) or math.inf
+    return result.detectable_lift or math.inf
 
 
 class DaysSearch:

@@ -68,10 +68,6 @@ def target(plan: Plan) -> str:
     return f"{100 * (plan.experiment.lift or 0):g}%"
 
 
-def detectable_lift(result: Result) -> float | None:
-    return result.sensitivity.detectable_lift if result.sensitivity else None
-
-
 def days_text(duration: DaysNeeded | None) -> str:
     """For a table."""
     if duration is None:
@@ -97,7 +93,7 @@ def days_sentence(plan: Plan, duration: DaysNeeded) -> str:
         text = f"more days don't help: on the data of the last {days}, it is {result.verdict}."
     else:
         need = "more data than there is" if duration.ending == "past_data" else "more than a year of data"
-        detected = percent(lift) if (lift := detectable_lift(result)) else "no lift"
+        detected = percent(lift) if (lift := result.detectable_lift) else "no lift"
         text = f"a lift of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
     return f"With its first remedy, {text}" if duration.remedy else capitalized(text)
 
@@ -112,7 +108,7 @@ def unchecked_notes(plan: Plan) -> Iterator[str]:
 
 
 def _answer(plan: Plan, result: Result) -> Answer:
-    asked, lift, duration = plan.experiment.lift, detectable_lift(result), plan.durations.get(result.metric)
+    asked, lift, duration = plan.experiment.lift, result.detectable_lift, plan.durations.get(result.metric)
     days = days_sentence(plan, duration) if duration else ""
     if result.verdict == "error":
         return Answer(result, None, "It could not be checked.", days)

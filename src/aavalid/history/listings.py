@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from dataclasses import fields, replace
 from datetime import UTC, date, datetime
-from functools import cache
 
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from aavalid.history.definitions import digest
 from aavalid.history.ledger import Ledger
@@ -14,6 +12,7 @@ from aavalid.history.queries import run_sql
 from aavalid.history.snapshot import Listing
 from aavalid.model.alerting import Acknowledgement
 from aavalid.model.catalog import Catalog
+from aavalid.model.results import adapter
 
 
 def listings_of(catalog: Catalog) -> dict[str, Listing]:
@@ -26,7 +25,7 @@ def listings_of(catalog: Catalog) -> dict[str, Listing]:
 
 def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
     """Records today's catalog for those dates that are new. Call it before their results are added."""
-    texts = {name: _adapter().dump_json(listing).decode() for name, listing in listings_of(ledger.catalog).items()}
+    texts = {name: adapter(Listing).dump_json(each).decode() for name, each in listings_of(ledger.catalog).items()}
     columns = {"metric": [*texts], "definition_id": [*map(digest, texts.values())], "fields": [*texts.values()]}
     ledger.db.register("listed", pa.table(columns))
     run_sql(ledger.db, "insert_listings", dates=list(dates), today=datetime.now(UTC).date())
@@ -35,7 +34,7 @@ def record_listings(ledger: Ledger, dates: Collection[date]) -> None:
 def last_listings(ledger: Ledger, day: date) -> dict[str, tuple[date, Listing]]:
     """By today's name: each metric's last entry up to a date, and the night of that entry."""
     rows = run_sql(ledger.db, "listings", last=day).fetchall()
-    return {metric: (as_of, _adapter().validate_json(text)) for metric, as_of, text in rows}
+    return {metric: (as_of, adapter(Listing).validate_json(text)) for metric, as_of, text in rows}
 
 
 def listings_on(ledger: Ledger, day: date, last_checked: dict[str, date]) -> dict[str, Listing]:
@@ -58,8 +57,3 @@ def listings_on(ledger: Ledger, day: date, last_checked: dict[str, date]) -> dic
             listing = today.get(name, Listing(name=name))
             listings[name] = replace(listing, acknowledged=acknowledged.get(name), splits=(), segments=())
     return listings
-
-
-@cache
-def _adapter() -> TypeAdapter[Listing]:
-    return TypeAdapter(Listing)

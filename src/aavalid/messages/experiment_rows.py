@@ -153,7 +153,7 @@ def _trust(result: Result, observed: Observed, experiment: ExperimentResult) -> 
         )
     if observed.p_value < result.alpha:
         return Trust("valid", "Yes", "The lift is too small to count, so it is a draw.")
-    lift = result.sensitivity and result.sensitivity.detectable_lift
+    lift = result.detectable_lift
     reach = f" A real one of under {percent(lift)} may not show." if lift else ""
     return Trust("valid", "Yes", f"The lift may be chance.{reach}")
 
@@ -176,12 +176,7 @@ def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong
 def _adjustment(result: Result, observed: Observed) -> str:
     """Said only where a reader who divides the two levels would get another lift."""
     control, treatment, analysis = observed.control_level, observed.treatment_level, result.analysis
-    if (
-        not (analysis.covariates or analysis.pre_period_days)
-        or not control
-        or treatment is None
-        or observed.lift is None
-    ):
+    if not analysis.is_adjusted or not control or treatment is None or observed.lift is None:
         return ""
     differs = abs((treatment - control) / abs(control) - observed.lift) > _VISIBLE_GAP
     return "The lift is adjusted for what the IDs did before, and the levels are not." if differs else ""

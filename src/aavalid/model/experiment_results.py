@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cache
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict
 
 from aavalid.model.observed import ProblemKind
-from aavalid.model.results import Result
+from aavalid.model.results import Result, adapter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +77,13 @@ class ExperimentResult:
         return self.error is not None or any(result.verdict == "error" for result in self.results)
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = _adapter().dump_python(self, mode="json", exclude={"results"})
+        fields: dict[str, Any] = adapter(ExperimentResult).dump_python(self, mode="json", exclude={"results"})
         return fields | {"results": [result.to_dict() for result in self.results]}
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "ExperimentResult":
-        return _adapter().validate_python(fields)
+        experiment: ExperimentResult = adapter(ExperimentResult).validate_python(fields)
+        return experiment
 
 
 def renamed_finding(key: str, renamed: Mapping[str, str]) -> str:
@@ -96,8 +96,3 @@ def renamed_finding(key: str, renamed: Mapping[str, str]) -> str:
 
 def _false_result_key(metric: str, treatment: str) -> str:
     return f"does_not_hold:{metric}:{treatment}"
-
-
-@cache
-def _adapter() -> TypeAdapter[ExperimentResult]:
-    return TypeAdapter(ExperimentResult)

@@ -207,6 +207,10 @@ class Result:
         return self.last_look or replace(Rates(**own), simulations=self.simulations or 0)
 
     @property
+    def detectable_lift(self) -> float | None:
+        return self.sensitivity.detectable_lift if self.sensitivity else None
+
+    @property
     def fails_plain_test(self) -> bool:
         """Whether the metric keeps a cautious rule's promise only because it hardly reacts to anything."""
         return self.plain_test is not None and self.metric_rates.failure in ("conservative", "non_uniform")
@@ -244,13 +248,13 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the two arrays."""
-        plain: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json")
+        plain: dict[str, Any] = adapter(type(self)).dump_python(self, mode="json")
         derived = {name: getattr(self, name) for name in ("metric", "split", "segment", "metric_verdict")}
         return derived | plain
 
     @classmethod
     def from_dict(cls, plain: dict[str, Any]) -> Self:
-        result: Self = _adapter(cls).validate_python(plain)
+        result: Self = adapter(cls).validate_python(plain)
         return result
 
 
@@ -267,4 +271,5 @@ def severity(result: Result) -> tuple[int, int, float]:
     return verdicts.index(own.verdict), (*get_args(Failure), None).index(own.failure), -error
 
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+"""Turns a dataclass into JSON and back. Each is slow to build, so that waits until it is needed."""

@@ -17,7 +17,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.source import Population, Source
-from aavalid.sources.query.layout import window_of
+from aavalid.sources.query.layout import waits_for_window, window_of
 from aavalid.sources.query.timeline import DAY, day_number
 from aavalid.sources.sampling.arm_moments import MomentsByArm
 from aavalid.sources.source_data import SourceData
@@ -184,9 +184,7 @@ def _entries(catalog: Catalog, experiment: Listed) -> Iterator[_Entry]:
 
 
 def _too_early(metric: Metric, experiment: Listed, first_entry: int) -> str | None:
-    window = window_of(metric)
-    waits = window.counts_from_entry and metric.in_progress == "exclude"
-    if waits and first_entry + window.settling_time >= day_number(experiment.end) * DAY:
+    if waits_for_window(metric) and first_entry + window_of(metric).settling_time >= day_number(experiment.end) * DAY:
         return "it is too early, as every ID's window is still open"
     if metric.first_look > (experiment.end - experiment.start).days:
         return f"it is too early, as the first look is on day {metric.first_look}"
