@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 from aavalid.history.parts import PartLostError, Parts
 from aavalid.history.probing import attach
 from aavalid.history.queries import run_sql
-from aavalid.history.tables import BULK_TABLES, attach_new, checksums, connect, copy_without_rows_of
+from aavalid.history.tables import BULK_TABLES, attach_new, checksums, connect, copy_without_rows_of, newest_night
 from aavalid.storage.folder import Folder
 
 BACKUP_SUFFIX = ".backup"
@@ -106,7 +106,7 @@ def count_draws(index: Path, before: date) -> int:
 
 def first_kept_night(db: DuckDBPyConnection, keep_draws_days: int | None) -> date:
     """The oldest date whose draws the attached `history` keeps."""
-    [(newest,)] = db.execute("SELECT max(as_of) FROM history.summaries").fetchall()
+    newest = newest_night(db, "history")
     return newest - timedelta(min(keep_draws_days, _LONGEST_DAYS) - 1) if newest and keep_draws_days else date.min
 
 

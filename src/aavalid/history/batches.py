@@ -1,7 +1,7 @@
 """One run's results as an Arrow table: the form in which they are stored, or wait beside a held file."""
 
+import io
 import json
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -25,6 +25,7 @@ from aavalid.history.upgrades import counts_other_ids, previous_rules_verdict
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.results import Result
+from aavalid.storage.disk import DiskFolder
 
 _TEXT = "metric segment split verdict metric_verdict previous_rules_verdict failure cause error_reason segment_columns"
 _RATES = "false_positive_rate rate_low rate_high lower_rate higher_rate"
@@ -76,16 +77,10 @@ def experiments_in(batch: pa.Table) -> pa.Table:
 
 def spool(folder: Path, batch: pa.Table) -> Path:
     """Saves a batch for the next run. File names sort by time, and a file appears only once it is whole."""
-    folder.mkdir(exist_ok=True)
-    draft = folder / f"{time.time_ns()}-{uuid4().hex[:8]}.part"
-    try:
-        with draft.open("wb") as file:
-            pq.write_table(batch, file)
-            file.flush()
-            os.fsync(file.fileno())
-        return draft.replace(draft.with_suffix(".parquet"))
-    finally:
-        draft.unlink(missing_ok=True)
+    name, content = f"{time.time_ns()}-{uuid4().hex[:8]}.parquet", io.BytesIO()
+    pq.write_table(batch, content)
+    DiskFolder(folder).write(name, content.getvalue())
+    return folder / name
 
 
 def spooled(folder: Path) -> list[Path]:

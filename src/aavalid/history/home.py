@@ -78,8 +78,3 @@ class Home(ABC):
             f"The history {self.location} was damaged, so its last good copy, whose newest night is {newest}, took "
             f"its place. `aavalid backfill` checks any night since. The damaged file is kept as {damaged_name}."
         )
-
-
-def newest_night(db: DuckDBPyConnection, database: str) -> date | None:
-    [(newest,)] = db.execute(f"SELECT max(as_of) FROM {database}.summaries").fetchall()
-    return newest if isinstance(newest, date) else None

@@ -21,10 +21,10 @@ from aavalid.history.file import (
     known_format,
     noticing_damage,
 )
-from aavalid.history.home import Home, T, Transaction, newest_night
+from aavalid.history.home import Home, T, Transaction
 from aavalid.history.probing import attach
 from aavalid.history.pruning import Pruned
-from aavalid.history.tables import attach_new, connect, is_index
+from aavalid.history.tables import attach_new, connect, is_index, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.bucket import BucketFolder, Version
 from aavalid.storage.folder import ConflictError

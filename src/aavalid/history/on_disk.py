@@ -19,11 +19,11 @@ from aavalid.history.file import (
     make_views,
     require_room,
 )
-from aavalid.history.home import Home, T, Transaction, newest_night
+from aavalid.history.home import Home, T, Transaction
 from aavalid.history.probing import attach
 from aavalid.history.pruning import Pruned, prune
 from aavalid.history.queries import run_sql
-from aavalid.history.tables import BULK_TABLES, checksums, connect
+from aavalid.history.tables import BULK_TABLES, checksums, connect, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.disk import DiskFolder
 from aavalid.storage.folder import BusyError

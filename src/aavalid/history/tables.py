@@ -1,6 +1,7 @@
 """Copies and compares whole histories that are attached to one connection."""
 
 from collections.abc import Collection
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -40,6 +41,11 @@ def checksums(db: DuckDBPyConnection, database: str, without: Collection[str] = 
         table: db.execute(f"SELECT count(*), sum(hash(one_row)) FROM {database}.{table} AS one_row").fetchall()
         for table in _tables(db, database, without)
     }
+
+
+def newest_night(db: DuckDBPyConnection, database: str) -> date | None:
+    [(newest,)] = db.execute(f"SELECT max(as_of) FROM {database}.summaries").fetchall()
+    return newest if isinstance(newest, date) else None
 
 
 def is_index(db: DuckDBPyConnection, database: str) -> bool:
