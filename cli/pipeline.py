@@ -129,7 +129,7 @@ def demo(
 
         shop = build_demo(folder)
         note(f"Checking a generated shop from {shop.first} to {shop.last}.")
-        span = {"first": shop.first, "last": shop.last, "every": shop.every}
+        span = {"first": shop.first, "last": shop.last}
         outcome = run_flow("backfill.backfill_metrics", load_catalog(shop.catalog_path), new_history=True, **span)
     if outcome.exit_code == 2:
         _finish(outcome, False, shop.catalog_path)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
@@ -18,7 +19,6 @@ from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.reports.publish import has_report
-from aavalid.storage.location import browser_url
 
 _RUNS_TO_SEARCH = 50
 _STORED_TAG = "aavalid-stored"
@@ -53,11 +53,11 @@ def local_report_url(catalog: Catalog, history: History) -> str | None:
     An earlier night's report shows that the disk lasts. On the very first night nothing can show that, so a command
     is trusted, and a deployment or a workflow, which may run in a fresh clone, is not.
     """
-    if (url := browser_url(catalog.report_dir)) is None:
+    if not isinstance(catalog.report_dir, Path):
         return None
     is_first_command = not (deployment.id or os.environ.get("GITHUB_ACTIONS") or history.exists())
     with suppress(OSError):  # The step that renders the report tells of it.
-        return url if is_first_command or has_report(catalog.report_dir) else None
+        return catalog.report_dir.as_uri() if is_first_command or has_report(catalog.report_dir) else None
     return None
 
 

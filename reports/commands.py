@@ -18,7 +18,7 @@ Snippets = Callable[[Result, Remedy], dict[str, str]]
 
 
 def for_check(_: Result, remedy: Remedy) -> dict[str, str]:
-    return {"Options for check": remedy_settings.check_options(remedy)}
+    return {"Options for check": remedy_settings.check_options(remedy.settings)}
 
 
 def for_notebook(_: Result, remedy: Remedy) -> dict[str, str]:

@@ -11,10 +11,6 @@ from aavalid.reports.experiment_page import ExperimentView
 from aavalid.reports.templating import render
 
 
-def result_html(result: Result) -> str:
-    return results_html([result])
-
-
 def results_html(
     results: Iterable[Result], experiment: ExperimentResult | None = None, notes: Iterable[str] = ()
 ) -> str:

@@ -29,9 +29,9 @@ class Result(TrackedResult):
         return wording.sentence(self)
 
     def _repr_html_(self) -> str:
-        from aavalid.reports.notebook import result_html
+        from aavalid.reports.notebook import results_html
 
-        return result_html(self)
+        return results_html([self])
 
 
 class Results(list[Result]):

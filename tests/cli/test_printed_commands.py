@@ -19,9 +19,10 @@ from ruamel.yaml import YAML
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.backtest import check_versions
 from aavalid.commands.catalog_edits import is_same_metric
-from aavalid.history.catalog_reference import defaults_command
+from aavalid.history.catalog_reference import published_reference
 from aavalid.history.store import History
 from aavalid.messages.page_names import page_path
+from aavalid.messages.remedy_settings import defaults_fix_command
 from aavalid.model.findings import findings
 from aavalid.reports.site import render_history
 
@@ -107,11 +108,11 @@ def test_a_metrics_page(aavalid, mine, name):
         assert_it_writes(aavalid, mine, entry, command)
 
 
-def test_the_index_and_the_alert_fix_the_shared_settings(aavalid, mine):
+def test_the_index_fixes_the_shared_settings(aavalid, mine):
     catalog = load_catalog(mine)
     [finding] = findings(series.judged for series in History(catalog).snapshot().series)
     [command] = snippets(Path("the team/site/index.html"))
-    assert command == defaults_command(catalog, finding.settings, TONIGHT)
+    assert command == defaults_fix_command(finding.settings, TONIGHT, published_reference(catalog))
     assert run(aavalid, command).exit_code == 0
     after = load_catalog(mine)
     (results,) = check_versions(after, [{"watched": after.metrics["watched"]}], TONIGHT, lambda: None)

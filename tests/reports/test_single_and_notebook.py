@@ -7,7 +7,7 @@ import aavalid
 from aavalid.analysis.checks import analyse
 from aavalid.model.metric_data import MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.reports.notebook import result_html, results_html
+from aavalid.reports.notebook import results_html
 from aavalid.reports.single import render_single
 
 HOST = "<h2>Host</h2><p class='note valid'>a <a href='#'>b</a></p><pre>c</pre><table><tr><td>d</td></tr></table>"
@@ -41,7 +41,7 @@ def test_notebook_output_shows_plots_and_leaves_its_host_alone(visit, models, ev
     page = visit(tmp_path / "notebook.html")
     before = page.evaluate(HOST_STYLES)
 
-    page.evaluate("html => cell.innerHTML = html", result_html(models["outlier"][0]))
+    page.evaluate("html => cell.innerHTML = html", results_html(models["outlier"][:1]))
     assert page.locator(".plots svg[role=img]:visible").count() == 3
     assert page.locator(".plots .plot").first.bounding_box()["height"] == 160  # our styles do apply inside
     assert page.evaluate(HOST_STYLES) == before

@@ -12,7 +12,7 @@ from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.experiments import ExperimentSettings
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Source
-from aavalid.storage.location import is_folder, is_local_file, lies_in
+from aavalid.storage.location import is_folder, lies_in
 
 
 def source_faults(source: Source) -> Iterator[Fault]:
@@ -146,5 +146,5 @@ def path_faults(catalog: Catalog, database: Path | None, inputs: list[Path]) -> 
             ("report_dir",),
             f"holds {held[0].name}, but the report is written over this folder; name one of its own, such as site",
         )
-    elif is_local_file(catalog.report_dir):
+    elif isinstance(catalog.report_dir, Path) and catalog.report_dir.is_file():
         yield Fault(("report_dir",), "is a file; name a folder, such as site")

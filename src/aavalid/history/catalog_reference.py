@@ -1,13 +1,10 @@
 """How a page or an alert names its catalog. It may be made in a clone that is gone before anyone reads it."""
 
 import json
-from collections.abc import Mapping
-from datetime import date
 from pathlib import Path
-from typing import Any
 
 from aavalid.history.definitions import definition_of, digest
-from aavalid.messages.remedy_settings import CatalogReference, defaults_fix_command
+from aavalid.messages.remedy_settings import CatalogReference
 from aavalid.model.catalog import Catalog
 from aavalid.storage.location import checkout_of
 
@@ -28,7 +25,3 @@ def expected_code(catalog: Catalog, metric: str | None) -> str:
     """A digest of the metric's definition. For `defaults` it is of the metrics' names, which no fix changes."""
     code = definition_of(catalog, metric).fingerprint if metric else digest(json.dumps(sorted(catalog.metrics)))
     return code[:_CODE_LENGTH]
-
-
-def defaults_command(catalog: Catalog, settings: Mapping[str, Any], as_of: date) -> str:
-    return defaults_fix_command(settings, as_of, published_reference(catalog))

@@ -50,14 +50,16 @@ def local_command(name: str, catalog: Path) -> str:
 def how_to_apply(result: Result, remedy: Remedy, catalog: Path | None) -> str:
     """For the terminal: the keys and the command that writes them, or with no catalog the options of `check`."""
     if catalog is None:
-        return check_options(remedy)
+        return check_options(remedy.settings)
     command = remedy_command(result, remedy, CatalogReference.local(catalog))
     return f"{catalog_entry(result, remedy)}\n{command}"
 
 
 def apply_to_defaults(settings: Mapping[str, Any], as_of: date | None, catalog: Path | None) -> str:
     """The same for a change to the settings that metrics share."""
-    return defaults_fix_command(settings, as_of, CatalogReference.local(catalog)) if catalog else _options(settings)
+    return (
+        defaults_fix_command(settings, as_of, CatalogReference.local(catalog)) if catalog else check_options(settings)
+    )
 
 
 def catalog_entry(result: Result, remedy: Remedy) -> str:
@@ -84,12 +86,8 @@ def _fix_options(settings: Mapping[str, Any], as_of: date | None) -> Sequence[st
     return [*keys, "--as-of", as_of.isoformat()] if as_of else keys
 
 
-def check_options(remedy: Remedy) -> str:
+def check_options(settings: Mapping[str, Any]) -> str:
     """They take the place of any options of the same names."""
-    return _options(remedy.settings)
-
-
-def _options(settings: Mapping[str, Any]) -> str:
     # A key is turned off by null. Leaving its option out would bring back the platform's default.
     values: dict[str, Any] = {key: as_list("null" if value is None else value) for key, value in settings.items()}
     return shlex.join(

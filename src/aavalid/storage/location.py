@@ -88,12 +88,3 @@ def checkout_of(file: Path) -> Path | None:
 def is_folder(location: Location) -> bool:
     """Judged without a request, so in a bucket only the root counts as a folder."""
     return location.is_dir() if isinstance(location, Path) else not location.key
-
-
-def browser_url(location: Location) -> str | None:
-    """What opens it in a browser on this machine. A bucket has no such address of its own."""
-    return location.as_uri() if isinstance(location, Path) else None
-
-
-def is_local_file(location: Location) -> bool:
-    return isinstance(location, Path) and location.is_file()

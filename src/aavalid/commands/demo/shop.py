@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Literal
 
 import duckdb
 
@@ -26,7 +25,6 @@ class Demo:
     catalog_path: Path
     first: date
     last: date
-    every: Literal["day"] = "day"
 
 
 def build_demo(folder: Path) -> Demo:

@@ -125,21 +125,18 @@ class Queries:
         explained = {sql: doubtful[sql].explained(error) for sql, error in errors.items()}
         return replace(layout, filter_errors=layout.filter_errors | explained)
 
-    def statement(self, select: str, steps: Mapping[str, str] | None = None) -> str:
-        """Our SQL is translated, and the user's queries are put before it as they were written.
-
-        `steps` are more such queries, by the names that `select` calls them.
-        """
+    def statement(self, select: str) -> str:
+        """Our SQL is translated, and the user's queries are put before it as they were written."""
         flags = {filter_column(sql): each.sql for sql, each in self._filters.items()}
         flags = {name: flag(condition) for name, condition in flags.items() if name in select}
         own = {}
         for name, sql in self._queries.items():
             added = ({} if name == POPULATION else flags) | ({TIME: self._times[name]} if name in self._times else {})
             own[name] = _extended(sql, added, self._where.get(name))
-        return with_steps({**own, **(steps or {})}, select, translated(select, self.dialect))
+        return with_steps(own, select, translated(select, self.dialect))
 
-    def run(self, select: str, shrink: Shrink | None = None, steps: Mapping[str, str] | None = None) -> pa.Table:
-        return self._read(self.statement(select, steps), shrink=shrink)
+    def run(self, select: str, shrink: Shrink | None = None) -> pa.Table:
+        return self._read(self.statement(select), shrink=shrink)
 
     def plan_only(self, select: str) -> None:
         """Raises the warehouse's own words for a statement that it can't plan. No row is read, so none is quoted."""
