@@ -118,7 +118,7 @@ def _night(catalog: Catalog, results: list[Result]) -> tuple[float, float]:
     history.first_remedies(catalog.metrics, results[0].as_of)
     history.store(results)
     render_history(catalog, history)
-    assert not send_news(catalog, history, {"chat/team": messages.append}).failures
+    assert not send_news(catalog, history, {"chat/team": messages.append})
     history.back_up()
     assert len(messages) == 1
     return time.perf_counter() - started, time.process_time() - started_cpu

@@ -38,7 +38,7 @@ def notify_owners(news: Payload[tuple[Catalog, Outcome]], history: History) -> l
     from aavalid.alerts.dispatch import send_news  # Apprise is slow to import
 
     blocks = [block for channels in catalog.alerts.by_owner.values() for block in channels.blocks]
-    return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks}).failures
+    return send_news(catalog, history, {block: partial(_send_through, block) for block in blocks})
 
 
 def _emit_for_metric(catalog: Catalog, result: TrackedResult) -> None:

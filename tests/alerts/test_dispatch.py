@@ -19,7 +19,7 @@ def run(tmp_path, server):
         catalog = make_catalog(tmp_path, metrics, alerts=alerts, **keys)
         history, earlier = History(catalog), len(server.received)
         history.store(results)
-        run.delivery = send_news(catalog, history, extra or {})
+        run.failures = send_news(catalog, history, extra or {})
         return [message["title"].partition(": ")[2] for message in server.received[earlier:]]
 
     return run
@@ -90,7 +90,7 @@ def test_a_failed_delivery_is_retried_on_that_channel_alone_and_leaks_nothing(ru
     caplog.set_level(logging.DEBUG)
     hooks, server.down = ("/works", "/s3cret"), {"/s3cret"}
     run(night(0, "invalid"), hooks=hooks)
-    [failure] = run.delivery.failures
+    [failure] = run.failures
     assert "URL 2 (JSON)" in failure
     assert "HTTP 503" in failure
     server.down = set()
@@ -113,9 +113,7 @@ def test_passed_channels_are_retried_and_their_errors_withheld(run):
         raise ConnectionError("Client error '404 Not Found' for url 'https://chat.example/s3cret'")
 
     run(night(0, "invalid"), hooks=(), extra={"chat/team": refuse})
-    assert run.delivery.failures == [
-        "The alert to chat/team failed: ConnectionError (HTTP 404). The next run tries again."
-    ]
+    assert run.failures == ["The alert to chat/team failed: ConnectionError (HTTP 404). The next run tries again."]
     messages = []
     for _ in range(2):
         run(hooks=(), extra={"chat/team": messages.append})
@@ -126,7 +124,7 @@ def test_a_url_that_apprise_rejects_is_named_by_position(tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     backfill(tmp_path, night(0, "invalid"))
     catalog = make_catalog(tmp_path, alerts={"urls": ["slakc://s3cret"]})
-    [failure] = send_news(catalog, History(catalog), {}).failures
+    [failure] = send_news(catalog, History(catalog), {})
     assert "URL 1 failed: Apprise doesn't understand" in failure
     assert "s3cret" not in failure + caplog.text
 
@@ -135,7 +133,7 @@ def test_news_waits_while_the_history_is_held(run, tmp_path):
     run(night(0))
     with notebook(tmp_path, read_only=True):
         assert run(night(1, "invalid"), history_wait_seconds=0) == []
-    assert "still in use" in run.delivery.failures[0]
+    assert "still in use" in run.failures[0]
     assert run(night(2, "invalid")) == ["1 still broken"]
 
 

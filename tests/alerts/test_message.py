@@ -25,7 +25,7 @@ def send(folder, metrics, results, urls=(), **keys):
     catalog, messages = make_catalog(folder, metrics, alerts={"urls": urls, "blocks": "chat/team"}, **keys), []
     history = History(catalog)
     stored = history.store(results).results
-    assert send_news(catalog, history, {"chat/team": messages.append}).failures == []
+    assert send_news(catalog, history, {"chat/team": messages.append}) == []
     return messages[0], stored
 
 

@@ -31,7 +31,7 @@ def run_night(catalog, results, messages=None):
     history.stored = history.store(results).results
     if messages is not None:
         render_history(catalog, history)
-        history.failures = send_news(catalog, history, {"chat/team": messages.append}).failures
+        history.failures = send_news(catalog, history, {"chat/team": messages.append})
     history.back_up()
     return history
 

@@ -1,7 +1,6 @@
 """Sends each channel what it hasn't heard yet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 from aavalid.alerts.announcements import record, told_to
@@ -18,19 +17,14 @@ from aavalid.model.catalog import Catalog
 _SECONDS_PER_CHANNEL = 60  # Apprise's own time limit
 
 
-@dataclass(frozen=True)
-class Delivery:
-    sent: list[str] = field(default_factory=list)
-    """The channels that took a message."""
-    failures: list[str] = field(default_factory=list)
-    """Sentences that hold no secret. The next run tries again."""
+def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable[[Message], None]]) -> list[str]:
+    """Sends to the catalog's Apprise URLs, and to its blocks through the senders, which raise if they fail.
 
-
-def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable[[Message], None]]) -> Delivery:
-    """Sends to the catalog's Apprise URLs, and to its blocks through the senders, which raise if they fail."""
-    channels, delivery = channels_of(catalog.alerts, senders), Delivery()
-    if not channels:
-        return delivery
+    Gives each failure as a sentence that holds no secret.
+    """
+    if not (channels := channels_of(catalog.alerts, senders)):
+        return []
+    failures = []
     try:
         # Overlapping runs take turns, so the second finds the news told. The history is free while messages travel.
         with history.turn("alerts", _SECONDS_PER_CHANNEL * len(channels)):
@@ -38,17 +32,15 @@ def send_news(catalog: Catalog, history: History, senders: Mapping[str, Callable
             try:
                 for channel, news, message in outbox:
                     if fault := channel.deliver(message):
-                        failure = f"The alert to {channel.name} failed: {fault}. The next run tries again."
-                        delivery.failures.append(failure)
+                        failures.append(f"The alert to {channel.name} failed: {fault}. The next run tries again.")
                     else:
-                        delivery.sent.append(channel.name)
                         delivered[channel.key] = news
             finally:
                 if delivered:  # In one write for all channels, since in a bucket each write uploads the index.
                     history.update(partial(_mark_delivered, delivered))
     except HistoryError as fault:
-        delivery.failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
-    return delivery
+        failures.append(f"{fault} The next run sends any alert that isn't marked as sent.")
+    return failures
 
 
 def _outbox(catalog: Catalog, channels: Sequence[Channel], ledger: Ledger) -> list[tuple[Channel, list[News], Message]]:
