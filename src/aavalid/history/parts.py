@@ -15,7 +15,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from aavalid.history.file import HistoryError
-from aavalid.history.queries import sql_literal
+from aavalid.sources.query.value_sql import literal
 from aavalid.storage.folder import Folder
 
 _PARALLEL_REQUESTS = 16
@@ -49,9 +49,7 @@ class Parts:
         if len(counts):
             with tempfile.TemporaryDirectory(prefix="aavalid-") as scratch:
                 draft = Path(scratch, "draws.parquet")
-                db.execute(
-                    f"COPY ({rows}) TO {sql_literal(draft)} (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)"
-                )
+                db.execute(f"COPY ({rows}) TO {literal(draft)} (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2)")
                 part = self._write(generation, day, "draws.parquet", draft.read_bytes())
         return counts.append_column("part", pa.array([part] * len(counts), pa.string()))
 
@@ -74,7 +72,7 @@ class Parts:
     def insert_draws(self, db: DuckDBPyConnection, table: str, part: str, result_ids: Sequence[int]) -> None:
         with tempfile.TemporaryDirectory(prefix="aavalid-") as scratch:
             (copy := Path(scratch, "draws.parquet")).write_bytes(self._read(part))
-            db.execute(f"INSERT INTO {table} BY NAME FROM read_parquet({sql_literal(copy)}) WHERE {_among(result_ids)}")
+            db.execute(f"INSERT INTO {table} BY NAME FROM read_parquet({literal(copy)}) WHERE {_among(result_ids)}")
 
     def sizes(self) -> dict[str, int]:
         return {name.rpartition("/")[2]: size for name, size in self._folder.names(self._subfolder).items()}

@@ -9,8 +9,8 @@ from typing import Literal
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from aavalid.history.queries import sql_literal
 from aavalid.history.tables import checksums, connect
+from aavalid.sources.query.value_sql import literal
 
 if sys.platform != "win32":
     import fcntl
@@ -30,7 +30,7 @@ class InUseError(Exception):
 
 def attach(db: DuckDBPyConnection, path: Path, name: str, *, read_only: bool = True) -> None:
     """For a file that other programs may have open."""
-    statement = f"ATTACH {sql_literal(path)} AS {name} (TYPE duckdb, READ_ONLY {read_only})"
+    statement = f"ATTACH {literal(path)} AS {name} (TYPE duckdb, READ_ONLY {read_only})"
     try:
         db.execute(statement)
     except _OPEN_HERE as fault:

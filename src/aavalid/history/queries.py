@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 from aavalid.history.movement import NOTABLE_RATIO, NOTABLE_SKEWNESS
 from aavalid.model.rates import BROKEN_VERDICTS
 from aavalid.model.settings import MIN_SEGMENT_IDS
+from aavalid.sources.query.value_sql import literal
 
 _LARGE_COUNT = 100  # A count of a few dozen IDs can halve by chance.
 
@@ -22,11 +23,6 @@ def run_sql(db: DuckDBPyConnection, name: str, **variables: object) -> DuckDBPyC
 def fetch_table(db: DuckDBPyConnection, name: str, **variables: object) -> pa.Table:
     _set(db, variables)
     return db.sql(_text(name)).to_arrow_table()
-
-
-def sql_literal(text: object) -> str:
-    """For the few places, such as ATTACH, that take no parameter."""
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 def _set(db: DuckDBPyConnection, variables: dict[str, object]) -> None:
@@ -46,7 +42,7 @@ def _text(name: str) -> str:
     text = "\n".join(part.read_text(encoding="utf-8") for part in parts)
     return Template(text).safe_substitute(
         worsenings=_text("worsenings") if "$worsenings" in text else "",
-        broken_verdicts=", ".join(map(sql_literal, BROKEN_VERDICTS)),
+        broken_verdicts=", ".join(map(literal, BROKEN_VERDICTS)),
         large_count=_LARGE_COUNT,
         min_segment_ids=MIN_SEGMENT_IDS,
         notable_ratio=NOTABLE_RATIO,

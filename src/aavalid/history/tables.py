@@ -7,7 +7,8 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from aavalid.history.queries import run_sql, sql_literal
+from aavalid.history.queries import run_sql
+from aavalid.sources.query.value_sql import literal
 
 BULK_TABLES = ("main.details", "main.simulations", "aavalid_parts")
 """Nearly all of a history's bytes, and the schema that stands for them in an index. The change rules read none."""
@@ -23,9 +24,7 @@ def connect() -> DuckDBPyConnection:
 
 def attach_new(db: DuckDBPyConnection, path: Path, name: str, block_bytes: int = 262_144) -> None:
     """In the storage format that DuckDB 1.x can open too."""
-    db.execute(
-        f"ATTACH {sql_literal(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})"
-    )
+    db.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})")
 
 
 def copy_without_rows_of(db: DuckDBPyConnection, emptied: Collection[str], source: str, target: str) -> None:

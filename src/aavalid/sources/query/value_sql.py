@@ -30,8 +30,8 @@ def with_steps(steps: Mapping[str, str], select: str, translation: str | None = 
     return f"WITH {used}, {ours.removeprefix('WITH ')}" if ours.startswith("WITH ") else f"WITH {used} {ours}"
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
 
 
 def quoted(name: str) -> str:
