@@ -21,7 +21,7 @@ class Ledger:
         catalog: Catalog,
         *,
         saves: bool,
-        archived: Callable[[Collection[int]], dict[int, str]] = lambda result_ids: {},
+        archived: Callable[[Collection[int]], dict[int, str]],
     ) -> None:
         """`archived` gives the JSON of results that are kept outside the file, by their ID."""
         self.db = db
