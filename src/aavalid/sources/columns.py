@@ -109,6 +109,11 @@ def numbers(column: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
     return np.where(is_null(column), np.nan, values) if column.null_count else values
 
 
+def without_decimals(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decimals become floats, at half the size. PostgreSQL's would be mere text once rows are taken from them."""
+    return from_array(numbers(column, ""), nulls_of=column) if kind_of(column.type) == "decimal" else column
+
+
 def is_null(column: pa.ChunkedArray) -> NDArray[np.bool_]:
     return as_array(column.is_null().cast(pa.uint8()), np.bool_)
 

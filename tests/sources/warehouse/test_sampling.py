@@ -172,3 +172,11 @@ def test_lint_refuses_a_custom_test_on_rows(large):
     errors = check_columns(large.catalog(USERS, metrics, sample_ids=200_000), "s", metrics, AS_OF)
     assert list(errors) == ["rows"]
     assert "reads each ID's own row" in errors["rows"]
+
+
+def test_totals_of_decimals_are_numbers(typed):
+    typed.table("sales", "id INTEGER, x NUMERIC(12, 2)", [(row // 2, row / 4) for row in range(600)])
+    catalog = typed.catalog("SELECT * FROM sales", {"x": {"column": "x", "aggregate": "sum"}}, grain="event")
+    totals = SampledReading(catalog, 100).by_id()
+    assert totals
+    assert totals == {unit: unit + 0.25 for unit in totals}

@@ -15,7 +15,7 @@ import pyarrow as pa
 from aavalid.errors import DataError
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.checks.rows import counting_sql, judge_counted, refuse_no_rows
-from aavalid.sources.columns import numbers, plain
+from aavalid.sources.columns import numbers, plain, without_decimals
 from aavalid.sources.query.layout import EXPERIMENT, IDS, Part, Sign
 from aavalid.sources.query.unit_query import batches, unit_queries
 from aavalid.sources.query.value_sql import ValueSql, flag
@@ -155,7 +155,10 @@ def _table(scans: Scans, result: pa.Table) -> tuple[UnitTable, list[pa.ChunkedAr
     """The sampled units, and for each the columns that sampling added."""
     sent = scans.sent
     added = [IDS._replace(column=name) for name in result.column_names[len(sent.parts) :]]
-    columns = dict(zip([*sent.parts, *added], result.columns, strict=True))
+    columns = {
+        part: column if part.role == "id" else without_decimals(column)
+        for part, column in zip([*sent.parts, *added], result.columns, strict=True)
+    }
     query = replace(sent, unit_parts=[*sent.unit_parts, *added])
     table = UnitTable.of(query, pa.table({str(part): columns[part] for part in query.parts}))
     return table, [plain(table.columns.pop(part)) for part in added]

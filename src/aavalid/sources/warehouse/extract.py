@@ -15,7 +15,7 @@ from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.source import USUAL_SAMPLE_IDS, Population, Source
 from aavalid.sources.checks.freshness import check_freshness
 from aavalid.sources.checks.rows import check_result
-from aavalid.sources.columns import from_array, kind_of, numbers
+from aavalid.sources.columns import without_decimals
 from aavalid.sources.query.layout import ARM, EXPERIMENT, Layout, Part
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.timeline import Span
@@ -177,13 +177,8 @@ def _unit_table(queries: Queries, values: ValueSql, query: UnitQuery) -> UnitTab
 
 
 def _shrunk(query: UnitQuery, place: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Decimals become floats, at half the size. An ID keeps all its digits."""
-    part = query.parts[place]
-    if part.role == "id":
-        return column
-    if kind_of(column.type) == "decimal":
-        column = from_array(numbers(column, part.column), nulls_of=column)
-    return compacted(column)
+    """An ID keeps all its digits."""
+    return column if query.parts[place].role == "id" else compacted(without_decimals(column))
 
 
 def _error(check: Callable[[T], object], subject: T) -> str | None:
