@@ -81,6 +81,7 @@ class BucketHome(Home):
     def back_up(self) -> None:
         with explaining("write", self.location):
             self.folder.verify_writes()
+            self._version = None  # What this run uploaded is fetched again, and so checked, before it is copied.
             if self.exists() and self._is_from_backup:
                 self.update(lambda db, waiting: None)
             elif self._version:
