@@ -102,3 +102,20 @@ def test_no_id_is_sent(checked):
     texts = {text for column in columns for text in column.cast(pa.string()).unique().to_pylist()}
     assert "control" in texts
     assert texts.isdisjoint(str(FIRST_ID + number) for number in range(USERS))
+
+
+@pytest.mark.parametrize("sample_ids", [None, SAMPLE_IDS])
+def test_a_covariate_that_ids_without_events_lack_is_refused(tmp_path, sample_ids):
+    shop = Shop(tmp_path)
+    shop.expose("test", 0, 4)["tenure"] = np.arange(USERS) % 9
+    shop.orders["age"] = 20 + shop.orders.user_id % 50
+    metrics = {
+        "of events": SUM | {"covariates": "age", "nulls": "zero"},
+        "of exposures": SUM | {"covariates": "tenure"},
+        "mean": {"column": "amount", "aggregate": "mean", "covariates": "age", "nulls": "drop"},
+    }
+    catalog = shop.catalog(metrics=metrics, exposures=EXPOSURES | {"metrics": list(metrics)})
+    (experiment,) = check_experiments(with_sample(catalog, sample_ids), day(7)).experiments
+    (refused,) = (result for result in experiment.results if result.observed is None)
+    assert refused.metric == "of events"
+    assert "add the column to the query of `exposures`" in refused.reason
