@@ -115,7 +115,7 @@ def _night(catalog: Catalog, results: list[Result]) -> tuple[float, float]:
     """Every step of a run that meets the history or the report. Gives the seconds, and those of CPU."""
     started, started_cpu, history, messages = time.perf_counter(), time.process_time(), History(catalog), []
     claim(catalog, history)
-    history.first_remedies(catalog.metrics, results[0].as_of)
+    history.last_remedies(catalog.metrics, results[0].as_of)
     history.store(results)
     render_history(catalog, history)
     assert not send_news(catalog, history, {"chat/team": messages.append})

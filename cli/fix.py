@@ -18,7 +18,7 @@ def fix(
         bool, typer.Option("--defaults", help="In place of a metric: fix the settings that metrics share.")
     ] = False,
     remedy: Annotated[
-        int | None, typer.Option("--remedy", metavar="N", min=1, help="The remedy's number; by default the first.")
+        int | None, typer.Option("--remedy", metavar="N", min=1, help="Its number in `explain`; by default the first.")
     ] = None,
     pairs: Annotated[
         list[str] | None,

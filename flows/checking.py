@@ -33,7 +33,7 @@ def check_metrics(
     catalog: Catalog, history: History, names: list[str], as_of: date, workers: Workers, advance: Advance
 ) -> list[Result]:
     diagnosed = [name for name in names if catalog.metrics[name].diagnose]
-    night = _Night(catalog, as_of, workers, advance, history.first_remedies(diagnosed, as_of) if diagnosed else {})
+    night = _Night(catalog, as_of, workers, advance, history.last_remedies(diagnosed, as_of) if diagnosed else {})
     for source, its_metrics in grouped(names, lambda name: catalog.metrics[name].source).items():
         night.submit_source(source, its_metrics)
     night.wait_until(running=0)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -70,6 +71,14 @@ def test_it_backtests_shows_the_diff_and_edits_the_file_that_holds_the_metric(aa
     again = aavalid(FIX)
     assert (again.exit_code, "is valid" in again.stdout, "Nothing was written" in again.stdout) == (0, True, True)
     assert sorted(path.name for path in Path().iterdir()) == ["aavalid.yaml", "shop.duckdb", "team.yaml"]
+
+
+def test_a_remedys_number_is_the_one_that_explain_gives_it(aavalid, shop):
+    Path("aavalid.yaml").write_text(CATALOG.replace("{remedies: {allow: [cap, test]}}", "{splits: [90/10]}"))
+    listed = re.findall(r"Remedy (\d+): (.+)", aavalid("explain spend --as-of 2024-01-22").stdout)
+    assert len(listed) > 2
+    number, description = listed[-1]
+    assert f"Remedy {number} of {number}: {description.strip()}" in aavalid(f"{FIX} --remedy {number} --dry-run").stdout
 
 
 def test_a_remedy_that_fails_its_backtest_is_written_only_by_force(aavalid, shop):

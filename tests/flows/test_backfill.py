@@ -95,7 +95,7 @@ def test_an_open_episodes_remedies_are_handed_to_the_next_night(aavalid, shop, m
     ran = aavalid("backfill", "--from", STILL, "--to", RECOVERS, "--metric", "spiky", "--json")
     assert handed == [[], [remedy["description"] for remedy in ran.results[0]["remedies"]]]
     assert handed[1]
-    assert History(load_catalog(shop.catalog_path)).first_remedies(["spiky"], date.max) == {}
+    assert History(load_catalog(shop.catalog_path)).last_remedies(["spiky"], date.max) == {}
 
 
 def test_a_source_that_does_not_bind_end_is_refused(aavalid, shop):

@@ -69,7 +69,8 @@ def _results(name: str, segment: Segment | None, metric: PreparedMetric, thoroug
     simulated: dict[object, Result] = {}
     evidence = None
     for blank in _blanks(name, segment, metric.settings):
-        comparison, progress.step = blank.key.comparison, f"{blank.metric} at {blank.split}"
+        comparison = blank.key.comparison
+        progress.step = f"{blank.metric} at {comparison.control:.3g}/{comparison.treatment:.3g}"
         try:
             evidence = evidence or evidence_of(metric)
             if (arms := (comparison.split, comparison.treatment)) not in simulated:

@@ -45,7 +45,7 @@ def investigate(catalog: Catalog, name: str, as_of: date) -> Investigation:
     history = History(catalog)
     history.require_reachable()
     with suppress(HistoryError):  # So that the first remedy is the report's
-        earlier = history.first_remedies([name], as_of)
+        earlier = history.last_remedies([name], as_of)
     try:
         source = extract(catalog, metric.source, [name], as_of, keep_ids=True)
         found = analyse(name, source.metric_data(metric), metric, thorough=True, earlier=earlier)

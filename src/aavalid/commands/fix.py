@@ -78,11 +78,12 @@ def remedies_of(result: Result) -> tuple[Remedy, ...]:
 def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, number: int | None) -> Result:
     """The metric's worst series that has a remedy, with segments last. `name` may be a segment's.
 
-    The search for remedies goes on as far as `number`, which is None where the user gave the keys.
+    `number` is None where the user gave the keys. Past the first, it counts in the list that `explain` prints.
     """
     metric_name = metric_named(catalog, name)
     metric, earlier = catalog.metrics[metric_name], {}
-    search = metric.remedies.model_copy(update={"count": min(max(metric.remedies.count, number or 1), MOST_REMEDIES)})
+    is_later = number is not None and number > 1
+    search = metric.remedies.model_copy(update={"count": MOST_REMEDIES} if is_later else {})
     metric = metric.model_copy(update={"diagnose": True, "remedies": search})
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
@@ -90,11 +91,11 @@ def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, n
     if number:  # History says which remedy came first on earlier nights. A page's reader may have no access to it.
         history.require_reachable()
     with suppress(HistoryError):
-        earlier = history.first_remedies([metric_name], as_of)
+        earlier = history.last_remedies([metric_name], as_of)
     data = extract(catalog, metric.source, [metric_name], as_of).metric_data(metric)
     results = [
         result.dated(as_of)
-        for result in analyse(metric_name, data, metric, earlier=earlier)
+        for result in analyse(metric_name, data, metric, thorough=is_later, earlier=earlier)
         if name in (metric_name, result.metric) and split in (None, result.key.comparison.split.label)
     ]
     if not results:

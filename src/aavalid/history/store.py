@@ -105,7 +105,7 @@ class History:
         with self.reading() as ledger:
             return lookups.changed_metrics(ledger)
 
-    def first_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, tuple[Remedy, ...]]:
+    def last_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, tuple[Remedy, ...]]:
         """They only rank and speed up tonight's, which is not worth a long wait. So a held history gives none."""
         wait_seconds = min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS)
         with suppress(HistoryHeldError), self.reading(wait_seconds) as ledger:

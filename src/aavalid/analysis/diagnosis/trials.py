@@ -123,7 +123,7 @@ class Trial:
             return None
         candidate, found, experiment = self.candidate, proof.judgement, self.changed.experiment(self.comparison)
         lift, formula_lift = find_detectable_lift(experiment, proof)
-        before = self.result.sensitivity.detectable_lift if self.result.sensitivity else None
+        before = self.result.detectable_lift
         if self.result.has_settings_fault and self.result.is_metric_broken:
             before = None  # Most of what it seems to detect now is false positives.
         exposure, traffic = growth_in_ids(self.metric, self.result.key.comparison, self.changed, self.comparison)
