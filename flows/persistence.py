@@ -77,7 +77,8 @@ def _refuse_lost_history(catalog: Catalog, history: History) -> None:
         return
     if _deployment_has_stored():
         sign = "this deployment has stored nights before"
-    elif has_report(catalog.report_dir):
+    # On a disk, the last good copy is the sign. A user who removed that too, or named a new file, means to start anew.
+    elif not isinstance(catalog.report_dir, Path) and has_report(catalog.report_dir):
         sign = f"{catalog.report_dir} has a report of earlier nights"
     else:
         return
