@@ -3,6 +3,7 @@
 import hashlib
 import math
 import sqlite3
+import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ from aavalid.sources.warehouse.spill import spill_folder
 from aavalid.sources.warehouse.urls import NOT_FILES
 
 BATCH_ROWS = 32_768
+_DUCKDB_FILES = threading.Lock()  # DuckDB 1.4 can't open a file while another thread is closing it.
 
 
 class Connector:
@@ -127,15 +129,17 @@ class DuckDB(Connector):
         config: dict[str, Any] = defaults | self._chosen_settings | ({"access_mode": "read_only"} if is_file else {})
         # Before DuckDB 1.5 the search path belongs to a session, and can't be given on connecting.
         folder = config.pop("file_search_path", "")
-        connection = self.closed_later(duckdb.connect(database, **{**self.options, "config": config}))
+        with _DUCKDB_FILES:
+            connection = duckdb.connect(database, **{**self.options, "config": config})
+        self.cleanup.callback(_close_duckdb, connection)
         connection.execute(f"SET file_search_path = {literal(folder)}")
         return connection
 
     def is_transient(self, error: BaseException) -> bool:
-        """Another process may hold the file's lock. In DuckDB 1.4, another thread may still be closing the file."""
+        """Another process may hold the file's lock."""
         import duckdb
 
-        is_held = not self.is_connected and isinstance(error, duckdb.IOException | duckdb.BinderException)
+        is_held = not self.is_connected and isinstance(error, duckdb.IOException)
         return is_held or getattr(error, "status_code", None) in TRANSIENT_STATUSES  # from a remote file
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
@@ -191,6 +195,11 @@ class SQLite(Connector):
         """The driver ends the query, and replaces this error with one of its own."""
         self.has_refused = True
         raise ValueError
+
+
+def _close_duckdb(connection: Any) -> None:
+    with _DUCKDB_FILES, suppress(Exception):
+        connection.close()
 
 
 def empty_table(names: Sequence[str], types: Sequence[pa.DataType] | None = None) -> pa.Table:

@@ -19,7 +19,7 @@ class ServicePrincipal:
     def __init__(self, host: str, client_id: str, secret: str) -> None:
         self._url = TOKEN_URL.format(host=host)
         self._login = b64encode(f"{client_id}:{secret}".encode()).decode()
-        self._token, self._renew_at = "", 0.0
+        self._renew()  # Here, and not inside the driver, which would hide the class of a failure.
 
     def __call__(self) -> Callable[[], dict[str, str]]:
         return self._headers
