@@ -117,7 +117,9 @@ class Databricks(Connector):
             return {}
         if client_id is None:
             raise DataError("in `warehouse_options`, `oauth_client_secret` needs `oauth_client_id`")
-        return {"credentials_provider": ServicePrincipal(str(self.url.host), client_id, secret)}
+        principal = ServicePrincipal(str(self.url.host), client_id, secret)
+        principal.renew()  # Inside the driver, a failure would lose its class, and so would not be retried.
+        return {"credentials_provider": principal}
 
     def fetch(self, connection: Any, sql: str) -> Iterator[pa.Table]:
         cursor = self.closed_later(connection.cursor())

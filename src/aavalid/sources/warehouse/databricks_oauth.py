@@ -19,17 +19,17 @@ class ServicePrincipal:
     def __init__(self, host: str, client_id: str, secret: str) -> None:
         self._url = TOKEN_URL.format(host=host)
         self._login = b64encode(f"{client_id}:{secret}".encode()).decode()
-        self._renew()  # Here, and not inside the driver, which would hide the class of a failure.
+        self._token, self._renew_at = "", 0.0
 
     def __call__(self) -> Callable[[], dict[str, str]]:
         return self._headers
 
     def _headers(self) -> dict[str, str]:
         if time.time() >= self._renew_at:
-            self._renew()
+            self.renew()
         return {"Authorization": f"Bearer {self._token}"}
 
-    def _renew(self) -> None:
+    def renew(self) -> None:
         request = Request(self._url, b"grant_type=client_credentials&scope=all-apis")
         request.add_unredirected_header("Authorization", f"Basic {self._login}")
         try:
