@@ -11,7 +11,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.sources.warehouse.cloud_connectors import with_arrow_types
 from aavalid.sources.warehouse.connectors import SQLite
-from aavalid.sources.warehouse.extract import check_columns
+from aavalid.sources.warehouse.extract import check_columns, extract
 from aavalid.sources.warehouse.urls import dialect_of, parse_url, without_secrets
 from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
 
@@ -134,6 +134,14 @@ def test_a_dialect_with_no_connector_of_its_own_has_its_rows_streamed(sqlite, mo
     monkeypatch.setattr("aavalid.sources.warehouse.reading.dialect_of", lambda _: "")
     sqlite.table("t", "id INT, x INT", [(1, 2)])
     assert sqlite.read("SELECT * FROM t").by_id() == {1: 2}
+
+
+def test_a_warehouse_with_no_known_hash_refuses_to_be_sampled(sqlite, monkeypatch):
+    monkeypatch.setattr("aavalid.sources.warehouse.queries.dialect_of", lambda _: "")
+    sqlite.table("t", "id INT, x INT", [(1, 2)])
+    catalog = sqlite.catalog("SELECT * FROM t", None, sample_ids=200_000)
+    with pytest.raises(DataError, match="knows none on this warehouse; remove the key"):
+        extract(catalog, "s", catalog.metrics, AS_OF)
 
 
 def test_a_query_that_was_stopped_while_connecting_is_never_sent(sqlite):
