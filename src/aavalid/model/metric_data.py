@@ -20,6 +20,8 @@ class Factor:
     """For segments, the IDs of each level that the metric left out. Empty if it left none out."""
     true_ids: tuple[int, ...] = ()
     """For the segments of a sample, the exact number of IDs in each level."""
+    is_pre_experiment: bool = True
+    """False for a segment whose level is known only for the IDs that had an event."""
 
     def at(self, rows: NDArray[np.intp]) -> "Factor":
         return Factor(self.codes[rows], self.levels)
@@ -111,7 +113,8 @@ class MetricData:
     @property
     def pre_experiment(self) -> dict[str, NDArray[np.float64] | Factor]:
         """Every column that a test could adjust for."""
-        return {**self.candidate_covariates, **self.segments, **self.covariates}
+        segments = {name: factor for name, factor in self.segments.items() if factor.is_pre_experiment}
+        return {**self.candidate_covariates, **segments, **self.covariates}
 
     def at(self, rows: NDArray[np.intp]) -> "MetricData":
         """Only those rows, with no segments. `dropped_ids` stays that of the whole."""

@@ -118,4 +118,4 @@ def test_a_covariate_that_ids_without_events_lack_is_refused(tmp_path, sample_id
     (experiment,) = check_experiments(with_sample(catalog, sample_ids), day(7)).experiments
     (refused,) = (result for result in experiment.results if result.observed is None)
     assert refused.metric == "of events"
-    assert "add the column to the query of `exposures`" in refused.reason
+    assert "Add it to the query of `population` or `exposures`" in refused.reason

@@ -149,6 +149,21 @@ def test_the_population_brings_segments_and_covariates(entered):
     assert reading.data("y").candidate_covariates == {}
 
 
+@pytest.mark.parametrize("nulls", ["error", "zero", "drop"])
+def test_nothing_adjusts_for_a_column_that_ids_without_events_lack(entered, nulls):
+    query, total = "SELECT *, 'app' AS device, 30 AS age FROM t", METRICS["sum"] | {"nulls": nulls}
+    refused = {"level": {"covariates": "device"}, "number": {"covariates": "age"}, "stratum": {"strata": "device"}}
+    metrics = {name: total | keys for name, keys in refused.items()}
+    metrics["segments"] = total | {"segments": ["device", "country"]}
+    metrics["mean"] = METRICS["mean"] | {"covariates": "age", "segments": "device", "nulls": "drop"}
+    reading = entered.read(query, metrics, pre_experiment=["age", "earlier"], **ENTRY)
+    for name in refused:
+        assert "comes from the events, so IDs with no event lack it" in reading.fault(name)
+    assert reading.data("segments").pre_experiment.keys() == {"earlier", "country"}
+    # A mean leaves out the IDs that have no event.
+    assert reading.data("mean").pre_experiment.keys() == {"age", "earlier", "device"}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

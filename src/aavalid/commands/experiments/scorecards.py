@@ -17,7 +17,6 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.source import Population, Source
-from aavalid.sources.columns import is_missing
 from aavalid.sources.query.layout import waits_for_window, window_of
 from aavalid.sources.query.timeline import DAY, day_number
 from aavalid.sources.sampling.arm_moments import MomentsByArm
@@ -143,7 +142,6 @@ class Scorecards:
         for number, (experiment, sample) in enumerate(zip(large, reader.samples(size), strict=True)):
             for entry in large[experiment]:
                 try:
-                    _refuse_late_covariates(entry.metric, sample)
                     data = sample.metric_data(entry.metric)
                     wanted.append((number, variables_of(data, entry.metric)))
                     samples[experiment, entry.name] = data
@@ -193,24 +191,7 @@ def _too_early(metric: Metric, experiment: Listed, first_entry: int) -> str | No
     return None
 
 
-def _refuse_late_covariates(metric: Metric, source: SourceData) -> None:
-    """An ID with no event since its entry lacks the events' columns, and the treatment may decide which IDs those are.
-
-    To fill in or drop them would remove that effect. A mean or a maximum may leave such IDs out anyway.
-    """
-    if metric.no_events == "drop" and any(each.aggregate in ("mean", "max") for each in metric.measures):
-        return
-    for part in map(source.layout.attribute, metric.covariates):
-        columns = (table.columns[part] for table in source.tables if part in table.columns)
-        if not part.in_population and any(is_missing(column).any() for column in columns):
-            raise DataError(
-                f"the covariate {part.column!r} is read from events after the exposure, and some IDs have no value "
-                "there, so adjusting for it could hide the effect; add the column to the query of `exposures`"
-            )
-
-
 def _measured(entry: _Entry, source: SourceData) -> MeasuredMetric | FailedMetric:
-    _refuse_late_covariates(entry.metric, source)
     metric, twin = measure(entry.name, entry.metric, source), entry.with_pre_period
     if twin is None or isinstance(metric, FailedMetric):
         return metric

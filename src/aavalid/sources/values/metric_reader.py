@@ -14,7 +14,7 @@ from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, plain, taken
-from aavalid.sources.query.layout import IDS, Layout, Measured, Part, waits_for_window, window_of
+from aavalid.sources.query.layout import EVENTS, IDS, Layout, Measured, Part, waits_for_window, window_of
 from aavalid.sources.values.aggregates import Values, aggregated, has_value
 from aavalid.sources.values.step_reader import StepReader
 from aavalid.sources.values.unit_table import UnitTable, total
@@ -40,6 +40,8 @@ class MetricReader:
         layout, settings = self._layout, self._settings
         measured = layout.measured(settings)
         found = self._from_events(measured) if layout.has_events else Values(*(self._values(p) for p, _ in measured))
+        for part in map(layout.attribute, settings.covariates + settings.strata):
+            self._require_pre_experiment(part)
         covariates = {name: layout.attribute(name) for name in settings.covariates}
         numeric = {name: self._values(part) for name, part in covariates.items() if self._is_numeric(part)}
         if self._kept is not None and not self._kept.any():
@@ -184,6 +186,19 @@ class MetricReader:
             column = plain(column)
         return column.cast(pa.bool_()) if self._layout.kind(part) == "boolean" else column
 
+    def _is_pre_experiment(self, part: Part) -> bool:
+        """An ID with no event lacks the events' columns, and a treatment may decide which IDs those are."""
+        if self._layout.population is None or part.in_population:
+            return True
+        return bool(self._kept_values(total(self._columns, EVENTS)).all())
+
+    def _require_pre_experiment(self, part: Part) -> None:
+        if not self._is_pre_experiment(part):
+            raise DataError(
+                f"column {part.column!r} comes from the events, so IDs with no event lack it; as a covariate or "
+                "stratum it would hide any effect on who has events. Add it to the query of `population` or `exposures`"
+            )
+
     def _is_numeric(self, part: Part) -> bool:
         """The numbers of strata, and of a switchback's places, are only names."""
         layout = self._layout
@@ -198,7 +213,7 @@ class MetricReader:
         return nameless_factor(self._kept_rows(self._column(part)))
 
     def _segment(self, part: Part) -> Factor:
-        kept = self._factor(part, MAX_SEGMENT_LEVELS)
+        kept = replace(self._factor(part, MAX_SEGMENT_LEVELS), is_pre_experiment=self._is_pre_experiment(part))
         if self._kept is None:
             return kept
         whole = factor(self._column(part), part.column)
@@ -211,6 +226,7 @@ class MetricReader:
         usable: dict[str, Floats | Factor] = {}
         for name, part in self._layout.candidates(self._settings).items():
             with suppress(DataError):
+                self._require_pre_experiment(part)
                 if not self._is_numeric(part):
                     usable[name] = self._factor(part, MAX_COVARIATE_LEVELS)
                     continue
