@@ -267,6 +267,18 @@ metrics:
     assert {path for path in files() if path.suffix != ".pyc"} == set(before)
 
 
+def test_lint_lists_an_exposure_table_that_cannot_be_read(aavalid, shop):
+    Path("aavalid.yaml").write_text("""\
+warehouse: duckdb:///shop.duckdb
+sources: {people: {query: from people, id: user_id}}
+metrics: {tips: {source: people, column: tips}}
+exposures: {query: from gone, id: user_id}
+""")
+    outcome = aavalid("lint")
+    assert outcome.exit_code == 2
+    assert "aavalid.yaml:4: exposures: the exposure table could not be read" in outcome.stderr
+
+
 def test_lint_points_out_a_window_that_the_sql_ignores(aavalid, shop):
     Path("aavalid.yaml").write_text("""\
 warehouse: duckdb:///shop.duckdb

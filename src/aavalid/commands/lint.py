@@ -61,7 +61,7 @@ def _warehouse_faults(catalog: Catalog, as_of: date) -> Iterator[Fault]:
                 yield Fault(("metrics", name), problem)
         except DataError as error:
             yield Fault(("sources", source_name), str(error))
-    yield from (Fault((), error) for error in lint_exposures(catalog, as_of))
+    yield from (Fault(("exposures",), error) for error in lint_exposures(catalog, as_of))
 
 
 def sql_script(catalog: Catalog, as_of: date) -> Iterator[str]:
