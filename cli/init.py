@@ -66,7 +66,7 @@ def init(
     --deploy writes only the recipe.
     """
     from aavalid.catalog.schema import catalog_schema
-    from aavalid.catalog.variables import VARIABLE, expanded
+    from aavalid.catalog.variables import expanded
     from aavalid.cli.output import note
     from aavalid.commands.init import scaffold
     from aavalid.commands.init.connection_options import parse_options
@@ -100,7 +100,7 @@ def init(
     for reason in draft.left_out:
         note(f"Left out: {reason}")
 
-    written = warehouse if VARIABLE.fullmatch(warehouse) else scaffold.written_url(url, folder)
+    written = warehouse if scaffold.is_safe_variable(warehouse) else scaffold.written_url(url, folder)
     storage = storage_keys(bucket) if bucket or deploy != "local" else {}
     text = scaffold.catalog_text(written, platform, draft.sections, options, storage)
     needed = {folder / name: sql for name, sql in draft.files.items()} | {path: text}

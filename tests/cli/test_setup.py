@@ -139,6 +139,18 @@ def test_init_keeps_a_variable_as_it_was_typed(aavalid, shop, monkeypatch):
     assert aavalid("lint").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("default", "written"),
+    [("duckdb:///shop.duckdb", "${SHOP:-duckdb:///shop.duckdb}"), ("postgresql://me:s3cret@h/db", "${WAREHOUSE_URL}")],
+)
+def test_init_keeps_a_variables_default_unless_it_may_hold_a_secret(aavalid, monkeypatch, default, written):
+    monkeypatch.delenv("SHOP", raising=False)
+    definitions = ROOT / "examples/online_retail/growthbook/metrics.yml"
+    outcome = aavalid(f"init --warehouse ${{SHOP:-{default}}} --growthbook {definitions}")
+    assert f"warehouse: {written}\n" in Path("aavalid.yaml").read_text()
+    assert not any(b"s3cret" in text for text in [*files().values(), outcome.output.encode()])
+
+
 def test_init_on_sqlite(aavalid):
     with closing(sqlite3.connect("shop.db")) as connection:
         connection.execute(PEOPLE)

@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 from sqlalchemy import URL
 
 from aavalid.catalog.database_file import database_file
+from aavalid.catalog.variables import VARIABLE
 from aavalid.commands.init.connection_options import PUBLIC_NAMES, ConnectionOption
 from aavalid.commands.init.proposal import PROPOSED_WINDOW_DAYS, Proposal, ProposedMetric
 from aavalid.errors import SettingsError
@@ -33,6 +34,12 @@ _COMMENTS = {
     "event_time": "an ID enters with its first event",
     "window_days": "the length of a usual experiment",
 }
+
+
+def is_safe_variable(text: str) -> bool:
+    """Whether it is one variable, with no default that may hold a password or a parameter."""
+    variable = VARIABLE.fullmatch(text)
+    return variable is not None and not re.search("[=@]", variable[2] or "")
 
 
 def written_url(url: URL, folder: Path) -> str:
