@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from aavalid.catalog.cross_checks import rename_faults
 from aavalid.catalog.faults import Fault, Key, change_faults, unknown_key, validated
 from aavalid.catalog.imports.compiled import Experiments
-from aavalid.catalog.sql_files import SqlFiles
+from aavalid.catalog.sql_files import with_query
 from aavalid.catalog.variables import refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.model.catalog import Metric
@@ -31,14 +31,14 @@ class ExperimentReader:
     """With those that are faulty or can't be checked, which a scorecard may still name."""
     found: Experiments
 
-    def read(self, sql_files: SqlFiles) -> None:
+    def read(self) -> None:
         written = self.root.keys.get("exposures") or []
         faults_before = len(self.root.faults)
         if isinstance(written, list):
             for position, keys in enumerate(written):
-                self._add_table(("exposures", position), keys, sql_files)
+                self._add_table(("exposures", position), keys)
         else:
-            self._add_table(("exposures",), written, sql_files)
+            self._add_table(("exposures",), written)
         has_all_tables = len(self.root.faults) == faults_before
         entries = self.root.section("experiments")
         if entries and not written and "experiments" not in self.root.section("growthbook"):
@@ -49,11 +49,11 @@ class ExperimentReader:
         for name in self.found.by_name:
             self.root.refuse_all(("experiments", name), rename_faults(name, self.found.by_name, "an experiment"))
 
-    def _add_table(self, key: Key, keys: Any, sql_files: SqlFiles) -> None:
+    def _add_table(self, key: Key, keys: Any) -> None:
         if not isinstance(keys, dict):
             self.root.refuse(key, "should hold keys, such as {sql: FILE, id: COLUMN}")
             return
-        table, faults = validated(Exposures, sql_files.with_query(self.root, key, keys))
+        table, faults = validated(Exposures, with_query(self.root, key, keys))
         if table:
             refuse_variables(table.model_dump(exclude={"query"}), key, self.root.refuse)
             faults += self._scorecard_faults(table.metrics)

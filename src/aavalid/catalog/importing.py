@@ -17,7 +17,7 @@ from aavalid.catalog.imports.compiled import (
     UnsupportedError,
 )
 from aavalid.catalog.imports.opening import open_importer
-from aavalid.catalog.sql_files import SqlFiles
+from aavalid.catalog.sql_files import with_part_queries
 from aavalid.catalog.variables import expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import SettingsError
@@ -59,7 +59,6 @@ class Imports:
     reuses_replies: bool = False
     """Whether an API's last replies will do, so that an edit is tried against the same definitions."""
     sections: dict[str, Import] = field(default_factory=dict)
-    paths: list[Path] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     unsupported: dict[str, str] = field(default_factory=dict)
@@ -70,11 +69,11 @@ class Imports:
     _origins: dict[str, str] = field(default_factory=dict)
     """Which import each name comes from."""
 
-    def read(self, dialect: str | None, sql_files: SqlFiles) -> None:
+    def read(self, dialect: str | None) -> None:
         """Faults go to the files that hold them. Without a dialect, only the keys are checked."""
         written = [key for key in IMPORT_KEYS if key in self.root.keys]
         for key in written:
-            section = self._section(key, sql_files)
+            section = self._section(key)
             if section and dialect is not None and (importer := self._open(key, section, dialect)):
                 self._import(key, section, importer)
         if written and len(self.sections) == len(written):
@@ -93,9 +92,9 @@ class Imports:
             return False
         return name in self._origins or not entry.defaults.get("source")
 
-    def _section(self, key: str, sql_files: SqlFiles) -> Import | None:
+    def _section(self, key: str) -> Import | None:
         model, known = IMPORT_KEYS[key], len(self.root.faults)
-        keys = sql_files.with_queries(self.root, (key,), self.root.section(key))
+        keys = with_part_queries(self.root, (key,), self.root.section(key))
         for name in keys.keys() & {model.file_key, "url", "token"}:
             keys[name] = expanded(keys[name], (key, name), self.root.refuse)
         unset = {fault.key[1:] for _, fault in self.root.faults[known:]}
@@ -112,7 +111,7 @@ class Imports:
         origin: Path | Api | None = _api_of(section)
         if origin is None:
             origin = (self.root.path.parent / getattr(section, section.file_key).expanduser()).resolve()
-            self.paths.append(origin)
+            self.root.named_paths.append(origin)
         options = section.model_dump(include={"data_source", "experiments"})
         try:
             return open_importer(key, origin, dialect, reuse=self.reuses_replies, **options)

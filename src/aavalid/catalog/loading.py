@@ -16,7 +16,7 @@ from aavalid.catalog.faults import Fault, Key, unknown_key, validated
 from aavalid.catalog.importing import IMPORT_KEYS, Imports, MetricEntry, merged_keys
 from aavalid.catalog.imports.compiled import UnavailableError
 from aavalid.catalog.secrets import option_faults
-from aavalid.catalog.sql_files import SqlFiles
+from aavalid.catalog.sql_files import with_part_queries, with_query
 from aavalid.catalog.variables import VARIABLE, expanded, refuse_variables
 from aavalid.catalog.yaml_file import YamlFile
 from aavalid.errors import DataError, SettingsError
@@ -67,7 +67,6 @@ def load_catalog(
 class _Loader:
     drafts: Mapping[Path, bytes]
     files: dict[Path, YamlFile] = field(default_factory=dict)
-    sql_files: SqlFiles = field(default_factory=SqlFiles)
     homes: dict[Key, YamlFile] = field(default_factory=dict)
     """The file of every source and metric, faulty ones included."""
     sources: dict[str, Source] = field(default_factory=dict)
@@ -84,13 +83,13 @@ class _Loader:
             return None
         catalog = self._top_keys(root)
         imports = Imports(root, _defaults(root), self.entries, reuses_replies=bool(self.drafts))
-        imports.read(self.dialect, self.sql_files)
+        imports.read(self.dialect)
         self._add_metrics(root, [name for name in self.entries if not imports.takes(name)])
         self._join(root, imports)
         self.outage, experiments = imports.outage, imports.experiments
         if not self.outage:  # A scorecard may name the metrics that are missing.
             known = {*self.metrics, *self.entries, *imports.unsupported}
-            ExperimentReader(root, self.metrics, known, experiments).read(self.sql_files)
+            ExperimentReader(root, self.metrics, known, experiments).read()
         if catalog is None:
             return None
         found = {
@@ -107,7 +106,8 @@ class _Loader:
         if not (imports.sections or self.outage or any(file.faults for file in self.files.values())):
             root.refuse_all((), owner_faults(catalog))
         database = None if self.dialect is None else database_file(parse_url(catalog.warehouse), path.parent)
-        root.refuse_all((), path_faults(catalog, database, [*self.files, *self.sql_files.paths, *imports.paths]))
+        named = [path for file in self.files.values() for path in file.named_paths]
+        root.refuse_all((), path_faults(catalog, database, [*self.files, *named]))
         return catalog
 
     def check_further(self, catalog: Catalog, check: Callable[[Catalog], Iterable[Fault]]) -> None:
@@ -158,7 +158,7 @@ class _Loader:
 
     def _add_source(self, file: YamlFile, name: str, keys: dict[str, Any]) -> None:
         key = ("sources", name)
-        source, faults = validated(Source, self.sql_files.with_queries(file, key, keys))
+        source, faults = validated(Source, with_part_queries(file, key, with_query(file, key, keys)))
         file.refuse_all(key, faults)
         if source:
             self.sources[name] = source

@@ -30,6 +30,8 @@ class YamlFile:
     keys: dict[str, Any] = field(default_factory=dict)
     is_readable: bool = False
     faults: list[tuple[int, Fault]] = field(default_factory=list)
+    named_paths: list[Path] = field(default_factory=list)
+    """The SQL files and the imports' files that it names."""
     _lines: dict[Key, int] = field(default_factory=dict)
     _values_read: int = 0
 
