@@ -199,13 +199,12 @@ def _compiled(
     metric, faults = validated(Metric, merged_keys(under | compiled.keys, overlay) | {"source": compiled.source_name})
     if metric is None or (faults := [*faults, *metric_faults(metric, source)]):
         return _Outcome(faults)
-    imported = ImportedMetric.model_construct(metric.model_fields_set, **dict(metric))
     by_inference = {
         rule: {key: value for key, value in keys.items() if key not in settings}  # The catalog's own keys win.
         for rule, keys in compiled.by_inference.items()
     }
-    origin = {"imported_id": compiled.platform_id, "by_inference": by_inference}
-    return _Outcome([], imported.model_copy(update=origin), source)
+    origin: dict[str, Any] = {"imported_id": compiled.platform_id, "by_inference": by_inference}
+    return _Outcome([], ImportedMetric.model_construct(metric.model_fields_set, **dict(metric) | origin), source)
 
 
 def _parsed_keys(keys: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def open_importer(
         from aavalid.catalog.imports.growthbook.definitions import Definitions
         from aavalid.catalog.imports.growthbook.importer import GrowthBookImporter
 
-        return GrowthBookImporter(Definitions.of(_replies(origin, experiments, reuse), dialect, data_source), dialect)
+        return GrowthBookImporter(Definitions(_replies(origin, experiments, reuse), dialect, data_source), dialect)
     try:
         from aavalid.catalog.imports.dbt import DbtImporter
     except ImportError:

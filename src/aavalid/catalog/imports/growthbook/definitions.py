@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from aavalid.catalog.faults import Model, validated
 from aavalid.catalog.imports.compiled import DefinitionError, UnsupportedError
@@ -17,46 +16,29 @@ _ID_PREFIX = re.compile(r"^(fact__|met_|ftb_)")
 _GENERATED_ID = re.compile(r"(?=.*\d)[A-Za-z0-9]{10,}")
 
 
-@dataclass(frozen=True)
 class Definitions:
-    is_handwritten: bool
-    """A metrics.yml may hold typos. GrowthBook has already accepted whatever its API gives."""
-    tables: dict[str, Item]
-    metrics: dict[str, Item]
-    """By ID, of both kinds."""
-    table_names: dict[str, str]
-    metric_names: dict[str, str]
-    """By ID."""
-    legacy_ids: set[str]
-    replies: Replies
-    organisation: Organisation | None
-    data_source: DataSource | None
+    """Tables, metrics and their names are keyed by ID. `metrics` has both fact metrics and legacy ones."""
 
-    @classmethod
-    def of(cls, replies: Replies, dialect: str, data_source: str | None) -> Self:
+    def __init__(self, replies: Replies, dialect: str, data_source: str | None) -> None:
         """Raises SettingsError."""
-        is_handwritten = any("dateCreated" not in entry for entry in replies["factMetrics"] + replies["factTables"])
-        chosen = _chosen_source(replies["dataSources"], dialect, data_source)
-        source_id = chosen.id if chosen else data_source
-
-        def by_id(key: str) -> dict[str, Item]:
-            found: dict[str, Item] = {}
-            for entry in replies[key]:
-                if found.setdefault(entry["id"], own_keys(entry)) is not own_keys(entry):
-                    raise SettingsError(f"{key} has the id {entry['id']} twice; rename or remove one")
-            return {
-                name: keys
-                for name, keys in found.items()
-                if source_id is None or keys.get("datasource", keys.get("datasourceId")) in (None, source_id)
-            }
-
-        tables, legacy = by_id("factTables"), by_id("metrics")
-        metrics = by_id("factMetrics") | legacy
-        if not is_handwritten:  # An organisation gathers archived metrics over the years, and no one needs them listed.
+        self.replies = replies
+        # A metrics.yml may hold typos. GrowthBook has already accepted whatever its API gives.
+        self.is_handwritten = any("dateCreated" not in one for one in replies["factMetrics"] + replies["factTables"])
+        self.data_source = _chosen_source(replies["dataSources"], dialect, data_source)
+        source_id = self.data_source.id if self.data_source else data_source
+        self.tables, legacy = _by_id(replies, "factTables", source_id), _by_id(replies, "metrics", source_id)
+        self.legacy_ids = set(legacy)
+        metrics = _by_id(replies, "factMetrics", source_id) | legacy
+        if not self.is_handwritten:  # Archived metrics pile up over the years, and no one needs them listed.
             metrics = {name: keys for name, keys in metrics.items() if str(keys.get("archived")).lower() != "true"}
-        names = [dict(zip(each, each, strict=True)) if is_handwritten else _names(each) for each in (tables, metrics)]
-        organisation = _required(Organisation, replies["settings"], "its settings") if "settings" in replies else None
-        return cls(is_handwritten, tables, metrics, names[0], names[1], set(legacy), replies, organisation, chosen)
+        self.metrics = metrics
+        self.table_names, self.metric_names = (
+            dict(zip(each, each, strict=True)) if self.is_handwritten else _names(each)
+            for each in (self.tables, metrics)
+        )
+        self.organisation = (
+            _required(Organisation, replies["settings"], "its settings") if "settings" in replies else None
+        )
 
     def saved_filter(self, table_id: str, filter_id: str) -> str:
         """A saved reply doesn't say which table its filters are of, so there the filter's ID has to be enough."""
@@ -91,6 +73,19 @@ def _required(model: type[Model], keys: Any, what: str) -> Model:
         return parsed(model, keys, what)
     except UnsupportedError as error:
         raise SettingsError(str(error)) from None
+
+
+def _by_id(replies: Replies, key: str, source_id: str | None) -> dict[str, Item]:
+    """One list's entries, without those of other data sources."""
+    found: dict[str, Item] = {}
+    for entry in replies[key]:
+        if found.setdefault(entry["id"], own_keys(entry)) is not own_keys(entry):
+            raise SettingsError(f"{key} has the id {entry['id']} twice; rename or remove one")
+    return {
+        name: keys
+        for name, keys in found.items()
+        if source_id is None or keys.get("datasource", keys.get("datasourceId")) in (None, source_id)
+    }
 
 
 def _chosen_source(entries: Iterable[Item], dialect: str, wanted: str | None) -> DataSource | None:

@@ -134,10 +134,8 @@ class GrowthBookImporter:
             source = self._own_source(named, context)
             measures = [{"column": n, "aggregate": s.aggregate, "filter": f"{n} IS NOT NULL"} for n, s in named.items()]
         keys = _measure_keys(measures, metric.is_event_quantile) | keys
-        platform_id, organisation = (
-            None if self.definitions.is_handwritten else self._ids[name],
-            self.definitions.organisation,
-        )
+        platform_id = None if self.definitions.is_handwritten else self._ids[name]
+        organisation = self.definitions.organisation
         by_inference = {rule: rule_keys(organisation, rule) for rule in RULES} if organisation else {}
         return Compiled(source_name, source, keys, platform_id, by_inference)
 
