@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -20,25 +20,12 @@ from aavalid.catalog.imports.compiled import (
     before,
     stacked,
 )
-from aavalid.catalog.imports.formula import Quotient, evaluate
+from aavalid.catalog.imports.formula import Input, Quotient, evaluate
 from aavalid.catalog.imports.metricflow_api import ID, TIME, VALUE, SemanticLayer, filters_of
 from aavalid.model.durations import DAY_SECONDS
 
 _CALENDAR_GRAINS = ("day", "week", "month", "quarter", "year")
 _OF_EVENTS = ("average", "percentile")
-
-
-@dataclass(frozen=True)
-class _Input:
-    """One aggregation of one stream of events."""
-
-    metric: str
-    """A simple metric."""
-    filters: tuple[str, ...]
-    conversion: str | None = None
-    """The conversion metric that chooses among the events."""
-    recent: str | None = None
-    """An SQL condition on the time: a cumulative metric's window."""
 
 
 class DbtImporter:
@@ -87,7 +74,7 @@ class DbtImporter:
             keys=_keys(columns, aggregations) | self._labels(name, inputs[0], notes),
         )
 
-    def _quotient(self, name: str, filters: tuple[str, ...]) -> Quotient[_Input]:
+    def _quotient(self, name: str, filters: tuple[str, ...]) -> Quotient:
         """The metric in terms of simple ones. `filters` come from the metrics that use it."""
         if name not in self._layer.metrics:
             raise UnsupportedError(f"it uses {name}, which the manifest lacks")
@@ -95,7 +82,7 @@ class DbtImporter:
         params, with_own = metric["type_params"], filters + filters_of(metric)
         match metric["type"]:
             case "simple":
-                return Quotient.of(_Input(name, filters))
+                return Quotient.of(Input(name, filters))
             case "ratio":
                 return self._input(params["numerator"], with_own) / self._input(params["denominator"], with_own)
             case "derived":
@@ -114,12 +101,12 @@ class DbtImporter:
                 )
             case "conversion":
                 conversion = params["conversion_type_params"]
-                converted = Quotient.of(_Input(conversion["conversion_metric"]["name"], filters, conversion=name))
+                converted = Quotient.of(Input(conversion["conversion_metric"]["name"], filters, conversion=name))
                 is_rate = conversion["calculation"] == "conversion_rate"
                 return converted / self._input(conversion["base_metric"], with_own) if is_rate else converted
         raise UnsupportedError(f"it is a {metric['type']} metric, which aavalid doesn't know")
 
-    def _input(self, used: dict[str, Any], filters: tuple[str, ...]) -> Quotient[_Input]:
+    def _input(self, used: dict[str, Any], filters: tuple[str, ...]) -> Quotient:
         if used["offset_window"] or used["offset_to_grain"]:
             raise UnsupportedError(f"it takes {used['name']} from an earlier period, which an experiment doesn't cover")
         return self._quotient(used["name"], filters + filters_of(used))
@@ -136,7 +123,7 @@ class DbtImporter:
             return (day > before(last_day, window["count"], unit)).sql(self._dialect)
         return (day >= exp.func("date_trunc", exp.Literal.string(unit), last_day)).sql(self._dialect)
 
-    def _side_aggregation(self, side: dict[_Input, Fraction], is_ratio: bool) -> dict[str, Any]:
+    def _side_aggregation(self, side: dict[Input, Fraction], is_ratio: bool) -> dict[str, Any]:
         for term, weight in side.items():
             aggregation: dict[str, Any] = self._layer.metrics[term.metric]["type_params"]["metric_aggregation_params"]
             kind = aggregation["agg"]
@@ -150,7 +137,7 @@ class DbtImporter:
                 raise UnsupportedError(f"it divides with {term.metric}, the {kind} of rows; use sums or counts")
         return aggregation
 
-    def _counts_every_id(self, term: _Input, unit: str) -> bool:
+    def _counts_every_id(self, term: Input, unit: str) -> bool:
         metric = self._layer.metrics[term.metric]
         key = self._layer.entity_sql(term.metric, unit)
         is_distinct = metric["type_params"]["metric_aggregation_params"]["agg"] == "count_distinct"
@@ -158,21 +145,21 @@ class DbtImporter:
             is_distinct and self._layer.value_sql(term.metric) == key and self._has_all_rows(term) and not term.recent
         )
 
-    def _has_all_rows(self, term: _Input) -> bool:
+    def _has_all_rows(self, term: Input) -> bool:
         return not (term.filters or term.conversion or self._layer.metrics[term.metric]["filter"])
 
-    def _home(self, term: _Input) -> str:
+    def _home(self, term: Input) -> str:
         """The simple metric whose model has the input's IDs and times."""
         if term.conversion is None:
             return term.metric
         return str(self._layer.metrics[term.conversion]["type_params"]["conversion_type_params"]["base_metric"]["name"])
 
-    def _events(self, term: _Input, unit: str, dimensions: tuple[str, ...], values: dict[str, str]) -> EventRows:
+    def _events(self, term: Input, unit: str, dimensions: tuple[str, ...], values: dict[str, str]) -> EventRows:
         read = self._layer.conversions if term.conversion else self._layer.rows
         rows = read(term.conversion or term.metric, term.filters, self._entity_path(self._home(term), unit), dimensions)
         return EventRows(rows, ID, TIME, values | {name: name for name in dimensions})
 
-    def _other_rows(self, inputs: list[_Input], unit: str, dimensions: tuple[str, ...]) -> Iterator[EventRows]:
+    def _other_rows(self, inputs: list[Input], unit: str, dimensions: tuple[str, ...]) -> Iterator[EventRows]:
         """Rows with no value, so that an ID stays when a filter leaves it no event."""
         covered = {self._layer.clock(term.metric) for term in inputs if self._has_all_rows(term)}
         for home in map(self._home, inputs):
@@ -200,7 +187,7 @@ class DbtImporter:
             )
         raise UnsupportedError(f"its model {model} has no entity {unit}, and joins to no model that has")
 
-    def _labels(self, name: str, first: _Input, notes: list[str]) -> dict[str, Any]:
+    def _labels(self, name: str, first: Input, notes: list[str]) -> dict[str, Any]:
         metric, model = self._layer.metrics[name], self._layer.models[self._layer.clock(first.metric)[0]]
         meta = {
             key: value for one in (model, metric) for key, value in ((one["config"] or {}).get("meta") or {}).items()
@@ -216,7 +203,7 @@ class DbtImporter:
         return {key: value for key, value in labels.items() if value}
 
 
-def _value(term: _Input, weight: Fraction) -> str:
+def _value(term: Input, weight: Fraction) -> str:
     value = VALUE if weight == 1 else f"{_number(weight)} * {VALUE}"
     return f"CASE WHEN {term.recent} THEN {value} END" if term.recent else value
 

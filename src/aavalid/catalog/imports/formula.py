@@ -1,9 +1,8 @@
 """A derived metric's formula, as a ratio of two weighted sums. Only such a formula splits into a value per ID."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Generic, TypeVar
 
 import sqlglot
 from sqlglot import exp
@@ -11,30 +10,43 @@ from sqlglot.errors import SqlglotError
 
 from aavalid.catalog.imports.compiled import UnsupportedError
 
-T = TypeVar("T", bound=Hashable)
-Sum = dict[T | None, Fraction]
+
+@dataclass(frozen=True)
+class Input:
+    """One aggregation of one stream of events."""
+
+    metric: str
+    """A simple metric."""
+    filters: tuple[str, ...]
+    conversion: str | None = None
+    """The conversion metric that chooses among the events."""
+    recent: str | None = None
+    """An SQL condition on the time: a cumulative metric's window."""
+
+
+Sum = dict[Input | None, Fraction]
 """Each input's weight. The weight of None is a constant."""
 
 
 @dataclass(frozen=True)
-class Quotient(Generic[T]):
-    numerator: Sum[T]
-    denominator: Sum[T] = field(default_factory=lambda: {None: Fraction(1)})
+class Quotient:
+    numerator: Sum
+    denominator: Sum = field(default_factory=lambda: {None: Fraction(1)})
 
     @staticmethod
-    def of(term: T) -> "Quotient[T]":
+    def of(term: Input) -> "Quotient":
         return Quotient({term: Fraction(1)})
 
-    def __add__(self, other: "Quotient[T]") -> "Quotient[T]":
+    def __add__(self, other: "Quotient") -> "Quotient":
         if self.denominator == other.denominator:
             return Quotient(_plus(self.numerator, other.numerator), self.denominator)
         numerator = _plus(_times(self.numerator, other.denominator), _times(other.numerator, self.denominator))
         return Quotient(numerator, _times(self.denominator, other.denominator))
 
-    def __neg__(self) -> "Quotient[T]":
+    def __neg__(self) -> "Quotient":
         return self * Quotient({None: Fraction(-1)})
 
-    def __mul__(self, other: "Quotient[T]") -> "Quotient[T]":
+    def __mul__(self, other: "Quotient") -> "Quotient":
         for left, right in ((self, other), (other, self)):
             if left.denominator == right.numerator and None not in left.denominator:  # as in a / b * b
                 return Quotient(left.numerator) / Quotient(right.denominator)
@@ -43,12 +55,12 @@ class Quotient(Generic[T]):
             return Quotient(_times(numerator, {None: 1 / denominator[None]}))
         return Quotient(numerator, denominator)
 
-    def __truediv__(self, other: "Quotient[T]") -> "Quotient[T]":
+    def __truediv__(self, other: "Quotient") -> "Quotient":
         if not other.numerator:
             raise UnsupportedError("its formula divides by zero")
         return self * Quotient(other.denominator, other.numerator)
 
-    def sides(self) -> list[dict[T, Fraction]]:
+    def sides(self) -> list[dict[Input, Fraction]]:
         """The one sum, or a ratio's two."""
         sums = [self.numerator] if self.denominator == {None: 1} else [self.numerator, self.denominator]
         if any(None in side or not side for side in sums):
@@ -56,10 +68,10 @@ class Quotient(Generic[T]):
         return [{term: weight for term, weight in side.items() if term is not None} for side in sums]
 
 
-def evaluate(formula: str, inputs: Mapping[str, Quotient[T]], dialect: str) -> Quotient[T]:
+def evaluate(formula: str, inputs: Mapping[str, Quotient], dialect: str) -> Quotient:
     """`inputs` are keyed in lower case."""
 
-    def value(node: exp.Expr) -> Quotient[T]:
+    def value(node: exp.Expr) -> Quotient:
         if isinstance(node, exp.Column) and node.name.lower() in inputs:
             return inputs[node.name.lower()]
         if isinstance(node, exp.Literal) and node.is_number:
@@ -78,7 +90,7 @@ def evaluate(formula: str, inputs: Mapping[str, Quotient[T]], dialect: str) -> Q
         raise UnsupportedError(f"its formula can't be read: {formula}") from None
 
 
-_OPERATORS: dict[type, Callable[..., Quotient[Any]]] = {
+_OPERATORS: dict[type, Callable[..., Quotient]] = {
     exp.Add: Quotient.__add__,
     exp.Sub: lambda left, right: left + -right,
     exp.Mul: Quotient.__mul__,
@@ -97,12 +109,12 @@ def _changes_nothing(node: exp.Expr) -> bool:
     return isinstance(node, exp.Paren)
 
 
-def _plus(left: Sum[T], right: Sum[T]) -> Sum[T]:
+def _plus(left: Sum, right: Sum) -> Sum:
     weights = {term: left.get(term, Fraction()) + right.get(term, Fraction()) for term in left | right}
     return {term: weight for term, weight in weights.items() if weight}
 
 
-def _times(left: Sum[T], right: Sum[T]) -> Sum[T]:
+def _times(left: Sum, right: Sum) -> Sum:
     for constant, other in ((left, right), (right, left)):
         if constant.keys() <= {None}:
             return {term: weight * factor for factor in constant.values() for term, weight in other.items()}
