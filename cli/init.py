@@ -1,7 +1,6 @@
 """`aavalid init`: a first catalog, and a recipe that runs it each night."""
 
 import shlex
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -74,6 +73,7 @@ def init(
     from aavalid.commands.init.first_catalog import from_tables, parse_platform
     from aavalid.commands.init.imported import from_import
     from aavalid.commands.init.table_facts import Warehouse
+    from aavalid.flows.dates import today
     from aavalid.sources.warehouse.urls import parse_url
 
     path, deployments = folder / scaffold.CATALOG_NAME, _DEPLOYMENTS.read_text(encoding="utf-8")
@@ -96,7 +96,7 @@ def init(
         draft = from_import("dbt" if dbt else "growthbook", definitions, url, id_column, folder, data_source)
     else:
         opened = Warehouse(url, {option.name: option.value for option in options})
-        draft = from_tables(opened, tables or [], id_column, datetime.now(UTC).date())
+        draft = from_tables(opened, tables or [], id_column, today())
     for reason in draft.left_out:
         note(f"Left out: {reason}")
 

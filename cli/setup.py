@@ -1,6 +1,5 @@
 """The commands that keep a catalog sound."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -20,9 +19,10 @@ def lint(
     from aavalid.catalog.loading import load_catalog
     from aavalid.cli.output import note, write
     from aavalid.commands.lint import lint_faults, lint_notes, sql_script
+    from aavalid.flows.dates import today
     from aavalid.messages.formats import counted
 
-    day = as_of or datetime.now(UTC).date()
+    day = as_of or today()
     catalog = load_catalog(catalog_path, also_check=lambda sound: lint_faults(sound, day))
     for text in lint_notes(catalog):
         note(text)

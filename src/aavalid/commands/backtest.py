@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from aavalid.analysis.checks import failed
 from aavalid.analysis.table_check import TableCheck
 from aavalid.commands.catalog_edits import CatalogEdit
 from aavalid.errors import DataError
@@ -54,11 +53,9 @@ def check_versions(
         parts = [{name: one for name, one in version.items() if one.source == source} for version in versions]
         wanted = {f"{place}:{name}": metric for place, part in enumerate(parts) for name, metric in part.items()}
         try:
-            data = extract(catalog.model_copy(update={"metrics": wanted}), source, wanted, as_of)
+            data, faults = extract(catalog.model_copy(update={"metrics": wanted}), source, wanted, as_of), {}
         except DataError as error:
-            for found, part in zip(results, parts, strict=True):
-                found += [result for name, metric in part.items() for result in failed(name, metric, str(error))]
-            continue
+            data, faults = None, {name: str(error) for part in parts for name in part}
         for found, part in zip(results, parts, strict=True):
-            found += TableCheck(dict(part), data, faults={}).run(advance) if part else []
+            found += TableCheck(part, data, faults).run(advance)
     return [[result.dated(as_of) for result in found] for found in results]
