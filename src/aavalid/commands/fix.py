@@ -88,7 +88,8 @@ def result_to_fix(catalog: Catalog, name: str, split: str | None, as_of: date, n
     if split is not None:
         split = _label_among(split, [each.label for each in metric.splits])
     history = History(catalog)
-    if number:  # History says which remedy came first on earlier nights. A page's reader may have no access to it.
+    # The history affects the remedies' order, so a number needs it. Keys don't, and their user may lack access to it.
+    if number:
         history.require_reachable()
     with suppress(HistoryError):
         earlier = history.last_remedies([metric_name], as_of)

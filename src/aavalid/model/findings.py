@@ -13,7 +13,7 @@ from aavalid.model.results import Result
 from aavalid.stats.rules import RULES
 
 _LOOK_ONCE = "look only once, at the end"
-_NEARLY_AS_MANY = 0.75  # A later first look delays every metric, so it must fix clearly more of them.
+_NEARLY_AS_MANY = 0.75  # A later first look delays every metric, so it is chosen only if it fixes clearly more.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -146,7 +146,7 @@ class Result:
     last_look: Rates | None = None
     """Where the team peeks at a test that is made for one look: the same A/A tests, judged at the last look alone."""
     last_look_sensitivity: Sensitivity | None = None
-    """For a metric with a fault of its own. An outlier that arrives late leaves the early looks their power."""
+    """The sensitivity at the last look alone, for a metric with a fault of its own. A late outlier lowers only this."""
     plain_test: Rates | None = None
     """Under a rule that promises at most alpha: the same A/A tests by a fixed, absolute test at the last look."""
     promise_verdict: Verdict | None = None
@@ -230,7 +230,7 @@ class Result:
 
     @property
     def is_finding(self) -> bool:
-        """With no history to say what is new: it is broken, or the real experiment has a fault of its own."""
+        """Whether to report it where there is no history: it is broken, or the real experiment has a fault."""
         return self.is_broken or (self.observed is not None and self.observed.has_fault)
 
     def without_peeking(self) -> Self:

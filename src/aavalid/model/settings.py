@@ -23,7 +23,7 @@ MAX_SEGMENT_LEVELS = 50
 MIN_SEGMENT_IDS = 30
 MIN_SIZE = 4  # Two IDs in each arm
 MIN_DEFAULT_SIMULATIONS = 10_000
-EXPECTED_FALSE_POSITIVES = 500  # A rate is then known to within a ninth of itself, at any alpha.
+EXPECTED_FALSE_POSITIVES = 500  # At any alpha, the rate's 99% interval is then about ±11% of the rate.
 
 _NO_PLATFORM = Platform(title="no platform")
 _KINDS: dict[Kind, str] = {

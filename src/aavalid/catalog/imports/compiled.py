@@ -73,7 +73,7 @@ class MetricContext:
     """The columns that are wanted beside the metric's, such as its segments."""
 
     def refuse(self, keys: Sequence[str], reason: str) -> None:
-        """For keys that would give this metric a wrong result."""
+        """Raises UnsupportedError if any of these keys is set, since it would give this metric a wrong result."""
         if used := [key for key in keys if self.settings.get(key)]:
             raise UnsupportedError(f"{reason}, so it can't have `{used[0]}`; write `{used[0]}: null` in its entry")
 

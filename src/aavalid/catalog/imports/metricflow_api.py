@@ -45,7 +45,7 @@ _RENDERERS = {
 _NUMBERED_NAME = re.compile(r"(\bsubq|\b\w+_src(?=_1\d{4}\b)|aavalid_[a-z]+)_\d+\b")
 _METRIC_IN_FILTER = re.compile(r"\bMetric\b\s*\(")
 
-# It warns of dbt's own habits, which a user of aavalid can't act on.
+# Its warnings are about how dbt writes a manifest, which a user of aavalid can't change.
 logging.getLogger("metricflow_semantic_interfaces").setLevel(logging.ERROR)
 
 

@@ -47,7 +47,8 @@ def _option(name: str, text: str) -> ConnectionOption:
     if text.isdecimal() and re.search(r"^port$|timeout", name):
         return ConnectionOption(name, int(text), int(text))
     if name in _FILES:
-        if not os.path.isfile(path := Path(value).expanduser().absolute()):  # noqa: PTH113 (which takes any length)
+        # Path.is_file raises for a value that is too long for a path, such as the key itself.
+        if not os.path.isfile(path := Path(value).expanduser().absolute()):  # noqa: PTH113
             refuse((), "there is no such file")
         return ConnectionOption(name, str(path), str(path))  # a night's run may start in any folder
     if name in PUBLIC_NAMES:

@@ -42,7 +42,7 @@ class TableColumns:
         if not path or self.table.type_of(head) not in (None, "json"):
             return exp.var(name) if path else exp.column(head)
         holder: exp.Expr = exp.column(head)
-        if self.dialect == "postgres":  # Its function takes json, and neither jsonb nor text.
+        if self.dialect == "postgres":  # JSON_EXTRACT_PATH_TEXT takes json, and neither jsonb nor text.
             holder = exp.cast(holder, "json")
         steps = [exp.JSONPathRoot(), *(exp.JSONPathKey(this=key) for key in path)]
         value = exp.JSONExtractScalar(this=holder, expression=exp.JSONPath(expressions=steps))
@@ -81,7 +81,7 @@ class TableColumns:
         if operator in ("starts_with", "ends_with"):
             side = exp.Left if operator == "starts_with" else exp.Right
             return side(this=self.column(name, False), expression=exp.Literal.number(len(values[0]))).eq(values[0])
-        # A range may be open at one end, and a day is compared otherwise than an instant. Such values go one by one.
+        # A range with an open end, or a filter that mixes dates and timestamps, becomes one comparison per value.
         are_alike = len({bool(_DAY.fullmatch(value)) for value in values}) == 1
         if operator == "between" and not (len(values) == 2 and all(values) and are_alike):
             bounds = [(sign, value) for sign, value in zip((">=", "<="), values, strict=False) if value]
@@ -103,7 +103,7 @@ class TableColumns:
         literals: list[exp.Expr] = [exp.Literal(this=value, is_string=not are_numbers) for value in values]
         if kind == "boolean" and "." not in name and set(values) <= {"true", "false"}:
             return column, [exp.Boolean(this=value == "true") for value in values]
-        if kind == "date" and are_days:  # A day stands for all of its instants.
+        if kind == "date" and are_days:  # A date with no time matches the whole day.
             return exp.cast(column, "date"), literals
         if kind == "date":
             return exp.cast(column, "timestamp"), [exp.cast(_instant(value), "timestamp") for value in values]
@@ -111,7 +111,7 @@ class TableColumns:
             text = exp.cast(column, "text")
             day = exp.Substring(this=text.copy(), start=exp.Literal.number(1), length=exp.Literal.number(10))
             return exp.case().when(text.like(_TIME_AS_TEXT), day).else_(text), literals
-        if kind is None and self.dialect == "bigquery" and not is_ordered:  # The others convert the text themselves.
+        if kind is None and self.dialect == "bigquery" and not is_ordered:  # Other warehouses cast implicitly.
             return exp.cast(column, "text"), literals
         return column, literals
 

@@ -11,7 +11,7 @@ from aavalid.catalog.imports.growthbook.replies import Item
 from aavalid.model.fields import Names
 
 _COUNT = {"column": "$$count", "rowFilters": [{"column": "value", "operator": "not_null"}]}
-# By the SQL that aggregates each ID's rows, in lower case and with no spaces. GrowthBook counts * as the values.
+# By the SQL that aggregates each ID's rows, in lower case and with no spaces. GrowthBook runs COUNT(*) as COUNT(value).
 _AGGREGATIONS: dict[str, dict[str, Any]] = {
     "sum(value)": {"column": "value"},
     "sum(coalesce(value,0))": {"column": "value"},

@@ -43,7 +43,7 @@ def settings_keys(metric: FactMetric, organisation: Organisation | None, context
 
 @cache
 def usual_settings(inference: str = "bayesian") -> MetricSettings:
-    """What `platform: growthbook` gives. A key that only repeats it is left out, so that it follows a remedy."""
+    """GrowthBook's defaults. An import leaves out a key that equals one, so that it can change with a remedy's rule."""
     return MetricSettings(column="any", platform="growthbook", inference=inference)
 
 
