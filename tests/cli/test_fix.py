@@ -81,6 +81,15 @@ def test_a_remedys_number_is_the_one_that_explain_gives_it(aavalid, shop):
     assert f"Remedy {number} of {number}: {description.strip()}" in aavalid(f"{FIX} --remedy {number} --dry-run").stdout
 
 
+def test_keys_that_leave_out_most_ids_are_still_backtested(aavalid, shop):
+    with duckdb.connect("shop.duckdb") as warehouse:
+        warehouse.execute("UPDATE orders SET amount = NULL WHERE user_id % 4 > 0")
+    shop.write_text(text := TEAM.replace("cap: p99.999", "nulls: zero"))
+    refused = aavalid(f"{FIX} --set nulls=drop")
+    assert (refused.exit_code, shop.read_text()) == (1, text)
+    assert "It holds in 2 of 2 past windows." in refused.stdout
+
+
 def test_a_remedy_that_fails_its_backtest_is_written_only_by_force(aavalid, shop):
     with duckdb.connect("shop.duckdb") as warehouse:
         warehouse.execute("UPDATE orders SET amount = 0 WHERE user_id BETWEEN 2005 AND 3999")

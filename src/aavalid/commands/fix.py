@@ -120,7 +120,9 @@ def metric_window(results: WindowResults, result: Result, change: KeyChange, min
         raise DataError(f"with this change, {result.catalog_metric} could not be checked: {results.after[0].reason}")
     if old and old.verdict == "error":
         return MetricWindow(results.as_of, skipped=old.reason)
-    if own not in new or (new[own].ids is not None and (new[own].ids or 0) < min_ids_ratio * (result.ids or 0)):
+    # The load is counted without the change, which may itself leave IDs out.
+    loaded_ids = old.ids if old else None
+    if own not in new or (loaded_ids is not None and loaded_ids < min_ids_ratio * (result.ids or 0)):
         return MetricWindow(results.as_of, skipped=f"it has far fewer IDs than the window of {result.as_of}")
     was_valid = {series(one, change.replaced_splits) for one in results.before if one.verdict == "valid"}
     newly_broken = tuple(
