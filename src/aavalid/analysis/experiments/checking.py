@@ -8,12 +8,12 @@ import numpy as np
 
 from aavalid.analysis.experiments.clustering import Clustering, find_clustering
 from aavalid.analysis.experiments.imbalance import Imbalance, find_imbalance, missing_values_problem
-from aavalid.analysis.experiments.large import LargeExperiment, SummedMetric, score_large
+from aavalid.analysis.experiments.large import LargeExperiment, SummedMetric, score_summed
 from aavalid.analysis.experiments.lineup import unit_strata
 from aavalid.analysis.experiments.measured import FailedMetric, MeasuredMetric
 from aavalid.analysis.experiments.observing import Contrast
 from aavalid.analysis.experiments.sample_ratio import PlannedSplit, sample_ratio_problem
-from aavalid.analysis.experiments.scorecard import Scored, any_rates, failed_results, score
+from aavalid.analysis.experiments.scorecard import Scored, any_rates, failed_results, score, with_adjusted_p_values
 from aavalid.errors import DataError
 from aavalid.messages import problems as sentences
 from aavalid.model.enrolment import Enrolment
@@ -47,7 +47,7 @@ def check_experiment(
     is_exact = any(not (each.settings.design.is_independent or each.settings.strata) for each in measured)
     plan, clustering = PlannedSplit.of(split, arms, is_exact), find_clustering(enrolment, level)
     if large:
-        real, scored = None, score_large([m for m in large.metrics if isinstance(m, SummedMetric)], arms, plan, advance)
+        real, scored = None, {m.name: score_summed(m, arms, plan) for m in large.metrics if isinstance(m, SummedMetric)}
     else:
         real = RealArms(
             enrolment.arms.codes.astype(np.int64),
@@ -57,7 +57,9 @@ def check_experiment(
             tuple(plan.shares if plan.p_value(sizes) >= level else sizes / sizes.sum()),
         )
         scored = score(measured, real, arms, plan, advance) if measured else {}
-    every = [each for of_metric in scored.values() for each in of_metric]
+    every: list[Scored] = []
+    for metric in large.metrics if large else metrics:
+        every += map(Scored, failed_results(metric, plan)) if isinstance(metric, FailedMetric) else scored[metric.name]
 
     found = [_clustered(clustering, every), _several_arms(everyone)]
     if not (clustering and clustering.is_strong):
@@ -69,12 +71,7 @@ def check_experiment(
         ]
     problems = tuple(sorted(filter(None, found), key=lambda problem: problem.minor))
 
-    results: list[Result] = []
-    for metric in large.metrics if large else metrics:
-        if isinstance(metric, FailedMetric):
-            results += failed_results(metric, plan)
-        else:
-            results += (_in_context(each.result, problems, plan.pearson_p_value(sizes)) for each in scored[metric.name])
+    results = (_in_context(each, problems, plan.pearson_p_value(sizes)) for each in with_adjusted_p_values(every))
     any_significant_rate, any_win_rate = any_rates(every)
     return ExperimentResult(
         name=name,

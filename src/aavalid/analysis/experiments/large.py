@@ -1,6 +1,6 @@
 """The scorecard of an experiment that is too large to read: A/A tests on a sample, and results from all its IDs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from aavalid.stats.arrays import Floats
 from aavalid.stats.designs.base import Allocation
 from aavalid.stats.designs.sampled import coin
 from aavalid.stats.engine.seeds import Batch
-from aavalid.stats.experiments.p_values import holm_p_values, share_as_extreme
+from aavalid.stats.experiments.p_values import share_as_extreme
 from aavalid.stats.measurements import LAST
 from aavalid.stats.methods.base import Estimates
 from aavalid.stats.methods.means import MeanTest, ProportionTest
@@ -65,30 +65,13 @@ def variables_of(data: MetricData, settings: MetricSettings) -> Variables:
     return Variables(settings, rows.caps, bounds, np.average(columns, axis=1, weights=sample.counts))
 
 
-def score_large(
-    metrics: Sequence[SummedMetric], names: tuple[str, ...], plan: PlannedSplit, advance: Callable[[], None]
-) -> dict[str, list[Scored]]:
-    """By metric. They share no A/A tests, so p-values are adjusted as if nothing were known of how they are related."""
-    results = {}
-    for metric in metrics:
-        try:
-            results[metric.name] = _results(metric, names, plan)
-        except DataError as error:
-            results[metric.name] = failed_results(FailedMetric(metric.name, metric.settings, str(error)), plan)
-        advance()
-    chances = [_chance(result) for own in results.values() for result in own]
-    adjusted = iter(holm_p_values(np.array([chance for chance in chances if chance is not None])).tolist())
-
-    def scored(result: Result) -> Scored:
-        if result.observed is None or _chance(result) is None:
-            return Scored(result)
-        return Scored(replace(result, observed=replace(result.observed, adjusted_p_value=next(adjusted))))
-
-    return {name: list(map(scored, own)) for name, own in results.items()}
-
-
-def _chance(result: Result) -> float | None:
-    return result.observed.randomisation_p_value if result.observed else None
+def score_summed(metric: SummedMetric, names: tuple[str, ...], plan: PlannedSplit) -> list[Scored]:
+    """Each metric has a sample of its own, so the results share no shuffles."""
+    try:
+        results = _results(metric, names, plan)
+    except DataError as error:
+        results = failed_results(FailedMetric(metric.name, metric.settings, str(error)), plan)
+    return [Scored(result) for result in results]
 
 
 def _prepared(data: MetricData, settings: MetricSettings) -> PreparedMetric:

@@ -17,7 +17,7 @@ from aavalid.model.results import rounded
 from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.model.splits import Comparison
 from aavalid.stats.arrays import Floats, Positions
-from aavalid.stats.experiments.p_values import randomisation_p_value
+from aavalid.stats.experiments.p_values import share_as_extreme
 from aavalid.stats.experiments.redrawing import RealArms, Redrawn, UnitTest, real_estimates, redraw
 from aavalid.stats.measurements import LAST
 from aavalid.stats.methods.base import Estimates
@@ -84,15 +84,16 @@ class Contrast:
         """
         if observed.p_value is None:
             return observed
-        p_value: float | None = observed.p_value
+        p_value = observed.p_value
         if shared is None or self.arms.count > 2 or len(self.units) < len(self.arms.codes):
             pair = self._pair(treatment)
-            p_value = pair.observe(1, (observed.control, observed.treatment)).p_value
-            if pair.test is None or p_value is None:
+            in_pair = pair.observe(1, (observed.control, observed.treatment))
+            if pair.test is None or in_pair.p_value is None:
                 return observed
+            p_value = in_pair.p_value
             ((shared,),) = redraw([pair.test], pair.arms, replicates, (self.metric.settings.seed, SHUFFLE_STREAM))
-        assert p_value is not None
-        return with_chance(observed, randomisation_p_value(p_value, shared), self.metric.settings.alpha)
+        as_extreme = share_as_extreme(p_value, shared.p_values, len(shared.p_values), shared.is_exhaustive)
+        return with_chance(observed, as_extreme, self.metric.settings.alpha)
 
     @cached_property
     def arms_differ(self) -> bool:

@@ -23,7 +23,7 @@ from aavalid.model.settings import MIN_SEGMENT_IDS, MetricSettings
 from aavalid.model.splits import Comparison, Split
 from aavalid.stats.arrays import Counts
 from aavalid.stats.experiments.balance import pearson_p_value
-from aavalid.stats.experiments.p_values import adjusted_p_values
+from aavalid.stats.experiments.p_values import adjusted_p_values, holm_p_values
 from aavalid.stats.experiments.redrawing import RealArms, Redrawn, redraw
 from aavalid.stats.limits import Verdict
 from aavalid.stats.machine import thread_count
@@ -63,8 +63,27 @@ def score(
             advance()
             return found
 
-        scored = dict(zip((metric.name for metric in metrics), pool.map(observe, metrics, judged), strict=True))
-    return _adjusted(scored)
+        return dict(zip((metric.name for metric in metrics), pool.map(observe, metrics, judged), strict=True))
+
+
+def with_adjusted_p_values(scored: Sequence[Scored]) -> list[Result]:
+    """Adjusts for the whole scorecard, without its segments.
+
+    Shared shuffles show how the metrics are related. A sampled experiment has none, so it gets Holm's method.
+    """
+    results = [each.result for each in scored]
+    family = {
+        place: result.observed
+        for place, result in enumerate(results)
+        if result.observed and result.observed.randomisation_p_value is not None and not result.segment
+    }
+    own = np.array([observed.p_value for observed in family.values()])
+    by_chance = np.array([observed.randomisation_p_value for observed in family.values()])
+    shared = [shuffles for place in family if (shuffles := scored[place].shuffles)]
+    adjusted = adjusted_p_values(own, by_chance, shared) if shared else holm_p_values(by_chance)
+    for place, p_value in zip(family, adjusted.tolist(), strict=True):
+        results[place] = replace(results[place], observed=replace(family[place], adjusted_p_value=p_value))
+    return results
 
 
 def failed_results(metric: FailedMetric, plan: PlannedSplit) -> list[Result]:
@@ -155,20 +174,3 @@ def _rounded(sizes: Counts) -> Split:
     shares = np.array([float(f"{100 * size / sizes.sum():.2g}") for size in sizes])
     shares[sizes.argmax()] += 100 - shares.sum()
     return Split.of(shares.tolist())
-
-
-def _adjusted(scored: dict[str, list[Scored]]) -> dict[str, list[Scored]]:
-    family = [
-        (name, place, each.shuffles, observed)
-        for name, of_metric in scored.items()
-        for place, each in enumerate(of_metric)
-        if each.shuffles and (observed := each.result.observed) and observed.randomisation_p_value is not None
-    ]
-    if not family:
-        return scored
-    own = np.array([(observed.p_value, observed.randomisation_p_value) for *_, observed in family]).T
-    adjusted = adjusted_p_values(own[0], own[1], [shuffles for _, _, shuffles, _ in family])
-    for (name, place, shuffles, observed), p_value in zip(family, adjusted.tolist(), strict=True):
-        result = replace(scored[name][place].result, observed=replace(observed, adjusted_p_value=p_value))
-        scored[name][place] = Scored(result, shuffles)
-    return scored

@@ -10,10 +10,6 @@ from aavalid.stats.experiments.redrawing import Redrawn
 _TIE = 1 + 1e-9  # Equal assignments give p-values that differ in their last digits, as sums are added in any order.
 
 
-def randomisation_p_value(p_value: float, redrawn: Redrawn) -> float:
-    return share_as_extreme(p_value, redrawn.p_values, len(redrawn.p_values), redrawn.is_exhaustive)
-
-
 def share_as_extreme(p_value: float, p_values: Floats, assignments: int, is_exhaustive: bool = False) -> float:
     """The share of assignments that are at least as extreme, the real one included (Phipson and Smyth, 2010)."""
     as_extreme = int((p_values <= p_value * _TIE).sum())

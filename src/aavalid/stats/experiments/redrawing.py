@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -143,11 +143,8 @@ class _Given(Design):
     def __init__(self, units: Units, arms: RealArms, treatment: int, masks: Words, replicates: int) -> None:
         sizes = np.bincount(arms.codes, minlength=arms.count)
         super().__init__(units, Allocation((sizes[0] / sizes.sum(), sizes[treatment] / sizes.sum())))
-        self._masks, self._replicates = masks, replicates
-
-    @cached_property
-    def _assignments(self) -> Assignments:
-        return Assignments(Flipped(self.units.counts), self._masks, np.empty((2, 0, self._replicates), np.int64))
+        self._assignments = Assignments(Flipped(units.counts), masks, np.empty((2, 0, replicates), np.int64))
+        self._replicates = replicates
 
     def draw(self, batch: Batch) -> Assignments:
         assert batch.size == self._replicates
