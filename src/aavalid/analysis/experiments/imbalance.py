@@ -12,6 +12,7 @@ from aavalid.model.experiment_results import Problem
 from aavalid.model.metric_data import Factor
 from aavalid.stats.arrays import Floats
 from aavalid.stats.experiments.balance import cross_table, levels_p_value, values_p_value
+from aavalid.stats.experiments.p_values import bonferroni_significant
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def find_imbalance(enrolment: Enrolment, metrics: Sequence[MeasuredMetric], leve
             columns.setdefault(label, (metric, column, name in metric.data.covariates))
     arms = enrolment.arms
     p_values = {name: _p_value(column, arms.at(metric.units)) for name, (metric, column, _) in columns.items()}
-    unequal = sorted((name for name in columns if p_values[name] * len(columns) < level), key=p_values.__getitem__)
+    unequal = bonferroni_significant(p_values, level)
     if not unequal:
         return None
     worst, (metric, column, is_adjusted_for) = unequal[0], columns[unequal[0]]
@@ -72,7 +73,7 @@ def missing_values_problem(enrolment: Enrolment, metrics: Sequence[MeasuredMetri
         # Each unit's distance from the common rate, since the values of one unit are not independent.
         residuals, has_values = missing - expected * missing.sum() / expected.sum(), expected > 0
         p_values[name] = values_p_value(residuals[has_values], arms.codes[has_values], count, by_ranks=False)
-    unequal = sorted((name for name in nulls if p_values[name] * len(nulls) < level), key=p_values.__getitem__)
+    unequal = bonferroni_significant(p_values, level)
     if not unequal:
         return None
     worst = unequal[0]

@@ -11,6 +11,7 @@ from aavalid.model.experiment_results import Problem
 from aavalid.model.metric_data import Factor
 from aavalid.stats.arrays import Positions
 from aavalid.stats.experiments.balance import cross_table, levels_p_value
+from aavalid.stats.experiments.p_values import bonferroni_significant
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def shared_assignment_problem(own: Assigned, others: Mapping[str, Assigned], lev
         if table.any():
             tables[name] = table
     p_values = {name: levels_p_value(table) for name, table in tables.items()}
-    followed = sorted((n for n in tables if p_values[n] * len(tables) < level * RARE_FAULT), key=p_values.__getitem__)
+    followed = bonferroni_significant(p_values, level * RARE_FAULT)
     if not followed:
         return None
     worst, table = followed[0], tables[followed[0]]

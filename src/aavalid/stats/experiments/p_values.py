@@ -1,6 +1,6 @@
 """Randomisation p-values, alone and adjusted for a whole scorecard."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,11 @@ def share_as_extreme(p_value: float, p_values: Floats, assignments: int, is_exha
     as_extreme = int((p_values <= p_value * _TIE).sum())
     itself = 0 if is_exhaustive and as_extreme else 1
     return (as_extreme + itself) / (assignments + itself)
+
+
+def bonferroni_significant(p_values: Mapping[str, float], level: float) -> list[str]:
+    """The names of the tests that are significant after Bonferroni's correction, smallest p-value first."""
+    return sorted((name for name in p_values if p_values[name] * len(p_values) < level), key=p_values.__getitem__)
 
 
 def holm_p_values(p_values: Floats) -> Floats:
