@@ -150,5 +150,5 @@ def check(
         from aavalid.reports.single import render_single
 
         notes, command = checked.notes + warnings, typed_command(ctx)
-        write_page(report, render_single(results, title, notes=notes, command=command, experiments=experiments or ()))
+        write_page(report, render_single(results, title, notes=notes, command=command, experiment=experiment))
     raise typer.Exit(Outcome.without_history(results, experiments=experiments).exit_code)

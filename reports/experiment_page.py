@@ -49,4 +49,4 @@ def renamed_experiments(catalog: Catalog, snapshot: Snapshot) -> Iterator[GonePa
 def render_experiments(experiments: Sequence[ExperimentResult], as_of: date, errors: Sequence[str]) -> str:
     """One self-contained page."""
     views = [ExperimentView(experiment) for experiment in experiments]
-    return render("experiments.html", views=views, errors=errors, as_of=as_of, address=None)
+    return render("experiments.html", views=views, errors=errors, as_of=as_of)

@@ -16,6 +16,7 @@ from aavalid.messages.page_names import experiment_page_path, page_path
 from aavalid.messages.remedies import advice_parts, as_shown, remedy_cost
 from aavalid.messages.remedy_settings import yaml_lines
 from aavalid.messages.tracked import history_text, long_run_text, shortfall_text
+from aavalid.model.findings import findings
 from aavalid.reports import bands, facts, formats, plots, standings, timeline, trends
 from aavalid.reports.equal_arms import results_with_equal_arms
 
@@ -30,6 +31,7 @@ _FILTERS = (
     page_path,
     experiment_page_path,
     results_with_equal_arms,
+    findings,
 )
 _MODULES = (bands, experiment_news, experiment_rows, facts, plots, problems, standings, timeline, trends, wording)
 _SENTENCES = (

@@ -22,7 +22,6 @@ def sentence(result: Result) -> str:
 
 def lines(result: Result, beside_scorecard: bool = False) -> list[str]:
     """What is wrong, why, what to do, and any notes."""
-    result = TrackedResult.of(result)
     return list(filter(None, [headline(result), explanation(result), advice(result), *notes(result, beside_scorecard)]))
 
 
