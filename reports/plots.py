@@ -25,7 +25,7 @@ def three_plots(result: Result, compared_with: Result | None = None) -> list[Cha
     if result.ks_distance is None:  # Its p-values are not meant to be even.
         return [differences]
     return [
-        p_value_histogram(histograms, compared_with.histograms if compared_with else None),
+        _p_value_histogram(histograms, compared_with.histograms if compared_with else None),
         _ecdf(histograms),
         differences,
     ]
@@ -42,7 +42,7 @@ def _estimate_names(analysis: Analysis) -> tuple[str, str]:
     return "Differences", "treatment minus control"
 
 
-def p_value_histogram(histograms: Histograms, compared_with: Histograms | None = None) -> Chart:
+def _p_value_histogram(histograms: Histograms, compared_with: Histograms | None) -> Chart:
     shares, even = _p_value_shares(histograms), 1 / _BARS
     y, y_ticks = share_axis(max(1.5 * even, shares.max(), _p_value_shares(compared_with or histograms).max()))
     plane, edges, tallest = Plane(_P_AXIS, y), np.linspace(0, 1, _BARS + 1), int(shares.argmax())

@@ -131,8 +131,7 @@ class _Windows:
         return results | self._simulated(hopeful, data)
 
     def _simulated(self, metrics: dict[str, Metric], data: SourceData) -> dict[str, list[Result]]:
-        results = TableCheck(metrics, data, faults={}).run(self.advance)
-        return {name: [result for result in results if result.metric == name] for name in metrics}
+        return grouped(TableCheck(metrics, data, faults={}).run(self.advance), lambda result: result.metric)
 
 
 def _lacks_pre_period(metric: Metric, data: SourceData) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aavalid.commands.plan import DaysNeeded, Plan
 from aavalid.messages.formats import capitalized, counted, percent, with_full_stop
 from aavalid.messages.tracked import cause_name
+from aavalid.model.grouping import grouped
 from aavalid.model.results import Result
 
 QUESTION = "Can I run this experiment?"
@@ -39,11 +40,9 @@ def answers(plan: Plan) -> list[Answer]:
 
 def overall_answer(plan: Plan) -> str:
     """A metric with several treatments needs a yes for each."""
-    by_metric: dict[str, set[bool | None]] = {}
-    for answer in answers(plan):
-        by_metric.setdefault(answer.result.metric, set()).add(answer.can_run)
-    yes = sum(found == {True} for found in by_metric.values())
-    no = sum(False in found for found in by_metric.values())
+    by_metric = grouped(answers(plan), lambda answer: answer.result.metric).values()
+    yes = sum(all(answer.can_run for answer in own) for own in by_metric)
+    no = sum(any(answer.can_run is False for answer in own) for own in by_metric)
     unknown = len(by_metric) - yes - no + len(plan.not_checked)
     if not (yes or no):
         return "Unknown: no metric could be checked."

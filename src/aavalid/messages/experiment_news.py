@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from aavalid.messages.experiment_rows import result_counts
+from aavalid.messages.experiment_rows import result_counts, without_segments
 from aavalid.messages.formats import counted, percent
 from aavalid.messages.observations import chance
 from aavalid.messages.problems import PROBLEM_TITLES
@@ -44,7 +44,7 @@ def headline(experiment: ExperimentResult) -> str:
     if experiment.serious_problems:
         titles = dict.fromkeys(PROBLEM_TITLES[problem.kind] for problem in experiment.serious_problems)
         return " ".join(f"{title}." for title in titles)
-    whole = [result for result in experiment.results if not result.segment]
+    whole = without_segments(experiment)
     errors = len({result.metric for result in whole if result.verdict == "error"})
     unchecked = f" {counted(errors, 'metric')} could not be checked." if errors else ""
     if false := len(experiment.false_results):

@@ -43,7 +43,7 @@ class ScorecardRow:
 
 def rows(experiment: ExperimentResult) -> list[ScorecardRow]:
     """In the scorecard's order, without segments: we check results, and don't slice effects."""
-    whole, arms = _whole(experiment), list(experiment.arms)
+    whole, arms = without_segments(experiment), list(experiment.arms)
     return [_row(result, experiment, arms[result.key.comparison.arm] if arms else "") for result in whole]
 
 
@@ -54,7 +54,9 @@ def arms_text(experiment: ExperimentResult) -> str:
 
 def result_counts(experiment: ExperimentResult) -> tuple[int, int, int]:
     """How many results have a p-value, how many are significant, and how many stay so when adjusted for all."""
-    tested = [(r.observed, r.alpha) for r in _whole(experiment) if r.observed and r.observed.p_value is not None]
+    tested = [
+        (r.observed, r.alpha) for r in without_segments(experiment) if r.observed and r.observed.p_value is not None
+    ]
     held = [(observed.adjusted_p_value or 1) <= alpha for observed, alpha in tested if observed.stands_out]
     return len(tested), len(held), sum(held)
 
@@ -77,7 +79,7 @@ def chance_text(experiment: ExperimentResult) -> str:
     return f"{text} {here}, and {which} {'are' if 1 < held < significant else 'is'} stronger than chance gives."
 
 
-def _whole(experiment: ExperimentResult) -> list[Result]:
+def without_segments(experiment: ExperimentResult) -> list[Result]:
     return [result for result in experiment.results if not result.segment]
 
 
@@ -141,7 +143,7 @@ def _trust(result: Result, observed: Observed, experiment: ExperimentResult) -> 
         return Trust("borderline", "Take care", "It could not be compared with A/A tests.")
     as_strong = f"{percent(observed.randomisation_p_value)} of A/A tests look as strong"
     if observed.stands_out:
-        return _trust_in_effect(result, observed, len(_whole(experiment)), as_strong)
+        return _trust_in_effect(result, observed, len(without_segments(experiment)), as_strong)
     if observed.faded:
         return Trust("valid", "Yes", f"It looked {observed.outcome} on day {observed.day}, and no longer does.")
     # A cautious rule waits for more evidence than one look needs, on purpose.
