@@ -16,7 +16,7 @@ _HEADROOM = 1.1
 
 @dataclass(frozen=True)
 class Bands:
-    """As rates. The catalog's `limits` give them as multiples of alpha."""
+    """The bands as rates. The catalog's `limits` give them as multiples of alpha."""
 
     valid: Band
     borderline: Band

@@ -57,7 +57,7 @@ class Check:
 
     @cached_property
     def own_result(self) -> TrackedResult | None:
-        """The same apart from peeking, which the report tells once for all metrics."""
+        """`result` at its last look alone. The report explains peeking once, for all metrics."""
         return self.result.without_peeking() if self.result else None
 
     @property

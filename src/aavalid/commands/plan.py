@@ -144,7 +144,7 @@ def _lacks_pre_period(metric: Metric, data: SourceData) -> bool:
 
 
 def _with_fewer_replicates(metric: Metric) -> Metric:
-    """A verdict that they don't settle gets further rounds, up to the usual number."""
+    """Starts with a quarter of the replicates. An unsettled verdict gets more, up to the usual number."""
     return metric if metric.simulations else metric.changed({"simulations": metric.planned_simulations // 4})
 
 

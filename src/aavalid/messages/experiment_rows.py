@@ -176,7 +176,7 @@ def _trust_in_effect(result: Result, observed: Observed, results: int, as_strong
 
 
 def _adjustment(result: Result, observed: Observed) -> str:
-    """Said only where a reader who divides the two levels would get another lift."""
+    """A note on covariate adjustment, given only if dividing the two levels would give a different lift."""
     control, treatment, analysis = observed.control_level, observed.treatment_level, result.analysis
     if not analysis.is_adjusted or not control or treatment is None or observed.lift is None:
         return ""

@@ -9,7 +9,7 @@ _MOSTLY, _NEARLY_ALL = 0.7, 0.9  # Of false positives, in one direction
 
 
 def power_loss(result: Result) -> str:
-    """For a metric that hardly reacts. A cautious rule is seldom significant anyway, so the plain test is quoted."""
+    """Why the metric misses real effects. A conservative rule is rarely significant, so the plain test is quoted."""
     found = result.sensitivity
     if result.fails_plain_test and (plain := result.plain_test):
         rate = plain.false_positive_rate or 0
@@ -39,7 +39,7 @@ def _tests(result: Result, found: Result | Rates) -> str:
 
 
 def harm(result: Result, found: Result | Rates | None = None) -> str:
-    """Of the result itself, or of another analysis of it."""
+    """What the error rates mean for experiments. `found` has the rates of another analysis, such as the last look."""
     found = found or result
     rate, lower, higher = found.false_positive_rate or 0, found.lower_rate or 0, found.higher_rate or 0
     is_ceiling = result.analysis.promise == "at_most_alpha"

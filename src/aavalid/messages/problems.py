@@ -67,7 +67,7 @@ def several_arms(count: int, others: int) -> str:
 
 
 def unequal_means(subject: str, means: Mapping[str, float], p: float) -> str:
-    # The means must be seen to differ.
+    # Use enough digits to tell the means apart.
     digits = next((n for n in (3, 4, 5) if len({f"{mean:.{n}g}" for mean in means.values()}) == len(means)), 3)
     shown = [
         f"{number(mean) if digits == 3 else f'{mean:,.{digits}g}'} in {arm_name(arm)}" for arm, mean in means.items()

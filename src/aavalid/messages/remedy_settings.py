@@ -56,7 +56,7 @@ def how_to_apply(result: Result, remedy: Remedy, catalog: Path | None) -> str:
 
 
 def apply_to_defaults(settings: Mapping[str, Any], as_of: date | None, catalog: Path | None) -> str:
-    """The same for a change to the settings that metrics share."""
+    """For the terminal: the command, or the options of `check`, that change the settings that metrics share."""
     return (
         defaults_fix_command(settings, as_of, CatalogReference.local(catalog)) if catalog else check_options(settings)
     )
@@ -87,7 +87,7 @@ def _fix_options(settings: Mapping[str, Any], as_of: date | None) -> Sequence[st
 
 
 def check_options(settings: Mapping[str, Any]) -> str:
-    """They take the place of any options of the same names."""
+    """The options of `check` that apply these settings. They replace any options of the same names."""
     # A key is turned off by null. Leaving its option out would bring back the platform's default.
     values: dict[str, Any] = {key: as_list("null" if value is None else value) for key, value in settings.items()}
     return shlex.join(

@@ -13,7 +13,7 @@ _MOVEMENT_NAMES = {
 
 
 def history_text(result: TrackedResult) -> str:
-    """All of it, for a result that was judged."""
+    """Everything that history says of a result that was judged."""
     parts = rejudged_text, worsened_text, edits_text, moved_text, long_run_text
     return " ".join(filter(None, (part(result) for part in parts)))
 

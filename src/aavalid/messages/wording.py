@@ -1,4 +1,4 @@
-"""Results in plain sentences. The terminal, the report and the alerts all speak through these."""
+"""Results in plain sentences, which the terminal, the report and the alerts share."""
 
 from dataclasses import replace
 
@@ -50,7 +50,7 @@ def headline(result: Result) -> str:
 
 
 def explanation(result: Result) -> str:
-    """Why."""
+    """The cause of the fault, if one was found."""
     if TrackedResult.of(result).suspect or result.cause not in CAUSES or not result.evidence:
         return ""
     return CAUSES[result.cause](result, result.evidence)

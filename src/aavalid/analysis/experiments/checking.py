@@ -114,7 +114,7 @@ def _several_arms(enrolment: Enrolment) -> Problem | None:
 
 
 def _clustered(clustering: Clustering | None, scored: Sequence[Scored]) -> Problem | None:
-    """With what it does to the metric that it harms most. The shuffles moved whole clusters."""
+    """The problem, with the false-positive rate of the worst metric when whole clusters are shuffled."""
     if clustering is None:
         return None
     harms = [
@@ -130,7 +130,7 @@ def _clustered(clustering: Clustering | None, scored: Sequence[Scored]) -> Probl
 
 
 def _unequal_before(imbalance: Imbalance | None, arms: RealArms | None, names: tuple[str, ...]) -> Problem | None:
-    """With what adjusting for the difference does to the metric's strongest result, if that is significant."""
+    """The problem, and if the metric has a significant result, its p-value after adjusting for the difference."""
     if imbalance is None:
         return None
     metric, sentence = imbalance.metric, imbalance.problem.sentence

@@ -16,7 +16,7 @@ from aavalid.stats.experiments.balance import Agreement, agreement, cross_table
 # The first three are values of kappa, which is 0 for independent arms and 1 for groups that have one arm each.
 _STRONG = 0.5  # A split that differs between days or segments stays below this. That is a sample-ratio mismatch.
 _NEARLY_PURE = 0.95  # A column of numbers may be an outcome, which a large effect also ties to the arm.
-_WITHIN_DAYS = 0.02  # Within a day nothing innocent ties neighbours together, so only a negligible tie is passed over.
+_WITHIN_DAYS = 0.02  # Neighbours within a day have no reason to share an arm, so even a small kappa is a fault.
 _FEWEST_GROUPS = 3  # In each of two arms. With fewer, the column may be the arm under another name.
 
 

@@ -46,7 +46,7 @@ class SummedMetric:
 @dataclass(frozen=True)
 class LargeExperiment:
     enrolment: Enrolment
-    """Of all its IDs, in groups."""
+    """Covers all the IDs. Each row is a group of them, with its count."""
     metrics: Sequence[SummedMetric | FailedMetric]
     stride: int
     """Its other problems are looked for in one ID in this many."""
@@ -130,7 +130,7 @@ def _level(moments: ArmMoments, metric: PreparedMetric) -> float | None:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _estimates(metric: PreparedMetric, arms: list[list[ArmMoments]]) -> Estimates:
-    """Of the second arm against the first, by the same arithmetic as in an A/A test."""
+    """Compares the second arm with the first, by the same arithmetic as in an A/A test."""
     test = metric.test
     assert isinstance(test, MeanTest)
     # Under a design that doesn't enrol everyone, a test fits its covariates to the sums that it is given.

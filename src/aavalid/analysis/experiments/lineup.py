@@ -36,7 +36,7 @@ def unit_strata(arms: Factor, metrics: Sequence[MeasuredMetric]) -> Counts | Non
 
 
 def lined_up(arms: RealArms, metrics: Sequence[MeasuredMetric]) -> tuple[RealArms, list[MeasuredMetric]]:
-    """In an order that the values decide, so that neither the IDs nor the order of the rows can change a result."""
+    """Sorts the units by their values, so that neither the IDs nor the order of the rows can change a result."""
     blend, first_days = np.zeros(len(arms.codes)), np.zeros(len(arms.codes))
     columns = [(metric.units, column) for metric in metrics for column in _columns(metric.data)]
     for position, (units, column) in enumerate(columns):

@@ -19,7 +19,7 @@ class MeasuredMetric:
     nulls: tuple[Floats, Floats] | None = None
     """Under `nulls: drop`, each unit's missing values, and how many values it should have."""
     before: dict[str, Floats] = field(default_factory=dict)
-    """For each row of the data, what was measured before its entry only to compare the arms by, under a description."""
+    """Pre-period values for each row, by their description. They are used only to check that the arms were alike."""
 
 
 @dataclass(frozen=True)

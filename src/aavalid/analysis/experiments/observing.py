@@ -41,7 +41,7 @@ class Contrast:
         return cls(PreparedMetric(data, settings, aligned(data, settings)), arms, units)
 
     def segment(self, column: str, level: str) -> Self:
-        """Under the caps of the whole."""
+        """One level of a segment, with the caps of the whole metric."""
         whole, factor = self.metric, self.metric.data.segments[column]
         members = factor.codes == factor.levels.index(level)
         data = whole.data.at(np.flatnonzero(members))
@@ -97,7 +97,7 @@ class Contrast:
 
     @cached_property
     def arms_differ(self) -> bool:
-        """Any arm from control, by a plain test of the difference. A lift's or a sequential p-value is far blunter."""
+        """Whether any arm differs from control. A plain test has far more power than a relative or sequential one."""
         test, plain = self.test, Rule(RuleOptions(_CLEARLY_DIFFERENT))
         return test is not None and any(
             plain.p_values(real_estimates(test, self.arms, arm, "absolute"))[LAST, 0] < _CLEARLY_DIFFERENT
@@ -164,7 +164,7 @@ def with_chance(observed: Observed, by_chance: float, alpha: float) -> Observed:
 
 
 def shown_level(level: float | None, ids: int) -> float | None:
-    """That of a few IDs is rounded, since one ID's exact value can identify it."""
+    """An arm with few IDs has its level rounded, since one ID's exact value can identify it."""
     return rounded(level) if level and ids < MIN_SEGMENT_IDS else level
 
 
@@ -173,7 +173,7 @@ def _finite(value: float) -> float | None:
 
 
 def _lift(observed: Observed, differences: Floats, settings: MetricSettings) -> float | None:
-    """From the test's own estimate, which covariates adjust, wherever that is on the levels' scale."""
+    """Uses the test's estimate, which covariates adjust, unless that is on another scale than the levels."""
     control, treatment = observed.control_level, observed.treatment_level
     if not control or treatment is None:
         return None

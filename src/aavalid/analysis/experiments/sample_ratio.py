@@ -19,7 +19,7 @@ from aavalid.stats.experiments.balance import cross_table, levels_p_value, pears
 
 _PEARSON_FROM = 200  # IDs expected in the smallest arm. With fewer, the far tail of Pearson's test is too thin.
 _MOST_STEPS = 100  # Every range of days is tried, so a longer experiment is tried in steps of several days.
-_LEFTOVER = 0.9  # Of a unit: a balanced stratum is off its share by less than one.
+_LEFTOVER = 0.9  # In units. Rounding leaves a balanced stratum less than one unit from its share.
 _MOST_IMBALANCE = 0.25  # Of the variance that coins would give. A few dropouts stay far below it.
 
 

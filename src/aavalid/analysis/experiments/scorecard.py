@@ -109,7 +109,7 @@ class Judged(NamedTuple):
 
     result: Result
     simulated: Comparison
-    """At the arms' exact shares, which the result's key only rounds."""
+    """The arms' exact shares. The result's key has them rounded."""
 
 
 def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan: PlannedSplit) -> list[Judged]:
@@ -133,7 +133,7 @@ def _judge(metric: MeasuredMetric, arms: RealArms, names: tuple[str, ...], plan:
 def at_own_sizes(
     name: str, data: MetricData, settings: MetricSettings, sizes: Counts, plan: PlannedSplit
 ) -> list[Judged]:
-    """Results go by the planned split's name if the sizes fit it."""
+    """Runs the A/A tests at the arms' real shares. Results are labelled with the planned split if the sizes fit it."""
     fits = plan.p_value(sizes) >= ONE_LOOK
     # A balanced design that lost a few units is still divided as planned, or its pairs would not be split.
     shares = plan.shares if fits and not settings.design.is_independent else sizes / sizes.sum()

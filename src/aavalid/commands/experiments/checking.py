@@ -16,7 +16,7 @@ from aavalid.messages.formats import listed
 from aavalid.model.catalog import Catalog
 from aavalid.model.experiment_results import ExperimentResult
 
-_FEW_IDS = 100  # So many can all miss an arm of a few percent.
+_FEW_IDS = 100  # With fewer IDs, an arm of a few percent can be empty by chance.
 
 ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """Takes a description and a total, and gives the function to call after each step."""
@@ -123,7 +123,7 @@ def _check(
 
 
 def _described(found: ExperimentResult, experiment: Listed, catalog: Catalog, as_of: date) -> ExperimentResult:
-    """With what the catalog says of it, and without the distributions, which no page of an experiment shows."""
+    """Adds the dates and the catalog's details, and drops the distributions, which no experiment's page shows."""
     unsupported = [name for name in scorecard_names(catalog, experiment) if name in catalog.unsupported]
     light = (replace(r, as_of=as_of, p_values=None, differences=None, histograms=None) for r in found.results)
     return replace(

@@ -60,7 +60,7 @@ class Exposed:
         return replace(enrolment, groupings=groupings, times={"entry time": self.first.times})
 
     def everyone(self, segments: Sequence[str]) -> Enrolment:
-        """Of a sampled experiment."""
+        """The enrolment of all the IDs of a sampled experiment, in groups."""
         assert self.groups is not None
         return replace(self._enrolment(self.groups, segments), counts=_sizes(self.groups))
 
@@ -101,7 +101,7 @@ def _sizes(groups: FirstExposures) -> Counts:
 
 
 def read_exposed(experiments: Mapping[Listed, int | None], errors: dict[str, str]) -> dict[str, Exposed]:
-    """Each comes with its `sample_ids`, if it has any. Adds to `errors` the reason for each that is not returned."""
+    """Takes each experiment's `sample_ids`, or None. Adds to `errors` the reason for each that is not returned."""
     exposed: dict[str, Exposed] = {}
     for together in by_table(experiments):
         table, reason = together[0].table, TABLE_CHANGED

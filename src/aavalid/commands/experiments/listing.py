@@ -100,7 +100,7 @@ def table_error(exposures: Exposures, error: DataError) -> str:
 
 
 def sample_size(catalog: Catalog, exposures: Exposures) -> int | None:
-    """The least `sample_ids` of the sources that have the table's ID. With one, none of those IDs is read."""
+    """The smallest `sample_ids` of the sources with the table's ID. If there is one, no ID leaves the warehouse."""
     sources = (each for each in catalog.sources.values() if each.id.casefold() == exposures.id.casefold())
     return min((each.sample_ids for each in sources if each.sample_ids), default=None)
 
@@ -126,7 +126,7 @@ def _dated(
     days: list[ExposureDay],
     as_of: date,
 ) -> Iterator[Listed]:
-    """Nothing, if it has no exposure between its `start` and its `end`."""
+    """Yields the experiment with its dates, unless it has no exposure between its `start` and its `end`."""
     settings = written or ExperimentSettings()
     start, end = settings.start or date.min, settings.end or date.max
     days = [each for each in days if each.day is None or start <= each.day < end]

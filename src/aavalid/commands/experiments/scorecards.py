@@ -42,7 +42,7 @@ class _Entry:
 
     @property
     def with_pre_period(self) -> Metric | None:
-        """Only to be read: a total over the days before the entry, which every ID has."""
+        """A copy that is read only for its pre-period values. None unless the metric is a total, which every ID has."""
         metric = self.metric
         is_total = metric.per == "id" and all(each.aggregate not in ("mean", "max") for each in metric.measures)
         if metric.pre_period_days or not is_total:
@@ -66,7 +66,7 @@ class Scorecards:
                 self._units[source] = str(error)
 
     def metrics(self, experiment: Listed, exposed: Exposed) -> list[MeasuredMetric | FailedMetric]:
-        """With a unit for each of the exposed IDs that were read, in their order."""
+        """The scorecard's data, with a unit for each exposed ID that was read, in their order."""
 
         @cache
         def aligned(source: str) -> SourceData:

@@ -51,7 +51,7 @@ def levels_p_value(table: Counts) -> float:
 
 
 def _distinct_tests(groups: int) -> int:
-    """Of each group against the rest. With two groups, both are the same test."""
+    """The number of tests of one group against the rest. With two groups, both are the same test."""
     return 1 if groups == 2 else groups
 
 

@@ -62,7 +62,7 @@ class Redrawn:
     p_values: Floats
     """The smallest over the looks. It is NaN where the test is undefined."""
     calls: Floats
-    """The first that it makes: 1 for a win, -1 for a loss, and 0 if there is none."""
+    """The first significant result over the looks: 1 for a win, -1 for a loss, and 0 if there is none."""
     is_exhaustive: bool
     """The shuffles are all the possible assignments, so the real one is among them."""
 
