@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from aavalid.messages import wording
-from aavalid.messages.descriptions import brief_analysis, not_modelled
+from aavalid.messages.descriptions import brief_analysis, effect_name, not_modelled
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import percent
 from aavalid.messages.remedies import as_shown, further_cost, remedy_cost
@@ -142,7 +142,7 @@ def diagnoses(
         for number, proved in enumerate((result.remedies or ())[: _remedy_count(result)], start=1):
             remedy, has_remedies = as_shown(result, proved), True
             yield paragraph(f"\nRemedy {number}: {remedy.description}", 2, "bold")
-            cost = further_cost(remedy) if number == 1 else remedy_cost(remedy)
+            cost = further_cost(remedy) if number == 1 else remedy_cost(remedy, effect_name(result.analysis))
             for text, style in ((cost, ""), (how_to_apply(result, remedy, catalog), "cyan")):
                 if text:
                     yield paragraph(text, 4, style)

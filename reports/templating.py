@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from aavalid.history.episodes import record_text
 from aavalid.messages import experiment_news, experiment_rows, problems, wording
-from aavalid.messages.descriptions import describe, not_modelled
+from aavalid.messages.descriptions import describe, effect_name, not_modelled
 from aavalid.messages.edits import edits_listed
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import capitalized, counted, number, p_value, percent
@@ -37,6 +37,7 @@ _MODULES = (bands, experiment_news, experiment_rows, facts, plots, problems, sta
 _SENTENCES = (
     advice_parts,
     describe,
+    effect_name,
     remedy_cost,
     edits_listed,
     finding_advice,

@@ -73,3 +73,13 @@ def test_peeking_is_told_once_for_several_metrics(capsys):
     show(aavalid.validate(frame | {"y": frame["x"] + 9}, ["x", "y"], **keys), as_json=False)
     text = capsys.readouterr().out
     assert (text.count("come out significant"), text.count("--inference group_sequential")) == (1, 1)
+
+
+def test_every_remedy_of_a_test_for_drops_speaks_of_drops(capsys):
+    values = np.append(np.random.default_rng(0).gamma(2, 10, 3_000), 1e5)
+    results = aavalid.validate({"x": values}, alternative="less")
+    show(results, as_json=False)
+    for text in (capsys.readouterr().out, results._repr_html_()):
+        assert "It detects a drop of" in text
+        assert "detects a lift" not in text
+        assert "A lift that" not in text

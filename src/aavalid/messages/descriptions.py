@@ -71,6 +71,11 @@ def not_modelled(analysis: Analysis) -> list[str]:
     return [f"{platform.title} {gap.text}" for gap in platform.gaps if gap.applies(analysis)]
 
 
+def effect_name(analysis: Analysis) -> str:
+    """What the test's power is measured on."""
+    return "drop" if analysis.alternative == "less" else "lift"
+
+
 def statistic_text(analysis: Analysis) -> str:
     """Such as 'mean of revenue per ID'."""
     if analysis.statistic == "ratio":

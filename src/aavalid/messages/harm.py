@@ -1,5 +1,6 @@
 """What a verdict's rates mean for experiments, as a clause."""
 
+from aavalid.messages.descriptions import effect_name
 from aavalid.messages.formats import percent
 from aavalid.model.analysis import Analysis
 from aavalid.model.rates import Rates
@@ -23,7 +24,7 @@ def power_loss(result: Result) -> str:
     # An outlier that arrives late spares the early looks, so their detectable lift would hide the loss.
     if found is None or found.formula_lift is None or result.looks:
         return f"{sign}, so real effects will be missed"
-    effect = "drop" if result.analysis.alternative == "less" else "lift"
+    effect = effect_name(result.analysis)
     if found.detectable_lift is None:
         return f"{sign}, and it detects no {effect} at all"
     return f"{sign}, and it detects no {effect} under {percent(found.detectable_lift)}"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from aavalid.messages.descriptions import effect_name
 from aavalid.messages.formats import NOTABLE_CHANGE, SMALLEST_SHARE, capitalized, first_few, listed, percent
 from aavalid.model.remedies import EXAMPLE_LIFT, Remedy, kinds_of
 from aavalid.model.results import Result
@@ -22,7 +23,7 @@ def advice_parts(result: Result) -> tuple[str, str]:
     action = capitalized(as_shown(result, first).description)
     if result.cause == "rare_event" and "size" in first.settings:
         action += ", or drop the metric"
-    effect = "drop" if result.analysis.alternative == "less" else "lift"
+    effect = effect_name(result.analysis)
     power = _power(first, effect)
     if first.capped_share and first.detectable_lift:
         power += f", unless the {effect} is all in {_top_ids(first.capped_share)}"
@@ -36,10 +37,10 @@ def as_shown(result: Result, remedy: Remedy) -> Remedy:
     return replace(remedy, description=f"in the next experiment, {remedy.description}", settings={}, replaced_splits={})
 
 
-def remedy_cost(remedy: Remedy) -> str:
-    """All of its costs."""
-    top = remedy.capped_share and f"A lift that is all in {_top_ids(remedy.capped_share)} reads as 0%."
-    return " ".join(filter(None, [f"It {_power(remedy, 'lift')}.", further_cost(remedy), top or "", *_caveats(remedy)]))
+def remedy_cost(remedy: Remedy, effect: str = "lift") -> str:
+    """All of its costs. `effect` is the metric's `effect_name`."""
+    top = remedy.capped_share and f"A {effect} that is all in {_top_ids(remedy.capped_share)} reads as 0%."
+    return " ".join(filter(None, [f"It {_power(remedy, effect)}.", further_cost(remedy), top or "", *_caveats(remedy)]))
 
 
 def further_cost(remedy: Remedy) -> str:

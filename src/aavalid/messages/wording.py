@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from aavalid.messages.causes import CAUSES
-from aavalid.messages.descriptions import pending_change, qualified_name
+from aavalid.messages.descriptions import effect_name, pending_change, qualified_name
 from aavalid.messages.formats import counted, percent, with_full_stop
 from aavalid.messages.harm import harm, power_loss
 from aavalid.messages.observations import observed_text
@@ -99,9 +99,8 @@ def sensitivity_text(result: Result) -> str:
     elif found.detectable_lift is None:
         text = f"No lift is detected with 80% power, though the formula promises {percent(found.formula_lift)}."
     else:
-        kind = "drop" if result.analysis.alternative == "less" else "lift"
         text = (
-            f"It detects a {kind} of {percent(found.detectable_lift)} with 80% power "
+            f"It detects a {effect_name(result.analysis)} of {percent(found.detectable_lift)} with 80% power "
             f"(the formula says {percent(found.formula_lift)})."
         )
     if found.coverage is not None:
