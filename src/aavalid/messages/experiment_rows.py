@@ -143,7 +143,8 @@ def _trust(result: Result, observed: Observed, experiment: ExperimentResult) -> 
         return Trust("borderline", "Take care", "It could not be compared with A/A tests.")
     as_strong = f"{percent(observed.randomisation_p_value)} of A/A tests look as strong"
     if observed.stands_out:
-        return _trust_in_effect(result, observed, len(without_segments(experiment)), as_strong)
+        tested, _, _ = result_counts(experiment)
+        return _trust_in_effect(result, observed, tested, as_strong)
     if observed.faded:
         return Trust("valid", "Yes", f"It looked {observed.outcome} on day {observed.day}, and no longer does.")
     # A cautious rule waits for more evidence than one look needs, on purpose.

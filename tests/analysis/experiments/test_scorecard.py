@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import aavalid
+from aavalid.messages.experiment_rows import chance_text, rows
 from tests.oracle import welch
 from tests.stats.fits import RISK
 
@@ -255,3 +256,18 @@ def test_where_a_test_is_valid_the_shuffles_give_about_its_own_p_value(events, k
 
 def custom_welch(control, treatment):
     return welch(control["x"], treatment["x"])
+
+
+def test_a_metric_with_no_p_value_is_not_counted_among_the_results(rng):
+    arms, size = arms_of(1_000, 1_000), 2_000
+    normal = np.tile(stats.norm.ppf((np.arange(1_000) + 0.5) / 1_000), 2)
+    metrics = {
+        "x": 10 + normal + 0.095 * (arms != arms[0]),  # p = 0.034
+        "a": rng.gamma(9, 1, size),
+        "b": rng.gamma(9, 1, size),
+        "flat": np.ones(size),
+        "missing": np.full(size, np.nan),
+    }
+    experiment = check(metrics | {"variant": arms}, list(metrics)).experiment
+    assert chance_text(experiment).startswith("With 3 results")
+    assert "Among 3 results" in rows(experiment)[0].trust.reason
