@@ -67,11 +67,10 @@ def several_arms(count: int, others: int) -> str:
 
 
 def unequal_means(subject: str, means: Mapping[str, float], p: float) -> str:
-    # Use enough digits to tell the means apart.
-    digits = next((n for n in (3, 4, 5) if len({f"{mean:.{n}g}" for mean in means.values()}) == len(means)), 3)
-    shown = [
-        f"{number(mean) if digits == 3 else f'{mean:,.{digits}g}'} in {arm_name(arm)}" for arm, mean in means.items()
-    ]
+    # Use the fewest digits that tell the means apart.
+    formats = (number, "{:,.4g}".format, "{:,.5g}".format)
+    written = next((each for each in formats if len(set(map(each, means.values()))) == len(means)), number)
+    shown = [f"{written(mean)} in {arm_name(arm)}" for arm, mean in means.items()]
     return f"The arms differed before they entered: {subject} averages {listed(shown)} ({p_value(p)})."
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import aavalid
+from aavalid.messages.problems import unequal_means
 from tests.analysis.experiments.sound_month import accusations
 from tests.oracle import welch
 
@@ -163,3 +164,10 @@ def test_rows_that_are_sorted_by_arm_or_share_their_times_are_no_blocks(rng):
 
 def test_of_30_sound_experiments_checked_nightly_for_a_month_at_most_one_is_accused(rng):
     assert len(accusations(rng, experiments=30, nights=30)) <= 1
+
+
+@pytest.mark.parametrize("texts", [("12,340", "12,310"), ("1.234", "1.231"), ("123.4", "123.1"), ("1.5", "2.5")])
+def test_unequal_means_are_written_in_full_with_the_digits_that_tell_them_apart(texts):
+    control, new = (float(text.replace(",", "")) for text in texts)
+    sentence = unequal_means("spend", {"control": control, "new": new}, 1e-5)
+    assert f"averages {texts[0]} in control and {texts[1]} in new" in sentence
