@@ -16,7 +16,7 @@ from aavalid.sources.checks.stray_times import stray_times
 from aavalid.sources.columns import as_array, find_column, from_array, is_missing, matching_columns, numbers
 from aavalid.sources.files.times import microseconds
 from aavalid.sources.local_table import TABLE, LocalTable, local_table
-from aavalid.sources.query.conditions import condition_columns, filter_column
+from aavalid.sources.query.conditions import Condition, condition_columns, filter_column
 from aavalid.sources.query.dialect import DUCKDB
 from aavalid.sources.query.layout import ENTRY, EVENTS, Layout, Part
 from aavalid.sources.query.per_unit_sql import per_unit_sql
@@ -43,9 +43,7 @@ def read_events(table: pa.Table, source: Source, metrics: list[MetricSettings]) 
         table, layout = table.append_column(TIME, times), replace(layout, timeline=timeline)
     found = {}
     with local_table(table) as local:
-        filters, errors = local.conditions(
-            sorted({sql for m in metrics for each in m.measures for sql in each.filters})
-        )
+        filters, errors = local.conditions({sql for m in metrics for each in m.measures for sql in each.filters})
         for days in {settings.pre_period_days for settings in metrics}:
             own = replace(layout, filter_errors=errors)
             if days and own.timeline:
@@ -86,15 +84,15 @@ def _unit_attributes(layout: Layout) -> Iterator[Part]:
             yield from (part, part.total("varies"))
 
 
-def _unit_table(local: LocalTable, query: UnitQuery, filters: dict[str, str]) -> UnitTable:
+def _unit_table(local: LocalTable, query: UnitQuery, filters: dict[str, Condition]) -> UnitTable:
     values, run = ValueSql(query.layout, names=local.names), partial(_run, local, query.layout.timeline, filters)
     result = run(per_unit_sql(values, query.parts))
     check_result(query, result, values, run)
     return UnitTable.of(query, result)
 
 
-def _run(local: LocalTable, timeline: TimeFrame | None, filters: dict[str, str], select: str) -> pa.Table:
-    added = {filter_column(sql): flag(condition) for sql, condition in filters.items()}
+def _run(local: LocalTable, timeline: TimeFrame | None, filters: dict[str, Condition], select: str) -> pa.Table:
+    added = {filter_column(sql): flag(condition.sql) for sql, condition in filters.items()}
     added = {name: value for name, value in added.items() if name in select}
     if timeline:
         added[TIME] = local.names[TIME]

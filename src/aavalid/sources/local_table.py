@@ -1,14 +1,15 @@
 """A file's or a frame's rows as a table in a DuckDB that can touch no file and no network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from aavalid.errors import DataError
-from aavalid.sources.checks.filters import failing_filters
+from aavalid.sources.checks.filters import usable_filters
 from aavalid.sources.columns import kind_of, plain
 from aavalid.sources.query.conditions import Condition
 from aavalid.sources.query.value_sql import flag
@@ -43,20 +44,14 @@ class LocalTable:
             reason = type(error).__name__  # Its text may quote an ID.
         raise DataError(f"the SQL failed ({reason}); check the columns' types and sizes")
 
-    def conditions(self, written: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The SQL of each condition that runs on every row, and the error of each other."""
-        found, errors = {}, {}
-        for sql in written:
-            try:
-                found[sql] = Condition.of(sql, self._schema, names=self.names, is_sealed=True)
-            except DataError as error:
-                errors[sql] = str(error)
+    def conditions(self, written: Iterable[str]) -> tuple[dict[str, Condition], dict[str, str]]:
+        """Each condition that runs on every row, and the error of each other."""
 
-        def attempt(chosen: Sequence[str]) -> None:
-            self.run(f"SELECT {', '.join(f'SUM({flag(found[sql].sql)})' for sql in chosen)} FROM {TABLE}")
+        def attempt(conditions: list[str]) -> None:
+            self.run(f"SELECT {', '.join(f'SUM({flag(sql)})' for sql in conditions)} FROM {TABLE}")
 
-        errors |= {sql: found[sql].explained(error) for sql, error in failing_filters(list(found), attempt).items()}
-        return {sql: condition.sql for sql, condition in found.items() if sql not in errors}, errors
+        parse = partial(Condition.of, schema=self._schema, names=self.names, is_sealed=True)
+        return usable_filters(written, parse, attempt)
 
     def _scannable(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
         """DuckDB reads no decimal of over 38 digits, no column without a type, and not every list or struct."""
@@ -94,4 +89,4 @@ def meets(table: pa.Table, condition: str) -> pa.ChunkedArray:
         usable, errors = local.conditions([condition])
         if errors:
             raise DataError(errors[condition])
-        return local.run(f"SELECT {flag(usable[condition])} = 1 FROM {TABLE}").column(0)
+        return local.run(f"SELECT {flag(usable[condition].sql)} = 1 FROM {TABLE}").column(0)

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Protocol
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from aavalid.errors import DataError
 from aavalid.model.suggestions import ID_ROLES, role_of
@@ -93,9 +92,6 @@ def select(columns: TableReader, wanted: Wanted) -> Selection:
             if wanted.strict and not is_bad_value and name in (*wanted.named, *measured):
                 raise error from None
             faults[name] = str(error)
-    for name in read.keys() & wanted.filtered_on:
-        if pa.types.is_floating(read[name].type):  # NaN is a missing value, but to SQL it is the largest number.
-            read[name] = pc.if_else(pc.is_nan(read[name]), None, read[name])
     return Selection(pa.table(read), measured, faults, notes)
 
 

@@ -1,9 +1,10 @@
 """A source's queries on one date, and our statements around them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 
 import pyarrow as pa
 import sqlglot
@@ -12,7 +13,7 @@ from aavalid.errors import DataError
 from aavalid.model.catalog import Catalog
 from aavalid.model.settings import MetricSettings
 from aavalid.model.source import Population, Source
-from aavalid.sources.checks.filters import failing_filters
+from aavalid.sources.checks.filters import failing_filters, usable_filters
 from aavalid.sources.columns import find_column, kind_of, matching_columns
 from aavalid.sources.query.conditions import Condition, UnknownColumnError, filter_column
 from aavalid.sources.query.dialect import DUCKDB
@@ -98,13 +99,15 @@ class Queries:
             self._times |= {POPULATION: self.microseconds(timeline.entry_time)} if timeline.entry_time else {}
         if where:
             self._where = dict.fromkeys([POPULATION] if population else [ROWS, HISTORY], self._chosen(where, layout))
-        errors = self._plan_filters(schema, {sql for m in metrics for each in m.measures for sql in each.filters})
+        # A filter that the warehouse can't plan fails only its own metrics.
+        written = {sql for m in metrics for each in m.measures for sql in each.filters}
+        parse = partial(self._condition, query_name=ROWS, schema=schema)
+        self._filters, errors = usable_filters(written, parse, partial(self._plan, ROWS))
         return replace(layout, timeline=timeline, filter_errors=errors)
 
     def without_failing_filters(self, layout: Layout) -> Layout:
         """Runs the filters that may fail on a value, such as a cast of text, and adds the errors of those that do."""
-        doubtful = {sql: each for sql, each in self._filters.items() if each.may_fail}
-        doubtful = {sql: each for sql, each in doubtful.items() if sql not in layout.filter_errors}
+        doubtful = {sql: c for sql, c in self._filters.items() if c.may_fail and sql not in layout.filter_errors}
         if not doubtful:
             return layout
         # Text that is compared with a number may fail on any row, and usually does on the first.
@@ -115,15 +118,13 @@ class Queries:
             columns = ", ".join(f"{sql} AS aavalid_{place}" for place, sql in enumerate(expressions))
             self._read(f"SELECT {columns} FROM ({rows}) AS aavalid_query")
 
-        def attempt(chosen: Sequence[str]) -> None:
-            aggregate(f"SUM({flag(doubtful[sql].sql)})" for sql in chosen)
+        def attempt(conditions: list[str]) -> None:
+            aggregate(f"SUM({flag(sql)})" for sql in conditions)
 
         # If the columns themselves can't be read, the error is the source's.
         names = sorted({name for each in doubtful.values() for name in each.columns})
         aggregate(["COUNT(*)", *(f"COUNT({self.quoted(name)})" for name in names)])
-        errors = failing_filters(list(doubtful), attempt, WithheldError)
-        explained = {sql: doubtful[sql].explained(error) for sql, error in errors.items()}
-        return replace(layout, filter_errors=layout.filter_errors | explained)
+        return replace(layout, filter_errors=layout.filter_errors | failing_filters(doubtful, attempt, WithheldError))
 
     def statement(self, select: str) -> str:
         """Our SQL is translated, and the user's queries are put before it as they were written."""
@@ -209,21 +210,6 @@ class Queries:
         if time is not None and kind_of(time.type) not in ("time", "unknown"):
             raise DataError(f"column {time.name!r} holds {time.type}; cast it to a timestamp")
         return time is not None and bool(pa.types.is_date(time.type))
-
-    def _plan_filters(self, schema: pa.Schema, written: set[str]) -> dict[str, str]:
-        """Returns the error of each filter that the warehouse can't plan, which fails only its own metrics."""
-        errors = {}
-        for sql in sorted(written):
-            try:
-                self._filters[sql] = self._condition(sql, ROWS, schema)
-            except DataError as error:
-                errors[sql] = str(error)
-
-        def attempt(chosen: Sequence[str]) -> None:
-            self._plan(ROWS, [self._filters[sql].sql for sql in chosen])
-
-        unplanned = failing_filters(list(self._filters), attempt)
-        return errors | {sql: self._filters[sql].explained(error) for sql, error in unplanned.items()}
 
     def _chosen(self, where: str, layout: Layout) -> str:
         """With a population, `where` chooses from that, since an ID with no events has no other columns."""
