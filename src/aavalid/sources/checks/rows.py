@@ -46,7 +46,7 @@ def check_result(query: UnitQuery, result: pa.Table, values: ValueSql, run: Call
         judge_counted(run(counting_sql(values)), layout)
     if not (timeline and timeline.experiments):
         refuse_no_rows(result.num_rows, "the data outside the washout" if timeline and timeline.washout else "the data")
-    if query.reads_ids and not layout.has_events:
+    if not layout.has_events:
         check_ids(result.column(query.parts.index(layout.id_part)), layout.id_part.column)
 
 

@@ -32,6 +32,8 @@ PartRole = Literal[
     "experiment",  # the number of a real experiment, in the timeline's order
     "arm",  # its arm, as text. A statement that has this leaves out the IDs that were in several.
     "ids",  # how many IDs a sampled row stands for
+    "weight",  # the same in one of a statement's metrics, or 0 if the row was sent only for another
+    "level",  # a sampled row's level of a segment, as the warehouse writes it in text
     "sign",  # what the unit shows of the rules on IDs and times: a Sign
     "value",  # the ID's one value of the column
     "varies",  # 1 if the ID's rows disagree on that value

@@ -14,10 +14,9 @@ from aavalid.errors import DataError
 from aavalid.model.custom import MARK
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.columns import numbers, taken
 from aavalid.sources.query.layout import EXPERIMENT, IDS, Part
 from aavalid.sources.query.timeline import Span
-from aavalid.sources.sampling.unit_sql import MetricSql, UnitSql
+from aavalid.sources.sampling.unit_sql import UnitSql
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.values.unit_table import total
 
@@ -38,10 +37,11 @@ class Census:
     units: UnitSql
     tallies: dict[tuple[str, Part | None], dict[Level, IdCounts]]
     """By the condition under which a unit is kept, and the segment's column if there is one."""
-    levels: dict[Part, pa.ChunkedArray]
-    """Each sampled unit's level of each segment."""
-    weights: dict[MetricSql, pa.ChunkedArray]
-    """Each sampled unit's weight in each metric. It is 0 where the unit was sent only for another metric."""
+
+    def of_experiment(self, number: int) -> "Census":
+        """An experiment's IDs were counted as those of a segment's level are."""
+        counts = {is_kept: own.get(str(number), IdCounts(0, 0)) for (is_kept, _), own in self.tallies.items()}
+        return Census(self.units, {(is_kept, None): {None: own} for is_kept, own in counts.items()})
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -59,7 +59,8 @@ class SampledData(SourceData):
         segments = {}
         for name, factor in data.segments.items():
             part = self.layout.attribute(name)
-            segments[name] = _counted(factor, census.levels[part], units, census.tallies.get((is_kept, part), {}))
+            texts = own.tables[0].columns[part.total("level")]
+            segments[name] = _counted(factor, texts, units, census.tallies.get((is_kept, part), {}))
         data = replace(data, segments=segments, dropped_ids=whole.ids - whole.kept_ids)
         if whole.kept_ids != len(data.values):
             return replace(data, true_ids=whole.kept_ids)
@@ -71,15 +72,8 @@ class SampledData(SourceData):
 
     def of_experiment(self, number: int, span: Span) -> "SampledData":
         """The sample of one of the timeline's experiments."""
-        tables, censuses = [], []
-        for table, census in zip(self.tables, self.censuses, strict=True):
-            rows = np.flatnonzero(total(table.columns, EXPERIMENT) == number)
-            tallies = {
-                (is_kept, None): own.get(str(number), IdCounts(0, 0)) for (is_kept, _), own in census.tallies.items()
-            }
-            weights = {metric: taken(column, rows) for metric, column in census.weights.items()}
-            tables.append(table.at(rows))
-            censuses.append(Census(census.units, {key: {None: own} for key, own in tallies.items()}, {}, weights))
+        tables = [table.at(np.flatnonzero(total(table.columns, EXPERIMENT) == number)) for table in self.tables]
+        censuses = [census.of_experiment(number) for census in self.censuses]
         return SampledData(self.layout.of_experiment(span), tuple(tables), censuses=tuple(censuses))
 
     def narrowed(self, settings: MetricSettings, extra: Sequence[Part] = ()) -> "SampledData":
@@ -87,16 +81,13 @@ class SampledData(SourceData):
         for table, census in zip(self.tables, self.censuses, strict=True):
             if not SourceData(self.layout, (table,)).narrowed(settings).tables:
                 continue
-            if (metric := census.units.metric(settings)) in census.weights:
-                rows = np.flatnonzero(numbers(census.weights[metric], ""))
-                weights = taken(census.weights[metric], rows)
-                own = table.only([*extra, *self.layout.parts(settings)], self.layout.step_parts(settings)).at(rows)
-                levels = {part: taken(census.levels[part], rows) for part in metric.segments}
-                return replace(
-                    self,
-                    tables=(replace(own, columns=own.columns | {IDS: weights}),),
-                    censuses=(replace(census, levels=levels, weights={metric: weights}),),
-                )
+            if (metric := census.units.metric(settings)).weight in table.columns:
+                levels = [part.total("level") for part in metric.segments]
+                parts = [*extra, *self.layout.parts(settings), *levels, metric.weight]
+                rows = np.flatnonzero(total(table.columns, metric.weight))
+                own = table.only(parts, self.layout.step_parts(settings)).at(rows)
+                own = replace(own, columns=own.columns | {IDS: own.columns[metric.weight]})
+                return replace(self, tables=(own,), censuses=(census,))
         return replace(self, tables=(), censuses=())
 
 

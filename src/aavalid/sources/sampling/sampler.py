@@ -16,7 +16,7 @@ from aavalid.errors import DataError
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.checks.rows import counting_sql, judge_counted, refuse_no_rows
 from aavalid.sources.columns import numbers, plain, without_decimals
-from aavalid.sources.query.layout import EXPERIMENT, IDS, Part, Sign
+from aavalid.sources.query.layout import EXPERIMENT, Part, Sign
 from aavalid.sources.query.unit_query import batches, unit_queries
 from aavalid.sources.query.value_sql import ValueSql, flag
 from aavalid.sources.sampling.expressions import double
@@ -91,9 +91,7 @@ class _Sampler:
             strides[histogram] = dict(_strides(cells[place], histogram.segment, sample_ids, largest))
         for scans, metrics in self._senders:
             result = run(scans.sample([{each: strides[each] for each in by_metric[own]} for own in metrics], largest))
-            table, added = _table(scans, result)
-            levels = dict(zip(scans.segments, added, strict=False))
-            yield table, Census(scans.units, tallies, levels, dict(zip(metrics, added[len(levels) :], strict=True)))
+            yield _table(scans, metrics, result), Census(scans.units, tallies)
 
     def statements(self) -> list[str]:
         by_metric, made_up = self._histograms(None), Strides(2, ((1.0, 1),))
@@ -151,17 +149,16 @@ def _strides(
         yield level, strides_for(tiers, counts[level].kept_ids, sample_ids, most, is_segment)
 
 
-def _table(scans: Scans, result: pa.Table) -> tuple[UnitTable, list[pa.ChunkedArray]]:
-    """The sampled units, and for each the columns that sampling added."""
+def _table(scans: Scans, metrics: list[MetricSql], result: pa.Table) -> UnitTable:
+    """The sampled units, with their levels and weights."""
     sent = scans.sent
-    added = [IDS._replace(column=name) for name in result.column_names[len(sent.parts) :]]
+    added = [*(part.total("level") for part in scans.segments), *(metric.weight for metric in metrics)]
     columns = {
         part: column if part.role == "id" else without_decimals(column)
         for part, column in zip([*sent.parts, *added], result.columns, strict=True)
     }
     query = replace(sent, unit_parts=[*sent.unit_parts, *added])
-    table = UnitTable.of(query, pa.table({str(part): columns[part] for part in query.parts}))
-    return table, [plain(table.columns.pop(part)) for part in added]
+    return UnitTable.of(query, pa.table({str(part): columns[part] for part in query.parts}))
 
 
 def _distinct(by_metric: dict[MetricSql, list[ScoreHistogram]]) -> list[ScoreHistogram]:

@@ -39,11 +39,11 @@ class Cell(NamedTuple):
 
 
 class Scans:
-    """The statement's columns begin with the `shared` parts, so that one census can serve several statements."""
+    """The statement's columns begin with the `shared` parts, keys included, so that one census can serve several."""
 
     def __init__(self, values: ValueSql, query: UnitQuery, segments: Iterable[Part], shared: Iterable[Part]) -> None:
         self._values, self._layout, self.segments = values, values.layout, list(segments)
-        parts = list(dict.fromkeys([*shared, *replace(query, reads_ids=True).parts]))
+        parts = list(dict.fromkeys([*shared, *query.parts]))
         self.units, self._has_steps = UnitSql(values, parts), bool(query.step_parts)
         self.sent = replace(query, reads_ids=self._has_steps)
         """The parts that the last scan sends. Where steps need a key, it is a row number and not the ID."""

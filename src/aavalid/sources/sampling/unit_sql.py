@@ -28,6 +28,10 @@ class MetricSql(NamedTuple):
     """For each pre-experiment column, the condition under which the unit makes it unfit for a remedy."""
     segments: tuple[Part, ...]
 
+    @property
+    def weight(self) -> Part:
+        return Part("weight", repr(self))
+
 
 class UnitSql:
     """The statement with these parts goes by `r`."""
