@@ -12,7 +12,7 @@ from aavalid.messages.formats import counted
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import as_array, from_array, is_missing, numbers, plain, taken
-from aavalid.sources.query.layout import ENTRY, IDS, PERIOD, Layout, Part
+from aavalid.sources.query.layout import ENTRY, IDS, PERIOD, Layout
 from aavalid.sources.values.metric_reader import MetricReader
 from aavalid.sources.values.unit_table import UnitTable, total
 from aavalid.stats.arrays import Floats
@@ -70,7 +70,8 @@ class SourceData:
             part.column: plain(column)
             for table in self.tables
             for part, column in table.columns.items()
-            if part.role == "value" and not (self.layout.has_events and self._varies(table, part))
+            if part.role == "value"
+            and not (self.layout.has_events and total(table.columns, part.total("varies")).any())
         }
 
     def for_ids(self, ids: pa.ChunkedArray) -> "SourceData":
@@ -113,7 +114,3 @@ class SourceData:
         starts = from_array(numbers(table.columns[PERIOD], "").astype(np.int64) * period.seconds)
         texts = [column.cast(pa.string()) for column in (plain(ids), starts.cast(pa.timestamp("s")))]
         return pc.binary_join_element_wise(*texts, " from ")
-
-    @staticmethod
-    def _varies(table: UnitTable, part: Part) -> bool:
-        return bool(total(table.columns, part.total("varies")).any())

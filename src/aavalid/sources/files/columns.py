@@ -4,7 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +16,6 @@ from aavalid.sources.columns import kind_of
 from aavalid.sources.files.cells import Cells, DecimalMark, ReadOptions, is_text
 from aavalid.sources.files.numbers import (
     MISSING,
-    Marks,
     count_non_numbers,
     find_marks,
     read_booleans,
@@ -41,7 +40,7 @@ class CellColumns:
 
     def __init__(self, cells: Cells, options: ReadOptions) -> None:
         self.names, self._cells, self._options = cells.names, cells, options
-        self._marks: dict[int, Marks] = {}
+        self._own_marks = cache(lambda position: find_marks(cells.columns[position]))
 
     def read(self, wanted: Wanted) -> Selection:
         cells = self._cells
@@ -154,11 +153,6 @@ class CellColumns:
             f"column {self._cells.names[position]!r} holds {marks.open_value} in row {row}, which could be a fraction "
             f"or thousands; add --decimal '{written}' for a fraction, or --decimal '{other}' for thousands"
         )
-
-    def _own_marks(self, position: int) -> Marks:
-        if position not in self._marks:
-            self._marks[position] = find_marks(self._cells.columns[position])
-        return self._marks[position]
 
     @cached_property
     def _file_marks(self) -> set[DecimalMark]:

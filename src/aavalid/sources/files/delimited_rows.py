@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -128,11 +127,12 @@ def _refuse_stray_quote(content: bytes, delimiter: str) -> None:
     """Arrow lets an unclosed quote swallow the rows after it; the standard library's strict mode doesn't."""
     csv.field_size_limit(max(len(content), csv.field_size_limit()))
     reader = csv.reader(_lines(content), delimiter=delimiter, strict=True)
-    ended = deque([0], maxlen=1)
+    line = 1
     try:
-        ended.extend(reader.line_num for _ in reader)
+        for _ in reader:
+            line = reader.line_num + 1
     except csv.Error:
-        raise DataError(f"a quote on line {ended[0] + 1} is not closed, so it runs into later rows; fix it") from None
+        raise DataError(f"a quote on line {line} is not closed, so it runs into later rows; fix it") from None
 
 
 def _lines(content: bytes) -> Iterator[str]:

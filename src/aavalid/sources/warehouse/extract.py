@@ -1,11 +1,10 @@
 """Reads a source: its columns first, which costs the warehouse no work, and then only those that metrics need."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
 from itertools import starmap
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +30,6 @@ from aavalid.sources.warehouse.driver_errors import WithheldError
 from aavalid.sources.warehouse.queries import Queries
 from aavalid.sources.warehouse.queries import WhereColumnError as WhereColumnError
 from aavalid.sources.warehouse.reading import OversizedError, Shrink
-
-T = TypeVar("T")
 
 LINT_ROWS = 1_000
 """Where only rows can show a mistake, such as a filter that fails on some values, `lint` tries this many."""
@@ -123,13 +120,22 @@ def check_columns(catalog: Catalog, source_name: str, metric_names: Iterable[str
         queries.first_rows(source.freshness.query, 0, "freshness")
     layout = queries.without_failing_filters(queries.prepare(metrics.values()))
     for name in source.pre_experiment:
-        if error := _error(layout.attribute, name):
-            raise DataError(f"in `pre_experiment`, {error}")
+        try:
+            layout.attribute(name)
+        except DataError as error:
+            raise DataError(f"in `pre_experiment`, {error}") from None
     for select in _selects(ValueSql(layout, queries.dialect), source, list(metrics.values())):
         queries.plan_only(select)
-    checks = [layout.parts, layout.require_numbers, *([refuse_unsampled] if source.sample_ids else [])]
-    errors = {name: next(filter(None, (_error(check, m) for check in checks)), None) for name, m in metrics.items()}
-    return {name: error for name, error in errors.items() if error}
+    errors = {}
+    for name, metric in metrics.items():
+        try:
+            layout.parts(metric)
+            layout.require_numbers(metric)
+            if source.sample_ids:
+                refuse_unsampled(metric)
+        except DataError as error:
+            errors[name] = str(error)
+    return errors
 
 
 def _check_freshness(queries: Queries, source: Source, as_of: date) -> None:
@@ -179,11 +185,3 @@ def _unit_table(queries: Queries, values: ValueSql, query: UnitQuery) -> UnitTab
 def _shrunk(query: UnitQuery, place: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
     """An ID keeps all its digits."""
     return column if query.parts[place].role == "id" else compacted(without_decimals(column))
-
-
-def _error(check: Callable[[T], object], subject: T) -> str | None:
-    try:
-        check(subject)
-    except DataError as error:
-        return str(error)
-    return None
