@@ -11,8 +11,8 @@ from aavalid.analysis.checks import analyse
 from aavalid.errors import DataError
 from aavalid.sources.warehouse.extract import check_columns
 from tests.sources.event_oracle import METRICS, shop, with_looks
-from tests.sources.warehouse.helpers import AS_OF, Warehouse
-from tests.sources.warehouse.sampled import SampledReading, assert_samples
+from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
+from tests.sources.warehouse.sampled import SampledReading, assert_samples, with_sample
 from tests.stats.fits import RISK
 
 IDS, SAMPLE_IDS, FIRST_ID = 100_000, 5_000, 7 * 10**12
@@ -180,3 +180,17 @@ def test_totals_of_decimals_are_numbers(typed):
     totals = SampledReading(catalog, 100).by_id()
     assert totals
     assert totals == {unit: unit + 0.25 for unit in totals}
+
+
+@pytest.mark.parametrize(("keys", "source"), [({}, {}), ({"aggregate": "sum"}, {"grain": "event"})])
+def test_text_is_not_taken_for_a_number_in_sqlite(sqlite, keys, source):
+    """SQLite declares no types, and casts any text to a number."""
+    rows = [(i, 1e6 if i == 78 else i % 7, "n/a" if i == 77 else i % 7, (None, "a", "b")[i % 3]) for i in range(20_000)]
+    sqlite.table("t", "id INTEGER, x REAL, spoiled REAL, country TEXT", rows)
+    metrics = {nulls: {"column": "x", "covariates": "country", "nulls": nulls} | keys for nulls in ("drop", "error")}
+    catalog = sqlite.catalog("SELECT * FROM t", metrics | {"spoiled": {"column": "spoiled"} | keys}, **source)
+    sampled, whole = Reading(with_sample(catalog, 500)), Reading(catalog)
+    for name in metrics:
+        assert_samples(sampled, whole, name)
+        assert sampled.by_id(name, "counts").get(78) == 1
+    assert "holds text" in sampled.fault("spoiled")

@@ -103,6 +103,9 @@ class Queries:
         written = {sql for m in metrics for each in m.measures for sql in each.filters}
         parse = partial(self._condition, query_name=ROWS, schema=schema)
         self._filters, errors = usable_filters(written, parse, partial(self._plan, ROWS))
+        if source.sample_ids and self.dialect.compares_any_types:
+            population = population and self._with_text_types(POPULATION, population)
+            layout = replace(layout, schema=self._with_text_types(ROWS, schema), population=population)
         return replace(layout, timeline=timeline, filter_errors=errors)
 
     def without_failing_filters(self, layout: Layout) -> Layout:
@@ -245,6 +248,11 @@ class Queries:
             sql = self._queries[query_name]
             self._stored_schemas[query_name] = stored_schema(self._read, sql, schema.names, self._tried_rows)
         return self._stored_schemas[query_name]
+
+    def _with_text_types(self, query_name: str, schema: pa.Schema) -> pa.Schema:
+        """Sampling computes with each column that may be a number, and SQLite would cast any text to one."""
+        pairs = zip(schema, self._typed(query_name, schema), strict=True)
+        return pa.schema(stored if kind_of(stored.type) == "text" else declared for declared, stored in pairs)
 
     def _plan(self, query_name: str, conditions: Iterable[str]) -> None:
         added = {filter_column(condition): flag(condition) for condition in conditions}
