@@ -57,7 +57,10 @@ def _samplers(values: ValueSql, metrics: Sequence[MetricSettings], extra: Sequen
 
 
 class _Sampler:
-    """Quantiles of events share the pilot and the census, but their events are sent by a statement of their own."""
+    """Quantiles of events share the pilot and the census, but their events are sent by a statement of their own.
+
+    In one statement, every event would carry the totals of all the other metrics, which multiplies the result's size.
+    """
 
     def __init__(self, values: ValueSql, metrics: Sequence[MetricSettings], extra: Sequence[Part]) -> None:
         self._values, layout = values, values.layout
