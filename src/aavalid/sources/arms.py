@@ -14,7 +14,7 @@ from aavalid.model.metric_data import Factor
 from aavalid.model.splits import MAX_ARMS
 from aavalid.sources.columns import factor, is_missing, kind_of, plain, ranks
 
-# Surest first, since an experiment may have a holdout beside its control.
+# The words most likely to mean control come first, since an experiment may have a holdout beside its control.
 _CONTROL_WORDS = (("control", "ctrl", "ctl"), ("baseline", "original", "placebo", "untreated"), ("holdout",))
 # These mean control only as a whole name: "10% off" is a treatment.
 _CONTROL_NAMES = ("false", "off", "no", "none", "old", "current", "default", "existing", "disabled")

@@ -1,4 +1,4 @@
-"""Which column is the randomised unit, when none is named. Rows taken for units would hide a repeated one."""
+"""Which column is the randomised unit, when none is named. Taking each row for a unit would hide a repeated ID."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -48,7 +48,7 @@ def _is_flag(column: pa.ChunkedArray) -> bool:
 
 
 def guess_unit(candidates: list[str], has_events: bool, spell: Spelling) -> str | None:
-    """A person's ID is plainly the unit. Events can't show which of several it is."""
+    """The first column that is named like a person's ID. Events must have exactly one such column."""
     people = [name for name in candidates if role_of(name) == "person"]
     if has_events and len(people) != 1:
         example = spell("id", candidates[0] if candidates else "COLUMN")

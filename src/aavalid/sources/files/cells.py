@@ -15,7 +15,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each settles something that a file can leave open. Rows count from 1, as in a spreadsheet."""
+    """The user's answers where a file could be read in several ways. Rows count from 1, as in a spreadsheet."""
 
     sheet: str | None = None
     encoding: str | None = None
@@ -54,7 +54,7 @@ def is_text(column: pa.ChunkedArray) -> bool:
 
 
 def cell_text(value: object) -> str:
-    """A typed cell as text. A stored fraction gets an exponent, which no one takes for a thousands mark."""
+    """A typed cell as text. A fraction gets an exponent, so that its point is not read as a thousands mark."""
     if not isinstance(value, float):
         return "" if value is None else str(getattr(value, "value", value)).strip()
     # Spreadsheets keep 15 digits, so a longer whole number is no longer exact.

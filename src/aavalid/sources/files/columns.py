@@ -49,7 +49,7 @@ class CellColumns:
             raise DataError(
                 f"{below[0]!r} is below the row that looks like the header; add --header-row {cells.rows[0]}"
             )
-        # Nothing is refused yet, since the cause may be a row of totals.
+        # A bad value raises no error yet, since it may lie in a row of totals.
         found = select(self, replace(wanted, strict=False))
         numbers = found.readable(found.measured).values()
         if self._options.totals == "keep" or not (totals := find_totals(cells, numbers)).any():
@@ -145,7 +145,7 @@ class CellColumns:
         is_from_program = self._cells.is_comma_separated and written == "."
         if is_fixed and is_from_program:
             return "."
-        # Bare 987 beside 1.234, and never a 1.23, speaks for thousands whatever the other columns say.
+        # A column with 987 and 1.234 but no 1.23 may hold thousands, even if the other columns have decimal points.
         if self._file_marks == {other} or (self._file_marks == {written} and (is_fixed or is_from_program)):
             return next(iter(self._file_marks))
         row = self._cells.rows[pc.index(text, marks.open_value).as_py()]

@@ -11,7 +11,7 @@ from aavalid.sources.files.cells import Cells, ReadOptions
 from aavalid.sources.files.delimited_rows import RowFormat, read_rows
 from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, TextRow, find_header, header_notes
 
-# A comma goes last among equals, since it is also a decimal mark.
+# Of delimiters that fit equally well the first is taken. The comma is last, since it is also a decimal mark.
 _DELIMITERS = "\t;|,"
 _ONE_COLUMN = "\x1f"
 _HEAD_BYTES = 1 << 20
@@ -67,7 +67,7 @@ def _fit(rows: list[TextRow], header: int | None, delimiter: str) -> float:
 
 
 def _names(rows: list[TextRow], header: int) -> list[str]:
-    """The header, allowing for a delimiter at the end of it alone, or of the data rows alone."""
+    """The column names. Either the header or the rows of data may end in a delimiter that the other lacks."""
     names, body = list(rows[header]), [row for row in rows[header + 1 :] if any(row)]
     width = Counter(map(len, body)).most_common(1)[0][0] if body else len(names)
     shared = min(width, len(names))
@@ -79,6 +79,6 @@ def _has_row_names(content: bytes, rows: list[TextRow], header: int, delimiter: 
     body = [row for row in rows[header + 1 :] if any(row)]
     if {len(row) for row in body} != {len(rows[header]) + 1} or not any(row[-1] for row in body):
         return False
-    # Between commas the extra field may be a number's decimals, so there R's quotes must show too.
+    # With commas, the extra field may be a number's decimals, so the row's name must also be quoted, as R does.
     is_from_r = delimiter != "," or f'\n"{body[0][0]}",'.encode() in content[:_HEAD_BYTES]
     return is_from_r and len({row[0] for row in body}) == len(body)

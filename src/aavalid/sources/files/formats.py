@@ -27,7 +27,7 @@ _PEEK_BYTES = 1000
 
 
 def read_bytes(path: Path) -> bytes:
-    """Unzipped."""
+    """The whole content, decompressed if it is gzip."""
     try:
         if path == STANDARD_INPUT:
             content = _read_whole(sys.stdin.buffer)

@@ -28,7 +28,7 @@ def find_header(rows: Sequence[TextRow]) -> int | None:
     first_data = next((at for at, row in enumerate(rows) if filled[at] >= usual and is_data_row(row)), len(rows) - 1)
 
     def likeness(at: int) -> tuple[int, ...]:
-        """A title with commas may have more parts than the data has columns, or as many."""
+        """How much a row looks like the header. Its number of names is not enough, as a title may have commas."""
         fits = names[at] == len(rows[first_data])
         stands_apart = at > 0 and not filled[at - 1]
         return fits, names[at], not is_data_row(rows[at]), stands_apart, any(filled[at + 1 : at + 2])

@@ -15,7 +15,7 @@ from aavalid.sources.files.header import TITLE_ROWS, refuse_second_table
 _TOTAL = (
     r"(?i)^((grand |sub-? ?)?totals?\b.*|.+ total|sum|summe|somme|suma|gesamt\pL*|totaal|totale|average|mean|median):?$"
 )
-# With fewer values, or one that holds nearly all, a row equals the others' sum by chance.
+# A row may equal the sum of the others by chance, if they are few or one of them is nearly as large.
 _FEWEST_ADDED = 5
 _OVER_LARGEST = 1.5
 _ROUNDING = 1e-4
@@ -23,7 +23,7 @@ _FOOTER_ROWS = 6
 # A label on this share of a column's rows, such as "Average" for a rating, is a level and not a total.
 _CATEGORY_SHARE = 0.25
 _SHORT_COLUMN = 8
-# A file with more empty rows is spaced out, not stacked.
+# A second table is looked for only after the first empty rows. A file with more has them for spacing.
 _GAPS_LOOKED_AT = 20
 
 

@@ -82,7 +82,10 @@ def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo | None:
 
 
 def _last_cell(xml: IO[bytes]) -> tuple[int, bytes]:
-    """The last row and the last column that hold anything. Up to column Z, the last rows stand for all."""
+    """The last row and the last column that hold anything. Searching every cell would be slow.
+
+    So each block is searched at its end, for the last row, and throughout only for columns beyond Z.
+    """
     rows, columns, tail = 0, {b"A"}, b""
     while block := xml.read(_BLOCK_BYTES):
         block, tail = tail + block, block[-1000:]  # a cell may lie across two blocks

@@ -56,7 +56,7 @@ def read_times(
 
 
 def microseconds(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """Since 1970."""
+    """Each time as microseconds since 1970."""
     return read_times(plain(column), name, None).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
 
 
@@ -71,13 +71,13 @@ def _from_epoch(numbers: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _from_text(text: pa.ChunkedArray, order: DateOrder | None, cell: Callable[[int], str]) -> pa.ChunkedArray:
-    """The one order of day, month and year that reads every value."""
+    """Finds the order of day, month and year that fits every value. Raises DataError if that is not clear."""
     distinct = pc.unique(text).drop_null()
     numbered = _with_month_numbers(distinct)
     orders = [order] if order else get_args(DateOrder)
-    if numbered != distinct:  # Beside dates that name their month, a date of numbers alone is not like the others.
+    if numbered != distinct:  # If some dates name their month, those that don't are refused.
         numbered, orders = pc.if_else(pc.equal(numbered, distinct), None, numbered), ["ymd"]
-    elif len(distinct):  # Beside 2024-01-31, 01/02/24 is not in 2001. The rarer form is the odd one.
+    elif len(distinct):  # If both 2024-01-31 and 01/02/24 occur, the rarer form is refused.
         has_year_first = pc.match_substring_regex(distinct, r"^\d{4}")
         numbered = pc.if_else(pc.equal(has_year_first, pc.mean(has_year_first).as_py() >= 0.5), distinct, None)
     parts = pc.extract_regex(numbered, _WRITTEN)

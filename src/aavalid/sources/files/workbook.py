@@ -14,7 +14,7 @@ from aavalid.sources.files.cells import Cells, ReadOptions, cell_text, text_colu
 from aavalid.sources.files.header import HEAD_ROWS, NO_HEADER, find_header, header_notes, is_data_row
 from aavalid.sources.files.size import refuse_large_sheet, refuse_large_xlsx
 
-# A sheet of notes may have a date or a version on it.
+# A sheet with fewer rows of values is taken for notes, which may have a date or a version number.
 _FEWEST_TABLE_ROWS = 3
 
 

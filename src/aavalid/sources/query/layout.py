@@ -114,7 +114,7 @@ class Sign(IntEnum):
     NO_EVENT = 0
     MIDNIGHT_EVENT = 1
     TIMED_ENTRY = 2
-    """Events that have no time of day would seem to precede it."""
+    """An entry with a time of day. Events of that day would seem to precede it, if they have only dates."""
     SOUND_EVENT = 3
     BROKEN = 4
 

@@ -61,7 +61,7 @@ class Connector:
                 if not self.is_stopped:
                     yield from self.fetch(connection, sql)
             except GeneratorExit:
-                self.stop()  # or closing would read the rest
+                self.stop()  # Otherwise, closing the cursor would read the rest of the result.
                 raise
 
     def stop(self) -> None:
@@ -73,7 +73,7 @@ class Connector:
         return self.open(self.url)
 
     def is_transient(self, error: BaseException) -> bool:
-        """Whether a retry may not meet this error of the driver's."""
+        """Whether the driver's error is temporary, so that a retry may succeed."""
         is_of_class = self.transient_class in class_names(error)
         return is_of_class or sqlstate(error).startswith(TRANSIENT_STATES) or is_network_error(error)
 

@@ -32,7 +32,7 @@ _SAFE_PHRASES = (
 
 
 class TransientError(DataError):
-    """An error that a retry may not meet."""
+    """A temporary error, after which a retry may succeed."""
 
 
 class WithheldError(DataError):

@@ -94,7 +94,7 @@ class ExposureTable:
         return self._by_experiment(self._firsts_sql(spans), spans, self._others)
 
     def counted_exposures(self, spans: Sequence[Span]) -> dict[str, FirstExposures]:
-        """The same in groups, with only the segments' columns."""
+        """The first exposures, counted by arm, day and segments."""
         segments = list(dict.fromkeys(self.segments))
         columns = [alias(self._others.index(name)) for name in segments]
         keys = ", ".join(["aavalid_arm", "aavalid_day", "aavalid_mixed", *columns])
@@ -149,7 +149,7 @@ class ExposureTable:
             if self.salt and name not in self.segments:  # It may hold other IDs, such as those of accounts.
                 column = self._values.pseudonym(column, self.salt)
                 if self._values.layout.kind(Part("value", name)) in ("text", "other"):
-                    column = f"'id' || CAST({column} AS VARCHAR)"  # Numbers are judged less strictly than names.
+                    column = f"'id' || CAST({column} AS VARCHAR)"  # The checks treat text and numbers differently.
             columns += f", {column} AS aavalid_other{place}"
         return f"""
             SELECT y.aavalid_number, {unit} AS aavalid_unit, y.aavalid_arm, y.{TIME}, {_IS_MIXED} AS aavalid_mixed

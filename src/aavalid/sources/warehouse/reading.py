@@ -121,7 +121,7 @@ def _shrunk(batch: pa.Table, shrink: Shrink) -> pa.Table:
     smaller = list(starmap(shrink, enumerate(columns)))
     if all(map(operator.is_, smaller, columns)):
         return batch
-    # One column of a driver's batch would keep the memory of all.
+    # A batch's columns may share one buffer, so those that are unchanged are copied to let it be freed.
     owned = [
         pa.concat_arrays(new.chunks) if new is old and len(new) else new
         for new, old in zip(smaller, columns, strict=True)

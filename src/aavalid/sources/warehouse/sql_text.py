@@ -27,7 +27,7 @@ def binds(sql: str) -> set[str]:
 
 
 def source_binds(source: Source) -> set[str]:
-    """Those of the queries that choose its rows: its own, and its population's."""
+    """The binds in the source's query and in its population's."""
     return binds(source.query) | (binds(source.population.query) if source.population else set())
 
 
