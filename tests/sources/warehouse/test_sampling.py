@@ -6,10 +6,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import stats
+from sqlglot import parse_one
+from sqlglot.optimizer.qualify import qualify
 
 from aavalid.analysis.checks import analyse
 from aavalid.errors import DataError
+from aavalid.sources.query.layout import Layout
+from aavalid.sources.query.value_sql import ROWS, ValueSql, with_steps
+from aavalid.sources.sampling.sampler import sampling_statements
+from aavalid.sources.warehouse.dialects import dialect_named
 from aavalid.sources.warehouse.extract import check_columns
+from aavalid.sources.warehouse.translation import translated
 from tests.sources.event_oracle import METRICS, shop, with_looks
 from tests.sources.warehouse.helpers import AS_OF, Reading, Warehouse
 from tests.sources.warehouse.sampled import SampledReading, assert_samples, with_sample
@@ -194,3 +201,16 @@ def test_text_is_not_taken_for_a_number_in_sqlite(sqlite, keys, source):
         assert_samples(sampled, whole, name)
         assert sampled.by_id(name, "counts").get(78) == 1
     assert "holds text" in sampled.fault("spoiled")
+
+
+@pytest.mark.parametrize(("keys", "source"), [({}, {}), ({"aggregate": "sum"}, {"grain": "event"})])
+def test_every_name_resolves_where_plain_names_are_upper_case(keys, source):
+    """Snowflake's stand-in ignores case, so sqlglot resolves the names by Snowflake's rules."""
+    catalog = Warehouse("snowflake://unused").catalog(
+        "unused", {"x": {"column": "x", "segments": "c"} | keys}, **source
+    )
+    layout = Layout(pa.schema({"ID": pa.int64(), "X": pa.float64(), "C": pa.float64()}), "id", bool(source))
+    values = ValueSql(layout, dialect_named("snowflake"))
+    for select in sampling_statements(values, list(catalog.metrics.values())):
+        sql = with_steps({ROWS: "SELECT 1 AS id, 2 AS x, 3 AS c"}, select, translated(select, values.dialect))
+        qualify(parse_one(sql, "snowflake"), dialect="snowflake")

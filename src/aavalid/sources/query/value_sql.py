@@ -105,7 +105,9 @@ class ValueSql:
         self.layout, self.dialect, self._names = layout, dialect, names or {}
 
     def raw(self, part: Part) -> str:
-        column = f"{'p' if part.in_population else 'r'}.{quoted(self._names.get(part.column, part.column))}"
+        # Our own names are never quoted, since Snowflake puts them in upper case where they are defined.
+        name = self._names.get(part.column) or quoted(part.column)
+        column = f"{'p' if part.in_population else 'r'}.{name}"
         # A cast sheds the column's collation, and is given an exact one when it is translated.
         return (
             f"CAST({column} AS VARCHAR)" if self.dialect.ignores_case and self.layout.kind(part) == "text" else column
