@@ -16,7 +16,7 @@ def assert_all_sample(engine, query, metrics, **source):
 
 def test_a_row_per_id(engine):
     metrics = {name: {"column": name, "nulls": "drop"} for name in ("tiny", "price", "rough", "paid")}
-    ratio = {"numerator": "exact", "denominator": "price", "covariates": "tiny", "segments": ["plan", "paid"]}
+    ratio = {"numerator": "exact", "denominator": "price", "covariates": "tiny", "segments": ["plan", "paid", "rough"]}
     assert_all_sample(engine, "SELECT * FROM users", metrics | {"ratio": ratio | {"nulls": "zero"}})
 
 

@@ -214,3 +214,9 @@ def test_every_name_resolves_where_plain_names_are_upper_case(keys, source):
     for select in sampling_statements(values, list(catalog.metrics.values())):
         sql = with_steps({ROWS: "SELECT 1 AS id, 2 AS x, 3 AS c"}, select, translated(select, values.dialect))
         qualify(parse_one(sql, "snowflake"), dialect="snowflake")
+
+
+def test_nan_and_null_are_counted_as_one_segment(large):
+    query = "SELECT id, heavy AS x, CASE id % 3 WHEN 0 THEN 'nan'::DOUBLE WHEN 1 THEN 2.5 END AS score FROM users"
+    catalog = large.catalog(query, {"x": {"column": "x", "segments": "score"}})
+    assert_samples(SampledReading(catalog, SAMPLE_IDS), Reading(catalog), "x")

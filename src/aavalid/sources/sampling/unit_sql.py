@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aavalid.model.settings import MetricSettings
-from aavalid.sources.columns import NUMERIC_KINDS
+from aavalid.sources.columns import NUMERIC_KINDS, holds_nan
 from aavalid.sources.query.layout import Measured, Part, waits_for_window, window_of
 from aavalid.sources.query.value_sql import ValueSql, alias
 from aavalid.sources.sampling.expressions import Sql, double, where
@@ -50,8 +50,9 @@ class UnitSql:
         return self._values.present(self._layout.id_part)
 
     def level(self, part: Part) -> str:
-        """A segment's level as text, or NULL."""
-        return f"CAST({self.column(part)} AS VARCHAR)"
+        """A segment's level as text, or NULL. NaN is NULL, as it is already in the totals of events."""
+        may_be_nan = not self._layout.has_events and holds_nan(self._layout.type(part))
+        return f"CAST({self._values.present(part) if may_be_nan else self.column(part)} AS VARCHAR)"
 
     def metric(self, settings: MetricSettings) -> MetricSql:
         layout = self._layout
