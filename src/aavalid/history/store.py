@@ -6,20 +6,25 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from aavalid.history import lookups
 from aavalid.history.batches import spool, to_batch
+from aavalid.history.definitions import definition_of
 from aavalid.history.experiments import with_new_findings
 from aavalid.history.file import HistoryError, HistoryHeldError, explaining
 from aavalid.history.home import Home, T
 from aavalid.history.ledger import Ledger
+from aavalid.history.listings import record_listings
 from aavalid.history.on_disk import DiskHome
 from aavalid.history.pruning import Pruned
+from aavalid.history.queries import run_sql
+from aavalid.history.reading import failed_reruns, nights_until, results_at, stored_results
 from aavalid.history.series import take_snapshot
 from aavalid.history.snapshot import Snapshot
-from aavalid.model.catalog import Catalog
+from aavalid.model.catalog import Catalog, Metric
 from aavalid.model.experiment_results import ExperimentResult
 from aavalid.model.remedies import Remedy
 from aavalid.model.results import Result
@@ -94,22 +99,48 @@ class History:
         return self.trial(results).results
 
     def results(self, dates: Collection[date], metric_names: Iterable[str]) -> list[TrackedResult]:
+        """In order of date, with no draws. Segments come with their metric."""
         with self.reading() as ledger:
-            return lookups.results_on(ledger, dates, metric_names)
+            nights = nights_until(ledger, metric_names, max(dates, default=date.min))
+            positions = np.flatnonzero(pc.is_in(nights["as_of"], pa.array(list(dates), pa.date32())).to_numpy())
+            return sorted(results_at(ledger, nights, positions.tolist()).values(), key=lambda result: result.night)
 
     def checked(self, dates: Collection[date]) -> set[tuple[str, date]]:
+        """The metrics and dates that have, at every split, a result that is neither an error nor suspect."""
         with self.reading() as ledger:
-            return lookups.checked(ledger, dates)
+            found = run_sql(ledger.db, "checked", dates=list(dates)).fetchall()
+        wanted = {name: _split_labels(metric) for name, metric in self._catalog.metrics.items()}
+        return {(name, day) for name, day, splits in found if name in wanted and wanted[name] <= set(splits)}
 
     def changed_metrics(self) -> list[str]:
+        """Those that are new, or that differ from their newest stored result in definition, splits or segments."""
         with self.reading() as ledger:
-            return lookups.changed_metrics(ledger)
+            rows = run_sql(ledger.db, "newest_definitions").fetchall()
+        stored = {(name, split): (fingerprint, set(columns.split(","))) for name, split, fingerprint, columns in rows}
+
+        def is_changed(name: str, metric: Metric) -> bool:
+            fingerprint = definition_of(self._catalog, name).fingerprint
+            newest = [stored.get((name, label), (None, set())) for label in _split_labels(metric)]
+            return any(old != fingerprint or not set(metric.segments) <= segments for old, segments in newest)
+
+        return [name for name, metric in self._catalog.metrics.items() if is_changed(name, metric)]
 
     def last_remedies(self, metric_names: Iterable[str], as_of: date) -> dict[SeriesKey, tuple[Remedy, ...]]:
-        """They only rank and speed up tonight's, which is not worth a long wait. So a held history gives none."""
+        """For each episode that is open before that date, the remedies of the last night that had any.
+
+        They only rank and speed up tonight's search, so if the history is held, the run goes on without them.
+        """
         wait_seconds = min(self._catalog.history_wait_seconds, _BRIEF_WAIT_SECONDS)
         with suppress(HistoryHeldError), self.reading(wait_seconds) as ledger:
-            return lookups.last_remedies(ledger, metric_names, as_of)
+            ever_broken = {name for (name,) in run_sql(ledger.db, "ever_broken").fetchall()}
+            if names := [name for name in metric_names if name in ever_broken]:
+                rows = run_sql(ledger.db, "open_episodes", metrics=names, before=as_of).fetchall()
+                stored = stored_results(ledger, {result_id for result_id, _ in rows})
+                return {
+                    replace(stored[result_id].key, metric=metric): remedies
+                    for result_id, metric in rows
+                    if (remedies := stored[result_id].without_peeking().remedies)
+                }
         return {}
 
     def fingerprints(self) -> set[tuple[str, str]]:
@@ -156,4 +187,31 @@ class History:
 
 
 def _add(ledger: Ledger, batch: pa.Table, results: Sequence[Result], experiments: Sequence[ExperimentResult]) -> Stored:
-    return Stored(lookups.add_and_track(ledger, batch, results), with_new_findings(ledger, experiments))
+    return Stored(_add_and_track(ledger, batch, results), with_new_findings(ledger, experiments))
+
+
+def _add_and_track(ledger: Ledger, batch: pa.Table, results: Sequence[Result]) -> list[TrackedResult]:
+    """Adds the batch of these results, and gives them back, draws included, with what history says of each."""
+    if not results:
+        ledger.add(batch)  # It may hold experiments.
+        return []
+    dates = batch["as_of"].unique().to_pylist()
+    record_listings(ledger, dates)
+    result_ids = ledger.add(batch)
+    nights = nights_until(ledger, batch["metric"].unique().to_pylist(), max(dates))
+    all_ids = nights["result_id"].to_numpy()
+    added = results_at(ledger, nights, np.flatnonzero(all_ids >= result_ids.start).tolist())
+    tracked = {all_ids[position]: result for position, result in added.items()}
+    failed = failed_reruns(ledger) if len(tracked) < len(results) else {}
+    return [
+        replace(
+            tracked.get(result_id) or failed[result.key, result.as_of],
+            p_values=result.p_values,
+            differences=result.differences,
+        )
+        for result_id, result in zip(result_ids, results, strict=True)
+    ]
+
+
+def _split_labels(metric: Metric) -> set[str]:
+    return {comparison.label for split in metric.splits for comparison in split.comparisons}
