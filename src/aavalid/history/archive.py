@@ -16,7 +16,15 @@ from duckdb import DuckDBPyConnection
 from aavalid.history.parts import PartLostError, Parts
 from aavalid.history.probing import attach
 from aavalid.history.queries import run_sql
-from aavalid.history.tables import BULK_TABLES, attach_new, checksums, connect, copy_without_rows_of, newest_night
+from aavalid.history.tables import (
+    BULK_TABLES,
+    attach_new,
+    checksums,
+    connect,
+    copy_database,
+    copy_without_rows_of,
+    newest_night,
+)
 from aavalid.storage.folder import Folder
 
 BACKUP_SUFFIX = ".backup"
@@ -51,22 +59,20 @@ class Archive:
         db.execute("INSERT INTO packed.aavalid_parts.generation VALUES (?)", [max(generation + 1, int(time.time()))])
         db.execute("CHECKPOINT packed; DETACH packed")
 
-    def unpack(self, db: DuckDBPyConnection, index: Path, target: str, tell: Callable[[str], None]) -> None:
-        """Fills an empty attached database with the whole history. Draws that are lost don't hold back the rest."""
-        unpack_index(db, index, target)
+    def unpack(self, db: DuckDBPyConnection, index: str, target: str, tell: Callable[[str], None]) -> None:
+        """Fills an empty database with the whole history. Both are attached. Draws that are lost are left out."""
+        copy_database(db, index, target)
         self.unpack_details(db, index, target)
-        with _attached(db, index, "packed"):
-            query = "SELECT part, list(result_id) FROM packed.aavalid_parts.draws GROUP BY ALL ORDER BY min(result_id)"
-            for part, result_ids in db.execute(query).fetchall():
-                try:
-                    self.parts.insert_draws(db, f"{target}.simulations", part, result_ids)
-                except PartLostError as fault:
-                    tell(f"Some draws were left out. {fault}")
+        query = f"SELECT part, list(result_id) FROM {index}.aavalid_parts.draws GROUP BY ALL ORDER BY min(result_id)"
+        for part, result_ids in db.execute(query).fetchall():
+            try:
+                self.parts.insert_draws(db, f"{target}.simulations", part, result_ids)
+            except PartLostError as fault:
+                tell(f"Some draws were left out. {fault}")
 
-    def unpack_details(self, db: DuckDBPyConnection, index: Path, target: str) -> None:
-        with _attached(db, index, "packed"):
-            query = "SELECT result_id, part, start, length FROM packed.aavalid_parts.details ORDER BY result_id"
-            places = db.execute(query).fetchall()
+    def unpack_details(self, db: DuckDBPyConnection, index: str, target: str) -> None:
+        query = f"SELECT result_id, part, start, length FROM {index}.aavalid_parts.details ORDER BY result_id"
+        places = db.execute(query).fetchall()
         for start in range(0, len(places), step := 16 * _RESULTS_PER_PART):
             texts = self.parts.read_details(places[start : start + step])
             _insert(db, f"{target}.details", pa.table({"result_id": [*texts], "fields": [*texts.values()]}))
@@ -84,13 +90,6 @@ class Archive:
     def has_every_part(self, index: Path) -> bool:
         with connect() as db, _attached(db, index, "packed"):
             return _parts_used(db, "packed") <= self.parts.sizes().keys()
-
-
-def unpack_index(db: DuckDBPyConnection, index: Path, target: str) -> None:
-    """Fills an empty attached database with all but the bulk tables' rows."""
-    with _attached(db, index, "packed"):
-        db.execute(f"COPY FROM DATABASE packed TO {target}")
-    db.execute(f"DROP SCHEMA {target}.aavalid_parts CASCADE")
 
 
 def is_current(db: DuckDBPyConnection, index: Path, draws_from: date) -> bool:

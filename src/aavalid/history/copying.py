@@ -23,7 +23,7 @@ from aavalid.history.file import (
     noticing_damage,
 )
 from aavalid.history.probing import attach
-from aavalid.history.tables import attach_new, connect, is_index
+from aavalid.history.tables import attach_new, connect, copy_database, is_index
 from aavalid.storage.folder import ConflictError
 from aavalid.storage.location import BucketUrl, Location
 from aavalid.storage.opening import open_folder
@@ -89,16 +89,14 @@ def _whole(source: Location, scratch: Path, copied: Copied) -> Iterator[DuckDBPy
             raise HistoryError(f"Results are waiting beside {source}. Let the next run store them, and copy it then.")
         attach(db, local, "source")
         db.execute("USE source")
-        version, is_packed = known_format(db, source), is_index(db, "source")
-        if version == 1:
+        if (version := known_format(db, source)) == 1:
             raise HistoryError(f"{source} is from aavalid 0.1. Open it once with `aavalid report`, and copy it then.")
-        if is_packed:
+        if is_index(db, "source"):
             attach_new(db, whole, "whole")
-            db.execute("USE memory; DETACH source")
-            Archive(folder, source.name).unpack(db, local, "whole", copied.notices.append)
+            Archive(folder, source.name).unpack(db, "source", "whole", copied.notices.append)
         elif version < len(migrations.STEPS):  # Opening it migrates it, so a copy is opened.
             attach_new(db, whole, "whole")
-            db.execute("COPY FROM DATABASE source TO whole")
+            copy_database(db, "source", "whole")
         else:
             whole = local
     with HistoryFile(whole, _WAIT_SECONDS, _ANY_WAREHOUSE, source).attached("copy") as db:

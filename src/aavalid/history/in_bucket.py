@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from aavalid.history import migrations
-from aavalid.history.archive import count_draws, first_kept_night, is_current, unpack_index
+from aavalid.history.archive import count_draws, first_kept_night, is_current
 from aavalid.history.file import (
     HistoryDamagedError,
     HistoryError,
@@ -24,7 +24,7 @@ from aavalid.history.file import (
 from aavalid.history.home import Home, T, Transaction
 from aavalid.history.probing import attach
 from aavalid.history.pruning import Pruned
-from aavalid.history.tables import attach_new, connect, is_index, newest_night
+from aavalid.history.tables import attach_new, connect, copy_database, is_index, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.bucket import BucketFolder, Version
 from aavalid.storage.folder import ConflictError
@@ -171,11 +171,8 @@ class BucketHome(Home):
             if not (version := known_format(db, self.location)):
                 raise self._empty_error()
             attach_new(db, self._working.path, "working")
-            if not is_index(db, "fetched"):
-                db.execute("COPY FROM DATABASE fetched TO working")
-                return
-            db.execute("USE memory; DETACH fetched")
-            unpack_index(db, self._fetched, "working")
-            if version < len(migrations.STEPS):  # A migration may rewrite the details.
-                self._archive.unpack_details(db, self._fetched, "working")
-            self._index = self._fetched
+            copy_database(db, "fetched", "working")
+            if is_index(db, "fetched"):
+                if version < len(migrations.STEPS):  # A migration may rewrite the details.
+                    self._archive.unpack_details(db, "fetched", "working")
+                self._index = self._fetched

@@ -152,8 +152,9 @@ class DiskHome(Home):
         ):
             if self.file.path.stat().st_ino == self._damaged_inode:  # Or else another run has just restored it.
                 damaged = self.file.path.with_name(self._name_for_damaged())
+                attach(db, self._backup_path, "backup")
                 with self.file.replacing(db, "restored"):
-                    self._archive.unpack(db, self._backup_path, "restored", self.notices.append)
+                    self._archive.unpack(db, "backup", "restored", self.notices.append)
                     db.execute("USE restored")
                     make_views(db)
                     newest = newest_night(db, "restored")

@@ -27,6 +27,11 @@ def attach_new(db: DuckDBPyConnection, path: Path, name: str, block_bytes: int =
     db.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0', BLOCK_SIZE {block_bytes})")
 
 
+def copy_database(db: DuckDBPyConnection, source: str, target: str) -> None:
+    """The copy of an archive's index is an ordinary history whose bulk tables are empty."""
+    db.execute(f"COPY FROM DATABASE {source} TO {target}; DROP SCHEMA IF EXISTS {target}.aavalid_parts CASCADE")
+
+
 def copy_without_rows_of(db: DuckDBPyConnection, emptied: Collection[str], source: str, target: str) -> None:
     """Tables and views that a user has added are copied too."""
     db.execute(f"COPY FROM DATABASE {source} TO {target} (SCHEMA)")
