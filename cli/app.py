@@ -18,7 +18,7 @@ from aavalid.cli.init import init
 from aavalid.cli.pipeline import backfill, demo, run, serve
 from aavalid.cli.plan import plan
 from aavalid.cli.setup import lint, schema
-from aavalid.cli.stored import copy_history, prune, report
+from aavalid.cli.stored import copy, prune, report
 from aavalid.errors import AavalidError
 
 COULD_NOT_RUN = 2
@@ -43,11 +43,10 @@ class _Commands(TyperGroup):
 
 # Plain help starts faster than rich's, and never reads brackets as markup.
 app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-for command in (
-    *(demo, check, init, lint, run, experiments, backfill, report),
-    *(explain, fix, plan, serve, prune, copy_history, schema),
-):
+for command in (demo, check, init, lint, run, experiments, backfill, report, explain, fix, plan, serve, prune):
     app.command()(command)
+app.command("copy-history")(copy)
+app.command()(schema)
 
 
 def _print_version(asked: bool) -> None:

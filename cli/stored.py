@@ -64,13 +64,13 @@ def prune(
     write(f"Dropped {pruned.draws:,} draws from before {before}. The history went from {sizes}.\n")
 
 
-def copy_history(
+def copy(
     source: Annotated[str, typer.Argument(metavar="FROM", help="A history's path or URL, or its last good copy's.")],
     target: Annotated[str, typer.Argument(metavar="TO", help="A path or a URL where there is no history yet.")],
 ) -> None:
     """Copy a whole history to a bucket, or from one to a file for your own SQL. It overwrites nothing."""
     from aavalid.cli.output import note, write
-    from aavalid.history import copying
+    from aavalid.history.copying import copy_history
     from aavalid.messages.formats import counted
     from aavalid.storage.location import is_folder
 
@@ -78,7 +78,7 @@ def copy_history(
     for name, place in places.items():
         if is_folder(place):
             raise SettingsError(f"{name}: {place} is a folder; name a file, such as {place / 'history.duckdb'}")
-    copied = copying.copy_history(*places.values())
+    copied = copy_history(*places.values())
     for notice in copied.notices:
         note(f"Warning: {notice}")
     span = f", from {copied.first} to {copied.last}," if copied.results else ""

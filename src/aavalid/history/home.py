@@ -4,6 +4,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,6 @@ from duckdb import DuckDBPyConnection
 
 from aavalid.history.archive import BACKUP_SUFFIX, Archive
 from aavalid.history.file import HistoryDamagedError, HistoryError
-from aavalid.history.pruning import Pruned
 from aavalid.model.catalog import Catalog
 from aavalid.storage.folder import Folder
 from aavalid.storage.location import Location
@@ -20,6 +20,14 @@ from aavalid.storage.location import Location
 T = TypeVar("T")
 Transaction = Callable[[DuckDBPyConnection, list[Path]], T]
 """Given an open transaction, and the files of results that wait to be stored."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    draws: int
+    """How many were dropped."""
+    bytes_before: int
+    bytes_after: int
 
 
 class Home(ABC):
@@ -44,7 +52,8 @@ class Home(ABC):
         """Commits a change, and applies it again as often as that takes."""
 
     @abstractmethod
-    def prune(self, before: date) -> Pruned: ...
+    def prune(self, before: date) -> Pruned:
+        """Drops the draws of earlier dates from the history and its last good copy, and gives their space back."""
 
     @abstractmethod
     def back_up(self) -> None:

@@ -21,9 +21,8 @@ from aavalid.history.file import (
     known_format,
     noticing_damage,
 )
-from aavalid.history.home import Home, T, Transaction
+from aavalid.history.home import Home, Pruned, T, Transaction
 from aavalid.history.probing import attach
-from aavalid.history.pruning import Pruned
 from aavalid.history.tables import attach_new, connect, copy_database, is_index, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.bucket import BucketFolder, Version
@@ -68,8 +67,6 @@ class BucketHome(Home):
         return self._commit(change, expected_bytes, date.min)
 
     def prune(self, before: date) -> Pruned:
-        if not self.exists():
-            return Pruned(0, 0, 0)
         self.update(lambda db, waiting: None)  # A whole file that was uploaded by hand has no index to count in.
         with explaining("write", self.location):
             assert self._index

@@ -19,11 +19,10 @@ from aavalid.history.file import (
     make_views,
     require_room,
 )
-from aavalid.history.home import Home, T, Transaction
+from aavalid.history.home import Home, Pruned, T, Transaction
 from aavalid.history.probing import attach
-from aavalid.history.pruning import Pruned, prune
 from aavalid.history.queries import run_sql
-from aavalid.history.tables import BULK_TABLES, checksums, connect, newest_night
+from aavalid.history.tables import BULK_TABLES, checksums, connect, copy_without_rows_of, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.disk import DiskFolder
 from aavalid.storage.folder import BusyError
@@ -61,11 +60,10 @@ class DiskHome(Home):
 
     def prune(self, before: date) -> Pruned:
         try:
-            with self._noting_damage():
-                pruned = prune(self.file, before)
+            pruned = self._rewrite_without_draws(before)
         except HistoryDamagedError:
             self.back_up()
-            pruned = prune(self.file, before)
+            pruned = self._rewrite_without_draws(before)
         if self._backup_path.exists():
             self._copy(before)
         return pruned
@@ -96,6 +94,17 @@ class DiskHome(Home):
             for path in waiting:
                 path.unlink()
             return outcome
+
+    def _rewrite_without_draws(self, before: date) -> Pruned:
+        """DuckDB doesn't shrink a file when rows are deleted, so what stays is copied to a new one."""
+        with self._noting_damage(), self.file.writing() as db:
+            db.commit()
+            db.execute("CHECKPOINT history")
+            size = self.file.path.stat().st_size
+            with self.file.replacing(db, "pruned"):
+                copy_without_rows_of(db, ["main.simulations"], "history", "pruned")
+                [(dropped,)] = run_sql(db, "prune", before=before).fetchall()
+            return Pruned(dropped, size, self.file.path.stat().st_size)
 
     def _copy(self, draws_from: date = date.min) -> None:
         """The night is worth more than its copy, so a fault here is only told of."""

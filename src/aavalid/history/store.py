@@ -15,11 +15,10 @@ from aavalid.history.batches import spool, to_batch
 from aavalid.history.definitions import definition_of
 from aavalid.history.experiments import with_new_findings
 from aavalid.history.file import HistoryError, HistoryHeldError, explaining
-from aavalid.history.home import Home, T
+from aavalid.history.home import Home, Pruned, T
 from aavalid.history.ledger import Ledger
 from aavalid.history.listings import record_listings
 from aavalid.history.on_disk import DiskHome
-from aavalid.history.pruning import Pruned
 from aavalid.history.queries import run_sql
 from aavalid.history.reading import failed_reruns, nights_until, results_at, stored_results
 from aavalid.history.series import take_snapshot
@@ -156,7 +155,7 @@ class History:
 
     def prune(self, before: date) -> Pruned:
         """Drops the draws of earlier dates, and keeps every summary."""
-        return self.home.prune(before)
+        return self.home.prune(before) if self.exists() else Pruned(0, 0, 0)
 
     @contextmanager
     def reading(self, wait_seconds: float | None = None) -> Iterator[Ledger]:
