@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
@@ -19,6 +18,7 @@ from aavalid.history.ownership import claim
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.reports.publish import has_report
+from aavalid.storage.location import is_on_disk
 
 _RUNS_TO_SEARCH = 50
 _STORED_TAG = "aavalid-stored"
@@ -53,7 +53,7 @@ def local_report_url(catalog: Catalog, history: History) -> str | None:
     An earlier night's report shows that the disk lasts. On the very first night nothing can show that, so a command
     is trusted, and a deployment or a workflow, which may run in a fresh clone, is not.
     """
-    if not isinstance(catalog.report_dir, Path):
+    if not is_on_disk(catalog.report_dir):
         return None
     is_first_command = not (deployment.id or os.environ.get("GITHUB_ACTIONS") or history.exists())
     with suppress(OSError):  # The step that renders the report tells of it.
@@ -78,7 +78,7 @@ def _refuse_lost_history(catalog: Catalog, history: History) -> None:
     if _deployment_has_stored():
         sign = "this deployment has stored nights before"
     # On a disk, the last good copy is the sign. A user who removed that too, or named a new file, means to start anew.
-    elif not isinstance(catalog.report_dir, Path) and has_report(catalog.report_dir):
+    elif not is_on_disk(catalog.report_dir) and has_report(catalog.report_dir):
         sign = f"{catalog.report_dir} has a report of earlier nights"
     else:
         return

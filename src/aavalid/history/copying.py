@@ -25,7 +25,7 @@ from aavalid.history.file import (
 from aavalid.history.probing import attach
 from aavalid.history.tables import attach_new, connect, copy_database, is_index
 from aavalid.storage.folder import ConflictError
-from aavalid.storage.location import BucketUrl, Location
+from aavalid.storage.location import BucketUrl, Location, is_on_disk
 from aavalid.storage.opening import open_folder
 
 _WAIT_SECONDS = 30
@@ -50,7 +50,7 @@ def copy_history(source: Location, target: Location) -> Copied:
         with tempfile.TemporaryDirectory(prefix="aavalid-") as scratch, _whole(source, Path(scratch), copied) as db:
             query = "SELECT count(*), min(as_of), max(as_of) FROM history.summaries"
             [(copied.results, copied.first, copied.last)] = db.execute(query).fetchall()
-            if isinstance(target, Path):
+            if is_on_disk(target):
                 _to_disk(db, target)
             else:
                 _to_bucket(db, target, Path(scratch))
@@ -79,7 +79,7 @@ def _exists_error(target: Location) -> HistoryError:
 def _whole(source: Location, scratch: Path, copied: Copied) -> Iterator[DuckDBPyConnection]:
     """A connection on which the source is attached as `history`: whole, and at the current format."""
     folder, whole = open_folder(source.parent), scratch / "whole.duckdb"
-    local = source if isinstance(source, Path) else scratch / "fetched.duckdb"
+    local = source if is_on_disk(source) else scratch / "fetched.duckdb"
     with explaining("read", source), noticing_damage(local, source), connect() as db:
         if not folder.exists(source.name):
             raise HistoryError(f"There is no history at {source}.")

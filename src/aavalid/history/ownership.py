@@ -17,7 +17,7 @@ from aavalid.history.definitions import definition_of
 from aavalid.history.store import History
 from aavalid.model.catalog import Catalog
 from aavalid.storage.folder import Folder, StorageError
-from aavalid.storage.location import Location, checkout_of
+from aavalid.storage.location import Location, checkout_of, is_on_disk
 from aavalid.storage.opening import open_folder
 
 REPORT_MARK = ".aavalid-catalog"
@@ -49,8 +49,7 @@ class _OwnedPlace:
     ):
         self._catalog, self._folder, self._location = catalog, folder, mark
         self._what, self._is_used_by = what, is_used_by
-        self._is_on_disk = isinstance(mark, Path)
-        self._root = mark.parent if isinstance(mark, Path) else checkout_of(catalog.path) or catalog.path.parent
+        self._root = mark.parent if is_on_disk(mark) else checkout_of(catalog.path) or catalog.path.parent
         self.mark: _Mark | None = None
         with suppress(FileNotFoundError, NotADirectoryError):
             self.mark = _Mark.parse(folder.read(mark.name))
@@ -63,7 +62,7 @@ class _OwnedPlace:
             is_ours = owner.samefile(ours)
             if not is_ours and self._still_uses_it(owner) and not _are_clones(owner, ours):
                 raise _refusal(self._catalog, f"{owner} uses {self._what}", f"remove {owner.name}")
-            if self._is_on_disk and (is_ours or not _are_clones(owner, ours)):
+            if is_on_disk(self._location) and (is_ours or not _are_clones(owner, ours)):
                 return
         if not _continues(self._catalog, self.mark, has_same_name=owner.name == ours.name):
             rival = f"A catalog with other metrics, {owner.name}, uses {self._what}"
@@ -150,7 +149,7 @@ def _refusal(catalog: Catalog, rival: str, handing_over: str) -> SettingsError:
     name = catalog.path.stem
 
     def own(location: Location, ending: str) -> str:
-        return f"{name}{ending}" if isinstance(location, Path) else str(location.parent / f"{name}{ending}")
+        return f"{name}{ending}" if is_on_disk(location) else str(location.parent / f"{name}{ending}")
 
     return SettingsError(
         f"{rival}, and {catalog.path.name} would overwrite its results. Give {catalog.path.name} its own: "

@@ -30,6 +30,7 @@ from aavalid.model.results import Result
 from aavalid.model.series import SeriesKey
 from aavalid.model.tracked import TrackedResult
 from aavalid.storage.folder import BusyError
+from aavalid.storage.location import is_on_disk
 
 _BRIEF_WAIT_SECONDS = 3
 
@@ -49,7 +50,7 @@ class History:
     def __init__(self, catalog: Catalog, *, may_start_anew: bool = False) -> None:
         self._catalog = catalog
         self.home: Home
-        if isinstance(catalog.history, Path):
+        if is_on_disk(catalog.history):
             self.home = DiskHome(catalog.history, catalog, may_start_anew)
         else:
             from aavalid.history.in_bucket import BucketHome  # A bucket's client is slow to import.

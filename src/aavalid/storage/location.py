@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 SCHEMES = ("s3", "gs", "az")
 
@@ -63,6 +66,10 @@ def parse_location(value: object) -> Location:
     if key and ({"", ".", ".."} & set(key.split("/")) or re.search(r"[#\\\x00-\x1f\x7f]", key)):
         raise ValueError("the URL's path can't hold //, #, a backslash, or a folder named . or ..")
     return BucketUrl(scheme, bucket, key)
+
+
+def is_on_disk(location: Location) -> "TypeIs[Path]":
+    return isinstance(location, Path)
 
 
 def resolved(location: Location, folder: Path) -> Location:
