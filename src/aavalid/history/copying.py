@@ -19,10 +19,10 @@ from aavalid.history.file import (
     HistoryFile,
     explaining,
     known_format,
-    make_views,
     noticing_damage,
 )
 from aavalid.history.probing import attach
+from aavalid.history.queries import make_views
 from aavalid.history.tables import attach_new, connect, copy_database, is_index
 from aavalid.storage.folder import ConflictError
 from aavalid.storage.location import BucketUrl, Location, is_on_disk

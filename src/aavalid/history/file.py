@@ -16,7 +16,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 from aavalid.errors import AavalidError
 from aavalid.history import migrations
 from aavalid.history.probing import InUseError, attach, flaw_of
-from aavalid.history.queries import run_sql
+from aavalid.history.queries import make_views, run_sql
 from aavalid.history.tables import attach_new, connect, is_index
 from aavalid.storage.folder import StorageError
 from aavalid.storage.location import Location
@@ -241,11 +241,6 @@ def known_format(db: DuckDBPyConnection, history: Location) -> int:
             f"{len(migrations.STEPS)}). Upgrade aavalid, or point the catalog's `history` at another file."
         )
     return version
-
-
-def make_views(db: DuckDBPyConnection) -> None:
-    run_sql(db, "changes")
-    run_sql(db, "user_views")
 
 
 def require_room(path: Path, more_bytes: int) -> None:

@@ -63,15 +63,27 @@ class BucketHome(Home):
     def archived(self, result_ids: Collection[int]) -> dict[int, str]:
         return self._archive.details(self._index, result_ids) if self._index and result_ids else {}
 
-    def update(self, change: Transaction[T], expected_bytes: int = 0) -> T:
-        return self._commit(change, expected_bytes, date.min)
+    def update(self, change: Transaction[T], expected_bytes: int = 0, draws_from: date = date.min) -> T:
+        racing = Retrying(
+            retry=retry_if_exception_type(ConflictError),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=wait_random_exponential(0.1, max=5),
+        )
+        try:
+            with explaining("write", self.location):
+                outcome: T = racing(self._try_to_commit, change, expected_bytes, draws_from)
+                return outcome
+        except RetryError:
+            raise HistoryError(
+                f"Other runs wrote to the history {self.location} first, {_ATTEMPTS} times in a row. Run again."
+            ) from None
 
     def prune(self, before: date) -> Pruned:
         self.update(lambda db, waiting: None)  # A whole file that was uploaded by hand has no index to count in.
         with explaining("write", self.location):
             assert self._index
             draws, size = count_draws(self._index, before), self._size()
-            self._commit(lambda db, waiting: None, 0, before)
+            self.update(lambda db, waiting: None, draws_from=before)
             self.back_up()
             return Pruned(draws, size, self._size())
 
@@ -88,21 +100,6 @@ class BucketHome(Home):
 
     def _size(self) -> int:
         return self._fetched.stat().st_size + sum(self._archive.parts.sizes().values())
-
-    def _commit(self, change: Transaction[T], expected_bytes: int, draws_from: date) -> T:
-        racing = Retrying(
-            retry=retry_if_exception_type(ConflictError),
-            stop=stop_after_attempt(_ATTEMPTS),
-            wait=wait_random_exponential(0.1, max=5),
-        )
-        try:
-            with explaining("write", self.location):
-                outcome: T = racing(self._try_to_commit, change, expected_bytes, draws_from)
-                return outcome
-        except RetryError:
-            raise HistoryError(
-                f"Other runs wrote to the history {self.location} first, {_ATTEMPTS} times in a row. Run again."
-            ) from None
 
     def _try_to_commit(self, change: Transaction[T], expected_bytes: int, draws_from: date) -> T:
         self.folder.verify_writes()

@@ -1,6 +1,8 @@
 """Adds batches to the history's tables, whether those are the file's or a reader's working copy."""
 
+import json
 from collections.abc import Callable, Collection
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -117,6 +119,7 @@ def _new_names(db: DuckDBPyConnection, catalog: Catalog) -> dict[str, str]:
     """Today's name for each earlier one. An imported metric that was renamed on its platform keeps its ID there."""
     renamed = {old: new for new, metric in catalog.metrics.items() for old in metric.renamed_from}
     if by_id := {metric.platform_id: name for name, metric in catalog.metrics.items() if metric.platform_id}:
-        stored = run_sql(db, "platform_ids").fetchall()
-        renamed = {old: by_id[platform_id] for old, platform_id in stored if platform_id in by_id} | renamed
+        listings = run_sql(db, "listings", last=date.max).fetchall()
+        stored = {old: json.loads(listing).get("platform_id") for old, _, listing in listings}
+        renamed = {old: by_id[platform_id] for old, platform_id in stored.items() if platform_id in by_id} | renamed
     return {old: new for old, new in renamed.items() if old not in catalog.metrics}

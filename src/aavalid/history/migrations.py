@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from aavalid.history.error_size import error_size
 from aavalid.history.format_1 import upgraded_definition, upgraded_result
-from aavalid.history.queries import run_sql
+from aavalid.history.queries import make_views
 from aavalid.model.results import Result
 
 STEPS = [
@@ -49,9 +49,7 @@ def migrate(db: DuckDBPyConnection, warehouse: SecretStr) -> None:
         db.execute("UPDATE aavalid_format SET version = ?", [done + 1])
         if version and done + 1 == len(STEPS):
             db.execute("UPDATE aavalid_format SET needs_rewrite = true")
-            # The saved views read the old tables, and this may be a command that writes nothing.
-            run_sql(db, "changes")
-            run_sql(db, "user_views")
+            make_views(db)  # The saved views read the old tables, and this may be a command that writes nothing.
         db.commit()
 
 

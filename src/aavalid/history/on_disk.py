@@ -16,12 +16,11 @@ from aavalid.history.file import (
     HistoryFile,
     HistoryHeldError,
     explaining,
-    make_views,
     require_room,
 )
 from aavalid.history.home import Home, Pruned, T, Transaction
 from aavalid.history.probing import attach
-from aavalid.history.queries import run_sql
+from aavalid.history.queries import make_views, run_sql
 from aavalid.history.tables import BULK_TABLES, checksums, connect, copy_without_rows_of, newest_night
 from aavalid.model.catalog import Catalog
 from aavalid.storage.disk import DiskFolder

@@ -47,7 +47,7 @@ class _OwnedPlace:
     def __init__(
         self, catalog: Catalog, folder: Folder, mark: Location, what: str, is_used_by: Callable[[Catalog], bool]
     ):
-        self._catalog, self._folder, self._location = catalog, folder, mark
+        self._catalog, self.folder, self._location = catalog, folder, mark
         self._what, self._is_used_by = what, is_used_by
         self._root = mark.parent if is_on_disk(mark) else checkout_of(catalog.path) or catalog.path.parent
         self.mark: _Mark | None = None
@@ -72,7 +72,7 @@ class _OwnedPlace:
         mark = _Mark(Path(os.path.relpath(self._catalog.path, self._root)).as_posix(), _fingerprints(self._catalog))
         try:
             if mark != self.mark:
-                self._folder.write(self._location.name, bytes(mark))
+                self.folder.write(self._location.name, bytes(mark))
         except StorageError:
             raise
         except OSError:  # On a disk, the step that writes there reports it.
@@ -86,20 +86,15 @@ class _OwnedPlace:
 
 def claim(catalog: Catalog, history: History) -> None:
     """All that must hold before a run does any work: both places are this catalog's, and can be written to."""
-    report_folder = open_folder(catalog.report_dir)
-    places = _checked(catalog, history, catalog.report_dir, report_folder)
+    of_history, of_report = check_owner(catalog, history, catalog.report_dir)
     history.back_up()
-    report_folder.verify_writes()
-    for one in places:
-        one.claim()
+    of_report.folder.verify_writes()
+    of_history.claim()
+    of_report.claim()
 
 
-def check_owner(catalog: Catalog, history: History, report_dir: Location) -> None:
+def check_owner(catalog: Catalog, history: History, report_dir: Location) -> list[_OwnedPlace]:
     """Refuses a history or a report that another catalog still uses."""
-    _checked(catalog, history, report_dir, open_folder(report_dir))
-
-
-def _checked(catalog: Catalog, history: History, report_dir: Location, report_folder: Folder) -> list[_OwnedPlace]:
     home, what = history.home, f"the history {catalog.history}"
     mark = home.location.parent / f"{home.location.name}.catalog"
     of_history = _OwnedPlace(catalog, home.folder, mark, what, lambda other: other.history == catalog.history)
@@ -107,7 +102,7 @@ def _checked(catalog: Catalog, history: History, report_dir: Location, report_fo
     if of_history.mark is None and (rival := _rival_of_unmarked(catalog, history)):
         raise _refusal(catalog, f"{rival} uses {what}", f"remove {rival.name}")
     mark, what = report_dir / REPORT_MARK, f"the report in {report_dir}"
-    of_report = _OwnedPlace(catalog, report_folder, mark, what, lambda other: other.report_dir == report_dir)
+    of_report = _OwnedPlace(catalog, open_folder(report_dir), mark, what, lambda other: other.report_dir == report_dir)
     of_report.check()
     return [of_history, of_report]
 

@@ -25,6 +25,11 @@ def fetch_table(db: DuckDBPyConnection, name: str, **variables: object) -> pa.Ta
     return db.sql(_text(name)).to_arrow_table()
 
 
+def make_views(db: DuckDBPyConnection) -> None:
+    run_sql(db, "changes")
+    run_sql(db, "user_views")
+
+
 def _set(db: DuckDBPyConnection, variables: dict[str, object]) -> None:
     """Values go in as SQL variables, since parameters reach only the last statement of a file."""
     for variable, value in variables.items():
