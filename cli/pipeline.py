@@ -202,7 +202,7 @@ def _finish(outcome: "Outcome", as_json: bool, catalog_path: Path) -> NoReturn:
     raise typer.Exit(outcome.exit_code)
 
 
-def _print(outcome: "Outcome", as_json: bool, catalog_path: Path | None) -> None:
+def _print(outcome: "Outcome", as_json: bool, catalog_path: Path) -> None:
     from aavalid.cli.experiment_output import show_experiments, show_headlines
     from aavalid.cli.output import note, show
 

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -40,22 +41,18 @@ def check_metrics(
     return [result.dated(as_of) for name in names for result in night.results[name]]
 
 
+@dataclass
 class _Night:
     """Few tasks are queued at a time, so the next source is read while the last one ends, and no sooner."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        as_of: date,
-        workers: Workers,
-        advance: Advance,
-        last_remedies: dict[SeriesKey, tuple[Remedy, ...]],
-    ) -> None:
-        self.last_remedies = last_remedies
-        self.catalog, self.as_of, self.workers, self.advance = catalog, as_of, workers, advance
-        self.running: dict[PrefectFuture[Payload[list[Result]]], tuple[str, Payload[Any]]] = {}
-        self.results: dict[str, list[Result]] = {}
-        self.workers_lost: str | None = None
+    catalog: Catalog
+    as_of: date
+    workers: Workers
+    advance: Advance
+    last_remedies: dict[SeriesKey, tuple[Remedy, ...]]
+    running: dict[PrefectFuture[Payload[list[Result]]], tuple[str, Payload[Any]]] = field(default_factory=dict)
+    results: dict[str, list[Result]] = field(default_factory=dict)
+    workers_lost: str | None = None
 
     def submit_source(self, source: str, names: list[str]) -> None:
         with self._errors_for(names):

@@ -14,7 +14,7 @@ from aavalid.flows.checking import add_experiments, check_metrics
 from aavalid.flows.dates import refuse_future, refuse_undated_sources
 from aavalid.flows.ending import final_state, held_history, problems_noted
 from aavalid.flows.observer import observer
-from aavalid.flows.persistence import history_to_read, history_to_write, local_report_url
+from aavalid.flows.persistence import history_to_write, local_report_url, opened_history
 from aavalid.flows.workers import ClusterError, workers_for
 from aavalid.history.outage import load_for_night
 from aavalid.history.store import History, Stored
@@ -68,7 +68,8 @@ def validate_metrics(
                 _add_stored(outcome, store_results(history, night, Payload(check(history))).take())
                 _render_and_notify(outcome, loaded, history, local_url)
         else:
-            with history_to_read(loaded, new_history) as history:
+            with opened_history(loaded, new_history) as history:
+                history.verify()
                 _add_stored(outcome, history.trial(*check(history)))
     return final_state(outcome)
 

@@ -25,10 +25,22 @@ _STORED_TAG = "aavalid-stored"
 
 
 @contextmanager
+def opened_history(catalog: Catalog, new_history: bool) -> Iterator[History]:
+    """Its notices are logged at the end, however the run ends."""
+    history = History(catalog, may_start_anew=new_history)
+    try:
+        yield history
+    finally:
+        for notice in history.notices:
+            get_run_logger().warning("%s", notice)
+            observer().log_progress(f"Warning: {notice}")
+
+
+@contextmanager
 def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> Iterator[History]:
     """The catalog's history, claimed and verified. Its last good copy is renewed before the work, and after it."""
     is_deployed = bool(deployment.id)  # This asks the server, which may be gone by the end of the run.
-    with _logging_notices(History(catalog, may_start_anew=new_history)) as history:
+    with opened_history(catalog, new_history) as history:
         claim(catalog, history)
         if not new_history:
             _refuse_lost_history(catalog, history)
@@ -38,13 +50,6 @@ def history_to_write(outcome: Outcome, catalog: Catalog, new_history: bool) -> I
             if is_deployed and history.exists():
                 with get_client(sync_client=True) as client:
                     client.update_flow_run(UUID(flow_run.id), tags=[*flow_run.tags, _STORED_TAG])
-
-
-@contextmanager
-def history_to_read(catalog: Catalog, new_history: bool) -> Iterator[History]:
-    with _logging_notices(History(catalog, may_start_anew=new_history)) as history:
-        history.verify()
-        yield history
 
 
 def local_report_url(catalog: Catalog, history: History) -> str | None:
@@ -59,16 +64,6 @@ def local_report_url(catalog: Catalog, history: History) -> str | None:
     with suppress(OSError):  # The step that renders the report tells of it.
         return catalog.report_dir.as_uri() if is_first_command or has_report(catalog.report_dir) else None
     return None
-
-
-@contextmanager
-def _logging_notices(history: History) -> Iterator[History]:
-    try:
-        yield history
-    finally:
-        for notice in history.notices:
-            get_run_logger().warning("%s", notice)
-            observer().log_progress(f"Warning: {notice}")
 
 
 def _refuse_lost_history(catalog: Catalog, history: History) -> None:

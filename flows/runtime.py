@@ -27,8 +27,12 @@ RunFlow = Callable[[str, Observer, dict[str, Any]], None]
 def flow_runner() -> Iterator[RunFlow]:
     """A server takes seconds to start, so enter this before any other slow work, imports included."""
     set_default_variables(QUIET_CONSOLE)
-    with _ending_on_interrupt(), prefect_server() as connect:
-        yield partial(_run_flow, connect)
+    try:
+        with prefect_server() as connect:
+            yield partial(_run_flow, connect)
+    except KeyboardInterrupt:  # Python's usual exit would wait for every running simulation.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
 
 
 def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, parameters: dict[str, Any]) -> None:
@@ -52,13 +56,3 @@ def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, p
         raise ServerLostError from None
     finally:
         observing.reset(observed)
-
-
-@contextmanager
-def _ending_on_interrupt() -> Iterator[None]:
-    """Python's usual exit would wait for every simulation under way."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)

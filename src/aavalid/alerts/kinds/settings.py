@@ -35,5 +35,6 @@ def settings_faults(snapshot: Snapshot, told: Told) -> Iterator[News | Forget]:
                 finding=finding,
             )
     # With few looks the rate can dip under the limit by chance, so the fault is over only once no one peeks.
-    if not any(result.last_look for result in results):
-        yield from (Forget(key) for key in told if key == NewsKey("settings", topic="peeking"))
+    peeking = NewsKey("settings", topic="peeking")
+    if peeking in told and not any(result.last_look for result in results):
+        yield Forget(peeking)
