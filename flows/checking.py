@@ -43,7 +43,7 @@ def check_metrics(
 
 @dataclass
 class _Night:
-    """Few tasks are queued at a time, so the next source is read while the last one ends, and no sooner."""
+    """Queues few tasks at a time, so that the next source is read only while the last one's final tasks run."""
 
     catalog: Catalog
     as_of: date
@@ -113,7 +113,7 @@ class _Night:
 def add_experiments(outcome: Outcome, catalog: Catalog, history: History, as_of: date) -> list[ExperimentResult]:
     checked = check_running_experiments(Payload(catalog), as_of).take()
     stored: list[ExperimentResult] = []
-    if checked.errors:  # The experiments that an unread exposure table hides get its error.
+    if checked.errors:  # If an exposure table can't be read, its known experiments get its error.
         with suppress(HistoryError), history.reading() as ledger:
             stored = [each.latest for each in stored_experiments(ledger, as_of)]
     outcome.experiments = checked.with_unread(stored, as_of)

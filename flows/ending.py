@@ -24,7 +24,7 @@ def error_text(fault: BaseException) -> str:
 
 @contextmanager
 def problems_noted(outcome: Outcome) -> Iterator[None]:
-    """A step that fails doesn't take with it what the run has found so far."""
+    """Records a step's failure as a problem, so that the run keeps the results that it already has."""
     try:
         yield
     except Exception as fault:

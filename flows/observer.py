@@ -23,7 +23,7 @@ class Observer:
     on_server_lost: Callable[[], None] = lambda: None
     """May end the process, once `outcome` is set. Prefect would retry four more requests before the flow returned."""
     catalog: "Catalog | None" = None
-    """As the command has read it. A large one takes seconds to read again."""
+    """The catalog that the command has loaded, since a large one takes seconds to load again."""
     outcome: "Outcome | None" = None
     last_task_run: UUID | None = None
 
@@ -32,5 +32,5 @@ observing: ContextVar[Observer] = ContextVar("observing")
 
 
 def observer() -> Observer:
-    """Nobody follows a deployment's run."""
+    """A deployment's run has no command, and gets an observer that does nothing."""
     return observing.get(Observer())

@@ -61,7 +61,7 @@ def local_report_url(catalog: Catalog, history: History) -> str | None:
     if not is_on_disk(catalog.report_dir):
         return None
     is_first_command = not (deployment.id or os.environ.get("GITHUB_ACTIONS") or history.exists())
-    with suppress(OSError):  # The step that renders the report tells of it.
+    with suppress(OSError):  # The step that renders the report will show the error.
         return catalog.report_dir.as_uri() if is_first_command or has_report(catalog.report_dir) else None
     return None
 
@@ -72,7 +72,7 @@ def _refuse_lost_history(catalog: Catalog, history: History) -> None:
         return
     if _deployment_has_stored():
         sign = "this deployment has stored nights before"
-    # On a disk, the last good copy is the sign. A user who removed that too, or named a new file, means to start anew.
+    # On a disk, only the last good copy shows a loss. A user who removed it too, or named a new file, wants to restart.
     elif not is_on_disk(catalog.report_dir) and has_report(catalog.report_dir):
         sign = f"{catalog.report_dir} has a report of earlier nights"
     else:

@@ -36,7 +36,7 @@ def flow_runner() -> Iterator[RunFlow]:
 
 
 def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, parameters: dict[str, Any]) -> None:
-    """Leaves the outcome with the observer. The flow is named, so that it is imported while the server starts."""
+    """Leaves the outcome with the observer. The flow is imported here, by name, while the server starts."""
     with garbage_collection_paused():
         from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 

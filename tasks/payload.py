@@ -1,4 +1,4 @@
-"""How large objects get past Prefect."""
+"""Wraps large objects, so that Prefect neither searches through them nor keeps them in memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

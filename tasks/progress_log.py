@@ -1,4 +1,4 @@
-"""A line in a task's log now and then, so that a long task can be told from one that hangs."""
+"""A line in a task's log now and then, which shows that a long task has not hung."""
 
 from contextlib import AbstractContextManager
 

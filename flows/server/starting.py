@@ -18,7 +18,7 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
-# A run's own server has no UI, for whose sake block types are registered, and events and logs are streamed.
+# A run's own server has no UI, so it need not register block types, or stream events and logs.
 FOR_ONE_RUN = {
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
@@ -68,7 +68,7 @@ def prefect_server(port: int = 0, *, schedules: bool = False) -> Iterator[Callab
                 return _connect(line.strip())
             log.seek(0)
             lines = log.read().splitlines()
-            # Uvicorn's last words say only that it failed, so the exception before them is shown too.
+            # Uvicorn's last line says only that it failed, so the exception before it is shown too.
             reasons = [line for line in lines[:-1] if _EXCEPTION.match(line)][-1:] + lines[-1:]
             raise AavalidError("\n".join(["Prefect's server did not start.", *reasons]))
 

@@ -12,7 +12,7 @@ from aavalid.alerts.news import Heading, News
 from aavalid.model.catalog import Catalog
 from aavalid.model.grouping import grouped
 
-_ROOM_FOR_SENTENCES = 0.75  # The rest names the incidents that get none.
+_ROOM_FOR_SENTENCES = 0.75  # The rest of a full message lists the other incidents by name.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Message:
 @dataclass(frozen=True)
 class _Incident:
     subjects: list[list[News]]
-    """The news of each, such as a metric's splits and segments. The worst comes first, in both."""
+    """Each subject's news, such as that of a metric's splits and segments. Both levels are sorted worst first."""
 
     @property
     def lead(self) -> News:

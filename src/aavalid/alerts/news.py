@@ -81,7 +81,7 @@ class News(ABC):
 
     @abstractmethod
     def story(self, subjects: Sequence[Sequence[Self]]) -> Story:
-        """Of the incident that this news leads. `subjects` has the news of each, with this one first."""
+        """Describes the incident. `subjects` has the news of each metric or experiment in it, with this one first."""
 
 
 class Forget(NamedTuple):

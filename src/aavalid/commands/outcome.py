@@ -1,4 +1,4 @@
-"""What a run came to, and the exit code that says so."""
+"""A run's results and problems, and its exit code."""
 
 from collections import Counter
 from collections.abc import Iterable

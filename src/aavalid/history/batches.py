@@ -56,7 +56,7 @@ _FORMAT = b"3"
 
 
 def to_batch(catalog: Catalog, results: Sequence[Result], experiments: Sequence[ExperimentResult] = ()) -> pa.Table:
-    """A row for each result. The experiments ride in the table's metadata, so that a night is one file."""
+    """A row for each result. The experiments are stored in the table's metadata, so that a night is one file."""
     if len({(result.metric, result.split, result.as_of) for result in results if result.as_of}) < len(results):
         raise ValueError("each result needs a date, and only one may have a given metric, split and date")
     checked_at = datetime.now(UTC).replace(tzinfo=None)

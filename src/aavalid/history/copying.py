@@ -29,7 +29,7 @@ from aavalid.storage.location import BucketUrl, Location, is_on_disk
 from aavalid.storage.opening import open_folder
 
 _WAIT_SECONDS = 30
-# Only the step from format 1 needs the warehouse, to tell comments from SQL, and that format is refused.
+# Only the migration from format 1 needs the warehouse's dialect, and copying refuses that format.
 _ANY_WAREHOUSE = SecretStr("duckdb://")
 
 
@@ -122,5 +122,5 @@ def _to_bucket(db: DuckDBPyConnection, target: BucketUrl, scratch: Path) -> None
     try:
         folder.write_if(target.name, content := index.read_bytes(), None)
     except ConflictError:
-        if folder.read(target.name) != content:  # Or else it is this write, whose answer was lost.
+        if folder.read(target.name) != content:  # If it is equal, the write worked and its reply was lost.
             raise _exists_error(target) from None

@@ -24,7 +24,7 @@ class Episode:
     first: date
     onset: Onset
     nights: int
-    """On which it was judged, borderline ones included."""
+    """The number of nights on which it was judged, borderline ones included."""
     broken_nights: int
     recovered: date | None
     """The night on which it ended."""
@@ -56,7 +56,7 @@ class Recovery:
 
 
 def incident_of(result: TrackedResult, source: str) -> Hashable:
-    """A key that is equal for metrics with the same fault, which the alerts and the report then tell of once."""
+    """A key that is equal for metrics with the same fault, so that the alerts and the report group them."""
     if result.suspect:
         return result.as_of, source, result.shortfall and (result.shortfall.of, result.shortfall.segment)
     if result.is_unchecked:

@@ -19,7 +19,10 @@ class ErrorSize(NamedTuple):
 
 
 def error_size(result: Result) -> ErrorSize:
-    """That of the worst measure. Anything within the limits counts as 1, so that hovering at one is no doubling."""
+    """The largest error among the rates and the KS distance.
+
+    It is at least 1, so that a change within the limits never counts as a doubling.
+    """
     if result.metric_verdict == "untestable":
         return ErrorSize(_UNTESTABLE, 0)
     rates = result.plain_test if result.plain_test and result.fails_plain_test else result.metric_rates

@@ -1,4 +1,4 @@
-"""Opens a history file on a local disk: briefly, in turn with other runs, and only if it is ours."""
+"""Opens a history file on a local disk. It waits for other runs, and refuses a file that is not a history."""
 
 import shutil
 import sys
@@ -86,7 +86,7 @@ def noticing_damage(file: Path, history: Location) -> Iterator[None]:
 class HistoryFile:
     def __init__(self, path: Path, wait_seconds: float, warehouse: SecretStr, shown_as: Location | None = None) -> None:
         """`shown_as` is what messages call the file, if it is a working copy."""
-        self.path = path.resolve()  # Every route to the file must meet the same lock.
+        self.path = path.resolve()  # Symbolic links to one file must share its lock.
         self._wait_seconds = wait_seconds
         self._warehouse = warehouse  # Its dialect says what a comment is, in SQL that an older format stored.
         self._shown_as = shown_as or self.path
@@ -107,7 +107,7 @@ class HistoryFile:
 
     @contextmanager
     def reading(self) -> Iterator[DuckDBPyConnection]:
-        """The same, with a copy of the small tables that is free to be changed."""
+        """Like `attached`, with an in-memory copy of the small tables, which the caller may change."""
         with self.attached() as db:
             run_sql(db, "working_copy")
             run_sql(db, "changes")
@@ -159,7 +159,7 @@ class HistoryFile:
             yield db
 
     def _retrying(self) -> Retrying:
-        # A notebook that outlasted one wait will outlast the next, so a run waits for it only once.
+        # A program that held the file through one wait is likely to hold it still, so a run waits only once.
         stop = stop_after_delay(0 if self._was_held else self._wait_seconds)
         return Retrying(
             retry=retry_if_exception_type(HistoryHeldError), stop=stop, wait=wait_random(0.02, 0.1), reraise=True
@@ -189,7 +189,7 @@ class HistoryFile:
             return db, locks.pop_all()
 
     def _rewrite(self, db: DuckDBPyConnection) -> None:
-        """What a migration removed, such as a password in a comment, stays in the file's free blocks until then."""
+        """Copies the file, since its free blocks keep what a migration removed, such as a password in a comment."""
         if shutil.disk_usage(self.path.parent).free > _SPARE_BYTES + self.path.stat().st_size:
             db.execute("CHECKPOINT history")
             with self.replacing(db, "rewritten"):

@@ -17,7 +17,7 @@ from aavalid.model.splits import Comparison, parse_split
 from aavalid.sources.warehouse.sql_text import without_comments
 
 _EXTREME_VALUES = ("largest_value", "top_values", "top_denominators", "stuck_at")
-_FEWEST_MIXED = 2  # The mean of so few values, or of a constant, gives them away.
+_FEWEST_MIXED = 2  # The mean of so few values, or of a constant, would reveal the values.
 
 
 def upgraded_result(text: str) -> str:

@@ -15,16 +15,16 @@ _ABSENT, _VALID, _BORDERLINE, _UNCHECKED, _BROKEN = range(5)
 
 @dataclass(frozen=True)
 class Health:
-    """A metric counts once, at its worst split or segment. On a night that left it out, it stands as it last did."""
+    """A metric counts once, at its worst split or segment. On a night that skipped it, it keeps its last state."""
 
     as_of: date
     valid: int
     borderline: int
     unchecked: int
     broken: int
-    """A night that could not be checked mends nothing, so a broken metric stays broken through it."""
+    """A broken metric still counts as broken on a night when it could not be checked."""
     rejudged: int
-    """How many an upgrade of aavalid moved on this night, which makes the catalog neither better nor worse."""
+    """The metrics whose verdict changed on this night only because aavalid was upgraded."""
 
 
 def health(series: Iterable[Series]) -> list[Health]:

@@ -41,15 +41,15 @@ class Home(ABC):
 
     @abstractmethod
     def exists(self) -> bool:
-        """Raises HistoryError, and never says no, if it can't tell or if the history is known to be gone."""
+        """Raises HistoryError if the history can't be reached, or is gone while its last good copy remains."""
 
     @abstractmethod
     def reading(self, wait_seconds: float | None = None) -> AbstractContextManager[DuckDBPyConnection]:
-        """A copy of the small tables that is free to be changed, with the history attached as `history`."""
+        """A copy of the small tables that the caller may change, with the history attached as `history`."""
 
     @abstractmethod
     def update(self, change: Transaction[T], expected_bytes: int = 0) -> T:
-        """Commits a change, and applies it again as often as that takes."""
+        """Commits a change. It is applied again after a conflict with another run, or after a restore."""
 
     @abstractmethod
     def prune(self, before: date) -> Pruned:

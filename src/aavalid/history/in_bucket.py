@@ -41,9 +41,9 @@ class BucketHome(Home):
         self._fetched = Path(self._scratch.name, "fetched.duckdb")
         self._working = HistoryFile(Path(self._scratch.name, "working.duckdb"), 60, catalog.warehouse, url)
         self._version: Version | None = None
-        """Of the object that the two local files stand for; None if they stand for none."""
+        """The version of the object that the two local files were made from. None if they must be fetched again."""
         self._index: Path | None = None
-        """The fetched file, unless there is none, or someone uploaded a whole history by hand."""
+        """The fetched file if it is an index. It may instead be a whole history that a user uploaded."""
         self._is_from_backup = False
 
     def exists(self) -> bool:

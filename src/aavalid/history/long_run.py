@@ -1,4 +1,4 @@
-"""A series over stored windows that don't overlap, since a rare huge ID is in few nights' verdicts."""
+"""Averages a series' rates over past windows that don't overlap, since few nights contain a rare outlier."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -100,6 +100,6 @@ def _long_run(result: Result, totals: list[float]) -> LongRun:
         false_positive_rate=rate,
         lower_rate=lower,
         higher_rate=higher,
-        # A window that only loses power misleads no one, so it takes many of those.
+        # Windows that only lose power give no false positives, so at least half must be broken for that to count.
         is_broken=windows >= FEWEST_WINDOWS and broken > 0 and (is_too_high or 2 * broken >= windows),
     )

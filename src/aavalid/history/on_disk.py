@@ -70,7 +70,7 @@ class DiskHome(Home):
     def back_up(self) -> None:
         try:
             with suppress(HistoryHeldError), self._noting_damage(), self._file(0).attached() as db:
-                # A log is left only by a write that was cut off, and then any block may be torn.
+                # A write-ahead log remains only after an interrupted write, so then every table is checked.
                 checksums(db, "history", without=() if self.file.beside("wal").exists() else BULK_TABLES)
                 # A notebook that opens a missing file makes an empty one, which must not replace the copy.
                 is_empty = self.file.exists and newest_night(db, "history") is None
@@ -81,7 +81,7 @@ class DiskHome(Home):
                 raise
         if self.file.exists:
             self._copy()
-            self._restore()  # If any step met a damaged block of details or draws.
+            self._restore()  # Copying reads details and draws, and may have found damage there.
 
     def _update(self, change: Transaction[T], expected_bytes: int) -> T:
         with self._noting_damage(), self.file.writing(expected_bytes) as db:
@@ -106,7 +106,7 @@ class DiskHome(Home):
             return Pruned(dropped, size, self.file.path.stat().st_size)
 
     def _copy(self, draws_from: date = date.min) -> None:
-        """The night is worth more than its copy, so a fault here is only told of."""
+        """Renews the last good copy. A failure is only a warning, so that it never stops the night."""
         try:
             # A run that holds either lock makes the copy itself when it ends.
             with (
@@ -149,7 +149,7 @@ class DiskHome(Home):
         return False
 
     def _restore(self) -> bool:
-        """Replaces the file if it was found damaged, and says whether it is now worth another try."""
+        """Replaces a file that was found damaged by its last good copy. Returns whether the caller can try again."""
         if self._damaged_inode is None or not self._is_backup_sound():
             return False
         with (
@@ -158,7 +158,7 @@ class DiskHome(Home):
             self.file.locked(),
             connect() as db,
         ):
-            if self.file.path.stat().st_ino == self._damaged_inode:  # Or else another run has just restored it.
+            if self.file.path.stat().st_ino == self._damaged_inode:  # A new inode means that another run restored it.
                 damaged = self.file.path.with_name(self._name_for_damaged())
                 attach(db, self._backup_path, "backup")
                 with self.file.replacing(db, "restored"):

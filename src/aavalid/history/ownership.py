@@ -85,7 +85,7 @@ class _OwnedPlace:
 
 
 def claim(catalog: Catalog, history: History) -> None:
-    """All that must hold before a run does any work: both places are this catalog's, and can be written to."""
+    """Checks that the history and the report belong to this catalog and can be written, and marks them as its own."""
     of_history, of_report = check_owner(catalog, history, catalog.report_dir)
     history.back_up()
     of_report.folder.verify_writes()

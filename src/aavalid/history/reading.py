@@ -74,7 +74,7 @@ def _tracked(ledger: Ledger, rows: Sequence[Row], listings: Mapping[str, Listing
 
 
 def _baseline_id(row: Row) -> int | None:
-    """The night that a broken one is compared with. Where an upgrade broke it, the data has nothing to explain."""
+    """The night that a broken one is compared with. There is none if only an upgrade changed the verdict."""
     if not row["broken_since"] or row["change"] == "rejudged":
         return None
     baseline_id: int | None = row["worse_than_id"] or row["last_valid_id"]

@@ -59,14 +59,14 @@ class History:
 
     @property
     def notices(self) -> list[str]:
-        """What the user should hear of, though it stopped nothing."""
+        """Warnings for the user."""
         return list(dict.fromkeys(self.home.notices))
 
     def exists(self) -> bool:
         return self.home.exists()
 
     def require_reachable(self) -> None:
-        """For a command that can do without a history, but must not take one that is out of reach or gone for none."""
+        """Raises HistoryError if the history can't be reached, or has been lost. Having none yet is no error."""
         self.home.exists()
 
     def verify(self) -> None:
@@ -170,7 +170,7 @@ class History:
 
     @contextmanager
     def turn(self, name: str, wait_seconds: float) -> Iterator[None]:
-        """Only one run at a time, on any machine, has the turn of this name."""
+        """A lock of this name between runs, on any machine."""
         with ExitStack() as held:
             with explaining("write", self.home.location):
                 try:

@@ -49,7 +49,10 @@ class BucketFolder:
         self._digests: dict[str, str | None] = {}
 
     def verify_writes(self) -> None:
-        """Both conditions are false whatever other runs do, since the probe is never deleted or given old content."""
+        """Tries two conditional writes that must fail: creating the probe again, and replacing an old version of it.
+
+        Other runs can't disturb the test, since the probe is never deleted or given old content.
+        """
         if self._is_verified:
             return
         stale = self._put(_PROBE, uuid4().bytes, "overwrite")

@@ -13,7 +13,7 @@ class StorageError(AavalidError, OSError):
 
 
 class BusyError(StorageError):
-    """Another run kept its turn for longer than this one waits."""
+    """Another run held a lock for longer than this one waits."""
 
 
 class ConflictError(Exception):
@@ -30,7 +30,7 @@ class Folder(Protocol):
         """The files that lie directly in the subfolder, with their sizes in bytes."""
 
     def exists(self, name: str) -> bool:
-        """Raises StorageError, and doesn't say no, if the bucket itself is missing."""
+        """Raises StorageError if the bucket itself is missing."""
 
     def read(self, name: str) -> bytes: ...
 
@@ -41,10 +41,10 @@ class Folder(Protocol):
         """The first bytes of a file that is not empty."""
 
     def write(self, name: str, content: bytes) -> None:
-        """In one step, and so that it survives a power cut."""
+        """Writes atomically, and so that the file survives a power cut."""
 
     def drafts(self) -> AbstractContextManager[Path]:
-        """An empty local folder for `publish`. The caller must have the turn."""
+        """An empty local folder for `publish`. The caller must hold the folder's lock, from `turn`."""
 
     def publish(self, name: str, draft: Path) -> None:
         """Puts a draft in place in one step, for a browser to read."""
@@ -52,4 +52,4 @@ class Folder(Protocol):
     def delete(self, names: Collection[str]) -> None: ...
 
     def turn(self, name: str, wait_seconds: float) -> AbstractContextManager[None]:
-        """A lock between runs, which a killed run doesn't keep."""
+        """A lock between runs. It is released even if its holder is killed."""

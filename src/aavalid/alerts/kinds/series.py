@@ -65,7 +65,7 @@ class SeriesNews(News):
         return f"Broken since {result.broken_since}" if result.broken_since else self.heading.value[0].capitalize()
 
     def _sentences(self) -> list[str]:
-        """They are of the metric apart from peeking, which is news of its own."""
+        """They leave out the effect of peeking, which has an alert of its own."""
         result = self.result.without_peeking()
         if self.recovery and self.recovery.upgrade:
             return [f"That is only because {self.recovery.upgrade}."]
@@ -103,7 +103,7 @@ def episode_news(snapshot: Snapshot, told: Told) -> Iterator[News]:
 
 
 def worsenings(snapshot: Snapshot, told: Told) -> Iterator[News]:
-    """Only for a channel that knows the episode as it was before. Any other is told how it stands now."""
+    """Only for a channel that was told of the episode before it got worse. Any other gets the episode's start."""
     for series in snapshot.series:
         worse, judged = series.last_worsened, series.judged
         if not (worse and judged) or judged.is_acknowledged(snapshot.as_of):
