@@ -12,6 +12,7 @@ from aavalid.commands.backtest import WindowResults, backtest_dates, check_windo
 from aavalid.commands.catalog_edits import CatalogEdit
 from aavalid.errors import DataError, SettingsError
 from aavalid.messages import wording
+from aavalid.messages.descriptions import effect_name
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import counted, listed, percent
 from aavalid.messages.remedies import remedy_cost
@@ -61,7 +62,8 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
     _say(wording.headline(judge(result)))
     if remedy:
         change, number = fix.KeyChange.of(remedy), remedies.index(remedy) + 1
-        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {remedy_cost(remedy)}")
+        cost = remedy_cost(remedy, effect_name(result.analysis))
+        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {cost}")
     else:
         change = fix.KeyChange.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")

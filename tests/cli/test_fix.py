@@ -57,6 +57,11 @@ def shop(aavalid):
     return Path("team.yaml")
 
 
+def test_a_test_for_drops_is_told_which_drop_its_remedy_detects(aavalid, shop):
+    shop.write_text(TEAM.replace("column: amount", "column: amount\n        alternative: less"))
+    assert "It detects a drop of" in aavalid(f"{FIX} --dry-run").stdout
+
+
 def test_it_backtests_shows_the_diff_and_edits_the_file_that_holds_the_metric(aavalid, shop):
     shop.chmod(0o640)
     dry = aavalid(f"{FIX} --dry-run")
