@@ -111,6 +111,16 @@ def test_init_proposes_a_trial_where_a_past_night_could_not_be_stored(aavalid):
     assert "aavalid run --as-of 2011-12-10 --no-store" in aavalid("init --warehouse duckdb:///shop.db").stdout
 
 
+def test_init_keeps_every_column_whose_name_is_like_another(aavalid):
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute(
+            'create table t as select i as user_id, i % 3 spend, i % 4 spend_3, i % 5 "spend $" from range(9) t(i)'
+        )
+    aavalid("init --warehouse duckdb:///shop.duckdb")
+    columns = {metric.column for metric in load_catalog(Path("aavalid.yaml")).metrics.values()}
+    assert columns == {"spend", "spend_3", "spend $"}
+
+
 def test_init_says_when_it_finds_no_time_for_a_window(aavalid):
     with closing(sqlite3.connect("shop.db")) as connection:
         connection.execute("create table clicks as select 1 as user_id, '12/01/2026' as day union select 1, '1/2/2026'")

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -167,5 +168,6 @@ def _slug(text: str) -> str:
 def _distinct(names: list[str]) -> list[str]:
     taken: list[str] = []
     for name in names:
-        taken.append(name if name not in taken else f"{name}_{len(taken) + 1}")
+        numbered = (f"{name}_{number}" for number in count(2))
+        taken.append(next(each for each in chain([name], numbered) if each not in taken))
     return taken
