@@ -109,6 +109,15 @@ def test_earlier_remedies_are_proved_again_in_place_of_a_search_unless_one_fails
     assert night(values, stale)[0].remedies == searched.remedies
 
 
+@pytest.mark.parametrize(("then", "now"), [(["95/5"], ["95/5", "50/50"]), (["95/5", "50/50"], ["95/5"])])
+def test_an_earlier_remedy_does_not_undo_an_edit_of_the_splits(then, now):
+    def night(splits, earlier=None):
+        settings = MetricSettings(column="x", splits=splits, **allowing("split"))
+        return analyse("x", MetricData(SKEWED["x"]), settings, earlier=earlier and {earlier.key: earlier.remedies})[0]
+
+    assert night(now, night(then)).remedies == night(now).remedies != ()
+
+
 def test_only_allowed_kinds_are_offered_and_otherwise_what_would_work_is_named(ramp):
     assert {"cap", "split", "size", "ranks"} <= {kind for each in ramp.remedies for kind in kinds_of(each.settings)}
     (result,) = aavalid.validate(SKEWED, split="95/5", **allowing("covariates"))

@@ -60,7 +60,11 @@ def _changed_whole(whole: PreparedMetric, candidate: Candidate) -> PreparedMetri
         changed = whole.changed(**candidate.settings)
     except (ValueError, DataError):
         return None
-    return None if changed.settings == whole.settings else changed
+    # A remedy lists all the splits, so an earlier one would drop any that was added since, or bring one back.
+    old, new = ({split.label for split in each.settings.splits} for each in (whole, changed))
+    replaced = candidate.replaced_splits
+    fits = replaced.keys() <= old and new == {replaced.get(label, label) for label in old}
+    return changed if fits and changed.settings != whole.settings else None
 
 
 def changed_comparison(comparison: Comparison, candidate: Candidate) -> Comparison:
