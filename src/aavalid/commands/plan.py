@@ -109,7 +109,10 @@ class _Windows:
             keys["diagnose"], window["freshness"] = False, None
         metrics = {name: self.catalog.metrics[name].model_copy(update=keys) for name in names}
         for name in metrics.keys() & self.remedies.keys():
-            metrics[name] = metrics[name].changed(catalog_keys(self.remedies[name].settings))
+            changes = catalog_keys(self.remedies[name].settings)
+            if changes.get("first_look") == self.experiment.days:  # A single look moves with the experiment's end.
+                changes |= {"looks": None, "first_look": 1}
+            metrics[name] = metrics[name].changed(changes)
         source = self.catalog.sources[self.source].model_copy(update=window)
         catalog = self.catalog.model_copy(update={"sources": {self.source: source}, "metrics": metrics})
         try:
