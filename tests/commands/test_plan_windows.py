@@ -9,6 +9,7 @@ import pytest
 
 from aavalid.catalog.loading import load_catalog
 from aavalid.commands.plan import PlannedExperiment, make_plan
+from aavalid.commands.plan_answers import answers
 from aavalid.model.splits import parse_split
 
 CATALOG = """
@@ -52,3 +53,10 @@ def test_a_remedy_of_one_look_has_one_look_in_every_window(planned, lift, days):
     found = planned(14, lift, "platform: statsig, looks: daily").durations["revenue"]
     assert found.remedy.description == "look only once, on day 14"
     assert (found.days_needed, found.result.verdict) == (days, "valid")
+
+
+@pytest.mark.parametrize("lift", [0.05, 0.5])
+def test_a_test_that_looks_for_drops_is_planned_for_a_drop(planned, lift):
+    (answer,) = answers(planned(14, lift, "alternative: less"))
+    assert answer.reason.lower().count("a drop of") == 2
+    assert "lift" not in answer.reason

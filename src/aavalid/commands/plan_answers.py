@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aavalid.commands.plan import DaysNeeded, Plan
+from aavalid.messages.descriptions import effect_name
 from aavalid.messages.formats import capitalized, counted, percent, with_full_stop
 from aavalid.messages.tracked import cause_name
 from aavalid.model.grouping import grouped
@@ -83,17 +84,18 @@ def days_text(duration: DaysNeeded | None) -> str:
 
 def days_sentence(plan: Plan, duration: DaysNeeded) -> str:
     days, result = counted(duration.days, "day"), duration.result
+    effect = effect_name(result.analysis)
     if duration.ending == "error":
         text = f"the window of {days} could not be checked: {result.reason}"
     elif duration.ending == "found":
         caveat = "" if result.verdict == "valid" else f", at which length it is {result.verdict}"
-        text = f"a lift of {target(plan)} needs {days}{caveat}."
+        text = f"a {effect} of {target(plan)} needs {days}{caveat}."
     elif result.is_broken:
         text = f"more days don't help: on the data of the last {days}, it is {result.verdict}."
     else:
         need = "more data than there is" if duration.ending == "past_data" else "more than a year of data"
-        detected = percent(lift) if (lift := result.detectable_lift) else "no lift"
-        text = f"a lift of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
+        detected = percent(lift) if (lift := result.detectable_lift) else f"no {effect}"
+        text = f"a {effect} of {target(plan)} needs {need}. The data of the last {days} detects {detected}."
     return f"With its first remedy, {text}" if duration.remedy else capitalized(text)
 
 
@@ -118,8 +120,11 @@ def _answer(plan: Plan, result: Result) -> Answer:
         return Answer(result, False, f"Its result can't be trusted{cause}.", days)
     if not result.sensitivity:  # A rank test or a custom test has no lift to measure.
         return Answer(result, None if asked else True, "Its result can be trusted, but its power is not known.")
+    effect = effect_name(result.analysis)
     if lift is None or (asked is not None and lift > asked):
-        return Answer(result, False, f"It detects {f'only a lift of {percent(lift)}' if lift else 'no lift'}.", days)
+        detected = f"only a {effect} of {percent(lift)}" if lift else f"no {effect}"
+        return Answer(result, False, f"It detects {detected}.", days)
     doubt = "Its error rates are borderline. " if result.verdict == "borderline" else ""
     needs_fewer = duration and duration.days_needed and duration.days < plan.experiment.days
-    return Answer(result, True, f"{doubt}It detects a lift of {percent(lift)} or more.", days if needs_fewer else "")
+    finding = f"{doubt}It detects a {effect} of {percent(lift)} or more."
+    return Answer(result, True, finding, days if needs_fewer else "")

@@ -91,16 +91,16 @@ def expected_text(result: Result) -> str:
 
 
 def sensitivity_text(result: Result) -> str:
-    found = result.sensitivity
+    found, effect = result.sensitivity, effect_name(result.analysis)
     if found is None:
         return ""
     if found.formula_lift is None:
         text = "Its level is zero or never moves, so there is no relative lift to detect."
     elif found.detectable_lift is None:
-        text = f"No lift is detected with 80% power, though the formula promises {percent(found.formula_lift)}."
+        text = f"No {effect} is detected with 80% power, though the formula promises {percent(found.formula_lift)}."
     else:
         text = (
-            f"It detects a {effect_name(result.analysis)} of {percent(found.detectable_lift)} with 80% power "
+            f"It detects a {effect} of {percent(found.detectable_lift)} with 80% power "
             f"(the formula says {percent(found.formula_lift)})."
         )
     if found.coverage is not None:
