@@ -83,3 +83,9 @@ def test_a_bayesian_result_says_why_a_tenth_is_expected_and_a_quantile_gives_its
     assert "10% of A/A tests" in wording.expected_text(result)
     (result,) = aavalid.validate({"x": values}, quantile=0.9, diagnose=False)
     assert result.evidence.quantile_value == pytest.approx(np.quantile(values, 0.9), rel=0.005)
+
+
+def test_too_few_ids_beyond_a_quantile_is_said_once(rng):
+    (result,) = aavalid.validate({"x": rng.normal(9, 1, 100)}, quantile=0.99, platform="growthbook")
+    assert (result.verdict, result.cause) == ("untestable", "rare_event")
+    assert str(result).count("beyond the quantile") == 1

@@ -35,7 +35,8 @@ def _skew(result: Result, evidence: Evidence) -> str:
 
 def _rare_event(result: Result, evidence: Evidence) -> str:
     if result.analysis.quantile is not None:
-        return f"Too few {'IDs' if result.analysis.per == 'id' else 'events'} lie beyond the quantile."
+        text = f"few {'IDs' if result.analysis.per == 'id' else 'events'} lie beyond the quantile"
+        return "" if text in (result.reason or "") else f"Too {text}."
     if evidence.zero_share < 0.5:
         return "Nearly every ID has the same value."
     count = evidence.nonzero_ids
