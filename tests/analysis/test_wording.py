@@ -89,3 +89,9 @@ def test_too_few_ids_beyond_a_quantile_is_said_once(rng):
     (result,) = aavalid.validate({"x": rng.normal(9, 1, 100)}, quantile=0.99, platform="growthbook")
     assert (result.verdict, result.cause) == ("untestable", "rare_event")
     assert str(result).count("beyond the quantile") == 1
+
+
+def test_a_cap_is_not_said_to_be_more_ids_than_the_data_has(rng):
+    (result,) = aavalid.validate({"x": np.append(rng.gamma(2, 10, 1_000), 1e5)}, size=1_500)
+    assert (list(result.remedies[0].settings), result.remedies[0].extrapolated) == (["cap"], True)
+    assert advice(result).endswith("The data has fewer IDs than the experiment, so the estimate is optimistic.")

@@ -90,7 +90,7 @@ def _caveats(remedy: Remedy) -> list[str]:
     elif (exposure := remedy.exposure_change or 0) > 0:
         caveats.append(f"It exposes {_times(exposure)} as many IDs to the treatment.")
     if remedy.extrapolated:
-        caveats.append("That is more IDs than the data has, so the estimate is optimistic.")
+        caveats.append("The data has fewer IDs than the experiment, so the estimate is optimistic.")
     if broken := remedy.leaves_broken:
         caveats.append(f"But it leaves {first_few(broken, 'other')} broken.")
     if remedy.lasts is False:
