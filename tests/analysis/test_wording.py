@@ -95,3 +95,9 @@ def test_a_cap_is_not_said_to_be_more_ids_than_the_data_has(rng):
     (result,) = aavalid.validate({"x": np.append(rng.gamma(2, 10, 1_000), 1e5)}, size=1_500)
     assert (list(result.remedies[0].settings), result.remedies[0].extrapolated) == (["cap"], True)
     assert advice(result).endswith("The data has fewer IDs than the experiment, so the estimate is optimistic.")
+
+
+def test_a_remedy_that_fixes_one_of_two_treatments_does_not_leave_its_own_series_broken(rng):
+    frame = {"x": rng.lognormal(0, 1.5, 2_000)}
+    results = aavalid.validate(frame, split="80/19/1", remedies={"allow": "transform"})
+    assert advice(results[0]).endswith("But it leaves another arm of 80/19/1 broken.")

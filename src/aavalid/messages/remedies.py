@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from aavalid.messages.descriptions import effect_name
 from aavalid.messages.formats import NOTABLE_CHANGE, SMALLEST_SHARE, capitalized, first_few, listed, percent
-from aavalid.model.remedies import EXAMPLE_LIFT, Remedy, kinds_of
+from aavalid.model.remedies import EXAMPLE_LIFT, Remedy, kinds_of, series_label
 from aavalid.model.results import Result
 from aavalid.model.tracked import TrackedResult
 
@@ -19,9 +19,9 @@ def advice_parts(result: Result) -> tuple[str, str]:
         return "", ""
     if not result.remedies:
         return _without_remedy(result), ""
-    first = result.remedies[0]
-    action = capitalized(as_shown(result, first).description)
-    if result.cause == "rare_event" and "size" in first.settings:
+    first = as_shown(result, result.remedies[0])
+    action = capitalized(first.description)
+    if result.cause == "rare_event" and "size" in result.remedies[0].settings:
         action += ", or drop the metric"
     effect = effect_name(result.analysis)
     power = _power(first, effect)
@@ -31,7 +31,12 @@ def advice_parts(result: Result) -> tuple[str, str]:
 
 
 def as_shown(result: Result, remedy: Remedy) -> Remedy:
-    """A real experiment is judged on the arms that it had. Another split or size is advice, with no option to type."""
+    """As it reads beside this result, whose treatments all share one label in `leaves_broken`."""
+    split = result.key.comparison.split.label
+    own = series_label(result.segment, remedy.replaced_splits.get(split, split))
+    broken = tuple(f"another arm of {label}" if label == own else label for label in remedy.leaves_broken)
+    remedy = replace(remedy, leaves_broken=broken)
+    # A real experiment is judged on the arms that it had. Another split or size is advice, with no option to type.
     if result.observed is None or not kinds_of(remedy.settings) & {"split", "size"}:
         return remedy
     return replace(remedy, description=f"in the next experiment, {remedy.description}", settings={}, replaced_splits={})
