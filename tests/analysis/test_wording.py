@@ -101,3 +101,11 @@ def test_a_remedy_that_fixes_one_of_two_treatments_does_not_leave_its_own_series
     frame = {"x": rng.lognormal(0, 1.5, 2_000)}
     results = aavalid.validate(frame, split="80/19/1", remedies={"allow": "transform"})
     assert advice(results[0]).endswith("But it leaves another arm of 80/19/1 broken.")
+
+
+def test_a_remedy_that_replaces_another_split_names_it(rng):
+    frame = {"x": np.append(rng.lognormal(0, 1.5, 2_000), 1e5)}
+    even, uneven = aavalid.validate(frame, split=["50/50", "95/5"], remedies={"allow": ["cap", "split"]})
+    assert even.remedies[0].replaced_splits == {"95/5": "5/5"}
+    assert "with 5/5 in place of 95/5." in advice(even)
+    assert "with 50/50." in advice(uneven)

@@ -31,9 +31,13 @@ def advice_parts(result: Result) -> tuple[str, str]:
 
 
 def as_shown(result: Result, remedy: Remedy) -> Remedy:
-    """As it reads beside this result, whose treatments all share one label in `leaves_broken`."""
-    split = result.key.comparison.split.label
-    own = series_label(result.segment, remedy.replaced_splits.get(split, split))
+    """As it reads beside this result."""
+    split, replaced = result.key.comparison.split.label, remedy.replaced_splits
+    if replaced and split not in replaced:  # Its figures are those of this split, which stays.
+        new = " and ".join(dict.fromkeys(replaced.values()))
+        text = remedy.description.replace(new, f"{new} in place of {listed(list(replaced))}")
+        remedy = replace(remedy, description=text)
+    own = series_label(result.segment, replaced.get(split, split))  # A split's treatments share one label.
     broken = tuple(f"another arm of {label}" if label == own else label for label in remedy.leaves_broken)
     remedy = replace(remedy, leaves_broken=broken)
     # A real experiment is judged on the arms that it had. Another split or size is advice, with no option to type.
