@@ -220,3 +220,9 @@ def test_nan_and_null_are_counted_as_one_segment(large):
     query = "SELECT id, heavy AS x, CASE id % 3 WHEN 0 THEN 'nan'::DOUBLE WHEN 1 THEN 2.5 END AS score FROM users"
     catalog = large.catalog(query, {"x": {"column": "x", "segments": "score"}})
     assert_samples(SampledReading(catalog, SAMPLE_IDS), Reading(catalog), "x")
+
+
+def test_a_level_that_the_warehouse_writes_in_two_ways_is_counted_once(large):
+    query = "SELECT id, heavy AS x, ROUND((id % 10 - 3) / 10::DOUBLE) AS score FROM users"  # It has 0.0 and -0.0.
+    catalog = large.catalog(query, {"x": {"column": "x", "segments": "score"}})
+    assert_samples(SampledReading(catalog, SAMPLE_IDS), Reading(catalog), "x")

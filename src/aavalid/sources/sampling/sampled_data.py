@@ -14,6 +14,7 @@ from aavalid.errors import DataError
 from aavalid.model.custom import MARK
 from aavalid.model.metric_data import Factor, MetricData
 from aavalid.model.settings import MetricSettings
+from aavalid.sources.columns import ranks, taken
 from aavalid.sources.query.layout import EXPERIMENT, IDS, Part
 from aavalid.sources.query.timeline import Span
 from aavalid.sources.sampling.unit_sql import UnitSql
@@ -109,14 +110,16 @@ def _takes_rows(custom_test: str) -> bool:
 
 
 def _counted(factor: Factor, texts: pa.ChunkedArray, units: NDArray[np.intp], tallies: dict[Level, IdCounts]) -> Factor:
-    """The warehouse's text for a level may differ from our name for it, so a row of the level tells which is which."""
-    rows = np.unique(factor.codes, return_index=True)[1]
-    levels = [texts[int(unit)].as_py() for unit in units[rows]]
+    """The warehouse may write a level otherwise than we do, or in several ways, such as 1 and 1.0.
+
+    So a row with each of its texts tells which level that is.
+    """
+    written = taken(texts, units)
+    rows = np.unique(ranks(written), return_index=True)[1]
+    levels = taken(written, rows).to_pylist()
     if not tallies.keys() >= {*levels}:  # The source gained a level after the census. The weights give its size.
         return factor
-    own = [tallies[level] for level in levels]
-    return replace(
-        factor,
-        true_ids=tuple(tally.kept_ids for tally in own),
-        dropped_ids=tuple(tally.ids - tally.kept_ids for tally in own),
-    )
+    counts = np.zeros((len(factor.levels), 2), np.int64)
+    np.add.at(counts, factor.codes[rows], [tallies[level] for level in levels])
+    ids, kept_ids = counts.T
+    return replace(factor, true_ids=tuple(kept_ids.tolist()), dropped_ids=tuple((ids - kept_ids).tolist()))
