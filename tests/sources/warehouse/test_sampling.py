@@ -226,3 +226,15 @@ def test_a_level_that_the_warehouse_writes_in_two_ways_is_counted_once(large):
     query = "SELECT id, heavy AS x, ROUND((id % 10 - 3) / 10::DOUBLE) AS score FROM users"  # It has 0.0 and -0.0.
     catalog = large.catalog(query, {"x": {"column": "x", "segments": "score"}})
     assert_samples(SampledReading(catalog, SAMPLE_IDS), Reading(catalog), "x")
+
+
+@pytest.mark.parametrize(
+    ("usual", "keys", "message"),
+    [("heavy * 100", {"transform": "log1p"}, "but 3 of them"), ("id % 3 // 2", {"test": "z"}, "other than 0 and 1")],
+)
+def test_a_value_that_the_analysis_refuses_is_found_though_it_is_not_extreme(large, usual, keys, message):
+    query = f"SELECT id, CASE WHEN id < {FIRST_ID + 3} THEN -1 ELSE {usual} END AS x FROM users"
+    sampled = SampledReading(large.catalog(query, {"x": {"column": "x", "diagnose": False} | keys}), SAMPLE_IDS)
+    (result,) = analyse("x", sampled.data(), sampled.metrics["x"])
+    assert message in (result.reason or "")
+    assert list(sampled.by_id().values()).count(-1) == 3

@@ -125,7 +125,7 @@ class _Sampler:
             whole = EXPERIMENT if self._by_experiment else None
             groups = [whole, *(part for part in metric.segments if part not in crowded)]
             # These have scores of their own, or a common fault would thin out the extreme IDs that have it.
-            spoiled = [f"CASE {kept} {flag(condition)} END" for condition in metric.spoils_candidate]
+            spoiled = [f"CASE {kept} {flag(condition)} END" for condition in metric.spoils]
             histograms[metric] = [ScoreHistogram(score, metric.is_kept, group) for score in scores for group in groups]
             histograms[metric] += [ScoreHistogram(score, metric.is_kept, whole) for score in spoiled]
         return histograms

@@ -24,8 +24,8 @@ class MetricSql(NamedTuple):
     """The condition under which the unit is in the metric's data."""
     is_faulty: str
     """The condition under which it breaks a data rule."""
-    spoils_candidate: tuple[str, ...]
-    """For each pre-experiment column, the condition under which the unit makes it unfit for a remedy."""
+    spoils: tuple[str, ...]
+    """The conditions under which one unit rules out the transform, the test, or a remedy's pre-experiment column."""
     segments: tuple[Part, ...]
 
     @property
@@ -80,13 +80,17 @@ class UnitSql:
                 if settings.nulls == "error":
                     faults.append(f"{self._total(part.total('events'))} > {self._total(part.total('present'))}")
         # Under `nulls: drop`, a covariate with gaps would change which IDs are kept.
-        spoiling = (self._faults(part, settings.nulls != "zero") for part in layout.candidates(settings).values())
+        spoiling = [self._faults(part, settings.nulls != "zero") for part in layout.candidates(settings).values()]
+        if settings.transform:
+            spoiling.append([f"{sides[0]} <= -1"])
+        if settings.test_name == "z":
+            spoiling.append([f"{sides[0]} <> 0 AND {sides[0]} <> 1"])
         return MetricSql(
             value=sides[0],
             predictors=tuple(sides[1:]),
             is_kept=" AND ".join(kept) or "1 = 1",
             is_faulty=" OR ".join(dict.fromkeys(faults)) or "1 = 0",
-            spoils_candidate=tuple(" OR ".join(each) for each in spoiling if each),
+            spoils=tuple(" OR ".join(each) for each in spoiling if each),
             segments=segments,
         )
 
