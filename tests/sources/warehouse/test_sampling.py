@@ -238,3 +238,18 @@ def test_a_value_that_the_analysis_refuses_is_found_though_it_is_not_extreme(lar
     (result,) = analyse("x", sampled.data(), sampled.metrics["x"])
     assert message in (result.reason or "")
     assert list(sampled.by_id().values()).count(-1) == 3
+
+
+def test_the_few_ids_of_a_slow_start_are_all_sent_for_the_first_looks(large):
+    """Testers often enter days before the launch. A few weighted rows can't stand for them."""
+    query = f"SELECT * FROM events WHERE seen >= '2024-02-28' OR id % {IDS} BETWEEN 1 AND 40"
+    metrics = {"x": {"column": "x", "per": "event", "looks": "daily", "diagnose": False, "simulations": 2_000}}
+    sampled, whole = (
+        SampledReading(large.catalog(query, metrics, **EVENTS), 1_000),
+        large.read(query, metrics, **EVENTS),
+    )
+    ours, exact = (each.data().activity for each in (sampled, whole))
+    assert (ours.first_day, ours.day_count) == (exact.first_day, exact.day_count)
+    assert sorted(ours.values[ours.days < 2]) == sorted(exact.values[exact.days < 2])
+    assert_samples(sampled, whole, "x")
+    assert_agree("x", sampled, whole)

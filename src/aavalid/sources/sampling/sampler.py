@@ -122,6 +122,7 @@ class _Sampler:
             residual = " - ".join([metric.value, double(intercept), *terms])
             kept, faulty = f"WHEN {metric.is_kept} THEN", f"WHEN {metric.is_faulty} THEN {double(_FAULT_SCORE)}"
             scores = [f"CASE {faulty} {kept} ABS({residual}) END", *(f"CASE {kept} ABS{sql} END" for sql in centred)]
+            scores += [f"CASE {kept} {metric.earliness} END"] if metric.earliness else []
             whole = EXPERIMENT if self._by_experiment else None
             groups = [whole, *(part for part in metric.segments if part not in crowded)]
             # These have scores of their own, or a common fault would thin out the extreme IDs that have it.

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import NUMERIC_KINDS, holds_nan
-from aavalid.sources.query.layout import Measured, Part, waits_for_window, window_of
-from aavalid.sources.query.value_sql import ValueSql, alias
+from aavalid.sources.query.layout import ENTRY, EXPERIMENT, Measured, Part, waits_for_window, window_of
+from aavalid.sources.query.timeline import DAY, TimeFrame, day_number
+from aavalid.sources.query.value_sql import ValueSql, alias, by_number, floor_divided
 from aavalid.sources.sampling.expressions import Sql, double, where
+from aavalid.sources.sampling.strides import TIER_WIDTH
 from aavalid.sources.values.aggregates import conditions_for_value, values_of
 
 IS_LAST = "aavalid_is_last"
 """Where a unit has a row for each step, this column is 1 on its last."""
 
 _LARGEST = 1e300
+_MOST_TIERS = 900  # A score much further out would overflow.
 
 
 class MetricSql(NamedTuple):
@@ -26,6 +29,8 @@ class MetricSql(NamedTuple):
     """The condition under which it breaks a data rule."""
     spoils: tuple[str, ...]
     """The conditions under which one unit rules out the transform, the test, or a remedy's pre-experiment column."""
+    earliness: str | None
+    """With looks, a score that is a tier higher for each day by which the unit entered earlier."""
     segments: tuple[Part, ...]
 
     @property
@@ -91,8 +96,16 @@ class UnitSql:
             is_kept=" AND ".join(kept) or "1 = 1",
             is_faulty=" OR ".join(dict.fromkeys(faults)) or "1 = 0",
             spoils=tuple(" OR ".join(each) for each in spoiling if each),
+            earliness=self._earliness(layout.timeline) if settings.looks and layout.timeline else None,
             segments=segments,
         )
+
+    def _earliness(self, timeline: TimeFrame) -> str:
+        """The first looks may have very few IDs, such as testers, and then need all of them."""
+        ends = [day_number(span.end) for span in timeline.experiments]
+        end = by_number(self.column(EXPERIMENT), ends) if ends else str(day_number(timeline.last_day))
+        days = Sql(f"({end} - {floor_divided(self.column(ENTRY), DAY)})")
+        return f"EXP({where(days > _MOST_TIERS, _MOST_TIERS, where(days < 0, 0, days)) * TIER_WIDTH})"
 
     def _faults(self, part: Part, refuses_nulls: bool) -> list[str]:
         """The conditions under which a unit's one value of a column breaks a rule."""
