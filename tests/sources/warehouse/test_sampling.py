@@ -253,3 +253,12 @@ def test_the_few_ids_of_a_slow_start_are_all_sent_for_the_first_looks(large):
     assert sorted(ours.values[ours.days < 2]) == sorted(exact.values[exact.days < 2])
     assert_samples(sampled, whole, "x")
     assert_agree("x", sampled, whole)
+
+
+def test_what_is_rare_in_a_segment_is_sent_though_it_is_usual_elsewhere(large):
+    """Nearly all members log in, and only 20 guests do."""
+    query = f"SELECT id, id % 5 < 2 AS guest, NOT guest OR id < {FIRST_ID + 50} AS x FROM users"
+    catalog = large.catalog(query, {"x": {"column": "x", "segments": "guest"}})
+    data = SampledReading(catalog, SAMPLE_IDS).data()
+    guests = data.within(data.segments["guest"], 1)
+    assert guests.counts[guests.values == 1].tolist() == [1] * 20

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from aavalid.errors import DataError
+from aavalid.model.grouping import grouped
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
 from aavalid.sources.checks.rows import counting_sql, judge_counted, refuse_no_rows
 from aavalid.sources.columns import numbers, plain, without_decimals
@@ -25,6 +26,7 @@ from aavalid.sources.sampling.scans import Cell, Scans, ScoreHistogram
 from aavalid.sources.sampling.strides import Strides, strides_for, typical_fit, usual_stride
 from aavalid.sources.sampling.unit_sql import MetricSql
 from aavalid.sources.values.unit_table import UnitTable
+from aavalid.stats.arrays import Floats
 
 Run = Callable[[str], pa.Table]
 """Runs a statement of ours."""
@@ -106,30 +108,44 @@ class _Sampler:
 
     def _histograms(self, pilot: pa.Table | None) -> dict[MetricSql, list[ScoreHistogram]]:
         """A metric's scores are its residual, and each predictor's distance from its median."""
-        values, crowded = dict.fromkeys(self._pilot_columns, np.zeros(0)), []
+        values = dict.fromkeys(self._pilot_columns, np.zeros(0))
+        levels: dict[Part, dict[Level, list[int]]] = {part: {} for part in self._scans.segments}
         if pilot is not None:
             values = {sql: numbers(column, "") for sql, column in zip(values, pilot.columns, strict=False)}
-            # Such a column fails its metric, and counting its levels could send as many rows as there are IDs.
-            levels = zip(self._scans.segments, pilot.columns[len(values) :], strict=True)
-            crowded = [part for part, column in levels if len(plain(column).unique()) > 10 * MAX_SEGMENT_LEVELS]
-        histograms = {}
+            levels = dict(zip(levels, map(_rows_by_level, pilot.columns[len(values) :]), strict=True))
+        whole, histograms = EXPERIMENT if self._by_experiment else None, {}
         for metric in self._metrics:
             table = np.stack([values[sql] for sql in _piloted(metric)])
-            table = table[:, np.isfinite(table).all(axis=0)]
-            intercept, slopes, medians = typical_fit(table[0], table[1:])
+            is_finite = np.isfinite(table).all(axis=0)
+            table[:, ~is_finite] = np.nan
+            intercept, slopes, medians = typical_fit(table[0, is_finite], table[1:, is_finite])
             centred = [f"({sql} - {double(median)})" for sql, median in zip(metric.predictors, medians, strict=True)]
             terms = (f"{double(slope)} * {sql}" for slope, sql in zip(slopes, centred, strict=True))
             residual = " - ".join([metric.value, double(intercept), *terms])
+            residuals = table[0] - intercept - slopes @ (table[1:] - medians[:, None])
+            # A column with so many levels fails its metric, and counting them could send as many rows as there are IDs.
+            segments = [part for part in metric.segments if len(levels[part]) <= 10 * MAX_SEGMENT_LEVELS]
+            in_group = {whole: residual} | {p: residual + self._less_typical(p, levels[p], residuals) for p in segments}
             kept, faulty = f"WHEN {metric.is_kept} THEN", f"WHEN {metric.is_faulty} THEN {double(_FAULT_SCORE)}"
-            scores = [f"CASE {faulty} {kept} ABS({residual}) END", *(f"CASE {kept} ABS{sql} END" for sql in centred)]
-            scores += [f"CASE {kept} {metric.earliness} END"] if metric.earliness else []
-            whole = EXPERIMENT if self._by_experiment else None
-            groups = [whole, *(part for part in metric.segments if part not in crowded)]
+            others = [*(f"ABS{sql}" for sql in centred), *filter(None, [metric.earliness])]
+            histograms[metric] = [
+                ScoreHistogram(score, metric.is_kept, group)
+                for group, own in in_group.items()
+                for score in (f"CASE {faulty} {kept} ABS({own}) END", *(f"CASE {kept} {sql} END" for sql in others))
+            ]
             # These have scores of their own, or a common fault would thin out the extreme IDs that have it.
             spoiled = [f"CASE {kept} {flag(condition)} END" for condition in metric.spoils]
-            histograms[metric] = [ScoreHistogram(score, metric.is_kept, group) for score in scores for group in groups]
             histograms[metric] += [ScoreHistogram(score, metric.is_kept, whole) for score in spoiled]
         return histograms
+
+    def _less_typical(self, segment: Part, levels: dict[Level, list[int]], residuals: Floats) -> str:
+        """Subtracts each level's own median, since what is usual in the whole may be rare in a segment."""
+        cases = [
+            f"WHEN {self._scans.units.is_level(segment, level)} THEN {double(median)}"
+            for level, rows in levels.items()
+            if not np.isnan(residuals[rows]).all() and (median := np.nanmedian(residuals[rows]))
+        ]
+        return f" - CASE {' '.join(cases)} ELSE 0 END" if cases else ""
 
     def _checked_ids(self, levels: dict[Level, list[Cell]], run: Run) -> int:
         """The number of units. If they break a rule, one more statement counts the rows that do, for the message."""
@@ -171,6 +187,11 @@ def _distinct(by_metric: dict[MetricSql, list[ScoreHistogram]]) -> list[ScoreHis
 
 def _piloted(metric: MetricSql) -> list[str]:
     return [f"CASE WHEN {metric.is_kept} THEN {metric.value} END", *metric.predictors]
+
+
+def _rows_by_level(column: pa.ChunkedArray) -> dict[Level, list[int]]:
+    texts = plain(column).to_pylist()
+    return grouped(range(len(texts)), texts.__getitem__)
 
 
 def _tally(cells: list[Cell]) -> IdCounts:

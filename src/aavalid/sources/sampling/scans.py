@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aavalid.sources.query.layout import EVENTS, SIGN, Part, Sign
 from aavalid.sources.query.per_unit_sql import per_unit_sql
 from aavalid.sources.query.unit_query import UnitQuery
-from aavalid.sources.query.value_sql import LOTS, ValueSql, flag, literal, named
+from aavalid.sources.query.value_sql import LOTS, ValueSql, flag, named
 from aavalid.sources.sampling.expressions import double
 from aavalid.sources.sampling.sampled_data import Level
 from aavalid.sources.sampling.strides import TIER_SHIFT, TIER_WIDTH, Strides
@@ -117,9 +117,7 @@ class Scans:
     def _stride(self, score: str, segment: Part | None, levels: Mapping[Level, Strides], largest: int) -> str:
         cases = [f"WHEN {score} IS NULL THEN {largest}"]
         for level, (usual, beyond) in levels.items():
-            is_level, stride = "1 = 1", str(usual)
-            if segment:
-                is_level = self.units.level(segment) + (" IS NULL" if level is None else f" = {literal(level)}")
+            is_level, stride = self.units.is_level(segment, level) if segment else "1 = 1", str(usual)
             if beyond:  # Most units are below the lowest edge, so that is tested first.
                 rungs = " ".join(f"WHEN {score} > {double(edge)} THEN {own}" for edge, own in beyond)
                 stride = f"CASE WHEN {score} <= {double(beyond[-1][0])} THEN {usual} {rungs} ELSE {usual} END"

@@ -7,7 +7,7 @@ from aavalid.model.settings import MetricSettings
 from aavalid.sources.columns import NUMERIC_KINDS, holds_nan
 from aavalid.sources.query.layout import ENTRY, EXPERIMENT, Measured, Part, waits_for_window, window_of
 from aavalid.sources.query.timeline import DAY, TimeFrame, day_number
-from aavalid.sources.query.value_sql import ValueSql, alias, by_number, floor_divided
+from aavalid.sources.query.value_sql import ValueSql, alias, by_number, floor_divided, literal
 from aavalid.sources.sampling.expressions import Sql, double, where
 from aavalid.sources.sampling.strides import TIER_WIDTH
 from aavalid.sources.values.aggregates import conditions_for_value, values_of
@@ -58,6 +58,9 @@ class UnitSql:
         """A segment's level as text, or NULL. NaN is NULL, as it is already in the totals of events."""
         may_be_nan = not self._layout.has_events and holds_nan(self._layout.type(part))
         return f"CAST({self._values.present(part) if may_be_nan else self.column(part)} AS VARCHAR)"
+
+    def is_level(self, part: Part, level: str | None) -> str:
+        return self.level(part) + (" IS NULL" if level is None else f" = {literal(level)}")
 
     def metric(self, settings: MetricSettings) -> MetricSql:
         layout = self._layout
