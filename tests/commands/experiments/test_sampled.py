@@ -119,3 +119,13 @@ def test_a_covariate_that_ids_without_events_lack_is_refused(tmp_path, sample_id
     (refused,) = (result for result in experiment.results if result.observed is None)
     assert refused.metric == "of events"
     assert "Add it to the query of `population` or `exposures`" in refused.reason
+
+
+def test_a_metric_that_needs_every_id_is_told_that_the_experiment_is_what_is_sampled(tmp_path):
+    shop = Shop(tmp_path)
+    shop.expose("test", 0, 4)
+    catalog = shop.catalog(
+        metrics={"balanced": SUM | {"assignment": "balanced"}}, exposures=EXPOSURES | {"metrics": ["balanced"]}
+    )
+    (experiment,) = check_experiments(with_sample(catalog, SAMPLE_IDS), day(7)).experiments
+    assert "remove `sample_ids` from every source of its scorecard" in experiment.results[0].reason

@@ -21,6 +21,11 @@ from aavalid.sources.sampling.unit_sql import UnitSql
 from aavalid.sources.source_data import SourceData
 from aavalid.sources.values.unit_table import total
 
+_OF_SOURCE = "on a sample; give it a source without `sample_ids`"
+_OF_EXPERIMENT = (  # The metric's own source may not have the key.
+    "in a sampled experiment; to read all its IDs, remove `sample_ids` from every source of its scorecard"
+)
+
 Level = str | None
 """A segment's level, as the warehouse writes it in text."""
 
@@ -49,9 +54,10 @@ class Census:
 class SampledData(SourceData):
     censuses: tuple[Census, ...] = ()
     """One for each table."""
+    is_experiment: bool = False
 
     def metric_data(self, settings: MetricSettings) -> MetricData:
-        refuse_unsampled(settings)
+        refuse_unsampled(settings, self.is_experiment)
         own = self.narrowed(settings)
         data, units = own.aligned_data(settings)
         census = own.censuses[0]
@@ -75,7 +81,7 @@ class SampledData(SourceData):
         """The sample of one of the timeline's experiments."""
         tables = [table.at(np.flatnonzero(total(table.columns, EXPERIMENT) == number)) for table in self.tables]
         censuses = [census.of_experiment(number) for census in self.censuses]
-        return SampledData(self.layout.of_experiment(span), tuple(tables), censuses=tuple(censuses))
+        return SampledData(self.layout.of_experiment(span), tuple(tables), censuses=tuple(censuses), is_experiment=True)
 
     def narrowed(self, settings: MetricSettings, extra: Sequence[Part] = ()) -> "SampledData":
         """Only the metric's own sample, so that its result doesn't depend on which other metrics were read with it."""
@@ -92,7 +98,7 @@ class SampledData(SourceData):
         return replace(self, tables=(), censuses=())
 
 
-def refuse_unsampled(settings: MetricSettings) -> None:
+def refuse_unsampled(settings: MetricSettings, in_experiment: bool = False) -> None:
     """At any size of the source, so that a metric doesn't begin to fail on the night that its source has grown."""
     if not settings.design.is_independent:
         reason = "balanced arms and strata are drawn from all the IDs"
@@ -100,7 +106,7 @@ def refuse_unsampled(settings: MetricSettings) -> None:
         reason = f"test: {settings.test_name} reads each ID's own row"
     else:
         return
-    raise DataError(f"{reason}, so this metric can't be checked on a sample; give it a source without `sample_ids`")
+    raise DataError(f"{reason}, so this metric can't be checked {_OF_EXPERIMENT if in_experiment else _OF_SOURCE}")
 
 
 def _takes_rows(custom_test: str) -> bool:
