@@ -8,6 +8,7 @@ from aavalid.analysis.prepared import PreparedMetric, Purpose
 from aavalid.stats.arrays import Counts, Flags, Floats, Positions
 from aavalid.stats.engine.seeds import generator
 from aavalid.stats.measurements import LAST, EventValues, Growth, Measurements
+from aavalid.stats.methods.quantiles import QuantileTest
 from aavalid.stats.sample import Sample
 
 # Both were chosen on the tuning windows of benchmarks/lasting.py.
@@ -67,6 +68,8 @@ def at_size(metric: PreparedMetric, size: int) -> PreparedMetric | None:
     """
     if metric.settings.compares_means:
         return metric.copied(max(1, size // metric.ids))
+    if isinstance(metric.test, QuantileTest) and metric.test.reads_gaps:
+        return None  # The data's chance gaps would be real holes in a larger population.
     rows, raw = metric.rows, metric.rows.raw
     entries = len(rows.events.values) if rows.events else len(rows.growth.days) if rows.growth else metric.ids
     if metric.data.is_sampled or entries * size / metric.ids > _MOST_FRESH_VALUES:

@@ -2,7 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -25,7 +28,7 @@ from aavalid.stats.methods.sorted_values import OrderStatistics, Searches, Sorte
 
 _REPLICATES_PER_BLOCK = 2_500
 _GAP_STREAM = 5
-_FLIPS_PER_HALVING = 10_000
+_FLIPS_PER_HALVING = 5_000
 _FLIPS_PER_SCANNED_VALUE = 300
 _Z = 1.959963984540054  # The normal quantile of a 95% interval
 
@@ -60,6 +63,8 @@ class QuantileTest(Test):
         return self.by_look[LAST].quantile
 
     def simulate(self, design: Design, batch: Batch) -> Replicates:
+        if self._needs_population(design):
+            return self._on_population.simulate(design, batch)
         found = OrderStatistics.unpacked(self._find(design, batch))
         if self.reads_gaps and design.redraws_gaps and not self._is_sampled:
             rng = generator((*batch.seed, _GAP_STREAM))
@@ -73,6 +78,8 @@ class QuantileTest(Test):
     def from_order_statistics(self, found: OrderStatistics, batch: Batch) -> Replicates: ...
 
     def cost(self, design: Design) -> float:
+        if self._needs_population(design):
+            return self._on_population.cost(design)
         values, searches = len(self.by_look[LAST].distinct), len(self.searches.arms)
         if self._is_sampled or (self._can_halve and design.arm_sizes(Batch(1, (0,))) is not None):
             halving = _FLIPS_PER_HALVING * searches * float(np.log2(values + 1)) * self.data.looks
@@ -85,6 +92,18 @@ class QuantileTest(Test):
 
     def design_effect(self) -> float | None:
         return None if self.clustered or self.data.events is None else self.by_look[LAST].design_effect
+
+    def _needs_population(self, design: Design) -> bool:
+        """Resampling repeats each value, and the test would read those copies as ties that no experiment has."""
+        return self.reads_gaps and design.allocation.resampled and not self._is_sampled
+
+    @cached_property
+    def _on_population(self) -> Self:
+        """The same test, with the data taken as a sample of a population whose values lie between its own."""
+        test = copy(self)
+        test._is_sampled = True
+        test.by_look = [SampledValues(self.data, look, self.quantile) for look in range(self.data.looks)]
+        return test
 
     @property
     def _can_halve(self) -> bool:

@@ -1,4 +1,6 @@
-"""Order statistics of each arm, where the rows are a weighted sample of the IDs.
+"""Order statistics of each arm, where the rows are a sample of a larger population.
+
+That is so with `sample_ids`, and for an experiment that is larger than the data.
 
 The design draws how many of each arm's values lie below the overall quantile. That carries what matters of clustering
 and of the correlation between looks. Each rank is then found among the values on its side, as if they were independent.
@@ -16,6 +18,8 @@ from aavalid.stats.methods.smooth_values import filled_in
 from aavalid.stats.methods.sorted_values import SortedValues, share_columns
 from aavalid.stats.sample import percentile
 
+_COPIES_PER_ID = 2**16  # Data that is read whole stands for so large a population that its values can be spread out.
+
 
 class SampledValues(SortedValues):
     """`distinct` and `distinct_counts` describe the whole population."""
@@ -23,18 +27,20 @@ class SampledValues(SortedValues):
     def __init__(self, data: Measurements, look: int, quantile: float) -> None:
         super().__init__(data, look, quantile)
         self.below = self._per_row(self._values <= self.quantile)
+        self._copies = _COPIES_PER_ID if data.raw.strides is None else 1
         if len(self._rows):
-            assert data.raw.strides is not None
-            counts, strides = self._counts[self._rows], data.raw.strides[self._rows]
+            counts = self._counts[self._rows]
+            strides = np.ones_like(counts) if data.raw.strides is None else data.raw.strides[self._rows]
             times_sampled = np.bincount(np.searchsorted(self.distinct, self._values), counts / strides)
-            weight = dot(counts, strides.astype(float)) / counts.sum()
-            population = filled_in(self.distinct, self.distinct_counts, times_sampled > 1.5, quantile, weight)
+            weight = self._copies * dot(counts, strides.astype(float)) / counts.sum()
+            all_counts = self._copies * self.distinct_counts
+            population = filled_in(self.distinct, all_counts, times_sampled > 1.5, quantile, weight)
             self.distinct, self.distinct_counts = population
             self.quantile = percentile(*population, quantile)
 
     def cut(self, sizes: Counts, below: Floats) -> tuple[int, Counts] | None:
         """The place in `distinct` that parts the values as `below` does, and each arm's values before it."""
-        ends, in_sample = np.cumsum(self.distinct_counts), dot(self.below, self._counts)
+        ends, in_sample = np.cumsum(self.distinct_counts), self._copies * dot(self.below, self._counts)
         place = int(np.abs(ends - in_sample).argmin())
         if place == len(ends) - 1:
             return None

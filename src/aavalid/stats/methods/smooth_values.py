@@ -91,7 +91,7 @@ def filled_in(
     middles = (edges[1:] + edges[:-1]) / 2
     if smooth:
         # Values in cents or whole seconds stay so. For other values, the smallest gap is too small to matter.
-        step = np.diff(smooth.distinct).min()
+        step = np.diff(smooth.distinct if is_tied[inside].any() else distinct).min()
         steps = np.rint((np.interp(middles, smooth.knot_ranks, smooth.knot_values) - distinct[first]) / step)
         values = distinct[first] + step * steps
     else:
