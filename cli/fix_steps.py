@@ -15,7 +15,7 @@ from aavalid.messages import wording
 from aavalid.messages.descriptions import effect_name
 from aavalid.messages.findings import finding_advice, finding_problem
 from aavalid.messages.formats import counted, listed, percent
-from aavalid.messages.remedies import remedy_cost
+from aavalid.messages.remedies import as_shown, remedy_cost
 from aavalid.messages.remedy_settings import CatalogReference, yaml_lines
 from aavalid.model.catalog import Catalog, metric_named
 from aavalid.model.findings import Finding
@@ -62,8 +62,9 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
     _say(wording.headline(judge(result)))
     if remedy:
         change, number = fix.KeyChange.of(remedy), remedies.index(remedy) + 1
-        cost = remedy_cost(remedy, effect_name(result.analysis))
-        _say(f"Remedy {number} of {len(remedies)}: {remedy.description}", f"  {cost}")
+        shown = as_shown(result, remedy)
+        cost = remedy_cost(shown, effect_name(result.analysis))
+        _say(f"Remedy {number} of {len(remedies)}: {shown.description}", f"  {cost}")
     else:
         change = fix.KeyChange.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")

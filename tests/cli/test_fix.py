@@ -62,6 +62,14 @@ def test_a_test_for_drops_is_told_which_drop_its_remedy_detects(aavalid, shop):
     assert "It detects a drop of" in aavalid(f"{FIX} --dry-run").stdout
 
 
+def test_a_remedy_that_replaces_another_split_names_it(aavalid, shop):
+    with duckdb.connect("shop.duckdb") as warehouse:
+        warehouse.sql("UPDATE orders SET amount = amount ** 3")
+    Path("aavalid.yaml").write_text(CATALOG.replace("[cap, test]", "[cap, split]"))
+    shop.write_text(TEAM.replace("cap: p99.999", "splits: [50/50, 99/1]"))
+    assert "in place of 99/1" in aavalid(f"{FIX} --split 50/50 --dry-run").stdout
+
+
 def test_it_backtests_shows_the_diff_and_edits_the_file_that_holds_the_metric(aavalid, shop):
     shop.chmod(0o640)
     dry = aavalid(f"{FIX} --dry-run")
