@@ -93,6 +93,12 @@ def test_a_threshold_is_met_from_the_day_on_which_the_total_reaches_it():
     assert describe(result).startswith("share of IDs for which the number of x is >= 3")
 
 
+@pytest.mark.parametrize("platform", ["growthbook", "posthog", "eppo", "statsig"])
+def test_a_quantile_gets_growthbooks_test_on_every_platform(platform):
+    keys = {"platform": platform, "effect": "absolute", "inference": "fixed"}
+    assert MetricSettings(column="x", quantile=0.9, **keys).test_name == "woodruff"
+
+
 def test_only_the_gaps_that_bear_on_a_metric_are_listed():
     def gaps(**keys):
         return " ".join(not_modelled(MetricSettings(column="x", **keys).analysis))

@@ -62,6 +62,7 @@ class Platform:
         return None
 
 
+# GrowthBook's test. It stands for the others' too: Statsig's also reads its error from the values near the quantile.
 _WOODRUFF: dict[Kind, str] = {"quantile": "woodruff", "event_quantile": "woodruff"}
 _BAYESIAN_LIFT = {"effect": "relative", "inference": "bayesian"}
 # A chance to win over 95% or under 5% is a two-sided test at 10%.
@@ -92,6 +93,7 @@ PLATFORMS: dict[str, Platform] = {
         title="PostHog",
         defaults=_BAYESIAN_LIFT,
         by_inference=_CHANCE_TO_WIN,
+        tests=_WOODRUFF,
         minimum_data=MinimumData(ids_per_arm=50, conversions_per_arm=5),
         gaps=(_OWN_QUANTILES, _OWN_CUPED),
     ),
@@ -99,6 +101,7 @@ PLATFORMS: dict[str, Platform] = {
         title="Eppo",
         defaults={"effect": "relative", "inference": "sequential"},
         by_inference={"sequential": {"tuning": 10_000}, "bayesian": {"prior_sd": 0.05}},
+        tests=_WOODRUFF,
         gaps=(
             Gap(
                 lambda run: run.effect == "relative",
@@ -111,7 +114,7 @@ PLATFORMS: dict[str, Platform] = {
     "statsig": Platform(
         title="Statsig",
         cap="p99.9",
-        tests=dict.fromkeys(("mean", "ratio", "event_mean"), "welch_z"),
+        tests={"mean": "welch_z", "ratio": "welch_z", "event_mean": "welch_z", **_WOODRUFF},
         unmodelled_rules={"sequential": "its sequential test is another formula, which we don't compute"},
         rules=("fixed",),
         gaps=(
