@@ -164,6 +164,15 @@ def test_nothing_adjusts_for_a_column_that_ids_without_events_lack(entered, null
     assert reading.data("mean").pre_experiment.keys() == {"age", "earlier", "device"}
 
 
+def test_a_segment_that_many_ids_without_events_lack_is_refused(warehouse):
+    warehouse.table("entries", "id INT, entry_time TIMESTAMP", [(id, "2024-02-10 12:00:00") for id in range(40)])
+    warehouse.table("t", "id INT, seen TIMESTAMP, x FLOAT8", [(id, "2024-02-11 12:00:00", id) for id in range(10)])
+    metrics = {name: METRICS[name] | {"segments": "device"} for name in ("sum", "mean")}
+    reading = warehouse.read("SELECT *, 'app' AS device FROM t", metrics, **ENTRY)
+    assert "30 IDs with no event lack it" in reading.fault("sum")
+    assert set(reading.levels("mean", "device").values()) == {"app"}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -12,7 +12,7 @@ from aavalid.errors import DataError
 from aavalid.messages.formats import counted
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.metric_data import FLOAT64_PRECISION, Factor, MetricData
-from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
+from aavalid.model.settings import MAX_SEGMENT_LEVELS, MIN_SEGMENT_IDS, MetricSettings
 from aavalid.sources.columns import NUMERIC_KINDS, as_array, factor, kind_of, nameless_factor, numbers, plain, taken
 from aavalid.sources.query.layout import EVENTS, IDS, Layout, Measured, Part, waits_for_window, window_of
 from aavalid.sources.values.aggregates import Values, aggregated, has_value
@@ -186,14 +186,15 @@ class MetricReader:
             column = plain(column)
         return column.cast(pa.bool_()) if self._layout.kind(part) == "boolean" else column
 
-    def _is_pre_experiment(self, part: Part) -> bool:
+    def _ids_that_lack(self, part: Part) -> int:
         """An ID with no event lacks the events' columns, and a treatment may decide which IDs those are."""
         if self._layout.population is None or part.in_population:
-            return True
-        return bool(self._kept_values(total(self._columns, EVENTS)).all())
+            return 0
+        has_no_event = total(self._columns, EVENTS) == 0
+        return self._count(has_no_event if self._kept is None else has_no_event & self._kept)
 
     def _require_pre_experiment(self, part: Part) -> None:
-        if not self._is_pre_experiment(part):
+        if self._ids_that_lack(part):
             raise DataError(
                 f"column {part.column!r} comes from the events, so IDs with no event lack it; as a covariate or "
                 "stratum it would hide any effect on who has events. Add it to the query of `population` or `exposures`"
@@ -213,7 +214,12 @@ class MetricReader:
         return nameless_factor(self._kept_rows(self._column(part)))
 
     def _segment(self, part: Part) -> Factor:
-        kept = replace(self._factor(part, MAX_SEGMENT_LEVELS), is_pre_experiment=self._is_pre_experiment(part))
+        if (lacking := self._ids_that_lack(part)) >= MIN_SEGMENT_IDS:  # Fewer make a level that is not checked.
+            raise DataError(
+                f"column {part.column!r} comes from the events, so {lacking:,} IDs with no event lack it, and each "
+                "segment would hold only IDs that had one. Add it to the query of `population`"
+            )
+        kept = replace(self._factor(part, MAX_SEGMENT_LEVELS), is_pre_experiment=not lacking)
         if self._kept is None:
             return kept
         whole = factor(self._column(part), part.column)
