@@ -360,7 +360,8 @@ def test_a_url_a_token_and_a_warehouse_are_all_that_init_needs_of_growthbook(aav
             create table entries as select i as user_id, now() - interval 9 day as entry_time, 'UK' as region
             from range(4) t(i);
             create table orders as select user_id, now() - interval 8 day as timestamp, 5.0 as amount
-            from entries limit 1""")
+            from entries limit 1;
+            insert into entries values (3, now() - interval 2 day, 'FR')""")
     monkeypatch.delenv("GROWTHBOOK_TOKEN", raising=False)
     with growthbook_api.serving() as api:
         api.lists["factTables"] = [growthbook_api.fact_table("ftb_orders", "SELECT * FROM orders")]
@@ -375,4 +376,9 @@ def test_a_url_a_token_and_a_warehouse_are_all_that_init_needs_of_growthbook(aav
         assert "1 of 1 metric can be checked, with user_id as the unit" in aavalid(line).stdout
         assert aavalid("lint").exit_code == 0
         assert values("aavalid.yaml") == {"revenue": [0, 0, 0, 5]}  # Exposed users with no order count too.
+
+        with Path("aavalid.yaml").open("a") as catalog:
+            catalog.write("metrics:\n  revenue: {segments: region}\n")
+        outcome = aavalid("explain revenue")
+        assert "1 segment level with under 30 IDs" in outcome.stdout  # The user who moved is in the first region.
     assert not any(growthbook_api.TOKEN.encode() in content for content in files().values())

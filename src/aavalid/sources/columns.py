@@ -55,7 +55,8 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
         raise DataError(f"{len(matches)} columns match {wanted!r}; give each a name of its own")
     if close := closest(wanted, names):
         raise DataError(f"there is no column {wanted!r}; did you mean {close!r}?")
-    listed = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+    own = [name for name in dict.fromkeys(names) if not name.startswith("aavalid_")]  # Imports add columns of ours.
+    listed = ", ".join(map(repr, own[:12])) + (f" and {len(own) - 12} more" if len(own) > 12 else "")
     raise DataError(f"there is no column {wanted!r}; the columns are {listed}")
 
 

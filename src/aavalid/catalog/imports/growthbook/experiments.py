@@ -131,8 +131,15 @@ def exposed_population(importer: GrowthBookImporter, unit: str) -> str | None:
                 rows = rendered_sql(query.sql, importer.dialect)
             except UnsupportedError:
                 continue
-            return in_window([f"f.{unit}", "f.timestamp AS entry_time"], rows, f"f.{unit}", "f.timestamp")
+            dimensions = [_at_first_exposure(name, unit) for name in query.dimension_columns]
+            return in_window([f"f.{unit}", "f.timestamp AS entry_time", *dimensions], rows, f"f.{unit}", "f.timestamp")
     return None
+
+
+def _at_first_exposure(dimension: str, unit: str) -> str:
+    """A segment needs one value for each ID, and GrowthBook takes the first too. Redshift wants the frame named."""
+    order = f"ORDER BY f.timestamp, f.{dimension} ROWS UNBOUNDED PRECEDING"
+    return f"FIRST_VALUE(f.{dimension}) OVER (PARTITION BY f.{unit} {order}) AS {dimension}"
 
 
 def _started(entries: list[Item], source_id: str) -> dict[str, Item]:
