@@ -107,7 +107,8 @@ class UnitSql:
         """The first looks may have very few IDs, such as testers, and then need all of them."""
         ends = [day_number(span.end) for span in timeline.experiments]
         end = by_number(self.column(EXPERIMENT), ends) if ends else str(day_number(timeline.last_day))
-        days = Sql(f"({end} - {floor_divided(self.column(ENTRY), DAY)})")
+        # ClickHouse has no common type for a CASE of big integers and doubles.
+        days = Sql(f"CAST({end} - {floor_divided(self.column(ENTRY), DAY)} AS DOUBLE)")
         return f"EXP({where(days > _MOST_TIERS, _MOST_TIERS, where(days < 0, 0, days)) * TIER_WIDTH})"
 
     def _faults(self, part: Part, refuses_nulls: bool) -> list[str]:
