@@ -16,6 +16,7 @@ from aavalid.analysis.table_check import table_source
 from aavalid.errors import DataError
 from aavalid.model.definition import MAX_COVARIATE_LEVELS
 from aavalid.model.settings import MAX_SEGMENT_LEVELS, MetricSettings
+from aavalid.sources.columns import find_column
 from aavalid.sources.tables import from_table, metric_columns, rows_where
 
 NAN, INF = float("nan"), float("inf")
@@ -220,6 +221,7 @@ def test_a_plain_table_loads_no_heavy_library():
     script = """
 import sys, pyarrow as pa, pyarrow.csv
 from aavalid.analysis.table_check import table_source
+from aavalid.sources.columns import find_column
 from aavalid.sources.tables import from_table
 from aavalid.model.settings import MetricSettings
 settings = MetricSettings(column="x", nulls="drop", segments="s")
@@ -233,3 +235,8 @@ print(sorted({"pandas", "duckdb", "sqlalchemy", "sqlglot"} & set(sys.modules)))
 def test_a_condition_may_name_a_very_wide_decimal_or_a_column_of_only_nulls():
     table = pa.table({"wide": pa.array([Decimal(1), Decimal(10**45)], pa.decimal256(50)), "none": pa.nulls(2)})
     assert rows_where(table, "wide > 2 AND none IS NULL")["wide"].to_pylist() == [10**45]
+
+
+def test_a_missing_column_lists_the_users_own_columns_once():
+    with pytest.raises(DataError, match=r"there is no column 'platform'; the columns are 'user', 'spend'$"):
+        find_column("platform", ["user", "spend", "aavalid_filter_1", "user"])
