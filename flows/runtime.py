@@ -17,7 +17,8 @@ QUIET_CONSOLE = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL",
 }
-# Three retries of a request take 20 to 40 s, which outlasts a server's restart. Prefect's five take over a minute.
+# Three retries of a request take 15 to 30 s, which outlasts a server's restart. Prefect's five take over a minute.
+# A command's own server needs them too: it refuses a new flow run while another command writes to their database.
 _RETRIES = 3
 
 RunFlow = Callable[[str, Observer, dict[str, Any]], None]

@@ -29,8 +29,6 @@ FOR_ONE_RUN = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
 }
-# Nothing restarts a command's own server, and by default Prefect would retry each request to it for a minute.
-FOR_OWN_SERVER = {"PREFECT_CLIENT_MAX_RETRIES": "1"}
 STOP_WAIT_SECONDS = 60
 _EXCEPTION = re.compile(r"[\w.]+(Error|Exception): ")
 
@@ -91,7 +89,6 @@ def _connect(own_url: str) -> str:
     from prefect.context import refresh_global_settings_context
 
     if own_url:
-        set_default_variables(FOR_OWN_SERVER)
         os.environ["PREFECT_API_URL"] = own_url
         os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
         refresh_global_settings_context()

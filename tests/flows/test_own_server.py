@@ -41,6 +41,18 @@ def watch(event, arguments):
             raise OSError("not loopback")
 sys.addaudithook(watch)
 """
+# What Prefect's server answers to a new flow run while another process writes to its SQLite database.
+BUSY_THREE_TIMES = """
+import httpx, pathlib
+send = httpx.HTTPTransport.handle_request
+def busy(transport, request):
+    refusals = pathlib.Path(os.environ["REFUSALS"])
+    if request.url.path.endswith("/flow_runs/") and len(refusals.read_text()) < 3:
+        refusals.write_text(refusals.read_text() + "x")
+        return httpx.Response(503, headers={"Retry-After": "0"})
+    return send(transport, request)
+httpx.HTTPTransport.handle_request = busy
+"""
 KILLS_THE_SERVER = """
 import pathlib, psutil
 from scipy.stats import ttest_ind
@@ -102,6 +114,13 @@ def test_two_first_runs_at_once_end_cleanly_with_every_task_recorded(shop, home,
     assert ask_prefect(home, "select count(*) from log where task_run_id is null and message like 'Finished%'") == [
         (2,)
     ]
+
+
+def test_a_run_starts_though_another_keeps_prefects_database_busy(shop, environment, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WATCHER + BUSY_THREE_TIMES)
+    (refusals := tmp_path / "refusals").touch()
+    ran = finish([program("aavalid"), "run", "--as-of", BEFORE], env=environment | {"REFUSALS": str(refusals)})
+    assert (ran.returncode, refusals.read_text()) == (0, "xxx"), ran.stderr
 
 
 def test_an_automation_in_the_database_hears_of_a_finding(shop, environment, tmp_path):
