@@ -122,7 +122,20 @@ def test_a_lift_past_the_data_is_said_to_be(plan, visits):
     (entry,) = json.loads(plan("--days 14 --lift 1% --metric spend --json").stdout)["results"]
     all_data = by_pandas(visits, DAYS_OF_DATA, "spend").sensitivity.detectable_lift
     assert entry["days_needed"] is None
-    assert f"than there is. The data of the last 56 days detects {all_data:.1%}" in entry["days_needed_reason"]
+    assert f"than there is. The data of the last 49 days detects {all_data:.1%}" in entry["days_needed_reason"]
+
+
+@pytest.mark.parametrize("asked", [0.1, 0.7, 0.8, 0.9, 0.99])
+def test_the_end_of_the_data_is_given_as_the_shortest_window_that_holds_it_all(visits, asked):
+    start = by_pandas(visits, 14, "spend")
+    for days_of_data in range(14, 183):
+        search, tried = planning.DaysSearch(asked * start.detectable_lift, 14, replace(start, ids=14)), []
+        while days := search.next_days:
+            tried.append(days)
+            search.record(replace(start, ids=min(days, days_of_data)))
+        shortest = min(days for days in planning.DURATIONS if days >= days_of_data)
+        assert (search.duration.ending, search.duration.days) == ("past_data", shortest)
+        assert len(set(tried)) == len(tried)
 
 
 def test_metrics_that_count_from_entry_get_their_days_too(plan, visits):

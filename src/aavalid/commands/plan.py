@@ -45,7 +45,7 @@ class DaysNeeded:
 
     ending: Ending
     days: int
-    """The days needed; or else the last window that added data, or the one that failed."""
+    """The days needed; or else the shortest window that holds all the data, or the one that failed."""
     result: Result
     """In that window. Of several treatments, the one that needs the largest lift."""
     remedy: Remedy | None = None
@@ -202,6 +202,7 @@ class DaysSearch:
         # An old outlier may break every longer window, and says nothing against a metric that is sound now.
         self._may_be_broken_after = math.inf if result.is_broken else days
         self.next_days: int | None = None
+        self._tried = {days}
         if self._is_enough(days, result):
             self._failed_days = 0
             self._found(days, result)
@@ -212,6 +213,7 @@ class DaysSearch:
         """Takes the result in the window of `next_days`, or None if the data doesn't reach back far enough for one."""
         assert self.next_days is not None
         days, self.next_days, last = self.next_days, None, self.duration
+        self._tried.add(days)
         if result and self._is_enough(days, result):
             self._found(days, result)
         elif last.ending == "found":
@@ -221,12 +223,14 @@ class DaysSearch:
             self.duration = replace(last, ending="past_data")
         elif result.verdict == "error" and last.result.verdict != "error":
             self.duration = DaysNeeded("error", days, result)
-        elif not _has_same_data(result, last.result):
+        elif _has_same_data(result, last.result):
+            if days < last.days:
+                self.duration = replace(last, days=days, result=result)
+            self._find_end_of_data()
+        elif days < last.days:
+            self._find_end_of_data()
+        else:
             self._too_short(days, result)
-        elif days >= min(2 * last.days, DURATIONS[-1]):
-            self.duration = replace(last, ending="past_data")
-        else:  # A week with no data may be a holiday, so the data has ended only if twice the window adds none.
-            self.next_days = next((longer for longer in DURATIONS if longer >= 2 * last.days), DURATIONS[-1])
 
     def _is_enough(self, days: int, result: Result) -> bool:
         return _detectable_lift(result) <= self._lift and (not result.is_broken or days > self._may_be_broken_after)
@@ -235,6 +239,17 @@ class DaysSearch:
         """Windows that were skipped on the way are tried after all, since an outlier can break the rule of thumb."""
         self.duration = DaysNeeded("found", days, result)
         self.next_days = next((shorter for shorter in DURATIONS if self._failed_days < shorter < days), None)
+
+    def _find_end_of_data(self) -> None:
+        """A longer window added nothing. The data may have ended in a window that was skipped, or only paused."""
+        days = self.duration.days
+        with_less_data = max((tried for tried in self._tried if tried < days), default=days)
+        if skipped := [between for between in DURATIONS if with_less_data < between < days]:
+            self.next_days = skipped[0]
+        elif max(self._tried) >= min(2 * days, DURATIONS[-1]):
+            self.duration = replace(self.duration, ending="past_data")
+        else:  # A week with no data may be a holiday, so the data has ended only if twice the window adds none.
+            self.next_days = next((longer for longer in DURATIONS if longer >= 2 * days), DURATIONS[-1])
 
     def _too_short(self, days: int, result: Result) -> None:
         """Skips what would be too short even if each day brought only new IDs, but at most doubles the window."""
