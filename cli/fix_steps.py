@@ -64,7 +64,7 @@ def fix_metric(catalog: Catalog, name: str, split: str | None, options: FixOptio
         change, number = fix.KeyChange.of(remedy), remedies.index(remedy) + 1
         shown = as_shown(result, remedy)
         cost = remedy_cost(shown, effect_name(result.analysis))
-        _say(f"Remedy {number} of {len(remedies)}: {shown.description}", f"  {cost}")
+        _say(f"Remedy {number}: {shown.description}", f"  {cost}")
     else:
         change = fix.KeyChange.between(options.keys, metric, asked)
         _say("These keys are not among its remedies on that date, so only the backtest speaks for them.")

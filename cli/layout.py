@@ -107,7 +107,6 @@ def _cells(result: TrackedResult) -> dict[str, str]:
         "as\nlosses": result.lower_rate,
         "as\nwins": result.higher_rate,
     }
-    lift = result.detectable_lift
     return {
         "as of": str(result.as_of or ""),
         "metric": result.metric,
@@ -117,9 +116,16 @@ def _cells(result: TrackedResult) -> dict[str, str]:
         "IDs": "" if result.ids is None else f"{result.ids:,}{' (sampled)' if result.sampled else ''}",
         "IDs\nleft out": f"{result.dropped_ids:,}" if result.dropped_ids else "",
         **{heading: "" if rate is None else percent(rate) for heading, rate in rates.items()},
-        "detects\nlift of": "" if not result.sensitivity else "none" if lift is None else percent(lift),
+        "detects\nlift of": lift_cell(result),
         "analysis": brief_analysis(result),
     }
+
+
+def lift_cell(result: Result) -> str:
+    """The column is headed "lift", so a drop has a minus sign."""
+    if (lift := result.detectable_lift) is None:
+        return "none" if result.sensitivity else ""
+    return f"{'-' if effect_name(result.analysis) == 'drop' else ''}{percent(lift)}"
 
 
 def block(title: str, word: str, lines: Iterable[str]) -> Iterator[RenderableType]:

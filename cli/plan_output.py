@@ -48,7 +48,6 @@ def _json_fields(plan: Plan, answer: Answer) -> dict[str, Any]:
 
 def _row(plan: Plan, answer: Answer) -> dict[str, str]:
     result = answer.result
-    lift = result.detectable_lift
     return {
         "metric": result.metric,
         "split": "" if result.split == plan.experiment.split.label else result.split,  # One of several treatments
@@ -56,7 +55,7 @@ def _row(plan: Plan, answer: Answer) -> dict[str, str]:
         "verdict": result.verdict,
         "IDs": "" if result.ids is None else f"{result.ids:,}",
         "false positives": "" if result.false_positive_rate is None else percent(result.false_positive_rate),
-        "detects lift of": percent(lift) if lift else "none" if result.sensitivity else "",
+        "detects lift of": layout.lift_cell(result),
         f"days for {plan_answers.target(plan)}": plan_answers.days_text(plan.durations.get(result.metric)),
         "first remedy": result.remedies[0].description if result.remedies else "",
     }

@@ -91,7 +91,7 @@ def test_a_remedys_number_is_the_one_that_explain_gives_it(aavalid, shop):
     listed = re.findall(r"Remedy (\d+): (.+)", aavalid("explain spend --as-of 2024-01-22").stdout)
     assert len(listed) > 2
     number, description = listed[-1]
-    assert f"Remedy {number} of {number}: {description.strip()}" in aavalid(f"{FIX} --remedy {number} --dry-run").stdout
+    assert f"Remedy {number}: {description.strip()}" in aavalid(f"{FIX} --remedy {number} --dry-run").stdout
 
 
 def test_keys_that_leave_out_most_ids_are_still_backtested(aavalid, shop):

@@ -159,6 +159,15 @@ def test_metrics_that_count_from_entry_get_their_days_too(plan, visits):
     assert "(all the data)" in outcome.stdout
 
 
+def test_a_plan_for_drops_shows_a_drop_in_its_heading_and_its_table(plan):
+    Path("aavalid.yaml").write_text(CATALOG.replace("column: pages,", "column: pages, alternative: less,"))
+    options = "--days 14 --lift 20% --metric pages"
+    (entry,) = json.loads(plan(f"{options} --json").stdout)["results"]
+    printed = plan(options).stdout
+    assert "to detect a drop of 20%" in printed
+    assert f" -{entry['sensitivity']['detectable_lift']:.1%} " in printed
+
+
 def test_a_week_with_no_data_is_not_the_end_of_the_data(visits):
     kept = visits[~visits["day"].between(pd.Timestamp(END - timedelta(28)), pd.Timestamp(END - timedelta(22)))]
     start = by_pandas(kept, 21, "spend")

@@ -59,7 +59,8 @@ def overall_answer(plan: Plan) -> str:
 def description(plan: Plan) -> str:
     planned = plan.experiment
     where = f", where {planned.where}" if planned.where else ""
-    lift = f", to detect a lift of {target(plan)}" if planned.lift else ""
+    effect = "a drop" if {effect_name(result.analysis) for result in plan.results} == {"drop"} else "a lift"
+    lift = f", to detect {effect} of {target(plan)}" if planned.lift else ""
     days = counted(planned.days, "day")
     return f"{days} at {planned.split.label}{where}{lift}, judged on the days before {planned.as_of}."
 
