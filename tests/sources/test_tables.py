@@ -221,7 +221,6 @@ def test_a_plain_table_loads_no_heavy_library():
     script = """
 import sys, pyarrow as pa, pyarrow.csv
 from aavalid.analysis.table_check import table_source
-from aavalid.sources.columns import find_column
 from aavalid.sources.tables import from_table
 from aavalid.model.settings import MetricSettings
 settings = MetricSettings(column="x", nulls="drop", segments="s")
