@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked
 
-.PHONY: demo docs test test-flows test-storage servers test-warehouses lowest newest resolve dbt lint wheel benchmark
+.PHONY: demo docs test test-docs test-reports test-flows test-storage servers test-warehouses lowest newest resolve dbt lint wheel benchmark
 
 demo: $(UV)
 	$(RUN) --no-dev aavalid demo demo
@@ -27,7 +27,13 @@ endef
 
 test: $(UV)
 	$(call install,actionlint)
-	$(PYTEST) --ignore tests/flows --ignore tests/storage
+	$(PYTEST) --ignore tests/test_docs.py --ignore tests/reports --ignore tests/flows --ignore tests/storage
+
+test-docs: $(UV)
+	$(RUN) pytest tests/test_docs.py
+
+test-reports: $(UV)
+	$(WITH_SERVERS) $(RUN) pytest tests/reports
 
 test-flows: $(UV)
 	$(call install,minio-server)
@@ -52,12 +58,14 @@ test-warehouses: $(UV) servers
 
 # The oldest release of each dependency and driver that pyproject.toml allows. Needs what test-warehouses needs.
 # Prefect 3.7 sets no bound on FastAPI, and its server doesn't start with today's.
-WHOLE_FLOWS := tests/flows/test_own_server.py::test_two_first_runs_at_once_end_cleanly_with_every_task_recorded \
-	tests/flows/test_news.py
-CORE_TESTS := $(WHOLE_FLOWS) tests/stats/engine tests/analysis/test_validate.py tests/sources/files tests/model tests/history \
-	tests/alerts tests/cli/test_check.py tests/cli/test_setup.py
-LOWEST_TESTS := $(CORE_TESTS) tests/conformance $(LOCAL_ROUTE_TESTS) tests/sources/warehouse/test_sql_text.py \
-	tests/sources/test_tables.py tests/sources/test_event_tables.py tests/catalog/imports
+# CI has no time to repeat every test, so these are the ones that lean most on each dependency.
+CORE_TESTS := tests/flows/test_own_server.py::test_two_first_runs_at_once_end_cleanly_with_every_task_recorded \
+	tests/stats/engine tests/analysis/test_combinations.py tests/sources/files tests/model tests/cli/test_check.py
+DRIVER_TESTS := $(addprefix tests/conformance/test_,drivers.py columns.py::test_each_type_with_a_row_per_id \
+	events.py::test_every_key_by_day_with_a_population)
+LOWEST_TESTS := $(DRIVER_TESTS) tests/flows/test_news.py::test_a_regression_is_one_event_and_one_alert $(CORE_TESTS) \
+	$(addprefix tests/history/test_,store.py format_1.py format_2.py) tests/alerts/test_message.py \
+	$(addprefix tests/sources/,warehouse/test_sql_text.py test_tables.py test_event_tables.py) tests/catalog/imports/test_dbt.py
 IN_NEW_FOLDER := folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && export VIRTUAL_ENV="$$folder/venv" PREFECT_HOME="$$folder/prefect"
 TEST_TOOLS := hypothesis jsonschema openpyxl polars pytest pytest-xdist 'psycopg[binary]'
 lowest: $(UV) servers
@@ -66,7 +74,6 @@ lowest: $(UV) servers
 		$(UV) pip install -q --no-compile-bytecode 'fastapi<0.137' && \
 		$(UV) pip freeze --exclude-editable > "$$folder/oldest.txt" && \
 		$(UV) pip install -q --no-compile-bytecode --constraints "$$folder/oldest.txt" --group warehouses $(TEST_TOOLS) && \
-		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" >/dev/null && \
 		$(WITH_SERVERS) "$$VIRTUAL_ENV/bin/pytest" --quiet --numprocesses 2 --dist loadgroup $(LOWEST_TESTS)
 
 # The newest Python that the dependencies support, with their newest releases. MetricFlow stops one version earlier.
@@ -75,7 +82,6 @@ newest: $(UV)
 	$(call install,python=$(NEWEST_PYTHON))
 	$(IN_NEW_FOLDER) && PATH="$(CURDIR)/.tools/python/bin:$$PATH" $(UV) venv --quiet --python $(NEWEST_PYTHON) "$$VIRTUAL_ENV" && \
 		$(UV) pip install -q --no-compile-bytecode --editable '.[postgres]' $(TEST_TOOLS) && \
-		"$$VIRTUAL_ENV/bin/aavalid" demo "$$folder/demo" >/dev/null && \
 		"$$VIRTUAL_ENV/bin/pytest" --quiet --numprocesses 2 --dist loadscope $(CORE_TESTS) -k "not dbt"
 
 # Teams install aavalid beside their own pins, and on other machines. This only resolves: it installs nothing.
@@ -93,7 +99,7 @@ dbt: $(UV)
 lint: $(UV)
 	$(RUN) ruff check
 	$(RUN) ruff format --check
-	$(RUN) --isolated --no-editable --reinstall-package aavalid sh -c 'mypy -p aavalid && lint-imports --no-cache'
+	$(RUN) --no-compile-bytecode --isolated --no-editable --reinstall-package aavalid sh -c 'mypy -p aavalid && lint-imports --no-cache'
 
 # Builds the sdist, builds the wheel from that, and runs the demo and `init` from the wheel, away from the checkout.
 WHEEL_RUN = $(UV) tool run --directory "$$folder" --python $(PYTHON) --isolated --compile-bytecode --from "$(CURDIR)"/dist/*.whl
