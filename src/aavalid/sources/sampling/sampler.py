@@ -61,7 +61,7 @@ def _samplers(values: ValueSql, metrics: Sequence[MetricSettings], extra: Sequen
 class _Sampler:
     """Quantiles of events share the pilot and the census, but their events are sent by a statement of their own.
 
-    In one statement, every event would carry the totals of all the other metrics, which multiplies the result's size.
+    In one statement, every event would carry the totals of all the other metrics, which costs more than a scan does.
     """
 
     def __init__(self, values: ValueSql, metrics: Sequence[MetricSettings], extra: Sequence[Part]) -> None:
