@@ -1,6 +1,6 @@
 """Ten metrics on a billion IDs with `sample_ids`: aavalid's own CPU time and memory, apart from the warehouse's.
 
-The warehouse is DuckDB in a second process, and makes its rows as it scans them. It takes about 12 CPU minutes, and
+The warehouse is DuckDB in a second process, and makes its rows as it scans them. It takes about 17 CPU minutes, and
 spills 16 GB to the temporary folder while it checks that no ID repeats.
 """
 
