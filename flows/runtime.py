@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from aavalid.flows.observer import Observer, observing
-from aavalid.flows.server.health import ServerLostError, health_error, wait_until_recorded
+from aavalid.flows.server.health import ServerLostError, ServerRefusedError, health_error, wait_until_recorded
 from aavalid.flows.server.imports import garbage_collection_paused
 from aavalid.flows.server.starting import prefect_server, set_default_variables
 
@@ -39,6 +39,7 @@ def flow_runner() -> Iterator[RunFlow]:
 def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, parameters: dict[str, Any]) -> None:
     """Leaves the outcome with the observer. The flow is imported here, by name, while the server starts."""
     with garbage_collection_paused():
+        from prefect.exceptions import PrefectHTTPStatusError
         from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
         flow = resolve_name(entrypoint)
@@ -51,9 +52,11 @@ def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, p
             state.result()  # raises whatever stopped the flow
         if own_url and observer.last_task_run:
             wait_until_recorded(observer.last_task_run)
-    except Exception:
-        if not health_error():
-            raise
-        raise ServerLostError from None
+    except Exception as error:
+        if health_error():
+            raise ServerLostError from None
+        if isinstance(error, PrefectHTTPStatusError):
+            raise ServerRefusedError(error.response.status_code) from None
+        raise
     finally:
         observing.reset(observed)

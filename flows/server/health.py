@@ -1,6 +1,7 @@
 """Whether the server still answers, and whether it has recorded a run."""
 
 import time
+from http.client import responses
 from uuid import UUID
 
 from aavalid.errors import AavalidError
@@ -13,6 +14,19 @@ class ServerLostError(AavalidError):
 
     def __init__(self) -> None:
         super().__init__("Prefect's server stopped answering during the run, so its record of the run is incomplete.")
+
+
+class ServerRefusedError(AavalidError):
+    """The server is up, but answered with an error. Prefect's message has the address, which may hold a password."""
+
+    def __init__(self, status: int) -> None:
+        refusal = f"{status} {responses.get(status, '')}".strip()
+        advice = (
+            "Check PREFECT_API_KEY, or for a server of your own PREFECT_API_AUTH_STRING."
+            if status in (401, 403)
+            else "If it was only busy, run the command again."
+        )
+        super().__init__(f"Prefect's server refused a request with {refusal}. {advice}")
 
 
 def health_error() -> Exception | None:

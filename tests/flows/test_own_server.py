@@ -123,6 +123,16 @@ def test_a_run_starts_though_another_keeps_prefects_database_busy(shop, environm
     assert (ran.returncode, refusals.read_text()) == (0, "xxx"), ran.stderr
 
 
+def test_a_server_that_keeps_refusing_is_named_without_a_traceback(shop, environment, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WATCHER + BUSY_THREE_TIMES)
+    (refusals := tmp_path / "refusals").touch()
+    impatient = environment | {"REFUSALS": str(refusals), "PREFECT_CLIENT_MAX_RETRIES": "1"}
+    ran = finish([program("aavalid"), "run", "--as-of", BEFORE], env=impatient)
+    assert (ran.returncode, refusals.read_text()) == (2, "xx")
+    assert "Error: Prefect's server refused a request with 503 Service Unavailable." in ran.stderr
+    assert "Traceback" not in ran.stderr
+
+
 def test_an_automation_in_the_database_hears_of_a_finding(shop, environment, tmp_path):
     home, port = tmp_path / "automated", free_port()
     environment["PREFECT_HOME"] = str(home)
