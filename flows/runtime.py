@@ -56,7 +56,7 @@ def _run_flow(connect: Callable[[], str], entrypoint: str, observer: Observer, p
         if health_error():
             raise ServerLostError from None
         if isinstance(error, PrefectHTTPStatusError):
-            raise ServerRefusedError(error.response.status_code) from None
+            raise ServerRefusedError(error.response.status_code, error.response.reason_phrase) from None
         raise
     finally:
         observing.reset(observed)

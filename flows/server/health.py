@@ -1,7 +1,6 @@
 """Whether the server still answers, and whether it has recorded a run."""
 
 import time
-from http.client import responses
 from uuid import UUID
 
 from aavalid.errors import AavalidError
@@ -19,8 +18,8 @@ class ServerLostError(AavalidError):
 class ServerRefusedError(AavalidError):
     """The server is up, but answered with an error. Prefect's message has the address, which may hold a password."""
 
-    def __init__(self, status: int) -> None:
-        refusal = f"{status} {responses.get(status, '')}".strip()
+    def __init__(self, status: int, reason: str) -> None:
+        refusal = f"{status} {reason}".strip()
         advice = (
             "Check PREFECT_API_KEY, or for a server of your own PREFECT_API_AUTH_STRING."
             if status in (401, 403)
